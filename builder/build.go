@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -69,6 +70,7 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 		return nil, err
 	}
 	defer in.Fetch.Cache.Close()
+	in.Output = cmp.Or(o.Output, "out")
 	if in.Shared, err = o.Shared.check(o.Offline); err != nil {
 		return nil, err
 	}

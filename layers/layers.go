@@ -99,6 +99,7 @@ type baker struct {
 	recipe      *manifests.Recipe
 	lock        *manifests.Lock
 	agentBinary []byte
+	outputDir   string
 
 	cache    *cache.Cache
 	fetch    *fetch.Client
@@ -121,7 +122,7 @@ func newBaker(in bake.Input) (*baker, error) {
 		return nil, err
 	}
 	return &baker{
-		recipe: in.Recipe, lock: in.Lock, agentBinary: in.Agent,
+		recipe: in.Recipe, lock: in.Lock, agentBinary: in.Agent, outputDir: in.Output,
 		cache: in.Fetch.Cache, fetch: fetch.New(in.Fetch), apt: apt.New(conf, in.Fetch), aptConf: conf, oci: oci.New(in.Fetch),
 		expander: newExpander(in.Fetch.Cache), shared: newSharedCache(in),
 		offline: in.Fetch.Offline, progress: in.Fetch.Progress, log: in.Fetch.Log,

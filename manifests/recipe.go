@@ -146,7 +146,9 @@ type File struct {
 	// Content is the file's text.
 	Content *string `json:"content,omitempty"`
 	// From is a file or folder on the build host.
-	From     string `json:"from,omitempty"`
+	From string `json:"from,omitempty"`
+	// Exclude lists patterns for what to leave out of the folder From.
+	Exclude  []string `json:"exclude,omitempty"`
 	Download `json:",inline"`
 	// Extract unpacks the source, an archive, into the folder Path.
 	Extract bool `json:"extract,omitempty"`

@@ -19,7 +19,9 @@ type Input struct {
 	// Lock is nil for a recipe that was never locked.
 	Lock *manifests.Lock
 	// Agent is the boot agent's program. Locking does not need it.
-	Agent  []byte
+	Agent []byte
+	// Output is the directory that the build writes to. Locking has none.
+	Output string
 	Fetch  fetch.Options
 	Shared Shared
 	// Provision may be nil.
