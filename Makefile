@@ -56,7 +56,7 @@ dist:
 	go run ./ci/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -out '$(DIST)'
 
 generate: $(PACKER_SDC_DIR)/installed
-	go generate ./manifests
+	go generate ./manifests ./internal/spec/...
 	PATH=$(abspath $(PACKER_SDC_DIR))/bin:$$PATH go generate ./cmd/packer-plugin-nodebake/...
 
 demo: setup build

@@ -32,6 +32,9 @@ func (b *baker) checkBoots(view *tree.View) error {
 			return fmt.Errorf("a node needs the program %s, and the recipe's files or scripts have removed it", p)
 		}
 	}
+	if err := checkKubeletSettings(view, b.kubernetesVersions()); err != nil {
+		return err
+	}
 	return b.checkKubernetesLinks(view)
 }
 

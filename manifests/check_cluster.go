@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -37,9 +38,9 @@ func (c *nodeChecker) membership(n *NodeConfig) {
 	case RoleControlPlaneJoin:
 		c.refuseGiven("controlPlane", "is for role "+RoleControlPlaneInit+"; a member that joins gets it from the cluster",
 			"endpoint", "certSANs", "podSubnet", "serviceSubnet", "addons")
-		c.controlPlane(n.ControlPlane, "JoinConfiguration")
+		c.controlPlane(n, "JoinConfiguration")
 	case RoleControlPlaneInit:
-		c.controlPlane(n.ControlPlane, "InitConfiguration", "ClusterConfiguration", "KubeletConfiguration", "KubeProxyConfiguration")
+		c.controlPlane(n, "InitConfiguration", "ClusterConfiguration", "KubeletConfiguration", "KubeProxyConfiguration")
 	case RoleWorker, RoleStandalone:
 		// The storage checks speak for etcdDisk.
 		c.refuseGiven("controlPlane", "is only for the roles "+RoleControlPlaneInit+" and "+RoleControlPlaneJoin,
@@ -97,7 +98,8 @@ func (c *nodeChecker) token(cl Cluster, onlyBootstrap bool) {
 	}
 }
 
-func (c *nodeChecker) controlPlane(cp ControlPlane, kinds ...string) {
+func (c *nodeChecker) controlPlane(n *NodeConfig, kinds ...string) {
+	cp := n.ControlPlane
 	if host, port, err := net.SplitHostPort(cp.Endpoint); cp.Endpoint != "" && (err != nil || !isPort(port) || !isAddressOrName(host)) {
 		c.add("controlPlane.endpoint", "want HOST:PORT, such as api.example.com:6443 or [2001:db8::1]:6443")
 	}
@@ -122,7 +124,7 @@ func (c *nodeChecker) controlPlane(cp ControlPlane, kinds ...string) {
 		c.absolutePath(field, path)
 		return path
 	})
-	c.kubeadmConfig(cp.KubeadmConfig, kinds)
+	c.kubeadmConfig(cp.KubeadmConfig, kinds, n.Kubernetes.Version)
 }
 
 func isAddressOrName(host string) bool {
@@ -148,7 +150,7 @@ func (c *nodeChecker) clusterSubnets(field, text string) []netip.Prefix {
 }
 
 // kubeadmConfig checks what the agent must understand or would not act on. The rest is for kubeadm to judge.
-func (c *nodeChecker) kubeadmConfig(text string, kinds []string) {
+func (c *nodeChecker) kubeadmConfig(text string, kinds []string, release string) {
 	const field = "controlPlane.kubeadmConfig"
 	documents, err := yamldoc.Objects([]byte(text))
 	if err != nil {
@@ -162,6 +164,11 @@ func (c *nodeChecker) kubeadmConfig(text string, kinds []string) {
 		}
 		if version, _ := doc["apiVersion"].(string); strings.HasPrefix(version, "kubeadm.k8s.io/") {
 			versions[version] = true
+		}
+		if kind == "KubeletConfiguration" {
+			for _, p := range kubeletconfig.Check(doc, "", release) {
+				c.add(field, "document %d: %v", i+1, p)
+			}
 		}
 		node, _ := doc["nodeRegistration"].(map[string]any)
 		for _, own := range []struct {

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -37,7 +39,7 @@ func (c *nodeChecker) config(n *NodeConfig) {
 	if n.Kubernetes.Version != "" {
 		c.kubernetesVersion("kubernetes.version", n.Kubernetes.Version, false)
 	}
-	c.kubelet(n.Kubelet)
+	c.kubelet(n.Kubelet, n.Kubernetes.Version)
 	c.network(n.Network)
 	c.storage(n)
 	c.host(n)
@@ -73,7 +75,7 @@ func cloudProviders() []string { return []string{"none", "external"} }
 func (c *nodeChecker) node(n Node) {
 	// A name may have 253 characters, but kubelet also makes it the value of a label.
 	if n.Name != "" && (len(n.Name) > 63 || !dnsName.MatchString(n.Name)) {
-		c.add("node.name", `want a DNS name of up to 63 lower-case letters, digits, "-" and "."`)
+		c.add("node.name", `want a DNS name of up to 63 letters, digits, "-" and "."`)
 	}
 	if n.Hostname != "" && (len(n.Hostname) > 63 || !dnsName.MatchString(strings.Map(lowerASCII, n.Hostname))) {
 		c.add("node.hostname", `want a DNS name of up to 63 letters, digits, "-" and "."`)
@@ -164,13 +166,13 @@ func (c *nodeChecker) taint(field string, t Taint) string {
 	return t.Key + ":" + t.Effect
 }
 
-func (c *nodeChecker) kubelet(k Kubelet) {
-	var config map[string]json.RawMessage
-	if json.Unmarshal(k.Config, &config) == nil {
-		for key, want := range map[string]string{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"} {
-			if value, ok := config[key]; ok && string(value) != `"`+want+`"` {
-				c.add("kubelet.config."+key, "want %s, or leave it out", want)
-			}
+func (c *nodeChecker) kubelet(k Kubelet, version string) {
+	var config map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(k.Config))
+	decoder.UseNumber()
+	if decoder.Decode(&config) == nil {
+		for _, p := range kubeletconfig.Check(config, "kubelet.config", version) {
+			c.add(p.Field, "%s", p.Message)
 		}
 	}
 	list(&c.checker, "kubelet.flags", k.Flags, func(field, flag string) string {

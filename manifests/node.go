@@ -105,7 +105,7 @@ func (c Cluster) CAPEM() ([]byte, error) {
 
 // Node is how the machine presents itself to the cluster.
 type Node struct {
-	// Name is the name of the Node object.
+	// Name is the name of the Node object. It is lower-cased.
 	Name     string `json:"name,omitempty"`
 	Hostname string `json:"hostname,omitempty"`
 	// IP is kubelet's --node-ip: one address, or one of each family.

@@ -122,7 +122,7 @@ func TestBadNodeConfigs(t *testing.T) {
 		{cluster("https://h", testToken+"0"), "cluster.token: want a token"},
 		{cluster("https://h", "${TOKEN}"), "cluster.token: want a token"},
 		{`cluster: {server: "https://h", ca: nonsense, token: static-token}`, "cluster.ca: "},
-		{alone + "node: {name: Node1}", "node.name: "},
+		{alone + "node: {name: Node_1}", "node.name: "},
 		{alone + "node: {name: " + strings.Repeat("a", 64) + "}", "node.name: "},
 		{alone + "node: {hostname: a_b}", "node.hostname: "},
 		{alone + "node: {ip: [10.0.0.5/24]}", "node.ip[0]: want one IP address"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -67,6 +68,7 @@ func (a *agent) writeKubeletConfig(context.Context) error {
 		}
 		yamldoc.MergePatch(config, patch)
 	}
+	kubeletconfig.CompleteEviction(config)
 	for _, taint := range a.taints() {
 		taints, _ := config["registerWithTaints"].([]any)
 		config["registerWithTaints"] = append(taints, taint)

@@ -23,3 +23,21 @@ func TestBrokenKubeletDropInStopsTheJoin(t *testing.T) {
 	m.configure(worker)
 	m.wantFailure("kubelet-config", 160, "10-a.conf")
 }
+
+func TestOneEvictionThresholdKeepsTheOthers(t *testing.T) {
+	const setting = "evictionHard: {memory.available: 200Mi}"
+	for name, set := range map[string]func(*machine){
+		"node config": func(m *machine) { m.configure(worker + "kubelet: {config: {" + setting + "}}\n") },
+		"cluster":     func(m *machine) { m.cluster.publish("kubelet-config", "kubelet", "kind: KubeletConfiguration\n"+setting) },
+		"drop-in":     func(m *machine) { m.write(nodepath.KubeletDropIns+"/10-a.conf", setting) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			m.configure(worker)
+			set(m)
+			m.provision()
+			wantIn(t, m.files.Text(kubeletConfigFile), `"memory.available": "200Mi"`, `"nodefs.available": "10%"`,
+				`"nodefs.inodesFree": "5%"`, `"imagefs.available": "15%"`, `"imagefs.inodesFree": "5%"`)
+		})
+	}
+}
