@@ -20,6 +20,20 @@ type Network struct {
 	SearchDomains []string    `json:"searchDomains,omitempty"`
 	// NTP are the names or addresses of time servers.
 	NTP []string `json:"ntp,omitempty"`
+	// PodMetadata says whether pods may reach the cloud's metadata service: "allow", "deny",
+	// or "auto", which denies it if the service serves a secret. The default is "auto".
+	PodMetadata string `json:"podMetadata,omitempty"`
+}
+
+// The values of Network.PodMetadata.
+const (
+	PodMetadataAuto  = "auto"
+	PodMetadataAllow = "allow"
+	PodMetadataDeny  = "deny"
+)
+
+func podMetadataChoices() []string {
+	return []string{PodMetadataAuto, PodMetadataAllow, PodMetadataDeny}
 }
 
 // Interface configures the network cards that Match names, or a bond of them,
@@ -50,6 +64,9 @@ var interfacePattern = regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,14}$`)
 func (c *nodeChecker) network(n Network) {
 	if n.Bridge != "" {
 		c.bridges("network.bridge", n.Bridge)
+	}
+	if n.PodMetadata != "" {
+		c.choice("network.podMetadata", n.PodMetadata, podMetadataChoices())
 	}
 	c.interfaces("network.interfaces", n.Interfaces)
 	list(&c.checker, "network.searchDomains", n.SearchDomains, func(field, domain string) string {

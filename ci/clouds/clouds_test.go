@@ -95,6 +95,7 @@ func TestAWS(t *testing.T) {
 		t.Errorf("the Node's taints are %q, without %s", got, taint)
 	}
 	checkLogin(t, g, "nodebake", private)
+	wantRefused(t, cluster, name, `wget -q -O - http://169.254.169.254/latest/user-data`)
 	check(t, g, "time source", chronySources, "169.254.169.123")
 	check(t, g, "chrony not restarted", "journalctl --boot --identifier=chronyd | grep -c 'chronyd version .* starting'", "1")
 	checkNothingRefused(t, cloud)
@@ -157,6 +158,11 @@ func TestAzure(t *testing.T) {
 		t.Errorf("the wire server has seen %+v, want one report", seen)
 	}
 	checkLogin(t, g, "azureuser", private)
+	t.Run("pods keep the metadata service, which has no customData", func(t *testing.T) {
+		if got := cluster.RunPod(t, harness.Pod{Node: "pool00000a", Script: askAzure}); !strings.Contains(got, "westeurope") {
+			t.Errorf("the pod got %q", got)
+		}
+	})
 	check(t, g, "the disc is let go", "grep -c /dev/sr0 /proc/mounts || true", "0")
 	check(t, g, "chrony runs without Hyper-V's clock", "systemctl is-active chrony && chronyc -c -N sources -a | cut -d, -f3 | sort -u", "active\n2.debian.pool.ntp.org")
 	checkNothingRefused(t, cloud)

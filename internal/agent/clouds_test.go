@@ -22,7 +22,7 @@ func (m *machine) moveTo(cloud *fakecloud.Cloud) Options {
 	for name, value := range cloud.DMI {
 		m.write("/sys/class/dmi/id/"+name, value+"\n")
 	}
-	for _, program := range []string{"chronyc reload", "systemctl start", "systemctl try-restart"} {
+	for _, program := range []string{"chronyc reload", "systemctl start", "systemctl try-restart", "nft"} {
 		if m.programs[program] == nil {
 			m.programs[program] = func(host.Command) error { return nil }
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/agent/podmetadata"
 	"github.com/nodebake/nodebake/internal/nodepath"
 )
 
@@ -109,4 +110,12 @@ func (a *agent) platformLabels() map[string]string {
 		}
 	}
 	return labels
+}
+
+func (a *agent) guardMetadata(ctx context.Context) error {
+	guard := podmetadata.Guard{Host: a.Host, Platform: a.platform, CloudConfig: a.input.cloud, Provisioned: a.mode == restore, Log: a.Log}
+	if a.config != nil {
+		guard.Setting = a.config.Network.PodMetadata
+	}
+	return guard.Apply(ctx)
 }

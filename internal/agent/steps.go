@@ -32,6 +32,7 @@ func steps() []step {
 		{name: "feature-units", modes: first | restore, run: (*agent).startFeatureUnits},
 		{name: "network", modes: first | restore | idle, run: (*agent).awaitAddress},
 		{name: "dns", modes: first | restore, run: (*agent).provideResolver},
+		{name: "pod-metadata", modes: first | restore | idle, run: (*agent).guardMetadata},
 		{name: "hostname", modes: first | idle, run: (*agent).setHostname},
 		{name: "proxy", modes: provision | restore, run: (*agent).configureProxy},
 		{name: "discovery", modes: provision, run: (*agent).discoverCluster},

@@ -20,11 +20,13 @@ type aws struct {
 }
 
 func newAWS(_ *host.Host, o Options) Platform {
-	c := &aws{service: newService(o, "AWS's metadata service", metadataAddress, "http://[fd00:ec2::254]")}
+	const metadataAddress6 = "http://[fd00:ec2::254]"
+	c := &aws{service: newService(o, "AWS's metadata service", metadataAddress, metadataAddress6)}
 	c.retried = []int{http.StatusUnauthorized}
 	c.refusedHint = "enable it with \"aws ec2 modify-instance-metadata-options --http-endpoint enabled\", or use --platform local with --config"
 	return Platform{
 		Name: "aws", UserData: c.userData, Facts: c.facts,
+		Addresses: addresses(metadataAddress, metadataAddress6), Served: c.userData,
 		Hostname: func(ctx context.Context) (string, error) {
 			facts, err := c.identity(ctx)
 			return facts.Hostname, err

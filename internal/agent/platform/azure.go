@@ -48,10 +48,11 @@ type azureInstance struct {
 }
 
 func newAzure(h *host.Host, o Options) Platform {
+	const wireServer = "http://168.63.129.16"
 	c := &azure{
 		Options: o, host: h,
 		imds: newService(o, "Azure's metadata service", metadataAddress),
-		wire: newService(o, "Azure's wire server", "http://168.63.129.16"),
+		wire: newService(o, "Azure's wire server", wireServer),
 	}
 	c.imds.retried = []int{http.StatusBadRequest, http.StatusGone}
 	// Whatever the wire server says, giving up is worse: Azure restarts a machine that does not report.
@@ -60,6 +61,7 @@ func newAzure(h *host.Host, o Options) Platform {
 	}
 	return Platform{
 		Name: "azure", UserData: c.userData, Facts: c.facts, Hostname: c.hostname, ReportReady: c.reportReady,
+		Addresses: addresses(metadataAddress, wireServer), Served: c.served,
 		Clock: Clock{Device: dropin.HyperVClock},
 	}
 }
@@ -106,8 +108,17 @@ func (c *azure) userData(ctx context.Context) (UserData, error) {
 	case vm.Compute.UserData == "":
 		return UserData{Source: "the machine's customData or userData"}, nil
 	}
+	return c.served(ctx)
+}
+
+// served is userData. No service has customData.
+func (c *azure) served(ctx context.Context) (UserData, error) {
+	vm, err := c.instance(ctx)
+	if err != nil {
+		return UserData{}, err
+	}
 	const source = "the machine's userData"
-	data, err = decodeBase64(source, vm.Compute.UserData)
+	data, err := decodeBase64(source, vm.Compute.UserData)
 	return UserData{Data: data, Source: source}, err
 }
 

@@ -19,6 +19,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 )
 
+const gceUserDataSource = "the metadata attribute user-data"
+
 // gce speaks to Compute Engine's metadata server.
 type gce struct {
 	*service
@@ -48,9 +50,11 @@ type gceInterface struct {
 }
 
 func newGCE(_ *host.Host, o Options) Platform {
-	c := &gce{service: newService(o, "GCE's metadata server", metadataAddress, "http://[fd20:ce::254]")}
+	const metadataAddress6 = "http://[fd20:ce::254]"
+	c := &gce{service: newService(o, "GCE's metadata server", metadataAddress, metadataAddress6)}
 	return Platform{
 		Name: "gce", UserData: c.userData, Facts: c.facts, Forwarded: c.forwarded,
+		Addresses: addresses(metadataAddress, metadataAddress6), Served: c.served,
 		// The cloud controller manager looks a Node up by the instance's name, whatever its host name is.
 		Hostname: func(ctx context.Context) (string, error) {
 			m, err := c.metadata(ctx)
@@ -108,7 +112,7 @@ func (c *gce) userData(ctx context.Context) (UserData, error) {
 			c.Log.Warn("the metadata attribute " + name + " is not run; use hooks in the node config, or install Google's guest agent in the recipe")
 		}
 	}
-	found := UserData{Data: []byte(attributes["user-data"]), Source: "the metadata attribute user-data"}
+	found := UserData{Data: []byte(attributes["user-data"]), Source: gceUserDataSource}
 	for _, name := range []string{"kube-env", "kubelet-config", "kube-master-certs", "bootstrap-kubeconfig", "kubeconfig"} {
 		if attributes[name] == "" {
 			continue
@@ -125,15 +129,40 @@ func (c *gce) userData(ctx context.Context) (UserData, error) {
 		}
 		return found, nil
 	}
+	found.Data, err = decodeGCEUserData(attributes)
+	return found, err
+}
+
+func decodeGCEUserData(attributes map[string]string) ([]byte, error) {
 	switch encoding := strings.TrimSpace(attributes["user-data-encoding"]); encoding {
 	case "":
-		return found, nil
+		return []byte(attributes["user-data"]), nil
 	case "base64":
-		found.Data, err = decodeBase64(found.Source, attributes["user-data"])
-		return found, err
+		return decodeBase64(gceUserDataSource, attributes["user-data"])
 	default:
-		return UserData{}, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).Try("set it to base64, or remove it")
+		return nil, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).Try("set it to base64, or remove it")
 	}
+}
+
+// served has every other attribute too, the project's under "project/NAME".
+func (c *gce) served(ctx context.Context) (UserData, error) {
+	m, err := c.metadata(ctx)
+	if err != nil {
+		return UserData{}, err
+	}
+	all := UserData{Source: gceUserDataSource, Attributes: map[string][]byte{}}
+	for name, value := range m.Project.Attributes {
+		all.Attributes["project/"+name] = []byte(value)
+	}
+	for name, value := range m.Instance.Attributes {
+		all.Attributes[name] = []byte(value)
+	}
+	// User data that cannot be decoded stays among the attributes.
+	if data, err := decodeGCEUserData(m.Instance.Attributes); err == nil {
+		all.Data = data
+		delete(all.Attributes, "user-data")
+	}
+	return all, nil
 }
 
 func decodeBase64(what, text string) ([]byte, error) {

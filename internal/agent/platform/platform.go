@@ -31,6 +31,10 @@ type Platform struct {
 	// machine. After a call that succeeded, it first waits up to a minute for a change.
 	Forwarded func(context.Context) ([]netip.Prefix, error)
 	Clock     Clock
+	// Addresses are those of the metadata services, and Served, which is set with them,
+	// returns all of the owner's data that whoever reaches them can read.
+	Addresses []netip.Addr
+	Served    func(context.Context) (UserData, error)
 }
 
 // UserData is a node config that is not parsed yet.
@@ -105,6 +109,14 @@ func New(h *host.Host, o Options) (Platform, error) {
 			Try("with --root, give --metadata-url or use --platform local")
 	}
 	return cloud(h, o), nil
+}
+
+// addresses returns where services are on a real machine, whatever Options.MetadataURL says.
+func addresses(urls ...string) (all []netip.Addr) {
+	for _, u := range urls {
+		all = append(all, netip.MustParseAddr(strings.Trim(strings.TrimPrefix(u, "http://"), "[]")))
+	}
+	return all
 }
 
 // Cloud reports whether the platform has a metadata service of its own.

@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"encoding/base64"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
+)
+
+// firewall records the rules that nft is given.
+func (m *machine) firewall() *strings.Builder {
+	var rules strings.Builder
+	m.write("/sys/class/net/eth0/device/vendor", "")
+	m.programs["nft"] = func(c host.Command) error {
+		rules.Write(c.Stdin)
+		return nil
+	}
+	return &rules
+}
+
+func TestPodsAreKeptFromServedSecrets(t *testing.T) {
+	const (
+		tokenless = header + "cluster: {server: \"$SERVER\", ca: $CA, tokenFrom: {file: /token}}\n"
+		allow     = "#cloud-config\nwrite_files: [{path: /etc/nodebake/pod-metadata, content: allow}, {path: /t, content: $TOKEN}]\n"
+	)
+	packed := base64.StdEncoding.EncodeToString([]byte("token: " + testToken))
+	type attributes = map[string]string
+	for name, c := range map[string]struct {
+		cloud             func(fakecloud.Instance) *fakecloud.Cloud
+		userData          string
+		instance, project attributes
+		// config is given with --config, customData on Azure's disc, and setting in the image.
+		config, customData, setting string
+		denied                      string
+	}{
+		"aws":                 {cloud: fakecloud.AWS, userData: worker, denied: "169.254.169.254 fd00:ec2::254"},
+		"gce":                 {cloud: fakecloud.GCE, userData: worker, denied: "169.254.169.254 fd20:ce::254"},
+		"azure's userData":    {cloud: fakecloud.Azure, userData: worker, denied: "169.254.169.254 168.63.129.16"},
+		"azure's customData":  {cloud: fakecloud.Azure, customData: worker},
+		"azure with both":     {cloud: fakecloud.Azure, customData: worker, userData: worker, denied: "169.254.169.254"},
+		"no user data":        {cloud: fakecloud.AWS},
+		"no secret":           {cloud: fakecloud.GCE, userData: tokenless, project: attributes{"enable-oslogin": "TRUE", "ssh-keys": "ops:ssh-ed25519 AAAA"}},
+		"registry password":   {cloud: fakecloud.AWS, userData: tokenless + "registries: [{host: r.test, username: u, password: p4ss}]\n", denied: "169.254.169.254"},
+		"proxy password":      {cloud: fakecloud.AWS, config: tokenless, userData: tokenless + "proxy: {http: \"http://u:p4ss@127.0.0.1:1\"}\n", denied: "169.254.169.254"},
+		"private file":        {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x}]\n", denied: "169.254.169.254"},
+		"public file":         {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x, mode: \"0644\"}]\n"},
+		"token in a comment":  {cloud: fakecloud.AWS, userData: tokenless + "# $TOKEN\n", denied: "169.254.169.254"},
+		"project's attribute": {cloud: fakecloud.GCE, userData: tokenless, project: attributes{"join": testToken}, denied: "169.254.169.254"},
+		"startup script":      {cloud: fakecloud.GCE, userData: tokenless, instance: attributes{"startup-script": "true"}, denied: "169.254.169.254"},
+		"script and --config": {cloud: fakecloud.AWS, config: worker, userData: "#!/bin/sh\necho " + packed, denied: "169.254.169.254"},
+		"only --config":       {cloud: fakecloud.AWS, config: worker},
+		"cloud-config":        {cloud: fakecloud.GCE, userData: "#cloud-config\nwrite_files: [{path: /t, encoding: b64, content: " + packed + "}]\n", denied: "169.254.169.254"},
+		"plain cloud-config":  {cloud: fakecloud.GCE, userData: "#cloud-config\nwrite_files: [{path: /t, content: hello}]\n"},
+
+		"allowed":                 {cloud: fakecloud.GCE, userData: worker + "network: {podMetadata: allow}\n", setting: "deny"},
+		"allowed by the image":    {cloud: fakecloud.GCE, userData: worker, setting: "allow\r\n"},
+		"allowed by cloud-config": {cloud: fakecloud.GCE, userData: allow, setting: "deny"},
+		"allowed by cloud-init":   {cloud: fakecloud.GCE, userData: allow, config: worker},
+		"denied":                  {cloud: fakecloud.GCE, userData: tokenless + "network: {podMetadata: deny}\n", denied: "169.254.169.254"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			rules := m.firewall()
+			m.write("/token", testToken)
+			m.programs["systemctl stop"] = func(host.Command) error { return nil }
+			cloud := c.cloud(fakecloud.Instance{
+				UserData: m.cluster.expand(c.userData), Attributes: c.instance, ProjectAttributes: c.project, HasCustomData: c.customData != "",
+			})
+			opts := m.moveTo(cloud)
+			if c.customData != "" {
+				m.write("/dev/sr0", "")
+				m.volume = map[string][]byte{"ovf-env.xml": fakecloud.OVF(m.cluster.expand(c.customData))}
+			}
+			if c.config != "" {
+				m.write("/node.yaml", m.cluster.expand(c.config))
+				opts.Config = m.files.Root + "/node.yaml"
+			}
+			if c.setting != "" {
+				m.write("/etc/nodebake/pod-metadata", c.setting)
+			}
+			join := m.kubelet
+			m.kubelet = func() {
+				if c.denied != "" && rules.Len() == 0 {
+					t.Error("kubelet started before the rules were set")
+				}
+				join()
+			}
+			for _, boot := range []string{"boot-1", "boot-2"} {
+				m.boot(boot)
+				rules.Reset()
+				must(t, m.run(opts))
+				if c.denied == "" && strings.Contains(rules.String(), "daddr") {
+					t.Errorf("%s denies pods the service:\n%s", boot, rules)
+				}
+				for address := range strings.FieldsSeq(c.denied) {
+					wantIn(t, rules.String(), "daddr "+address+" tcp dport != 53 ", "hook forward", `hook egress device "eth0"`)
+				}
+			}
+		})
+	}
+}
+
+func TestNoKubeletWithoutTheFirewall(t *testing.T) {
+	m := newMachine(t)
+	m.programs["nft"] = func(host.Command) error { return errors.New("exit status 1") }
+	wantFailureAt(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: m.cluster.expand(worker)}))), "pod-metadata", 1)
+	if m.files.Exists(kubeletEnv) {
+		t.Error("kubelet may start")
+	}
+}
+
+func TestMisspeltPodMetadataSetting(t *testing.T) {
+	m := newMachine(t)
+	m.write("/etc/nodebake/pod-metadata", "alow\n")
+	wantFailureAt(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: m.cluster.expand(worker)}))), "pod-metadata", 160)
+}
