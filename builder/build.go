@@ -85,12 +85,21 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 	if in.Lock, result.LockChanged, err = refreshLock(ctx, in, o.LockFile, bake.Refresh{Frozen: o.Locked}); err != nil {
 		return nil, err
 	}
-	p, err := plan(ctx, in, signing)
-	if err != nil {
-		return nil, err
+	var p product
+	build := func() (err error) {
+		if p, err = plan(ctx, in, signing); err != nil {
+			return err
+		}
+		result.Files, err = o.writeOutputs(ctx, in, p)
+		return err
 	}
-	if result.Files, err = o.writeOutputs(ctx, in, p); err != nil {
-		return nil, err
+	if o.Provision != nil { // which must not be called twice
+		err = build()
+	} else {
+		err = in.Fetch.Cache.Attempt(build)
+	}
+	if err != nil {
+		return nil, cmp.Or(in.Fetch.Cache.Damage(), err)
 	}
 	result.Manifest = p.manifest
 	for _, l := range p.layers {

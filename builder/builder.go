@@ -81,7 +81,11 @@ func (o Options) start(recipe *manifests.Recipe) (bake.Input, error) {
 	if err == nil {
 		in.Fetch.Cache, err = cache.Open(dir)
 	}
-	if err == nil && o.cold {
+	if err != nil {
+		return in, err
+	}
+	in.Fetch.Cache.SetLog(in.Fetch.Log)
+	if o.cold {
 		if err = in.Fetch.Cache.ForgetTrees(); err != nil {
 			_ = in.Fetch.Cache.Close()
 		}
@@ -122,6 +126,8 @@ func (o Options) explain(ctx context.Context, err error) error {
 		dir, _ := o.cacheDir()
 		return fmt.Errorf("%w\nthe disk is full: a build needs about %.0f GB for its cache (%s) and %.0f GB for its output, plus the recipe's images and files",
 			err, cacheRoom/1e9, dir, outputRoom/1e9)
+	case cache.IsDamage(err):
+		return fmt.Errorf("%w\nit was damaged during this build, and the next will rebuild it; if this recurs, check the disk that holds the cache", err)
 	case fetch.WasForbidden(err):
 		return fmt.Errorf("%w\n%s", err, o.mirrorAdvice())
 	}

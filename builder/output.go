@@ -1,7 +1,6 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,7 +24,7 @@ const manifestSuffix = ".manifest.json"
 
 // writeOutputs writes all of a build's files, and only then puts them in place.
 func (b BuildOptions) writeOutputs(ctx context.Context, in bake.Input, p product) ([]File, error) {
-	o, err := startOutputs(cmp.Or(b.Output, "out"), in)
+	o, err := startOutputs(in.Output, in)
 	if err != nil {
 		return nil, err
 	}
@@ -156,6 +155,9 @@ func (o *outputs) written() []*output {
 func (o *outputs) commit(ctx context.Context) (files []File, _ error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if err := o.cache.Damage(); err != nil {
+		return nil, err
 	}
 	var pending []*atomicfile.Pending
 	for _, out := range o.written() {

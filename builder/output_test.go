@@ -31,7 +31,7 @@ type outputFolder struct {
 
 func newOutputFolder(t *testing.T) *outputFolder {
 	f := &outputFolder{t: t, dir: t.TempDir()}
-	f.in = bake.Input{Recipe: &manifests.Recipe{}, Lock: &manifests.Lock{}, Fetch: fetch.Options{
+	f.in = bake.Input{Output: f.dir, Recipe: &manifests.Recipe{}, Lock: &manifests.Lock{}, Fetch: fetch.Options{
 		Cache: ocitest.Cache(t, t.TempDir()), Log: slog.New(slog.DiscardHandler),
 		Progress: func(e progress.Event) {
 			if strings.HasPrefix(e.Task, "hash ") && e.State == progress.Done {
@@ -44,7 +44,6 @@ func newOutputFolder(t *testing.T) *outputFolder {
 
 func (f *outputFolder) try(name, content string, o BuildOptions) ([]File, error) {
 	m := &manifests.Manifest{Name: name, Kubernetes: []string{content}}
-	o.Output = f.dir
 	return o.writeOutputs(f.t.Context(), f.in, product{manifest: m, bundle: &bake.Bundle{
 		Manifest: m, Inputs: content,
 		Write: func(_ context.Context, to io.Writer, _ func(int64)) error {

@@ -49,6 +49,9 @@ func (s *sharedCache) tree(ctx context.Context, kind, key string, build func(*tr
 		if hit = err == nil; hit || ctx.Err() != nil {
 			break
 		}
+		if cache.IsDamage(err) { // the local cache's
+			return nil, false, err
+		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			damaged = damaged || artifact.Repository == s.To
 			s.Log.Warn("cannot take "+kind+" from the cache in "+artifact.Repository, "error", err.Error())
@@ -67,7 +70,11 @@ func (s *sharedCache) tree(ctx context.Context, kind, key string, build func(*tr
 			s.Log.Warn("the base is not sent to " + s.To + ", since it holds the recipe's own .deb files; add debs to --cache-layers to send it")
 		}
 	case damaged || !s.oci.HasArtifact(ctx, artifact):
-		if err := s.push(ctx, kind, artifact, t, damaged); err != nil && ctx.Err() == nil {
+		err := s.push(ctx, kind, artifact, t, damaged)
+		if cache.IsDamage(err) {
+			return nil, false, err
+		}
+		if err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot send "+kind+" to the cache in "+s.To, "error", err.Error())
 		}
 	}

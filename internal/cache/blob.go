@@ -1,11 +1,13 @@
 package cache
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 )
 
@@ -27,11 +29,12 @@ func (c *Cache) Blob(sum string) (Blob, bool) {
 		return Blob{}, false
 	}
 	b, err := HashFile(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
 		return Blob{}, false
 	}
-	if b.SHA256 != sum {
-		_ = os.Remove(b.Path)
+	if err != nil || b.SHA256 != sum {
+		c.LogDamage(path, cmp.Or(err, ErrChecksum))
+		_ = os.Remove(path)
 		return Blob{}, false
 	}
 	return b, true

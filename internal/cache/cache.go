@@ -45,6 +45,8 @@ type Cache struct {
 	scratch  *scratch
 	uses     uses
 	chores   sync.WaitGroup
+
+	integrity integrity
 }
 
 // Open creates the cache in dir if need be, and removes what killed builds left in it.

@@ -39,14 +39,14 @@ func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 	if err := r.prepare(); err != nil {
 		return err
 	}
-	firstName := map[uint32]string{}
+	firstName, buf := map[uint32]string{}, make([]byte, 256<<10)
 	for i := range entries {
 		select {
 		case <-closed:
 			return errors.New("cancelled")
 		default:
 		}
-		if err := r.create(&entries[i], firstName); err != nil {
+		if err := r.create(&entries[i], firstName, buf); err != nil {
 			return fmt.Errorf("write %s: %w", entries[i].Path, err)
 		}
 	}
@@ -77,7 +77,7 @@ func (r *root) prepare() error {
 	return errors.Join(os.Chown(r.dir, 0, 0), os.Chmod(r.dir, 0o755))
 }
 
-func (r *root) create(e *tree.Entry, firstName map[uint32]string) error {
+func (r *root) create(e *tree.Entry, firstName map[uint32]string, buf []byte) error {
 	p := r.path(e.Path)
 	if first, ok := firstName[e.LinkID]; ok {
 		return os.Link(first, p)
@@ -90,7 +90,7 @@ func (r *root) create(e *tree.Entry, firstName map[uint32]string) error {
 		}
 		return os.Mkdir(p, 0o755)
 	case tree.File:
-		err = writeContent(p, e)
+		err = writeContent(p, e, buf)
 	case tree.Symlink:
 		err = os.Symlink(e.Target, p)
 	case tree.FIFO:
@@ -107,11 +107,11 @@ func (r *root) create(e *tree.Entry, firstName map[uint32]string) error {
 	return r.describe(e)
 }
 
-func writeContent(p string, e *tree.Entry) error {
+func writeContent(p string, e *tree.Entry, buf []byte) error {
 	if e.Data.File == "" {
 		return os.WriteFile(p, e.Data.Bytes, 0o600)
 	}
-	src, err := os.Open(e.Data.File)
+	src, err := e.Open()
 	if err != nil {
 		return err
 	}
@@ -123,10 +123,7 @@ func writeContent(p string, e *tree.Entry) error {
 	defer dst.Close()
 	var at int64
 	for _, hole := range append(e.Data.Holes, tree.Span{Offset: e.Size}) {
-		_, srcErr := src.Seek(e.Data.Offset+at, io.SeekStart)
-		_, dstErr := dst.Seek(at, io.SeekStart)
-		_, err := io.CopyN(dst, src, hole.Offset-at)
-		if err := errors.Join(srcErr, dstErr, err); err != nil {
+		if _, err := io.CopyBuffer(io.NewOffsetWriter(dst, at), io.NewSectionReader(src, at, hole.Offset-at), buf); err != nil {
 			return err
 		}
 		at = hole.Offset + hole.Length

@@ -5,11 +5,11 @@
 package tree
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"os"
+
+	"github.com/nodebake/nodebake/internal/cache"
 )
 
 // Epoch is the time, in Unix seconds, of everything in an image that brings no time of its own.
@@ -90,6 +90,11 @@ type Data struct {
 	// Holes are the long runs of zeros, in order, in whole blocks from the start of
 	// the content. They read as zeros at the source too, and need no room on a disk.
 	Holes []Span
+	// Sums has the CRC-32C of each block of the content in File. Read that through Entry.Open, which checks them.
+	Sums []byte
+
+	// cache, if set, is told of damage.
+	cache *cache.Cache
 }
 
 // Span is a range of bytes.
@@ -113,24 +118,6 @@ func (e *Entry) Seconds() int64 {
 }
 
 func (e *Entry) hasOwner() bool { return e.UID != 0 || e.GID != 0 || e.User != "" || e.Group != "" }
-
-// Open reads a file's content.
-func (e *Entry) Open() (io.ReadCloser, error) {
-	if e.Type != File {
-		return nil, fmt.Errorf("%s is a %s, not a file", e.Path, e.Type)
-	}
-	if e.Data.File == "" {
-		return io.NopCloser(bytes.NewReader(e.Data.Bytes)), nil
-	}
-	f, err := os.Open(e.Data.File)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", e.Path, err)
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.NewSectionReader(f, e.Data.Offset, e.Size), f}, nil
-}
 
 // ReadAll returns a file's content.
 func (e *Entry) ReadAll() ([]byte, error) {

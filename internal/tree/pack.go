@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
+
+	"github.com/nodebake/nodebake/internal/cache"
 )
 
 // minHole is the shortest run of zeros that becomes a hole. Shorter ones would
@@ -14,10 +16,11 @@ const minHole = 16 * BlockSize
 
 // pack is the one file that holds a cached tree's data, each file's from the start of a block.
 type pack struct {
-	file *os.File
-	name string // where the file will be once the tree is whole
-	end  int64
-	buf  []byte
+	file  *os.File
+	name  string // where the file will be once the tree is whole
+	end   int64
+	cache *cache.Cache
+	buf   []byte
 }
 
 // add appends r, and notes its size, digest and place in e.
@@ -26,6 +29,7 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 		p.buf = make([]byte, 256*BlockSize)
 	}
 	sum, holes, size := sha256.New(), holeFinder{}, int64(0)
+	var sums []byte
 	for {
 		n, err := fill(r, p.buf)
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -33,6 +37,7 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 		}
 		chunk := p.buf[:n]
 		sum.Write(chunk)
+		sums = appendSums(sums, chunk)
 		if holes.scan(chunk, size) {
 			if _, err := p.file.WriteAt(chunk, p.end+size); err != nil {
 				return err
@@ -46,9 +51,9 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 	holes.endRun()
 	e.Size, e.SHA256, e.Data = size, [sha256.Size]byte(sum.Sum(nil)), Data{}
 	if size > 0 {
-		e.Data = Data{File: p.name, Offset: p.end, Holes: holes.found}
+		e.Data = Data{File: p.name, Offset: p.end, Holes: holes.found, Sums: sums, cache: p.cache}
 	}
-	p.end += (size + BlockSize - 1) / BlockSize * BlockSize
+	p.end += wholeBlocks(size)
 	return nil
 }
 
@@ -72,9 +77,8 @@ type holeFinder struct {
 
 // scan takes the chunk at offset, and reports whether it holds anything but whole blocks of zeros.
 func (h *holeFinder) scan(chunk []byte, offset int64) (hasData bool) {
-	var zeros [BlockSize]byte
 	for i := 0; i < len(chunk); i += BlockSize {
-		if !bytes.HasPrefix(chunk[i:], zeros[:]) {
+		if !bytes.HasPrefix(chunk[i:], zeroBlock[:]) {
 			hasData = true
 			h.endRun()
 			continue

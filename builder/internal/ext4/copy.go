@@ -2,17 +2,20 @@ package ext4
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"sort"
+
+	"github.com/nodebake/nodebake/internal/tree"
 )
 
 const (
 	batchSize = 1 << 20
 	// copyStep is the most that is copied between two looks at the context.
 	copyStep = 8 << 20
-	// plainStep is how much is copied at a time without the kernel. It fits a core's own cache.
+	// plainStep is how much is read and checked at a time. It fits a core's own cache.
 	plainStep = 256 << 10
 )
 
@@ -46,11 +49,11 @@ func (b *batch) flush() error {
 // piece is a range of a host's file, and its place in the file system.
 type piece struct {
 	path             string // in the image
-	file             string
+	data             *tree.Data
 	from, to, length int64
 }
 
-// copier copies pieces, in one go where they are neighbours at both ends.
+// copier copies and checks pieces, in one go where they are neighbours at both ends.
 type copier struct {
 	to      io.WriterAt
 	base    int64
@@ -68,7 +71,7 @@ func (c *copier) add(ctx context.Context, p piece) error {
 		// Only a cached tree has two files in one, and it pads each with zeros.
 		last := c.pending[len(c.pending)-1]
 		step := roundUp(last.length, blockSize)
-		if p.file != last.file || p.from != last.from+step || p.to != last.to+step || p.to-c.pending[0].to >= copyStep {
+		if p.data.File != last.data.File || p.from != last.from+step || p.to != last.to+step || p.to-c.pending[0].to >= copyStep {
 			if err := c.flush(ctx); err != nil {
 				return err
 			}
@@ -85,64 +88,79 @@ func (c *copier) flush(ctx context.Context) error {
 	}
 	c.pending = c.pending[:0]
 	first, last := pieces[0], pieces[len(pieces)-1]
-	if err := c.open(first.file); err != nil {
+	if err := c.open(first.data); err != nil {
 		return fmt.Errorf("copy %s: %w", first.path, err)
 	}
 	for from, end := first.from, last.from+last.length; from < end; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		n, err := c.copy(from, c.base+first.to+from-first.from, min(end-from, copyStep))
-		// Report content without the padding, and keep the first piece that is not whole.
-		var content int64
-		for len(pieces) > 0 {
-			p := pieces[0]
-			content += max(min(p.from+p.length, from+n)-max(p.from, from), 0)
-			if p.from+p.length > from+n {
-				break
-			}
-			pieces = pieces[1:]
+		length := min(end-from, copyStep)
+		if err := c.copy(pieces, from, c.base+first.to+from-first.from, length); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("copy %s: %w", pieces[0].path, err)
+		// Report content without the padding.
+		var content int64
+		for _, p := range within(pieces, from, from+length) {
+			content += min(p.from+p.length, from+length) - max(p.from, from)
 		}
 		c.written(content)
-		from += n
+		from += length
 	}
 	return nil
 }
 
-// copy copies some of length bytes. It gives an error only with fewer than all.
-func (c *copier) copy(from, to, length int64) (int64, error) {
-	if file, ok := c.to.(*os.File); ok && !c.plain {
-		if n := kernelCopy(file, c.source, to, from, length); n > 0 {
-			return n, nil
-		}
-		// If the cause is more than a refusal, a plain copy will meet it too.
-		c.plain = true
-	}
+// within returns the pieces that have bytes in [from, end).
+func within(pieces []piece, from, end int64) []piece {
+	pieces = pieces[sort.Search(len(pieces), func(i int) bool { return pieces[i].from+pieces[i].length > from }):]
+	return pieces[:sort.Search(len(pieces), func(i int) bool { return pieces[i].from >= end })]
+}
+
+// copy copies a range of the pieces. What the kernel has copied, or shared, is read afterwards to be checked.
+func (c *copier) copy(pieces []piece, from, to, length int64) error {
+	// If the cause of a failure is more than a refusal, a plain copy will meet it too.
+	file, isFile := c.to.(*os.File)
+	c.plain = c.plain || !isFile || kernelCopy(file, c.source, to, from, length) < length
 	if c.buf == nil {
 		c.buf = make([]byte, plainStep)
 	}
-	n, err := c.source.ReadAt(c.buf[:min(length, plainStep)], from)
-	if n == 0 {
-		if errors.Is(err, io.EOF) {
-			err = fmt.Errorf("%s is shorter than when it was first read: %w", c.source.Name(), io.ErrUnexpectedEOF)
+	for done := int64(0); done < length; done += plainStep {
+		buf := c.buf[:min(length-done, plainStep)]
+		if err := c.read(pieces, buf, from+done); err != nil {
+			return err
 		}
-		return 0, err
+		if !c.plain {
+			continue
+		}
+		if _, err := c.to.WriteAt(buf, to+done); err != nil {
+			return err
+		}
 	}
-	if _, err := c.to.WriteAt(c.buf[:n], to); err != nil {
-		return 0, err
-	}
-	return int64(n), nil
+	return nil
 }
 
-func (c *copier) open(name string) (err error) {
-	if c.source != nil && c.source.Name() == name {
+// read fills buf from the source, and checks each piece in it together with its padding.
+func (c *copier) read(pieces []piece, buf []byte, from int64) error {
+	end := from + int64(len(buf))
+	if n, err := c.source.ReadAt(buf, from); n < len(buf) {
+		p := within(pieces, from+int64(n), math.MaxInt64)[0]
+		return fmt.Errorf("copy %s: %w", p.path, p.data.ReadError(err))
+	}
+	for _, p := range within(pieces, from, end) {
+		start, stop := max(p.from, from), min(p.from+roundUp(p.length, blockSize), end)
+		if err := p.data.Check(buf[start-from:stop-from], start-p.data.Offset); err != nil {
+			return fmt.Errorf("copy %s: %w", p.path, err)
+		}
+	}
+	return nil
+}
+
+func (c *copier) open(data *tree.Data) (err error) {
+	if c.source != nil && c.source.Name() == data.File {
 		return nil
 	}
 	c.close()
-	c.source, err = os.Open(name)
+	c.source, err = data.OpenFile()
 	return err
 }
 

@@ -170,15 +170,15 @@ func (w *writer) content(ctx context.Context, n *node, extents []extent, seed ui
 			return w.blocks.put(at.block()*blockSize, block)
 		})
 	}
-	data := n.entry.Data
+	data := &n.entry.Data
 	if n.entry.Type == tree.Symlink {
-		data = tree.Data{Bytes: []byte(n.entry.Target)}
+		data = &tree.Data{Bytes: []byte(n.entry.Target)}
 	}
 	for _, e := range extents {
 		from, to, length := e.logical*blockSize, e.block*blockSize, n.bytesIn(e)
 		var err error
 		if data.File != "" {
-			err = w.copier.add(ctx, piece{path: n.entry.Path, file: data.File, from: data.Offset + from, to: to, length: length})
+			err = w.copier.add(ctx, piece{path: n.entry.Path, data: data, from: data.Offset + from, to: to, length: length})
 		} else {
 			err = w.held(ctx, to, data.Bytes[from:from+length])
 		}
