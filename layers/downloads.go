@@ -65,27 +65,31 @@ func findDownload(l *manifests.Lock, d download) (manifests.LockedDownload, bool
 func (k *locker) lockDownloads(ctx context.Context) error {
 	wanted := k.downloads()
 	k.lock.Downloads = make([]manifests.LockedDownload, len(wanted))
-	return eachOf(ctx, wanted, func(ctx context.Context, i int, d download) error {
-		old, found := findDownload(k.old, d)
-		// The recipe's digest is the one that people review, so it outranks the lock's.
-		found = found && (d.SHA256 == "" || d.SHA256 == old.SHA256)
-		k.lock.Downloads[i] = old
-		if keep, err := k.keeps(found, d.field, d.part, d.name); keep || err != nil {
-			return err
-		}
-		got, err := k.fetch.Get(ctx, fetch.Request{
-			Name: d.label(), URLs: d.URLs, SHA256: d.SHA256, SHA512: d.SHA512, SHA1: d.SHA1, ChecksumURL: d.ChecksumURL, Unpinned: d.unpinned,
-		})
-		if err != nil {
-			return k.recipe.Errorf(d.field, "%w", err)
-		}
-		k.lock.Downloads[i] = manifests.LockedDownload{
-			Recipe: d.digest(), Name: d.name, Version: d.version, SHA256: got.SHA256, Size: got.Size,
-			// What matches the recipe's own digest is not the mirror's word.
-			FromMirror: got.FromMirror && d.SHA256+d.SHA512+d.SHA1 == "",
-		}
-		return nil
+	return eachOf(ctx, wanted, func(ctx context.Context, i int, d download) (err error) {
+		k.lock.Downloads[i], err = k.pinDownload(ctx, d)
+		return err
 	})
+}
+
+// pinDownload returns the old pin of a download if that stays, and else fetches it.
+func (k *locker) pinDownload(ctx context.Context, d download) (manifests.LockedDownload, error) {
+	old, found := findDownload(k.old, d)
+	// The recipe's digest is the one that people review, so it outranks the lock's.
+	found = found && (d.SHA256 == "" || d.SHA256 == old.SHA256)
+	if keep, err := k.keeps(found, d.field, d.part, d.name); keep || err != nil {
+		return old, err
+	}
+	got, err := k.fetch.Get(ctx, fetch.Request{
+		Name: d.label(), URLs: d.URLs, SHA256: d.SHA256, SHA512: d.SHA512, SHA1: d.SHA1, ChecksumURL: d.ChecksumURL, Unpinned: d.unpinned,
+	})
+	if err != nil {
+		return old, k.recipe.Errorf(d.field, "%w", err)
+	}
+	return manifests.LockedDownload{
+		Recipe: d.digest(), Name: d.name, Version: d.version, SHA256: got.SHA256, Size: got.Size,
+		// What matches the recipe's own digest is not the mirror's word.
+		FromMirror: got.FromMirror && d.SHA256+d.SHA512+d.SHA1 == "",
+	}, nil
 }
 
 func (d download) label() string {

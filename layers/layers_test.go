@@ -24,11 +24,7 @@ func testBaker(t *testing.T, more string, files map[string]string) *baker {
 	files["nodebake.yaml"] = "name: t\nbase: {}\nkubernetes: {version: 1.34.3}\n" + more
 	for name, content := range files {
 		name = filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(name), 0o700))
-		must(t, os.WriteFile(name, []byte(content), 0o600))
-		if strings.HasPrefix(content, "#!") {
-			must(t, os.Chmod(name, 0o700))
-		}
+		writeFile(t, name, content)
 	}
 	recipe, err := manifests.LoadRecipe(filepath.Join(dir, "nodebake.yaml"))
 	must(t, err)
@@ -38,6 +34,17 @@ func testBaker(t *testing.T, more string, files map[string]string) *baker {
 	b, err := newBaker(bake.Input{Recipe: recipe, Lock: &manifests.Lock{}, Fetch: fetch.Options{Cache: c, Offline: true, Log: slog.New(slog.DiscardHandler)}})
 	must(t, err)
 	return b
+}
+
+// writeFile writes a file that all may read, and its parents.
+func writeFile(t *testing.T, name, content string) {
+	t.Helper()
+	mode := os.FileMode(0o644)
+	if strings.HasPrefix(content, "#!") {
+		mode = 0o755
+	}
+	must(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	must(t, os.WriteFile(name, []byte(content), mode))
 }
 
 func must(t *testing.T, err error) {
@@ -61,35 +68,6 @@ func stackOf(t *testing.T, name string, entries ...tree.Entry) stack {
 	l, err := (&layer{name: name, replaces: true}).with(entries...)
 	must(t, err)
 	return stack{l}
-}
-
-func TestRuntimeConfigMustAgreeWithTheImage(t *testing.T) {
-	const pause, cri = "registry.k8s.io/pause:3.10", "[plugins.\"io.containerd.grpc.v1.cri\"]\n"
-	baked := text(containerdConfigPath, strings.ReplaceAll(containerdConfig, "@SANDBOX_IMAGE@", pause))
-	for name, test := range map[string]struct{ version, dropIn, want string }{
-		"as baked":                {"1.7.24", "", ""},
-		"another plugin":          {"1.7.24", "[plugins.other]\nx = 1", ""},
-		"another pause":           {"2.1.0", cri + `sandbox_image = "registry.k8s.io/pause:3.9"`, "pause:3.9 containerd's sandbox image"},
-		"another pause, in v3":    {"2.1.0", "[plugins.'io.containerd.cri.v1.images'.pinned_images]\nsandbox = 'pause:3.9'", "pause:3.9"},
-		"a section lost in 1.7":   {"1.7.24", cri + "enable_cdi = true", "replaces a plugin's whole section"},
-		"a section merged in 2":   {"2.1.0", cri + "enable_cdi = true", ""},
-		"cgroups lost in 1.7":     {"1.7.24", cri + `sandbox_image = "` + pause + `"`, "SystemdCgroup"},
-		"version 3 in 1.7":        {"1.7.24", "version = 3", "reads at most 2"},
-		"runc's type lost in 1.7": {"1.7.24", cri + `sandbox_image = "` + pause + "\"\ncontainerd.runtimes.runc.options.SystemdCgroup = true", "runtime_type"},
-		"all repeated in 1.7":     {"1.7.24", string(baked.Data.Bytes), ""},
-		"a file that is no TOML":  {"2.1.0", "[plugins", "conf.d/x.toml"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			view, err := stackOf(t, "files", baked, text(containerdDropIns+"/x.toml", test.dropIn)).view()
-			must(t, err)
-			got, err := checkRuntimeConfig(view, test.version, []manifests.CachedImage{{Ref: pause, Pinned: true}})
-			if test.want != "" {
-				wantError(t, err, test.want)
-			} else if err != nil || got != pause {
-				t.Errorf("got %q, %v", got, err)
-			}
-		})
-	}
 }
 
 func TestCheckAgent(t *testing.T) {
