@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"github.com/nodebake/nodebake/builder/internal/export"
+	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/yamldoc"
@@ -74,7 +75,7 @@ func (s *openedSource) read(ctx context.Context, f *os.File) error {
 		return errors.New("it is text, but not the JSON of a manifest or lock; for a recipe, name its lock or what it built")
 	case info.Mode()&fs.ModeNamedPipe != 0:
 		return errors.New("only a manifest or a lock can be read from a pipe")
-	case isBundle(ctx, s.Path):
+	case verify.IsBundle(ctx, s.Path):
 		b, err := bundle.NewReader(ctx, r)
 		if err != nil {
 			return err

@@ -2,12 +2,11 @@ package builder
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"time"
 
 	"github.com/nodebake/nodebake/builder/internal/smoke"
+	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/internal/bake"
 )
 
@@ -40,48 +39,28 @@ type Check struct {
 // Verify checks an image of any format, or a bundle, against its manifest. It returns the checks that it
 // made, and an error if one of them failed. The image is never changed.
 func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) {
-	v := &verifier{path: path}
-	defer v.close()
-	for _, pattern := range o.AllowSecrets {
-		if err := v.allowed.Add(pattern); err != nil {
-			return nil, &bake.UsageError{Message: "--allow-secret: " + err.Error()}
-		}
+	options, err := o.parse()
+	if err != nil {
+		return nil, err
 	}
-	if o.Certificate != "" {
-		var err error
-		if v.wantedSigner, err = readCertificate(o.Certificate); err != nil {
-			return nil, &bake.UsageError{Message: "--cert: " + err.Error()}
-		}
-	}
-	var checks []Check
-	var failures []error
-	todo := v.checks()
-	if isBundle(ctx, path) {
-		if todo = bundleChecks(path); o.Boot || o.Certificate != "" {
+	if verify.IsBundle(ctx, path) {
+		if o.Boot || o.Certificate != "" {
 			return nil, &bake.UsageError{Message: path + " is a bundle, which cannot be booted and has no signature"}
 		}
+		report, err := verify.Bundle(ctx, path, options)
+		return publicChecks(report.Checks), err
 	}
-	for _, c := range todo {
-		start := time.Now()
-		detail, err := c.run(ctx)
-		if ctx.Err() != nil {
-			return checks, context.Cause(ctx)
-		}
-		if errors.Is(err, errNotApplicable) {
-			continue
-		} else if err != nil {
-			detail, failures = err.Error(), append(failures, fmt.Errorf("%s: %s: %w", path, c.name, err))
-		}
-		checks = append(checks, Check{Name: c.name, OK: err == nil, Detail: detail, Took: time.Since(start)})
-		if err != nil && c.essential && !errors.As(err, new(*findings)) {
-			break
-		}
+	file, report, err := verify.Image(ctx, path, options)
+	checks := publicChecks(report.Checks)
+	if err != nil {
+		return checks, err
 	}
-	if len(failures) > 0 || !o.Boot {
-		return checks, errors.Join(failures...)
+	defer file.Close()
+	if !o.Boot {
+		return checks, nil
 	}
-	bootable, format := v.file.Bootable()
-	booted, err := smoke.Run(ctx, bootable, format, v.manifest, smoke.Options{Timeout: o.Timeout, Console: o.Console, Signer: v.signer, Progress: relay(o.Progress)})
+	bootable, format := file.Bootable()
+	booted, err := smoke.Run(ctx, bootable, format, report.Manifest, smoke.Options{Timeout: o.Timeout, Console: o.Console, Signer: report.Signer, Progress: relay(o.Progress)})
 	for _, c := range booted {
 		checks = append(checks, Check(c))
 	}
@@ -89,4 +68,24 @@ func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) 
 		err = context.Cause(ctx)
 	}
 	return checks, err
+}
+
+func (o VerifyOptions) parse() (options verify.Options, err error) {
+	if options.AllowSecrets, err = verify.ParseAllowed(o.AllowSecrets); err != nil {
+		return options, &bake.UsageError{Message: err.Error()}
+	}
+	if o.Certificate == "" {
+		return options, nil
+	}
+	if options.Signer, err = readCertificate(o.Certificate); err != nil {
+		return options, &bake.UsageError{Message: "--cert: " + err.Error()}
+	}
+	return options, nil
+}
+
+func publicChecks(outcomes []verify.Check) (checks []Check) {
+	for _, c := range outcomes {
+		checks = append(checks, Check(c))
+	}
+	return checks
 }

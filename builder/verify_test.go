@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -90,7 +91,7 @@ func (d smallDisk) regions() []diskRegion {
 }
 
 func TestEveryFlippedByteIsFound(t *testing.T) {
-	d := newSmallDisk(t, true)
+	d := newSmallDisk(t)
 	regions := d.regions()
 	if got := d.faults(); got != "" {
 		t.Fatal(got)
@@ -109,7 +110,7 @@ func TestEveryFlippedByteIsFound(t *testing.T) {
 }
 
 func TestVerifyFindsEditsWithRightChecksums(t *testing.T) {
-	d := newSmallDisk(t, true)
+	d := newSmallDisk(t)
 	d.debugfs("sif /data mode 0104755", "sif /etc/machine-id uid 7", "ea_set /etc user.new 1", "ea_rm /holey user.block",
 		"rm /short", "symlink /short elsewhere", "rm "+snapshotFile, "mkdir /long.d", "rm /long", "mkdir /long", "sif /usr/lib/os-release links_count 2")
 	d.wantFaults("/data is changed: mode 4755, not 0644", "/second name is changed", "/etc/machine-id is changed: owner 7:0, not 0:0", "/etc is changed: xattrs",
@@ -118,20 +119,20 @@ func TestVerifyFindsEditsWithRightChecksums(t *testing.T) {
 }
 
 func TestVerifyCapsItsLists(t *testing.T) {
-	d := newSmallDisk(t, true)
+	d := newSmallDisk(t)
 	var requests []string
 	for i := range 25 {
 		requests = append(requests, fmt.Sprintf("sif /indexed/%0200d uid 1", i))
 	}
 	d.debugfs(requests...)
-	if d.wantFaults("(and 24 more)\n", "and 5 that are not listed"); strings.Count(d.faults(), "is changed") != mostFindings {
+	if d.wantFaults("(and 24 more)\n", "and 5 that are not listed"); strings.Count(d.faults(), "is changed") != 20 {
 		t.Error(d.faults())
 	}
 }
 
 func TestVerifySaysOnlyThatADiskWasBooted(t *testing.T) {
 	for _, request := range []string{"ssv mnt_count 1", "feature needs_recovery"} {
-		d := newSmallDisk(t, true)
+		d := newSmallDisk(t)
 		d.debugfs("rm /data", request)
 		if got := d.faults(); !strings.Contains(got, "has been booted or mounted") || strings.Contains(got, "\n") {
 			t.Errorf("after %s: %s", request, got)
@@ -139,20 +140,33 @@ func TestVerifySaysOnlyThatADiskWasBooted(t *testing.T) {
 	}
 }
 
-func TestImageWithoutAListPassesAndSaysSo(t *testing.T) {
-	d := newSmallDisk(t, false)
-	const checksum = 32*512 + mib + 3*512 + 0x98 // of the kernel image, which such an image lacks too
-	_, err := d.file.WriteAt(make([]byte, 4), d.disk.ESPOffset+checksum)
-	noFault(t, err)
-	checks, err := Verify(t.Context(), d.file.Name(), VerifyOptions{})
-	if i := slices.IndexFunc(checks, func(c Check) bool { return c.Name == "files" }); err != nil || !strings.HasPrefix(checks[i].Detail, "not compared") {
-		t.Errorf("got %+v, %v", checks, err)
+func TestNoCheckPassesWithNothingToCompare(t *testing.T) {
+	without := func(name string) func(*manifests.Manifest) {
+		return func(m *manifests.Manifest) {
+			m.Components = slices.DeleteFunc(m.Components, func(c manifests.Component) bool { return c.Name == name })
+		}
 	}
+	for want, edit := range map[string]func(*manifests.Manifest){
+		"files: the manifest names no list":                func(m *manifests.Manifest) { m.FileList = nil },
+		"components: the manifest lists no nodebake-agent": func(m *manifests.Manifest) { m.Components = nil },
+		"components: the manifest lists no containerd":     without("containerd"),
+		"components: the manifest lists no kubelet 1.33.0": func(m *manifests.Manifest) { m.Kubernetes = append(m.Kubernetes, "1.33.0") },
+		"components: the manifest lists no version":        func(m *manifests.Manifest) { m.Kubernetes = nil },
+		"cached images: the manifest does not list":        func(m *manifests.Manifest) { m.Images = nil },
+	} {
+		newEditedDisk(t, edit).wantFaults(want)
+	}
+}
+
+func TestUnreadableManifestBesideTheImageFails(t *testing.T) {
+	d := newSmallDisk(t)
+	noFault(t, os.Mkdir(strings.TrimSuffix(d.file.Name(), ".raw")+".manifest.json", 0o755))
+	d.wantFaults("small.manifest.json: is a directory")
 }
 
 func TestSecretsFailUnlessAllowed(t *testing.T) {
 	secrets := []tree.Entry{textFile("/etc/app/a.env", "TOKEN=k3x9qa.7hd02mzp4w8c1nvb\n"), textFile("/root/.netrc", "machine m login l password hunter2\n")}
-	d := newSmallDisk(t, true, secrets...)
+	d := newSmallDisk(t, secrets...)
 	if d.wantFaults("/etc/app/a.env holds a join token", "/root/.netrc holds a password", "--allow-secret"); strings.Contains(d.faults(), "hunter2") {
 		t.Error("the secret is in the report")
 	}
@@ -162,9 +176,9 @@ func TestSecretsFailUnlessAllowed(t *testing.T) {
 	if got := d.faults("etc"); !strings.Contains(got, "not an absolute path") {
 		t.Errorf("with a bad pattern: %s", got)
 	}
-	d = newSmallDisk(t, true, append(secrets, textFile("/usr/share/nodebake/allowed-secrets", "# On purpose.\r\n/etc/app\r\n"))...)
+	d = newSmallDisk(t, append(secrets, textFile("/usr/share/nodebake/allowed-secrets", "# On purpose.\r\n/etc/app\r\n"))...)
 	if got := d.faults("/root"); got != "" {
 		t.Error(got)
 	}
-	newSmallDisk(t, true, textFile("/etc/machine-id", "0123\n"), textFile("/etc/ssh/ssh_host_rsa_key", "")).wantFaults("share /etc/machine-id, /etc/ssh/ssh_host_rsa_key")
+	newSmallDisk(t, textFile("/etc/machine-id", "0123\n"), textFile("/etc/ssh/ssh_host_rsa_key", "")).wantFaults("share /etc/machine-id, /etc/ssh/ssh_host_rsa_key")
 }

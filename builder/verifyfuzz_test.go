@@ -3,14 +3,16 @@ package builder
 import (
 	"encoding/binary"
 	"testing"
+
+	"github.com/nodebake/nodebake/builder/internal/imagetest"
 )
 
 // FuzzVerify damages a disk in several places at once, which reaches the readers of the GPT, FAT, PE, cpio and ext4.
 func FuzzVerify(f *testing.F) {
-	d := newSmallDisk(f, true)
+	d := newSmallDisk(f)
 	regions := d.regions()
 	for seed := range 4 {
-		f.Add(noiseFile(string(rune(seed)), 12).Data.Bytes)
+		f.Add(imagetest.NoiseFile(string(rune(seed)), 12).Data.Bytes)
 	}
 	f.Fuzz(func(t *testing.T, damage []byte) {
 		flipped := map[int64]byte{}

@@ -20,8 +20,6 @@ type Origin struct {
 	// ReadFile reads a file of the root.
 	ReadFile            func(path string) ([]byte, error)
 	Arch, KernelVersion string
-	// Unsummed allows an image with no checksum, as the first releases made them.
-	Unsummed bool
 }
 
 // Check holds every byte of a kernel image against the root that it was made from, and returns its
@@ -136,7 +134,7 @@ func (o Origin) checkFrame(image []byte) error {
 		return fmt.Errorf("its headers, stub or padding are not what %s and its sections give", stubPath)
 	}
 	// Not every program that signs brings the checksum up to date.
-	if stored != sum && stored != p.checksum(image) && (stored != 0 || !o.Unsummed) {
+	if stored != sum && stored != p.checksum(image) {
 		return errors.New("it has a wrong checksum: its command line, initramfs or headers are damaged")
 	}
 	return nil

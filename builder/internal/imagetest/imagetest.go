@@ -2,44 +2,43 @@
 package imagetest
 
 import (
-	"fmt"
+	"crypto/sha256"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
+	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/tree"
-	"github.com/nodebake/nodebake/manifests"
 )
 
-// commandLine is in the kernel image of a Raw disk.
-const commandLine = "console=ttyS0 ro"
-
-// Raw writes a disk of size bytes, a whole number of MiB from 224 on, and returns its path. Its recipe's name
-// is worker. It holds /zeros, of 4 MiB, and /noise, of 3 MiB. The seed decides the noise and the disk's UUIDs.
-func Raw(t testing.TB, size int64, seed byte) string {
+// Raw writes a disk of size bytes, a whole number of MiB from 224 on, and returns its path. It passes verify's checks. Its recipe's name
+// is worker. It holds /zeros, of 4 MiB, /noise, of 3 MiB, and the extra entries. The seed decides the noise and the disk's UUIDs.
+func Raw(t testing.TB, size int64, seed byte, extra ...tree.Entry) string {
 	t.Helper()
-	return rawWith(t, size, seed, kernelImage(t, commandLine))
+	return rawWith(t, size, seed, func(uki []byte) []byte { return uki }, extra...)
 }
 
-func rawWith(t testing.TB, size int64, seed byte, uki []byte) string {
+func rawWith(t testing.TB, size int64, seed byte, editUKI func([]byte) []byte, extra ...tree.Entry) string {
 	t.Helper()
 	noise := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(noise)
-	m := manifests.Manifest{
-		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: "worker",
-		Distro: "debian", Release: "trixie", Arch: "amd64", Kubernetes: []string{"1.34.3"},
-	}
-	document, err := m.Marshal()
+	m, entries := Node(t)
+	entries = append(entries, tree.NewFile("/noise", 0o644, noise), tree.NewFile("/zeros", 0o644, make([]byte, 4<<20)))
+	view, err := tree.Merge(tree.Layer{Name: "all", Tree: Tree(t, append(entries, extra...)...)})
 	check(t, err)
-	b := tree.NewBuilder()
-	check(t, b.AddAll(tree.NewFile(manifests.ManifestPath, 0o644, document), tree.NewFile("/noise", 0o644, noise), tree.NewFile("/zeros", 0o644, make([]byte, 4<<20))))
-	view, err := tree.Merge(tree.Layer{Name: "all", Tree: b.Tree()})
+	RecordFiles(t, view, m)
+	sum := sha256.Sum256(WriteManifest(t, view, m))
+	ids := disk.NewIDs(sum[:])
+	uki, err := boot.UKI(t.Context(), openCache(t), boot.Input{
+		Root: view, Arch: m.Arch, KernelVersion: m.Kernel, Agent: view.Stat(nodepath.Agent).Data.Bytes, CommandLine: boot.CommandLineOf(m, ids),
+	})
 	check(t, err)
-	return writeDisk(t, size, disk.NewIDs(fmt.Append(nil, seed)), m.Arch, uki, view)
+	return writeDisk(t, size, ids, m.Arch, editUKI(uki), view)
 }
 
 func writeDisk(t testing.TB, size int64, ids disk.IDs, arch string, uki []byte, view *tree.View) string {

@@ -43,18 +43,18 @@ func Certificate(t testing.TB) *x509.Certificate {
 // Signed is Raw with a signed kernel image.
 func Signed(t testing.TB, size int64, seed byte) string {
 	t.Helper()
-	return rawWith(t, size, seed, signedKernelImage(t))
+	return rawWith(t, size, seed, func(uki []byte) []byte { return sign(t, uki) })
 }
 
 // Tampered is Signed with a command line that was changed after the signing.
 func Tampered(t testing.TB, size int64, seed byte) string {
 	t.Helper()
-	return rawWith(t, size, seed, bytes.Replace(signedKernelImage(t), []byte(commandLine), bytes.ToUpper([]byte(commandLine)), 1))
+	return rawWith(t, size, seed, func(uki []byte) []byte { return bytes.Replace(sign(t, uki), []byte(" quiet "), []byte(" debug "), 1) })
 }
 
-func signedKernelImage(t testing.TB) []byte {
+func sign(t testing.TB, uki []byte) []byte {
 	t.Helper()
-	uki, err := signer(t).Sign(kernelImage(t, commandLine))
+	signed, err := signer(t).Sign(uki)
 	check(t, err)
-	return uki
+	return signed
 }

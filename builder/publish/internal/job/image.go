@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/internal/export"
+	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -24,7 +25,34 @@ type Image struct {
 	file        *export.File
 }
 
-// Open reads an image of any format, and pads its disk to a multiple of unit bytes. It refuses one whose signature does not hold.
+// OpenVerified is Open for the image that is to be sent. It refuses one that fails a check of "nodebake verify".
+// The disk is read from the very file that was checked, even if another takes its name.
+func (j *Job) OpenVerified(ctx context.Context, path string, unit int64, allowSecrets []string) (*Image, error) {
+	allowed, err := verify.ParseAllowed(allowSecrets)
+	if err != nil {
+		return nil, Usagef("%v", err)
+	}
+	if verify.IsBundle(ctx, path) {
+		return nil, Usagef("%s is a bundle, and a cloud's image is made from a disk", path)
+	}
+	image := &Image{}
+	err = j.Task("verify the image", 0, func(func(int64)) error {
+		file, report, err := verify.Image(ctx, path, verify.Options{AllowSecrets: allowed})
+		image.file, image.Manifest, image.Certificate = file, report.Manifest, report.Signer
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if image.Disk, err = image.file.Pad(unit); err != nil {
+		image.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return image, nil
+}
+
+// Open reads an image of any format, and pads its disk to a multiple of unit bytes. It checks only the signature,
+// so it is for an image that is compared and never sent.
 func (j *Job) Open(ctx context.Context, path string, unit int64) (*Image, error) {
 	file, err := export.Open(ctx, path)
 	if err != nil {

@@ -1,11 +1,13 @@
-package builder
+package verify
 
 import (
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -20,11 +22,24 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
+// Image checks an image of any format. It returns the file that it checked, open, if every check passed.
+func Image(ctx context.Context, path string, o Options) (*export.File, Report, error) {
+	v := &verifier{path: path, options: o}
+	checks, err := run(ctx, path, v.checks())
+	report := Report{Checks: checks, Manifest: v.manifest, Signer: v.signer}
+	if err == nil {
+		return v.file, report, nil
+	}
+	if v.file != nil {
+		v.file.Close()
+	}
+	return nil, report, err
+}
+
 // verifier reads an image without mounting it. Each essential check fills in a field for those after it.
 type verifier struct {
-	path         string
-	allowed      filelist.Patterns
-	wantedSigner *x509.Certificate
+	path    string
+	options Options
 
 	file     *export.File
 	table    *disk.Table
@@ -32,12 +47,6 @@ type verifier struct {
 	manifest *manifests.Manifest
 	ids      disk.IDs
 	signer   *x509.Certificate
-}
-
-type check struct {
-	name      string
-	essential bool
-	run       func(context.Context) (detail string, err error)
 }
 
 func (v *verifier) checks() []check {
@@ -66,12 +75,6 @@ func (v *verifier) open(ctx context.Context) (_ string, err error) {
 	return fmt.Sprintf("%s, with a disk of %d MiB", v.file.Format, v.file.Size/mib), nil
 }
 
-func (v *verifier) close() {
-	if v.file != nil {
-		v.file.Close()
-	}
-}
-
 func (v *verifier) readManifest(ctx context.Context) (_ string, err error) {
 	if v.root, err = v.file.Root(); err != nil {
 		return "", err
@@ -91,18 +94,37 @@ func (v *verifier) readManifest(ctx context.Context) (_ string, err error) {
 	if _, err := v.root.Stat(manifests.InstallCompletePath); err != nil {
 		return "", err
 	}
-	beside := export.Stem(v.path, v.file.Format) + manifestSuffix
-	if other, err := os.Open(beside); err == nil {
-		defer other.Close()
-		if got, err := filelist.Digest(ctx, other); err == nil && got != hex.EncodeToString(sum[:]) {
-			return "", fmt.Errorf("%s is not the manifest that the image holds", beside)
-		}
+	if err := compareManifestFile(ctx, export.Stem(v.path, v.file.Format)+".manifest.json", hex.EncodeToString(sum[:])); err != nil {
+		return "", err
 	}
 	m := v.manifest
 	return fmt.Sprintf("%s: %s %s, Kubernetes %s", m.Name, m.Distro, m.Release, strings.Join(m.Kubernetes, " and ")), nil
 }
 
+// compareManifestFile checks the copy of the manifest that a build leaves beside the image, if it is there.
+func compareManifestFile(ctx context.Context, path, want string) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	got, err := filelist.Digest(ctx, f)
+	if err != nil {
+		return err
+	}
+	if got != want {
+		return fmt.Errorf("%s is not the manifest that the image holds", path)
+	}
+	return nil
+}
+
 func (v *verifier) components(ctx context.Context) (string, error) {
+	if err := requireComponents(v.manifest); err != nil {
+		return "", err
+	}
 	for _, c := range v.manifest.Components {
 		program, err := v.root.Open(c.Path)
 		if err != nil {
@@ -120,6 +142,9 @@ func (v *verifier) components(ctx context.Context) (string, error) {
 }
 
 func (v *verifier) cachedImages(context.Context) (string, error) {
+	if err := requireSandboxImage(v.manifest); err != nil {
+		return "", err
+	}
 	db, err := v.root.ReadFile(imagestore.MetaDB)
 	if err != nil {
 		return "", err

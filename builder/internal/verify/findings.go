@@ -1,4 +1,4 @@
-package builder
+package verify
 
 import (
 	"fmt"

@@ -1,7 +1,9 @@
-package builder
+package verify
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -11,9 +13,6 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/verity"
 	"github.com/nodebake/nodebake/internal/initrd"
 )
-
-// errNotApplicable leaves a check out of the results.
-var errNotApplicable = errors.New("this check is for another kind of image")
 
 func (v *verifier) stateFileSystem(ctx context.Context) (string, error) {
 	if !v.table.Sealed() {
@@ -67,12 +66,16 @@ func (v *verifier) signature(context.Context) (_ string, err error) {
 	switch v.signer, err = v.file.Signer(); {
 	case err != nil:
 		return "", err
-	case v.signer == nil && v.wantedSigner == nil:
+	case v.signer == nil && v.options.Signer == nil:
 		return "", errNotApplicable
 	case v.signer == nil:
 		return "", errors.New("the kernel image is not signed")
-	case v.wantedSigner != nil && !v.wantedSigner.Equal(v.signer):
-		return "", fmt.Errorf("the kernel image is signed by %s, not by %s", signerOf(v.signer), signerOf(v.wantedSigner))
+	case v.options.Signer != nil && !v.options.Signer.Equal(v.signer):
+		return "", fmt.Errorf("the kernel image is signed by %s, not by %s", describe(v.signer), describe(v.options.Signer))
 	}
-	return signerOf(v.signer).String(), nil
+	return describe(v.signer), nil
+}
+
+func describe(c *x509.Certificate) string {
+	return fmt.Sprintf("%s (SHA-256 %x)", c.Subject, sha256.Sum256(c.Raw))
 }

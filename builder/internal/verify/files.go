@@ -1,7 +1,8 @@
-package builder
+package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -16,7 +17,7 @@ import (
 func (v *verifier) files(ctx context.Context) (string, error) {
 	recorded := v.manifest.FileList
 	if recorded == nil {
-		return "not compared: this image is from before nodebake recorded a list of files", nil
+		return "", errors.New("the manifest names no list of files, so none can be compared; build the image again")
 	}
 	file, err := v.root.Open(recorded.Path)
 	if err != nil {
@@ -98,7 +99,7 @@ func (v *verifier) noSecrets(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	allowed = append(allowed, v.allowed...)
+	allowed = append(allowed, v.options.AllowSecrets...)
 	var found, accepted findings
 	err = hygiene.Scan(ctx, v.root, func(p, what string) {
 		if finding := filelist.Printable(p) + " holds " + what; allowed.Match(p) {

@@ -1,4 +1,4 @@
-package builder
+package verify
 
 import (
 	"context"
@@ -54,7 +54,7 @@ func (v *verifier) kernelImage(context.Context) (string, error) {
 		return "", err
 	}
 	m := v.manifest
-	uki, err := boot.Check(raw, boot.Origin{ReadFile: v.root.ReadFile, Arch: m.Arch, KernelVersion: m.Kernel, Unsummed: m.FileList == nil})
+	uki, err := boot.Check(raw, boot.Origin{ReadFile: v.root.ReadFile, Arch: m.Arch, KernelVersion: m.Kernel})
 	if err != nil {
 		return "", err
 	}
@@ -67,7 +67,7 @@ func (v *verifier) commandLine(uki *boot.Contents) error {
 	if err != nil {
 		return err
 	}
-	switch want := commandLine(m, ids); {
+	switch want := boot.CommandLineOf(m, ids); {
 	case !slices.Contains(strings.Fields(line), "root=PARTUUID="+v.table.Root.UUID):
 		return fmt.Errorf("its command line, %q, does not name this disk's root", line)
 	case !strings.HasSuffix(line, strings.Join(m.KernelArgs, " ")):

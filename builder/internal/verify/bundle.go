@@ -1,4 +1,4 @@
-package builder
+package verify
 
 import (
 	"archive/tar"
@@ -21,8 +21,8 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// isBundle goes by the name too, so that a bundle whose start is damaged is reported as one.
-func isBundle(ctx context.Context, file string) bool {
+// IsBundle goes by the name too, so that a bundle whose start is damaged is reported as one.
+func IsBundle(ctx context.Context, file string) bool {
 	f, err := os.Open(file)
 	if err != nil {
 		return false
@@ -47,11 +47,13 @@ type bundleVerifier struct {
 	names map[string][]digest.Digest
 }
 
-func bundleChecks(file string) []check {
+// Bundle checks a bundle.
+func Bundle(ctx context.Context, file string, _ Options) (Report, error) {
 	v := &bundleVerifier{
 		path: file, files: map[string]digest.Digest{}, links: map[string]string{}, blobs: map[digest.Digest]bool{}, names: map[string][]digest.Digest{},
 	}
-	return []check{{"file", true, v.read}, {"components", false, v.components}, {"cached images", false, v.images}}
+	checks, err := run(ctx, file, []check{{"file", true, v.read}, {"components", false, v.components}, {"cached images", false, v.images}})
+	return Report{Checks: checks, Manifest: v.manifest}, err
 }
 
 func (v *bundleVerifier) read(ctx context.Context) (string, error) {
