@@ -49,6 +49,7 @@ require (
 	google.golang.org/api v0.319.0
 	google.golang.org/protobuf v1.36.12
 	k8s.io/client-go v0.36.3
+	mvdan.cc/sh/v3 v3.14.1
 	pault.ag/go/debian v0.21.4
 )
 

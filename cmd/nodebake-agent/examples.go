@@ -12,9 +12,11 @@ func examples(command string) string {
 			"  nodebake-agent status --json\n",
 		"check": "  nodebake-agent check\n" +
 			"  nodebake-agent check --quick --ignore '/etc/cni/*' --json\n",
-		"logs":     "  nodebake-agent logs --output /var/tmp/node.tar.gz\n",
-		"watchdog": "  nodebake-agent watchdog --patience 2m\n",
-		"cleanup":  "  nodebake-agent cleanup --dry-run\n",
-		"routes":   "  nodebake-agent routes --platform gce\n",
+		"logs":              "  nodebake-agent logs --output /var/tmp/node.tar.gz\n",
+		"watchdog":          "  nodebake-agent watchdog --patience 2m\n",
+		"cleanup":           "  nodebake-agent cleanup --dry-run\n",
+		"kubelet-flags":     "  nodebake-agent kubelet-flags\n",
+		"containerd-config": "  nodebake-agent containerd-config --check\n",
+		"routes":            "  nodebake-agent routes --platform gce\n",
 	}[command]
 }

@@ -42,6 +42,7 @@ func TestImportsAreLight(t *testing.T) {
 		"github.com/opencontainers/go-digest",
 		"go.yaml.in/yaml/v4", "github.com/pelletier/go-toml/v2",
 		"golang.org/x/sys",
+		"mvdan.cc/sh/v3/syntax", "mvdan.cc/sh/v3/fileutil",
 	}
 	imports := strings.Fields(goTool(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "."))
 	if len(imports) == 0 {

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/redact"
 	"github.com/nodebake/nodebake/internal/agent/userdata"
+	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -88,7 +88,7 @@ func (a *agent) installBundle(ctx context.Context) error {
 	return install.Run(ctx, o)
 }
 
-// peekAtConfig sets the config if the user data has one that speaks of requireBaked. It changes nothing
+// peekAtConfig sets the config if the user data has one that sets requireBaked. It changes nothing
 // and passes over all else, so that a machine that is not meant to install anything fails for its missing manifest.
 func (a *agent) peekAtConfig(ctx context.Context) (err error) {
 	var found platform.UserData
@@ -105,11 +105,21 @@ func (a *agent) peekAtConfig(ctx context.Context) (err error) {
 	}
 	parts, _ := userdata.Unpack(found.Data)
 	for _, p := range parts {
-		if p.Kind == userdata.NodeConfig && bytes.Contains(p.Data, []byte("requireBaked")) {
+		if p.Kind == userdata.NodeConfig && maySetRequireBaked(p.Data) {
 			return a.useConfig(platform.UserData{Data: p.Data, Source: strings.TrimSuffix(found.Source+", "+p.Name, ", ")})
 		}
 	}
 	return nil
+}
+
+// maySetRequireBaked is true of broken YAML too, so that its syntax error is what gets reported.
+func maySetRequireBaked(config []byte) bool {
+	doc, problem := yamldoc.Parse(config)
+	if problem != nil {
+		return !problem.IsEmpty()
+	}
+	_, set := doc.TopLevel()["requireBaked"]
+	return set
 }
 
 // fromBundle reports whether the machine's system is someone else's. Then it has its own

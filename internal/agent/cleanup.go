@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/drift"
 	"github.com/nodebake/nodebake/internal/agent/host"
@@ -36,8 +36,8 @@ func (a *agent) startCleanup(ctx context.Context) error {
 	if a.standalone() || a.Host.Exists(cleanupStarted) {
 		return nil
 	}
-	// A cloud-config that makes no node leaves open what the machine will need.
-	if a.input.cloud != nil && !a.usesKubeadm() {
+	// Until a cloud-config's machine is a node, it is open what it will need. Each boot looks again.
+	if a.input.cloud != nil && !a.kubeadmJoined() {
 		return nil
 	}
 	plan := a.planCleanup()
@@ -58,7 +58,7 @@ func (a *agent) startCleanup(ctx context.Context) error {
 }
 
 func (a *agent) planCleanup() (plan cleanup) {
-	version := a.identity.Kubernetes
+	version := a.versionInUse()
 	needs := []string{manifests.NeededByKubernetes + version}
 	if a.isControlPlane() {
 		needs = append(needs, manifests.NeededByControlPlane+version)
@@ -88,6 +88,15 @@ func (a *agent) planCleanup() (plan cleanup) {
 	return plan
 }
 
+// versionInUse follows the link, which a script or a hook may have moved since the agent chose a version.
+func (a *agent) versionInUse() string {
+	dir, err := a.Host.Resolve(nodepath.KubernetesLink)
+	if version := path.Base(dir); err == nil && slices.Contains(a.manifest.Kubernetes, version) {
+		return version
+	}
+	return a.identity.Kubernetes
+}
+
 // writesFile reports whether the user data puts a file of its own at name.
 func (a *agent) writesFile(name string) bool {
 	return a.input.cloud != nil && a.input.cloud.Writes(name) ||
@@ -96,7 +105,7 @@ func (a *agent) writesFile(name string) bool {
 
 // isControlPlane also knows a node that a cloud-config made one.
 func (a *agent) isControlPlane() bool {
-	return a.config != nil && strings.HasPrefix(a.config.Role, "control-plane") || a.Host.Exists(nodepath.StaticPodDir+"/kube-apiserver.yaml")
+	return a.controlPlane() || a.Host.Exists(nodepath.StaticPodDir+"/kube-apiserver.yaml")
 }
 
 // unneededImages returns every name of the images that nothing in needs wants, but no name that a wanted image shares.

@@ -48,47 +48,12 @@ func (a *agent) applyCloudConfig(ctx context.Context) error {
 		a.identity.Node = strings.ToLower(name)
 		a.status.Node = a.identity.Node
 	}
-	if a.usesKubeadm() {
-		after := dropin.AfterAgent()
-		if err := errors.Join(a.Host.WriteFile(after.Path, []byte(after.Text), 0o644), a.writeEnvBesideKubeadm()); err != nil {
-			return err
-		}
+	// Any cloud-config may lead to kubeadm: through a script, a unit, or someone who logs in.
+	after := dropin.AfterAgent()
+	if err := a.Host.WriteFile(after.Path, []byte(after.Text), 0o644); err != nil {
+		return err
 	}
 	return a.runCloudCommands(ctx)
-}
-
-func (a *agent) usesKubeadm() bool {
-	return slices.ContainsFunc(a.input.cloud.RunCmd, func(command string) bool {
-		return strings.Contains(command, "kubeadm") || strings.Contains(command, cloudconfig.SuccessFile)
-	}) || a.input.cloud.Kubeadm().Role != ""
-}
-
-// writeEnvBesideKubeadm gives kubelet those of the agent's flags that the
-// cloud-config has no opinion on: they come after kubeadm's, and would win.
-func (a *agent) writeEnvBesideKubeadm() error {
-	kubeadms := a.Host.Text(kubeadmFlagsFile)
-	open := func(words ...string) bool {
-		return !slices.ContainsFunc(words, func(word string) bool { return a.input.cloud.Mentions(word) || strings.Contains(kubeadms, word) })
-	}
-	flags := slices.DeleteFunc(a.kubeletFlags(), func(flag string) bool {
-		switch name, _, _ := strings.Cut(flag, "="); name {
-		case "--node-ip":
-			// A cloud provider knows the node's addresses better, and would keep only this one.
-			return !open("node-ip", "cloud-provider")
-		case "--image-credential-provider-config", "--image-credential-provider-bin-dir":
-			return !open("image-credential-provider")
-		case "--experimental-mounter-path":
-			return !open("experimental-mounter-path")
-		}
-		return true
-	})
-	var env string
-	// Here kubeadm writes config.yaml, so kubelet must merge the drop-ins itself.
-	if len(a.kubeletDropIns()) > 0 && open("config-dir") {
-		flags = append(flags, "--config-dir="+nodepath.KubeletDropIns)
-		env = "KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n" // without it, 1.29 refuses the flag
-	}
-	return a.writeEnvFile(kubeletEnv, env+"KUBELET_NODEBAKE_ARGS="+quoteArgs(flags)+"\n")
 }
 
 // startForeignKubelet is the kubelet step of a node without a node config.
@@ -96,11 +61,8 @@ func (a *agent) startForeignKubelet(ctx context.Context) error {
 	if a.input.kubeEnv != nil {
 		return a.startKubeEnvKubelet(ctx)
 	}
-	if !a.usesKubeadm() {
-		return nil
-	}
-	// After "kubeadm reset" there is nothing to start.
-	if err := a.writeEnvBesideKubeadm(); err != nil || !a.Host.Exists(kubeadmFlagsFile) {
+	// Before kubeadm has run, and after "kubeadm reset", there is nothing to start.
+	if err := a.writeDefaultKubeletFlags(); err != nil || !a.Host.Exists(kubeletConfigFile) {
 		return err
 	}
 	return a.tellKubelet(ctx, "start")
@@ -140,18 +102,19 @@ func (a *agent) writeCloudFiles(ctx context.Context) error {
 			return fmt.Errorf("write_files: %s: %w", name, err)
 		}
 	}
-	touches := func(part string) bool {
-		return slices.ContainsFunc(order, func(name string) bool { return strings.Contains(name, part) })
-	}
-	if touches("/systemd/system/") {
-		if err := a.Host.Run(ctx, "systemctl", "daemon-reload"); err != nil {
-			return fault.Passing(fault.Unit, "reload the units: %w", err)
+	if slices.ContainsFunc(order, isUnitFile) {
+		if err := a.reloadUnits(ctx); err != nil {
+			return err
 		}
 	}
-	if a.usesKubeadm() && (touches("/etc/containerd/") || touches("/containerd.service")) {
-		return a.stopContainerd(ctx)
+	if !slices.ContainsFunc(order, isContainerdFile) {
+		return nil
 	}
-	return nil
+	if err := a.stopContainerd(ctx); err != nil {
+		return err
+	}
+	// Without runcmd nothing else would start it.
+	return a.startContainerd(ctx)
 }
 
 // contentBeforeAppending keeps a copy of a file as the first run found it, and returns that.

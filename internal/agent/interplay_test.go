@@ -20,6 +20,7 @@ func (m *machine) allow(programs ...string) {
 func TestCertificateKeyInOutput(t *testing.T) {
 	key := strings.Repeat("ab12", 16)
 	m := newMachine(t)
+	m.allow("systemctl start")
 	m.configure("#cloud-config\nruncmd: [x]")
 	m.programs["/bin/sh"] = func(c host.Command) error {
 		fmt.Fprintf(c.Stdout, "[upload-certs] Using certificate key:\n%s\n", key)
@@ -56,7 +57,8 @@ func TestOwnProxyFileSurvivesReboot(t *testing.T) {
 }
 
 func TestKubeEnvBesideUserData(t *testing.T) {
-	for _, data := range []string{"#!/bin/sh\n", "#cloud-config\nruncmd: [systemctl enable kube-node-installation.service]", "#cloud-config\nhostname: a"} {
+	const kubeUp = "#cloud-config\nwrite_files: [{path: /etc/systemd/system/kube-node-installation.service, permissions: 0644, owner: root}]"
+	for _, data := range []string{"#!/bin/sh\n", kubeUp, "#cloud-config\nhostname: a"} {
 		m := newMachine(t)
 		m.allow("/bin/sh")
 		err := m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: data, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}})))

@@ -12,16 +12,19 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/kubeadm"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 // controlPlaneRepository is where the cached API server of the chosen version came from, or "" if there is none.
-func (a *agent) controlPlaneRepository() string {
+// The recipe's own images may have another of that name, which counts only if it is the only one.
+func (a *agent) controlPlaneRepository() (found string) {
 	for _, image := range a.manifest.Images {
-		if repository, ok := strings.CutSuffix(image.Ref, "/kube-apiserver:v"+a.identity.Kubernetes); ok {
-			return repository
+		repository, ok := strings.CutSuffix(image.Ref, "/kube-apiserver:v"+a.identity.Kubernetes)
+		if ok && (found == "" || slices.Contains(image.NeededBy, manifests.NeededByControlPlane+a.identity.Kubernetes)) {
+			found = repository
 		}
 	}
-	return ""
+	return found
 }
 
 func (a *agent) checkControlPlaneBaked() error {

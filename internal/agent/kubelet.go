@@ -40,15 +40,8 @@ func (a *agent) startKubelet(ctx context.Context) error {
 }
 
 func (a *agent) kubeletFlags() []string {
-	flags := []string{"--hostname-override=" + a.identity.Node}
-	var ips, labels []string
-	for _, ip := range a.network.ips {
-		ips = append(ips, ip.String())
-	}
-	if len(ips) > 0 {
-		flags = append(flags, "--node-ip="+strings.Join(ips, ","))
-	}
-	flags = append(flags, a.platformFlags()...)
+	flags := slices.Concat([]string{"--hostname-override=" + a.identity.Node}, a.nodeIPFlags(), a.platformFlags())
+	var labels []string
 	all := map[string]string{}
 	maps.Copy(all, a.platformLabels())
 	maps.Copy(all, a.config.Node.Labels)
@@ -58,6 +51,22 @@ func (a *agent) kubeletFlags() []string {
 	if len(labels) > 0 {
 		flags = append(flags, "--node-labels="+strings.Join(labels, ","))
 	}
+	return slices.Concat(flags, a.imageFlags(), a.config.Kubelet.Flags)
+}
+
+func (a *agent) nodeIPFlags() []string {
+	if len(a.network.ips) == 0 {
+		return nil
+	}
+	var ips []string
+	for _, ip := range a.network.ips {
+		ips = append(ips, ip.String())
+	}
+	return []string{"--node-ip=" + strings.Join(ips, ",")}
+}
+
+// imageFlags point kubelet at the helpers that the image has.
+func (a *agent) imageFlags() (flags []string) {
 	if a.Host.Exists(nodepath.CredentialProviderConfig) {
 		flags = append(flags,
 			"--image-credential-provider-config="+nodepath.CredentialProviderConfig,
@@ -67,7 +76,7 @@ func (a *agent) kubeletFlags() []string {
 	if a.baked("mounter") {
 		flags = append(flags, "--experimental-mounter-path="+nodepath.Mounter)
 	}
-	return append(flags, a.config.Kubelet.Flags...)
+	return flags
 }
 
 // checkKubeletStays returns a fault, with kubelet's last words, if it has exited since the last look.

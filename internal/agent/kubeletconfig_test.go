@@ -28,8 +28,10 @@ func TestOneEvictionThresholdKeepsTheOthers(t *testing.T) {
 	const setting = "evictionHard: {memory.available: 200Mi}"
 	for name, set := range map[string]func(*machine){
 		"node config": func(m *machine) { m.configure(worker + "kubelet: {config: {" + setting + "}}\n") },
-		"cluster":     func(m *machine) { m.cluster.publish("kubelet-config", "kubelet", "kind: KubeletConfiguration\n"+setting) },
-		"drop-in":     func(m *machine) { m.write(nodepath.KubeletDropIns+"/10-a.conf", setting) },
+		"cluster": func(m *machine) {
+			m.cluster.publish("kubelet-config", "kubelet", "kind: KubeletConfiguration\n"+setting)
+		},
+		"drop-in": func(m *machine) { m.write(nodepath.KubeletDropIns+"/10-a.conf", setting) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)

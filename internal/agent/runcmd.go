@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	runcmdStateFile = cloudDir + "/runcmd.json"
-	runcmdHint      = "read its output with \"journalctl -u nodebake-agent\"; \"systemctl start nodebake-agent\" tries again"
+	runcmdStateFile   = cloudDir + "/runcmd.json"
+	runcmdHint        = "read its output with \"journalctl -u nodebake-agent\"; \"systemctl start nodebake-agent\" tries again"
+	kubeletKubeconfig = "/etc/kubernetes/kubelet.conf"
 	// maxRuncmdBoots ends the loop that a reboot before kubeadm would make.
 	maxRuncmdBoots = 5
 )
@@ -28,6 +29,8 @@ type runcmdState struct {
 	Boots []string `json:"boots,omitempty"`
 	// Fresh says that at first the machine had no etcd data and nothing of kubeadm's, so that "kubeadm reset" loses nothing.
 	Fresh bool `json:"fresh,omitempty"`
+	// WantsSuccessFile says that the success file decides, as under Cluster API, and not the script's exit status.
+	WantsSuccessFile bool `json:"wantsSuccessFile,omitempty"`
 	// Joined stands for the success file, which a reboot loses.
 	Joined bool `json:"joined,omitempty"`
 	// Failed and Done are both false while it runs, and so after a kill.
@@ -46,7 +49,10 @@ func (a *agent) saveRuncmd(s runcmdState) error {
 func (a *agent) runCloudCommands(ctx context.Context) error {
 	cloud := a.input.cloud
 	if len(cloud.RunCmd) == 0 {
-		return a.writeCloudFiles(ctx)
+		if err := a.writeCloudFiles(ctx); err != nil {
+			return err
+		}
+		return a.startForeignKubelet(ctx)
 	}
 	var s runcmdState
 	if a.Host.Exists(runcmdStateFile) {
@@ -55,19 +61,22 @@ func (a *agent) runCloudCommands(ctx context.Context) error {
 		}
 	}
 	sameBoot := slices.Contains(s.Boots, bootID(a.Host))
-	switch clusterAPI := cloud.Mentions(cloudconfig.SuccessFile); {
+	s.WantsSuccessFile = s.WantsSuccessFile || cloud.PreparesSuccessFile() || a.Host.Exists(cloudconfig.SuccessDir)
+	// Where no reset can follow, files that a script may have copied are no reason to stop: kubeadm refuses them itself.
+	begun := a.leftByCommands(kubeadmOnlyFiles) || s.WantsSuccessFile && a.leftByCommands(credentialFiles)
+	switch {
 	case len(s.Boots) == 0:
-		s.Fresh = !a.kubeadmLeftTraces() && !a.Host.Exists("/var/lib/etcd/member")
-	case s.Done, a.Host.Exists(cloudconfig.SuccessFile), clusterAPI && (s.Joined || a.workerJoined()):
+		s.Fresh = !a.leftByCommands(kubeadmOnlyFiles) && !a.leftByCommands(credentialFiles) && !a.Host.Exists("/var/lib/etcd/member")
+	case s.Done, a.Host.Exists(cloudconfig.SuccessFile), s.WantsSuccessFile && (s.Joined || a.workerJoined()):
 		return a.finishRuncmd(ctx, s, sameBoot)
-	case !clusterAPI && !s.Failed && (!sameBoot || a.kubeadmLeftTraces()):
+	case !s.WantsSuccessFile && !s.Failed && (!sameBoot || begun):
 		// With no success file there is no telling how far it came. It may have rebooted the machine itself.
 		a.notice("runcmd did not reach its end, and is not run again. Check what it was to do, or run " + runDir + "/runcmd.")
 		s.Done = true
 		return a.finishRuncmd(ctx, s, sameBoot)
 	case !sameBoot && !s.Failed && len(s.Boots) >= maxRuncmdBoots:
 		return fault.New(fault.Command, "runcmd was cut short in %d boots", len(s.Boots)).Try("if it reboots the machine, do that after kubeadm")
-	case a.kubeadmLeftTraces():
+	case begun:
 		if err := a.undoKubeadm(ctx, s, sameBoot); err != nil {
 			return err
 		}
@@ -76,10 +85,12 @@ func (a *agent) runCloudCommands(ctx context.Context) error {
 	if err := a.writeCloudFiles(ctx); err != nil {
 		return err
 	}
-	if a.usesKubeadm() {
-		if err := a.startContainerd(ctx); err != nil {
-			return err
-		}
+	// After the files, which may add a drop-in or a credential provider.
+	if err := a.writeDefaultKubeletFlags(); err != nil {
+		return err
+	}
+	if err := a.startContainerd(ctx); err != nil {
+		return err
 	}
 	return a.runRuncmd(ctx, s)
 }
@@ -105,8 +116,10 @@ func (a *agent) runRuncmd(ctx context.Context, s runcmdState) error {
 	}()
 	for ended := false; !ended; {
 		ended = sleep(running, a.pace.poll) != nil
-		if !s.Joined && a.Host.Exists(cloudconfig.SuccessFile) {
-			s.Joined = true
+		// A script that the agent cannot read shows what it is up to by making the file's directory.
+		wants, joined := a.Host.Exists(cloudconfig.SuccessDir), a.Host.Exists(cloudconfig.SuccessFile)
+		if wants && !s.WantsSuccessFile || joined && !s.Joined {
+			s.WantsSuccessFile, s.Joined = true, s.Joined || joined
 			a.warnUnless(a.saveRuncmd(s))
 		}
 	}
@@ -116,7 +129,7 @@ func (a *agent) runRuncmd(ctx context.Context, s runcmdState) error {
 	case s.Joined && err != nil:
 		a.notice("kubeadm succeeded, but after it " + err.Error())
 		err = nil
-	case !s.Joined && a.input.cloud.Mentions(cloudconfig.SuccessFile):
+	case !s.Joined && s.WantsSuccessFile:
 		if err == nil {
 			err = fmt.Errorf("runcmd ended; %s", a.input.lastWords)
 		}
@@ -134,8 +147,7 @@ func (a *agent) runRuncmd(ctx context.Context, s runcmdState) error {
 
 // finishRuncmd does what is left when kubeadm must not run again.
 func (a *agent) finishRuncmd(ctx context.Context, s runcmdState, sameBoot bool) error {
-	cloud := a.input.cloud
-	if cloud.Mentions(cloudconfig.SuccessFile) {
+	if s.WantsSuccessFile {
 		if err := a.Host.WriteFile(cloudconfig.SuccessFile, []byte("success\n"), 0o644); err != nil {
 			return err
 		}
@@ -143,12 +155,14 @@ func (a *agent) finishRuncmd(ctx context.Context, s runcmdState, sameBoot bool) 
 	if err := a.startForeignKubelet(ctx); err != nil {
 		return err
 	}
-	switch rest := cloud.AfterKubeadm(); {
-	case s.Done || s.Failed || len(rest) == 0:
+	switch rest, found := a.input.cloud.AfterSuccessFile(); {
+	case s.Done || s.Failed || found && rest == "":
+	case !found:
+		a.notice("runcmd was cut short after kubeadm had succeeded, and is not run again. Check what it was to do after that.")
 	case !sameBoot:
 		a.notice("The machine restarted after kubeadm had succeeded. The commands after it may not have ended, and are not run again.")
 	default:
-		if err := a.runCloudScript(ctx, "runcmd-rest", rest); ctx.Err() != nil {
+		if err := a.runCloudScript(ctx, "runcmd-rest", []string{rest}); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			a.notice("kubeadm succeeded, but after it " + err.Error())
@@ -158,22 +172,34 @@ func (a *agent) finishRuncmd(ctx context.Context, s runcmdState, sameBoot bool) 
 	return a.saveRuncmd(s)
 }
 
-// workerJoined goes by kubelet's certificate, which is the last thing that kubeadm waits for on a worker.
-func (a *agent) workerJoined() bool {
-	return a.input.cloud.Kubeadm().Role == manifests.RoleWorker && a.Host.Exists(kubeletCert) && a.Host.Exists("/etc/kubernetes/kubelet.conf")
+// kubeadmJoined reports whether kubeadm has made this machine a node, whoever ran it.
+func (a *agent) kubeadmJoined() bool {
+	return a.Host.Exists(kubeadmFlagsFile) && a.Host.Exists(kubeletKubeconfig) && a.Host.Exists(kubeletCert)
 }
 
-// kubeadmLeftTraces reports whether kubeadm came so far that it might refuse to run again.
-func (a *agent) kubeadmLeftTraces() bool {
-	traces := []string{kubeadmFlagsFile, caFile, bootstrapKubeconfig, "/etc/kubernetes/kubelet.conf", "/etc/kubernetes/admin.conf", nodepath.StaticPodDir + "/etcd.yaml"}
-	return a.usesKubeadm() && slices.ContainsFunc(traces, func(name string) bool { return a.Host.Exists(name) && !a.input.cloud.Writes(name) })
+// workerJoined goes by kubelet's certificate, which is the last thing that kubeadm waits for on a worker.
+// A member of the control plane has its static pods before then.
+func (a *agent) workerJoined() bool {
+	role := a.input.cloud.Kubeadm().Role
+	return (role == "" || role == manifests.RoleWorker) && !a.isControlPlane() && a.kubeadmJoined()
+}
+
+// With any of these files there, kubeadm has come so far that it might refuse to run again.
+var (
+	kubeadmOnlyFiles = []string{kubeadmFlagsFile, adminKubeconfig, nodepath.StaticPodDir + "/etcd.yaml"}
+	credentialFiles  = []string{caFile, bootstrapKubeconfig, kubeletKubeconfig}
+)
+
+// leftByCommands reports whether one of the files exists, and not because of write_files.
+func (a *agent) leftByCommands(files []string) bool {
+	return slices.ContainsFunc(files, func(name string) bool { return a.Host.Exists(name) && !a.input.cloud.Writes(name) })
 }
 
 // undoKubeadm resets a half-made node, unless that might remove something in use:
 // after a failure, someone may have finished a control plane by hand. And after a
 // reboot a new etcd member is down, so its cluster may have no quorum with which to drop it.
 func (a *agent) undoKubeadm(ctx context.Context, s runcmdState, sameBoot bool) error {
-	if !s.Fresh || !a.input.cloud.Mentions(cloudconfig.SuccessFile) || (s.Failed || !sameBoot) && a.Host.Exists(nodepath.StaticPodDir+"/etcd.yaml") {
+	if !s.Fresh || !s.WantsSuccessFile || (s.Failed || !sameBoot) && a.Host.Exists(nodepath.StaticPodDir+"/etcd.yaml") {
 		if err := a.startForeignKubelet(ctx); err != nil {
 			return err
 		}

@@ -64,12 +64,3 @@ func TestEtcdDiskAndDataDir(t *testing.T) {
 		t.Error("etcd's data would not be on its disk")
 	}
 }
-
-func TestAJoiningMemberRegistersTainted(t *testing.T) {
-	for kubeadmConfig, want := range map[string]int{"": 1, "nodeRegistration: {taints: []}": 0} {
-		a := &agent{config: &manifests.NodeConfig{Role: manifests.RoleControlPlaneJoin, ControlPlane: manifests.ControlPlane{KubeadmConfig: kubeadmConfig}}}
-		if got := a.taints(); len(got) != want {
-			t.Errorf("with %q the taints are %v", kubeadmConfig, got)
-		}
-	}
-}

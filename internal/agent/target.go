@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 	"reflect"
-	"strings"
+	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
@@ -19,6 +19,15 @@ const (
 	TargetCloudInit = "cloud-init"
 )
 
+// optionalCommands are those whose failure the steps tolerate.
+var optionalCommands = [][]string{
+	{"modprobe", "qemu_fw_cfg"},
+	{"chronyc", "reload", "sources"},
+	{"systemctl", "try-restart", "--no-block", "chrony.service"},
+	{"systemctl", "try-restart", "--no-block", "systemd-timesyncd.service"},
+	{"systemctl", "start", "--no-block", "nodebake-cleanup.service"},
+}
+
 // printCloudConfig is a dry run that keeps every change, and writes them to out as a cloud-config.
 func printCloudConfig(ctx context.Context, opts Options, pace pace, all []step) error {
 	actual := opts.Host
@@ -27,9 +36,7 @@ func printCloudConfig(ctx context.Context, opts Options, pace pace, all []step) 
 	}
 	var changes []host.Change
 	recording := &host.Host{Root: actual.Root, System: actual.System, Plan: io.Discard, Record: func(c host.Change) {
-		command := strings.Join(c.Command.Argv, " ")
-		// The steps take it in their stride if these fail.
-		c.MayFail = command == "modprobe qemu_fw_cfg" || strings.Contains(command, "chrony") || strings.Contains(command, "nodebake-cleanup")
+		c.MayFail = slices.ContainsFunc(optionalCommands, func(argv []string) bool { return slices.Equal(argv, c.Command.Argv) })
 		changes = append(changes, c)
 	}}
 	opts.Host = recording

@@ -22,6 +22,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
 	"github.com/nodebake/nodebake/internal/agent/status"
+	"github.com/nodebake/nodebake/internal/dropin"
 	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -219,16 +220,6 @@ func TestClusterAPINode(t *testing.T) {
 	}
 }
 
-func TestKubeadmsFlagsAreNotOverridden(t *testing.T) {
-	for _, flag := range []string{"node-ip", "cloud-provider"} {
-		m := newKubeadmMachine(t, strings.Replace(clusterAPIJoin, "{name: ", "{kubeletExtraArgs: [{name: "+flag+"}], name: ", 1))
-		m.provision()
-		if env := m.files.Text(kubeletEnv); strings.Contains(env, "--node-ip") {
-			t.Errorf("with %s, kubelet has %s", flag, env)
-		}
-	}
-}
-
 func TestRuncmdAfterAKill(t *testing.T) {
 	for _, c := range []struct {
 		killAt string
@@ -393,9 +384,10 @@ func TestTargetCloudInitGivesTheSameFiles(t *testing.T) {
 
 	m.write(fwCfg, printed.String())
 	m.programs["/bin/sh"] = m.runPrinted
+	m.allow("systemctl start")
 	m.provision()
 	want, got := direct.snapshot(), m.snapshot()
-	for _, name := range []string{fwCfg, runcmdStateFile, runDir + "/runcmd"} {
+	for _, name := range []string{fwCfg, runcmdStateFile, runDir + "/runcmd", dropin.AfterAgent().Path} {
 		delete(want, name)
 		delete(got, name)
 	}

@@ -34,7 +34,7 @@ func StorageGates() []File {
 // AfterAgent keeps kubeadm's flags file from letting kubelet start on later boots before the agent has restored its mounts.
 func AfterAgent() File {
 	return File{unitDir + "/kubelet.service.d/20-cloud-config.conf", "# kubelet waits for nodebake-agent, which writes this file on every boot.\n" +
-		"[Unit]\nConditionPathExists=\nConditionPathExists=" + KubeletEnv + "\n"}
+		"[Unit]\nConditionPathExists=\nConditionPathExists=" + KubeletEnv + "\nConditionPathExists=/var/lib/kubelet/config.yaml\n"}
 }
 
 // AfterClock keeps chronyd from starting on later boots before udev has made the link to its reference clock.

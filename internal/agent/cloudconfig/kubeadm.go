@@ -2,16 +2,24 @@ package cloudconfig
 
 import (
 	"bytes"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/agent/shell"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// SuccessFile is what Cluster API's commands write once kubeadm has succeeded.
-const SuccessFile = "/run/cluster-api/bootstrap-success.complete"
+const (
+	// SuccessDir is made by a placeholder among Cluster API's files.
+	SuccessDir = "/run/cluster-api"
+	// SuccessFile is what Cluster API's commands write once kubeadm has succeeded.
+	SuccessFile = SuccessDir + "/bootstrap-success.complete"
+
+	kubeadmGroup = "kubeadm.k8s.io/"
+)
 
 // Kubeadm is what the kubeadm configuration among the files says. Any field may be empty.
 type Kubeadm struct {
@@ -26,7 +34,8 @@ type Kubeadm struct {
 func (c *Config) Kubeadm() Kubeadm {
 	var k Kubeadm
 	for _, f := range c.Files {
-		if !bytes.Contains(f.Content, []byte("kubeadm.k8s.io/")) {
+		// This only saves parsing the other files.
+		if !bytes.Contains(f.Content, []byte(kubeadmGroup)) {
 			continue
 		}
 		for _, text := range regexp.MustCompile(`(?m)^---.*$`).Split(string(f.Content), 20) {
@@ -39,9 +48,9 @@ func (c *Config) Kubeadm() Kubeadm {
 }
 
 func (k *Kubeadm) read(doc *yamldoc.Document) {
-	find := func(path ...string) (text string, found bool) {
+	find := func(keys ...string) (text string, found bool) {
 		v := doc.Root()
-		for _, name := range path {
+		for _, name := range keys {
 			entries, _ := v.Entries()
 			i := slices.IndexFunc(entries, func(e value) bool { return e.Name == name })
 			if i < 0 || entries[i].IsNull() {
@@ -51,6 +60,9 @@ func (k *Kubeadm) read(doc *yamldoc.Document) {
 		}
 		text, _ = v.Scalar()
 		return text, true
+	}
+	if apiVersion, _ := find("apiVersion"); !strings.HasPrefix(apiVersion, kubeadmGroup) {
+		return
 	}
 	switch kind, _ := find("kind"); kind {
 	case "ClusterConfiguration":
@@ -71,30 +83,26 @@ func (k *Kubeadm) read(doc *yamldoc.Document) {
 		return
 	}
 	k.NodeName, _ = find("nodeRegistration", "name")
-	for _, path := range [][]string{{"certificateKey"}, {"controlPlane", "certificateKey"}, {"discovery", "tlsBootstrapToken"}, {"discovery", "bootstrapToken", "token"}} {
-		if secret, _ := find(path...); secret != "" {
+	for _, keys := range [][]string{{"certificateKey"}, {"controlPlane", "certificateKey"}, {"discovery", "tlsBootstrapToken"}, {"discovery", "bootstrapToken", "token"}} {
+		if secret, _ := find(keys...); secret != "" {
 			// The part of a token before the dot is its public name.
 			k.Secrets = append(k.Secrets, secret[strings.Index(secret, ".")+1:])
 		}
 	}
 }
 
-// Mentions reports whether a command or a file holds word.
-func (c *Config) Mentions(word string) bool {
-	return slices.ContainsFunc(slices.Concat(c.BootCmd, c.RunCmd), func(command string) bool { return strings.Contains(command, word) }) ||
-		slices.ContainsFunc(c.Files, func(f File) bool { return bytes.Contains(f.Content, []byte(word)) })
+// AfterSuccessFile returns the part of runcmd after the statement that writes SuccessFile, if one does.
+func (c *Config) AfterSuccessFile() (rest string, found bool) {
+	return shell.AfterWrite(strings.Join(c.RunCmd, "\n"), SuccessFile)
 }
 
-// AfterKubeadm returns the commands after the one that writes SuccessFile.
-func (c *Config) AfterKubeadm() []string {
-	i := slices.IndexFunc(c.RunCmd, func(command string) bool { return strings.Contains(command, SuccessFile) })
-	if i < 0 {
-		return nil
-	}
-	return c.RunCmd[i+1:]
+// PreparesSuccessFile reports whether runcmd writes SuccessFile, or write_files makes its directory.
+func (c *Config) PreparesSuccessFile() bool {
+	_, written := c.AfterSuccessFile()
+	return written || slices.ContainsFunc(c.Files, func(f File) bool { return path.Dir(f.Path) == SuccessDir })
 }
 
 // Writes reports whether one of the files has this path.
-func (c *Config) Writes(path string) bool {
-	return slices.ContainsFunc(c.Files, func(f File) bool { return f.Path == path })
+func (c *Config) Writes(name string) bool {
+	return slices.ContainsFunc(c.Files, func(f File) bool { return f.Path == name })
 }

@@ -43,6 +43,8 @@ type Config struct {
 	// LocalServer is the URL of this member's API server.
 	LocalServer    string
 	CertificateKey string
+	// SetsTaints says that nodeRegistration.taints, even an empty list, replaces the control plane's taint.
+	SetsTaints bool
 
 	minor      int
 	skipPhases []string
@@ -99,6 +101,9 @@ type member struct {
 		AdvertiseAddress string `json:"advertiseAddress"`
 		BindPort         int    `json:"bindPort"`
 	} `json:"localAPIEndpoint"`
+	NodeRegistration struct {
+		Taints []json.RawMessage `json:"taints"`
+	} `json:"nodeRegistration"`
 	SkipPhases []string `json:"skipPhases"`
 }
 
@@ -222,7 +227,7 @@ func (c *Config) readMember(doc Object) error {
 	if err := convert(doc, &m); err != nil {
 		return err
 	}
-	c.skipPhases = m.SkipPhases
+	c.skipPhases, c.SetsTaints = m.SkipPhases, m.NodeRegistration.Taints != nil
 	own := cmp.Or(m.ControlPlane, &m)
 	c.CertificateKey = own.CertificateKey
 	local := own.LocalAPIEndpoint

@@ -58,7 +58,7 @@ func commands() [][2]string {
 
 func texts() []string {
 	return []string{
-		nodepath.Status, manifests.ManifestPath, "/run/nodebake/facts.json", "/run/nodebake/kubelet.env", "/var/lib/kubelet/kubeadm-flags.env",
+		nodepath.Status, manifests.ManifestPath, "/run/nodebake/facts.json", "/run/nodebake/kubelet.env", "/run/nodebake/kubelet/flags.env", "/var/lib/kubelet/kubeadm-flags.env",
 		"/etc/nodebake/proxy.env", "/etc/hostname", "/etc/hosts", "/etc/fstab", "/etc/resolv.conf", "/run/nodebake/resolv.conf",
 		"/etc/systemd/network/*.network", "/run/systemd/network/*.network", "/proc/cmdline", "/proc/meminfo", "/proc/mdstat",
 	}

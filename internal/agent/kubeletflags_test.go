@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/agent/kubelet"
+	"github.com/nodebake/nodebake/internal/nodepath"
+)
+
+// startFlags does what kubelet's unit does before ExecStart, and returns KUBELET_NODEBAKE_ARGS as that sees it.
+func (m *machine) startFlags(kubeadms, extra string) string {
+	m.t.Helper()
+	m.remove(kubeletRuntimeDir)
+	must(m.t, m.files.MkdirAll(kubeletRuntimeDir))
+	agents := func() (value string) {
+		for _, file := range []string{kubeletEnv, kubeletStartEnv} {
+			if _, quoted, ok := strings.Cut(m.files.Text(file), "KUBELET_NODEBAKE_ARGS="); ok {
+				value = kubelet.Split(quoted)[0]
+			}
+		}
+		return value
+	}
+	env := map[string]string{
+		"KUBELET_CONFIG_ARGS": "--config=" + kubeletConfigFile, "KUBELET_KUBEADM_ARGS": kubeadms,
+		"KUBELET_NODEBAKE_ARGS": agents(), "KUBELET_EXTRA_ARGS": extra,
+	}
+	opts := m.options()
+	must(m.t, SettleKubeletFlags(m.t.Context(), opts.Host, opts.Log, func(name string) string { return env[name] }))
+	return agents()
+}
+
+const (
+	ipFlag      = "--node-ip=10.0.2.15"
+	mounterFlag = "--experimental-mounter-path=" + nodepath.Mounter
+	dropInFlag  = "--config-dir=" + nodepath.KubeletDropIns
+)
+
+func TestImageFlagsYieldOnlyToFlagsThatAreSet(t *testing.T) {
+	m := scriptedMachine(t, joinInScript, joins)
+	m.provision()
+	all := []string{ipFlag, mounterFlag, dropInFlag}
+	for _, c := range []struct {
+		kubeadms, extra string
+		want            []string
+	}{
+		{"--node-ip=192.0.2.1", "", all[1:]},
+		{"", "--node_ip 192.0.2.1", all[1:]},
+		{"--cloud-provider=external", "", all[1:]},
+		{"--cloud-provider=external", "--cloud-provider=", all},
+		{"--config-dir=/own", "", all[:2]},
+		{"--experimental-mounter-path=", "'--config-dir=/my own'", all[:1]},
+		{"--node-labels=cloud-provider=a,node-ip=b --cni-config-dir=/c", `--provider-id="a --config-dir=b"`, all},
+	} {
+		if got := m.startFlags(c.kubeadms, c.extra); got != strings.Join(c.want, " ") {
+			t.Errorf("beside %q and %q kubelet gets %q, want %q", c.kubeadms, c.extra, got, c.want)
+		}
+	}
+}
+
+func TestKubeadmByHandGetsTheImageFlags(t *testing.T) {
+	m := scriptedMachine(t, "", doesNothing)
+	m.provision()
+	must(t, joins(m))
+	if got, want := m.startFlags("--node-ip=192.0.2.1", ""), mounterFlag+" "+dropInFlag; got != want || len(m.mounted) == 0 {
+		t.Errorf("kubelet gets %q with the mounts %v, want %q", got, m.mounted, want)
+	}
+	// The address stays for the boot, whatever a CNI or a virtual address adds.
+	m.nics = nil
+	wantIn(t, m.startFlags("", ""), ipFlag)
+}
+
+func TestNodeConfigKeepsItsFlags(t *testing.T) {
+	m := newWorker(t)
+	m.write(nodepath.KubeletDropIns+"/50-hardened.conf", "podPidsLimit: 4096\n")
+	m.provision()
+	if got := m.startFlags("", "--cloud-provider=external"); m.files.Exists(kubeletStartEnv) || !strings.Contains(got, ipFlag) {
+		t.Errorf("kubelet gets %q", got)
+	}
+}
+
+func TestEvictionThresholdsAreCompletedAtEachStart(t *testing.T) {
+	m := scriptedMachine(t, joinInScript, joins)
+	m.provision()
+	if got := m.startFlags("", ""); strings.Contains(got, "eviction") {
+		t.Errorf("with no threshold set, kubelet gets %q", got)
+	}
+	wantIn(t, m.startFlags("--eviction-hard=memory.available<1Gi", "--eviction-hard pid.available<5%"), "memory.available<1Gi", "pid.available<5%", "nodefs.available<10%")
+
+	m.write(kubeletConfigFile, "evictionHard: {memory.available: 2Gi}\n")
+	m.write(nodepath.KubeletDropIns+"/more/60.conf", "evictionHard: {imagefs.available: 1%}\n")
+	wantIn(t, m.startFlags("", ""), "memory.available<2Gi", "imagefs.available<1%", "nodefs.available<10%")
+}
+
+func TestSplitUndoesQuoteArgs(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	alphabet := []rune("a=- \t\"'\\$`é%")
+	for range 2000 {
+		args := make([]string, 1+random.IntN(4))
+		for i := range args {
+			for range random.IntN(6) {
+				args[i] += string(alphabet[random.IntN(len(alphabet))])
+			}
+		}
+		// Once for the file, and once for ExecStart.
+		if got := kubelet.Split(kubelet.Split(quoteArgs(args))[0]); !slices.Equal(got, args) {
+			t.Fatalf("%q came back as %q", args, got)
+		}
+	}
+}
