@@ -2,6 +2,7 @@
 package imagetest
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"math/rand/v2"
 	"os"
@@ -79,4 +80,31 @@ func check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Damaged is Raw with one flipped byte in /noise.
+func Damaged(t testing.TB, size int64, seed byte) string {
+	t.Helper()
+	path := Raw(t, size, seed)
+	start := make([]byte, 64)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(start)
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	check(t, err)
+	defer f.Close()
+	block := make([]byte, len(start))
+	for at := int64(0); ; at += tree.BlockSize {
+		_, err := f.ReadAt(block, at)
+		check(t, err)
+		if bytes.Equal(block, start) {
+			_, err = f.WriteAt([]byte{^start[0]}, at)
+			check(t, err)
+			return path
+		}
+	}
+}
+
+// WithSecret is Raw with a password in /root/.netrc.
+func WithSecret(t testing.TB, size int64, seed byte) string {
+	t.Helper()
+	return Raw(t, size, seed, textFile("/root/.netrc", "machine m login l password hunter2\n"))
 }
