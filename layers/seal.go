@@ -24,7 +24,7 @@ func traces() []string {
 		/etc/hostid /etc/nvme/hostnqn /etc/nvme/hostid /var/lib/systemd/credential.secret /etc/ssl/*/ssl-cert-snakeoil.*
 		/etc/passwd- /etc/group- /etc/shadow- /etc/gshadow- /etc/subuid- /etc/subgid- /etc/.resolv.conf.*
 		/var/cache/ldconfig/aux-cache /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/lib/ucf/*.[0-9]
-		/var/cache/apt/*.bin /var/cache/apt/archives/*.deb /var/lib/apt/lists/*_*
+		/var/cache/apt/*.bin /var/cache/apt/archives/*.deb /var/lib/apt/lists/*_* /var/lib/apt/lists/auxfiles/* /var/lib/apt/lists/partial/*
 		/root/.bash_history /root/.wget-hsts`)...)
 }
 
