@@ -58,12 +58,16 @@ let a standalone kubelet run a pod from the cached images with pulling forbidden
 		},
 	}
 	cmd.Flags().BoolVar(&o.Boot, "boot", false, "also boot a copy in QEMU and run a pod")
-	cmd.Flags().StringArrayVar(&o.AllowSecrets, "allow-secret", nil, "accept a key, password or token in `PATH`, which may have wildcards; can be repeated")
+	allowSecretFlag(cmd, &o.AllowSecrets)
 	cmd.Flags().StringVar(&o.Certificate, "cert", "", "require that the kernel image be signed with the certificate in `FILE`")
 	cmd.Flags().DurationVar(&o.Timeout, "timeout", 10*time.Minute, "how long --boot may take")
 	cmd.Flags().StringVar(&console, "console", "", "write the guest's serial console to `FILE`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the checks as JSON")
 	return cmd
+}
+
+func allowSecretFlag(cmd *cobra.Command, patterns *[]string) {
+	cmd.Flags().StringArrayVar(patterns, "allow-secret", nil, "accept a key, password or token in `PATH`, which may have wildcards; can be repeated")
 }
 
 func printChecks(out io.Writer, checks []builder.Check) error {
