@@ -17,7 +17,7 @@ QEMU_amd64 := qemu-system-x86 ovmf
 QEMU_arm64 := qemu-system-arm qemu-efi-aarch64
 PACKAGES := $(QEMU_$(shell go env GOARCH)) qemu-utils gdisk dosfstools mtools e2fsprogs uidmap \
 	etcd-server docker-registry iproute2 attr acl xz-utils zstd cpio gnupg genisoimage binutils \
-	bash-completion zsh fish mtree-netbsd \
+	bash-completion zsh fish mtree-netbsd zip unzip libarchive-tools bzip2 p7zip-full git \
 	busybox-static ca-certificates curl sudo openssh-client fdisk openssl sbsigntool cryptsetup-bin systemd
 SLOW_PACKAGES := apt-utils mmdebstrap pigz dnsmasq-base nfs-ganesha nfs-ganesha-mem time python3-cryptography python3-importlib-resources python3-pkg-resources $(if $(shell command -v npm),,npm)
 
