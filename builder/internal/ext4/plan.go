@@ -6,12 +6,18 @@
 package ext4
 
 import (
+	"math/bits"
+
 	"github.com/nodebake/nodebake/internal/tree"
 )
 
 const (
-	// inodeUnit is the smallest range of inodes that a group gets.
+	// inodeUnit is the step in which a group's range of inodes grows, as chunkBlocks is for its area.
 	inodeUnit = 256
+	// The first roomyGroups groups each get at least a unit of both. Beyond them, small groups share
+	// units, and get at least smallRoom inodes and blocks: a unit of inodes alone takes 4 MiB of the disk.
+	roomyGroups = 64
+	smallRoom   = 4
 	// Files of largeBlocks or more come first in their group, where no small one can move them.
 	largeBlocks = 64
 	// Small files lie in rows of about rowFiles, each rounded up to rowUnit
@@ -25,6 +31,7 @@ type Layout struct {
 	nodes  []*node // that are written, by number
 	groups []usage // block groups, up to the last with anything in it
 
+	placed    int // groups so far
 	nextInode int64
 	next      slot
 	end       int64 // the block after the last that is needed
@@ -89,6 +96,17 @@ func PlanUnder(top string, groups []tree.Group) (*Layout, error) {
 // placeGroup gives nodes the next range of inodes and the next area. It returns
 // the folders that other groups have filled beyond their room, which go after all areas.
 func (l *Layout) placeGroup(nodes []*node) (outgrown []*node) {
+	fewInodes, fewBlocks := false, false
+	if l.placed++; l.placed > roomyGroups {
+		fewInodes, fewBlocks = len(nodes) <= inodeUnit/2, roomFor(nodes) <= chunkBlocks/2
+	}
+	// Small groups before a large one move it only when they take another unit.
+	if !fewInodes {
+		l.nextInode = firstInode + roundUp(l.nextInode-firstInode, inodeUnit)
+	}
+	if !fewBlocks {
+		l.next = slot(roundUp(int64(l.next), chunkBlocks))
+	}
 	first, start := l.nextInode, l.next
 	for _, n := range nodes {
 		l.number(n)
@@ -105,9 +123,29 @@ func (l *Layout) placeGroup(nodes []*node) (outgrown []*node) {
 			l.placeXattrs(n)
 		}
 	}
-	l.nextInode = first + sizeClass(l.nextInode-first, inodeUnit)
-	l.next = start + slot(sizeClass(int64(l.next-start), chunkBlocks))
+	l.nextInode = first + withHeadroom(l.nextInode-first, inodeUnit, fewInodes)
+	l.next = start + slot(withHeadroom(int64(l.next-start), chunkBlocks, fewBlocks))
 	return outgrown
+}
+
+// roomFor returns the blocks of the nodes' content.
+func roomFor(nodes []*node) (blocks int64) {
+	for _, n := range nodes {
+		if n.folder != nil {
+			blocks += n.folder.room
+		} else {
+			blocks += n.contentBlocks()
+		}
+	}
+	return blocks
+}
+
+// withHeadroom rounds what a group has taken up to whole units, or that of a small one to a power of two.
+func withHeadroom(taken, unit int64, small bool) int64 {
+	if !small || taken > unit {
+		return sizeClass(taken, unit)
+	}
+	return 1 << bits.Len64(uint64(max(taken, smallRoom)-1))
 }
 
 // placeFiles places the content of all but folders.

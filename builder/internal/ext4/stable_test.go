@@ -126,3 +126,42 @@ func TestSizeMovesNothing(t *testing.T) {
 		t.Errorf("%d blocks changed", changed)
 	}
 }
+
+// manyGroups returns 1,000 groups of a folder and some files, and then a large one.
+func manyGroups(files, size int) []tree.Group {
+	groups, content := rooted(), noise(seeded(3), size)
+	for i := range 1000 {
+		entries := []tree.Entry{tree.NewDir(fmt.Sprint("/", i), 0o755)}
+		for f := range files {
+			entries = append(entries, tree.Entry{Path: fmt.Sprintf("/%d/%d", i, f), Type: tree.File, Size: int64(size), Data: tree.Data{Bytes: content}})
+		}
+		groups = append(groups, tree.Group{Entries: pointers(entries...)})
+	}
+	return append(groups, tree.Group{Entries: pointers(tree.NewFile("/large", 0o644, noise(seeded(4), 20*mib)))})
+}
+
+func TestSmallGroupsTakeLittleRoom(t *testing.T) {
+	for _, c := range []struct {
+		files, size int
+		most        int64
+	}{{1, 10, 384 * mib}, {10, 10, 512 * mib}, {1, 400 * kib, 640 * mib}} {
+		if got := must(ext4.Plan(manyGroups(c.files, c.size)))(t).MinSize(); got > c.most {
+			t.Errorf("groups of %d files of %d bytes need %d MiB, want at most %d", c.files, c.size, got/mib, c.most/mib)
+		}
+	}
+}
+
+func TestBlocksStayPutAmongSmallGroups(t *testing.T) {
+	const size = 512 * mib
+	before := write(t, manyGroups(1, 10), size, ext4.Options{})
+	for name, c := range map[string]struct {
+		group, size, most int
+	}{"an early one grows a lot": {10, 400 * kib, 6}, "one grows a little": {100, 9 * kib, 6}, "one outgrows its room": {900, 20 * kib, 12}} {
+		groups := manyGroups(1, 10)
+		file := groups[c.group].Entries[1]
+		*file = tree.NewFile(file.Path, 0, noise(seeded(5), c.size))
+		if changed := changedChunks(t, before, write(t, groups, size, ext4.Options{}), size); changed == 0 || changed > c.most {
+			t.Errorf("%s: %d blocks changed, want 1 to %d", name, changed, c.most)
+		}
+	}
+}
