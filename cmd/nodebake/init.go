@@ -36,7 +36,7 @@ func initCommand() *cobra.Command {
 			if err := writeSchema(); err != nil {
 				return err
 			}
-			if err := atomicfile.Write(defaultRecipe, append([]byte(schemaLine), recipe...), 0o644); err != nil {
+			if err := atomicfile.Replace(defaultRecipe, append([]byte(schemaLine), recipe...)); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s (%s). Edit it, then run \"nodebake build\".\n", defaultRecipe, name)
@@ -54,5 +54,5 @@ func writeSchema() error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(schemaFile, schema, 0o644)
+	return atomicfile.Replace(schemaFile, schema)
 }

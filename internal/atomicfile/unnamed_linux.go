@@ -9,8 +9,8 @@ import (
 )
 
 // openUnnamed makes a file in path's folder. Errors about it speak of path.
-func openUnnamed(path string) (*os.File, error) {
-	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o666)
+func openUnnamed(path string, mode os.FileMode) (*os.File, error) {
+	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, uint32(mode))
 	if err != nil {
 		return nil, err
 	}

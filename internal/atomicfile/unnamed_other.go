@@ -7,6 +7,6 @@ import (
 	"os"
 )
 
-func openUnnamed(string) (*os.File, error) { return nil, errors.ErrUnsupported }
+func openUnnamed(string, os.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func giveName(*os.File, string) error { return errors.ErrUnsupported }

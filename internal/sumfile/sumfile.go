@@ -108,8 +108,7 @@ func Lock(ctx context.Context, dir string) (unlock func(), err error) {
 // Prune takes the files that have left a folder out of its list, and removes a list that is then empty.
 func Prune(ctx context.Context, dir string) error {
 	file := filepath.Join(dir, Name)
-	info, err := os.Stat(file)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -126,5 +125,5 @@ func Prune(ctx context.Context, dir string) error {
 	if l.DropMissing(dir); l.Empty() {
 		return os.RemoveAll(file)
 	}
-	return atomicfile.Write(file, l.Bytes(), info.Mode().Perm())
+	return atomicfile.Replace(file, l.Bytes())
 }
