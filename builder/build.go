@@ -22,7 +22,7 @@ type BuildOptions struct {
 	Shared SharedCache
 	// CycloneDX adds NAME.cdx.json to the SPDX SBOM that every build writes, and Provenance NAME.provenance.json.
 	// Checksums lists the outputs in the folder's SHA256SUMS, which may list other images' too.
-	// A build that changes an output removes what it was not asked for of these, since that describes an earlier one.
+	// A build removes those of these, and the formats, that an earlier build of the image wrote and it does not.
 	CycloneDX, Provenance, Checksums bool
 	// Provision, if set, may change the image after the recipe's run scripts, and before its
 	// units, the clean-up and the manifest. What it changes is a layer, which is never cached.

@@ -24,9 +24,9 @@ func diskFormats(formats []string) []string {
 }
 
 func (o *outputs) addBundle(ctx context.Context, b *bake.Bundle) error {
-	out := o.expect(bundle.Format, b.Manifest.Name+bundle.Suffix, b.Inputs)
+	out := o.expect(ctx, bundle.Format, b.Manifest.Name+bundle.Suffix, b.Inputs)
 	if out.Unchanged {
 		return nil
 	}
-	return o.writeLarge(out, nil, b.Size, func(f *os.File, advance func(int64)) error { return b.Write(ctx, f, advance) })
+	return o.writeLarge(ctx, out, nil, b.Size, func(f *os.File, advance func(int64)) error { return b.Write(ctx, f, advance) })
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/nodebake/nodebake/internal/sumfile"
 )
 
-// addChecksums lists the outputs in the folder's SHA256SUMS if that is wanted, and in any case takes out the lines that
-// this build makes false. Builds of other images wait until this one's files are in place, and keep their lines.
+// addChecksums lists the outputs in the folder's SHA256SUMS if that is wanted, and takes out this image's other lines.
+// Builds of other images wait until this one's files are in place, and keep their lines.
 func (o *outputs) addChecksums(ctx context.Context, wanted bool) (err error) {
 	path := filepath.Join(o.dir, sumfile.Name)
 	if wanted {
 		err = o.hashAll(ctx)
-	} else if info, _ := os.Stat(path); info == nil || info.IsDir() || len(o.written()) == 0 {
+	} else if _, exists := statFile(path); !exists {
 		return nil
 	}
 	if err == nil {
@@ -33,33 +33,37 @@ func (o *outputs) addChecksums(ctx context.Context, wanted bool) (err error) {
 	if err != nil {
 		return err
 	}
-	dropped := false
-	for _, gone := range o.outdated {
-		dropped = list.Drop(filepath.Base(gone)) || dropped
+	changed := false
+	for _, gone := range o.dropped {
+		changed = list.Drop(filepath.Base(gone)) || changed
 	}
 	if wanted {
 		list.DropMissing(o.dir)
 		for _, out := range o.all {
 			list.Set(filepath.Base(out.Path), out.sha256)
 		}
-		return o.addBytes(sumfile.Format, sumfile.Name, list.Bytes())
+		return o.addBytes(ctx, sumfile.Format, sumfile.Name, list.Bytes())
 	}
-	for _, out := range o.written() {
-		dropped = list.Drop(filepath.Base(out.Path)) || dropped
+	// A list that the user has written loses only the lines that become false.
+	ours := o.wrote(ctx, path)
+	for _, out := range o.all {
+		if ours || !out.Unchanged {
+			changed = list.Drop(filepath.Base(out.Path)) || changed
+		}
 	}
 	switch {
-	case !dropped:
+	case !changed:
 	case list.Empty():
-		o.outdated = append(o.outdated, path)
+		o.leftovers = append(o.leftovers, path)
 	default:
-		o.log.Warn(path + " no longer lists the files that this build replaces; ask for checksums to keep them there")
-		err = o.addBytes(sumfile.Format, sumfile.Name, list.Bytes())
+		o.log.Warn(path + " no longer lists this image's files; ask for checksums to keep them there")
+		err = o.addBytes(ctx, sumfile.Format, sumfile.Name, list.Bytes())
 		o.all[len(o.all)-1].unlisted = true
 	}
 	return err
 }
 
-// hashAll gives every output so far its SHA-256. One that is unchanged is read at most once in its life.
+// hashAll gives every output so far its SHA-256. One that is unchanged is hashed at most once in its life.
 func (o *outputs) hashAll(ctx context.Context) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(runtime.GOMAXPROCS(0))
@@ -95,9 +99,9 @@ func (o *outputs) hash(ctx context.Context, out *output, advance func(int64)) (e
 	if out.sha256, err = content.SHA256(ctx, advance); err != nil || out.pending != nil {
 		return err
 	}
-	if _, current := o.stamps.check(out.Path, out.inputs); !current {
+	if _, untouched := o.stamps.untouched(out.Path, out.inputs); !untouched {
 		return errors.New("something else changed it meanwhile; build again")
 	}
-	o.stamps.note(out.Path, f, out.inputs, out.sha256)
+	o.stamps.note(out, f)
 	return nil
 }

@@ -17,7 +17,7 @@ func (o *outputs) addDisks(ctx context.Context, img *image, formats []string) er
 	inputs := img.inputs()
 	var stale []*output
 	for _, format := range formats {
-		if out := o.expect(format, name(format), inputs); !out.Unchanged {
+		if out := o.expect(ctx, format, name(format), inputs); !out.Unchanged {
 			stale = append(stale, out)
 		}
 	}
@@ -42,7 +42,7 @@ func (o *outputs) addDisks(ctx context.Context, img *image, formats []string) er
 	disk, err := export.FromFile(raw.File)
 	for _, out := range stale {
 		if err == nil && out.Format != export.Raw {
-			err = o.writeLarge(out, nil, disk.Size, func(f *os.File, advance func(int64)) error {
+			err = o.writeLarge(ctx, out, nil, disk.Size, func(f *os.File, advance func(int64)) error {
 				return export.Write(ctx, f, out.Format, disk, advance)
 			})
 		}
@@ -59,5 +59,5 @@ func (o *outputs) writeRaw(ctx context.Context, img *image, out *output) error {
 			fill = img.patchRaw
 		}
 	}
-	return o.writeLarge(out, reused, img.contentSize(), func(f *os.File, advance func(int64)) error { return fill(ctx, f, advance) })
+	return o.writeLarge(ctx, out, reused, img.contentSize(), func(f *os.File, advance func(int64)) error { return fill(ctx, f, advance) })
 }

@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/spare"
@@ -36,7 +39,7 @@ func (b BuildOptions) writeOutputs(ctx context.Context, in bake.Input, p product
 		err = o.addBundle(ctx, p.bundle)
 	}
 	if err == nil && p.image != nil { // the file describes a disk, so a bundle alone has none
-		err = o.addBytes("manifest", p.manifest.Name+manifestSuffix, p.image.document)
+		err = o.addBytes(ctx, manifestFormat, p.manifest.Name+manifestSuffix, p.image.document)
 	}
 	if err == nil {
 		err = o.addRecords(ctx, b, in, p)
@@ -52,8 +55,10 @@ type outputs struct {
 	dir     string
 	madeDir bool
 	all     []*output
-	// outdated are the paths of an earlier build's records, which go once this one's files are in place.
-	outdated []string
+	// leftovers are the paths of earlier builds' files, which go once this one's are in place.
+	leftovers []string
+	// dropped are the paths at which an earlier build may have written and this one does not.
+	dropped []string
 	// unlock, if set, lets other builds at the folder's SHA256SUMS again.
 	unlock func()
 
@@ -72,6 +77,8 @@ type output struct {
 	pending *atomicfile.Pending
 	// sha256 is empty unless a build has needed it.
 	sha256 string
+	// checksum is contentChecksum's.
+	checksum string
 	// unlisted marks a file that is only amended, and is not among the build's results.
 	unlisted bool
 }
@@ -89,18 +96,22 @@ func startOutputs(dir string, in bake.Input) (*outputs, error) {
 }
 
 // expect lists a file. The caller writes it, unless an earlier build made it from the same inputs and it is Unchanged.
-func (o *outputs) expect(format, name, inputs string) *output {
+func (o *outputs) expect(ctx context.Context, format, name, inputs string) *output {
 	out := &output{File: File{Format: format, Path: filepath.Join(o.dir, name)}, inputs: inputs}
-	if info, err := os.Stat(out.Path); err == nil {
-		out.Size = info.Size()
-		out.sha256, out.Unchanged = o.stamps.check(out.Path, inputs)
-	}
 	o.all = append(o.all, out)
+	st, untouched := o.stamps.untouched(out.Path, inputs)
+	switch {
+	case !untouched:
+	case hasChecksum(ctx, out.Path, st.Checksum):
+		out.Unchanged, out.Size, out.checksum, out.sha256 = true, st.File.Size, st.Checksum, st.SHA256
+	case ctx.Err() == nil:
+		o.log.Warn(out.Path + " is damaged, though no program has written to it; writing it again")
+	}
 	return out
 }
 
 // write fills f, or a new file if that is nil. Its time includes the flush.
-func (out *output) write(f *atomicfile.Pending, fill func(*os.File) error) (err error) {
+func (out *output) write(ctx context.Context, f *atomicfile.Pending, fill func(*os.File) error) (err error) {
 	start := time.Now()
 	if f == nil {
 		f, err = atomicfile.Create(out.Path)
@@ -112,7 +123,7 @@ func (out *output) write(f *atomicfile.Pending, fill func(*os.File) error) (err 
 		stop()
 	}
 	if err == nil {
-		err = f.Finish()
+		err = out.finish(ctx)
 	}
 	var info fs.FileInfo
 	if err == nil {
@@ -125,23 +136,31 @@ func (out *output) write(f *atomicfile.Pending, fill func(*os.File) error) (err 
 	return nil
 }
 
+// finish takes the file's checksum while it is flushed.
+func (out *output) finish(ctx context.Context) (err error) {
+	var flush errgroup.Group
+	flush.Go(out.pending.Finish)
+	out.checksum, err = contentChecksum(ctx, out.pending.File)
+	return cmp.Or(flush.Wait(), err)
+}
+
 // writeLarge is write for a file that takes long enough to report on.
-func (o *outputs) writeLarge(out *output, f *atomicfile.Pending, total int64, fill func(f *os.File, advance func(int64)) error) error {
+func (o *outputs) writeLarge(ctx context.Context, out *output, f *atomicfile.Pending, total int64, fill func(f *os.File, advance func(int64)) error) error {
 	task := "write " + out.Path
 	advance := o.progress.Counter(task, total)
-	err := out.write(f, func(f *os.File) error { return fill(f, advance) })
+	err := out.write(ctx, f, func(f *os.File) error { return fill(f, advance) })
 	o.progress.Finish(task, err)
 	return err
 }
 
 // addBytes lists a small document, and writes it unless it is current.
-func (o *outputs) addBytes(format, name string, data []byte) error {
+func (o *outputs) addBytes(ctx context.Context, format, name string, data []byte) error {
 	sum := fmt.Sprintf("%x", sha256.Sum256(data))
-	out := o.expect(format, name, sum)
+	out := o.expect(ctx, format, name, sum)
 	if out.sha256 = sum; out.Unchanged {
 		return nil
 	}
-	return out.write(nil, func(f *os.File) error {
+	return out.write(ctx, nil, func(f *os.File) error {
 		_, err := f.Write(data)
 		return err
 	})
@@ -168,10 +187,10 @@ func (o *outputs) commit(ctx context.Context) (files []File, _ error) {
 	if err := atomicfile.Commit(pending...); err != nil {
 		return nil, err
 	}
-	o.removeOutdated()
+	o.removeLeftovers()
 	for _, out := range o.all {
 		if out.pending != nil {
-			o.stamps.note(out.Path, out.pending.File, out.inputs, out.sha256)
+			o.stamps.note(out, out.pending.File)
 		}
 		if !out.unlisted {
 			files = append(files, out.File)

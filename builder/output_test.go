@@ -112,11 +112,10 @@ func TestOutputsAreWrittenAndHashedOnlyWhenStale(t *testing.T) {
 	f.want(checkSums, "a.bundle.tar.zst: OK a.cdx.json: OK a.provenance.json: OK a.spdx.json: OK")
 }
 
-func TestRecordsGoOnceTheyAreFalse(t *testing.T) {
+func TestRecordsGoUnlessTheLastBuildWroteThem(t *testing.T) {
 	f := newOutputFolder(t)
 	const all = "SHA256SUMS a.bundle.tar.zst a.cdx.json a.provenance.json a.spdx.json"
 	f.build("a", "one", allRecords)
-	f.build("a", "one", BuildOptions{})
 	if _, err := f.try("a", "fails", BuildOptions{}); err == nil {
 		t.Error("the build did not fail")
 	}
@@ -124,6 +123,9 @@ func TestRecordsGoOnceTheyAreFalse(t *testing.T) {
 
 	f.build("a", "two", BuildOptions{Checksums: true})
 	f.want("ls -A; "+checkSums, "SHA256SUMS a.bundle.tar.zst a.spdx.json a.bundle.tar.zst: OK a.spdx.json: OK")
+	f.build("a", "three", BuildOptions{})
+	f.want("ls -A", "a.bundle.tar.zst a.spdx.json")
+	f.build("a", "three", allRecords)
 	f.build("a", "three", BuildOptions{})
 	f.want("ls -A", "a.bundle.tar.zst a.spdx.json")
 }

@@ -1,13 +1,18 @@
 package builder
 
 import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
+	"runtime"
 
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/nodebake/nodebake/internal/atomicfile"
+	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/internal/cache"
 )
 
@@ -18,56 +23,120 @@ type stamps struct {
 	program string
 }
 
+// stamp describes an output as it was written. The zero stamp describes none.
+type stamp struct {
+	File fileState
+	// Inputs covers the program and what it made the file from.
+	Inputs string
+	// Checksum is contentChecksum's. It catches damage that no write made, and so leaves File as it was.
+	Checksum string
+	// SHA256 is empty unless a build has needed it.
+	SHA256 string
+}
+
+// fileState changes whenever a program changes a file, since none can set the change time.
+type fileState struct {
+	Device, Inode     uint64
+	Size              int64
+	Modified, Changed int64
+}
+
+func stateOf(st *unix.Stat_t) fileState {
+	return fileState{uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
+}
+
+// statFile reports false unless path leads to a regular file.
+func statFile(path string) (fileState, bool) {
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return fileState{}, false
+	}
+	return stateOf(&st), true
+}
+
 func newStamps(c *cache.Cache) stamps {
 	// The program's path leads to other code once it is upgraded during a build. This link does not.
-	var st unix.Stat_t
-	if unix.Stat("/proc/self/exe", &st) == nil {
-		return stamps{c, statIdentity(&st)}
+	program, ok := statFile("/proc/self/exe")
+	if !ok {
+		self, _ := os.Executable()
+		program, ok = statFile(self)
 	}
-	self, _ := os.Executable()
-	return stamps{c, fileIdentity(self)}
+	if !ok {
+		return stamps{cache: c}
+	}
+	return stamps{c, cache.Key(program)}
 }
 
-// fileIdentity changes whenever a file does, since no program can set the change time. It is "" if there is no such file.
-func fileIdentity(path string) string {
-	var st unix.Stat_t
-	if unix.Lstat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
-		return ""
-	}
-	return statIdentity(&st)
+func stampName(output string) string {
+	abs, _ := filepath.Abs(output) // without a working directory, nothing can be written to a relative path either
+	return cache.Key("stamp 2", abs)
 }
 
-func statIdentity(st *unix.Stat_t) string {
-	return cache.Key(st.Dev, st.Ino, st.Size, st.Mtim, st.Ctim)
+func (s stamps) read(output string) stamp {
+	var st stamp
+	if json.Unmarshal(s.cache.ReadNote(cache.Stamps, stampName(output)), &st) != nil {
+		return stamp{}
+	}
+	return st
 }
 
-// locate returns where an output's stamp is, and what it starts with if the output is current.
-func (s stamps) locate(output, identity, inputs string) (file, content string, ok bool) {
-	abs, err := filepath.Abs(output)
-	if err == nil {
-		file, err = s.cache.Use(cache.Stamps, cache.Key(abs))
-	}
-	return file, cache.Key(s.program, inputs, identity), err == nil && identity != "" && s.program != ""
-}
-
-// check reports whether an output is current, and returns its SHA-256 if that was noted.
-func (s stamps) check(output, inputs string) (sha256 string, current bool) {
-	file, want, ok := s.locate(output, fileIdentity(output), inputs)
-	got, _ := os.ReadFile(file)
-	if sha256, current = strings.CutPrefix(string(got), want); !ok || !current {
-		return "", false
-	}
-	return sha256, true
+// untouched returns an output's stamp, and reports whether this program made it from these inputs and none has changed it since.
+func (s stamps) untouched(output, inputs string) (stamp, bool) {
+	st := s.read(output)
+	state, exists := statFile(output)
+	return st, exists && s.program != "" && st.File == state && st.Inputs == cache.Key(s.program, inputs)
 }
 
 // note cannot fail: without a stamp, the output is only written again.
 // It describes the file that was written, since a parallel build may have put its own at the path by now.
-func (s stamps) note(output string, written *os.File, inputs, sha256 string) {
+func (s stamps) note(out *output, written *os.File) {
 	var st unix.Stat_t
 	if unix.Fstat(int(written.Fd()), &st) != nil {
 		return
 	}
-	if file, content, ok := s.locate(output, statIdentity(&st), inputs); ok && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
-		_ = atomicfile.Write(file, []byte(content+sha256), 0o600)
+	if data, err := json.Marshal(stamp{stateOf(&st), cache.Key(s.program, out.inputs), out.checksum, out.sha256}); err == nil {
+		_ = s.cache.WriteNote(cache.Stamps, stampName(out.Path), data)
 	}
+}
+
+func (s stamps) forget(output string) { _ = os.Remove(s.cache.Path(cache.Stamps, stampName(output))) }
+
+// contentChecksum is a digest of the xxHash of each 64 MiB of a file. It reads no hole, and does not depend on where they are.
+// A CRC would not do: ext4's structures end in their own CRC-32C, so all versions of one add the same to it.
+func contentChecksum(ctx context.Context, f *os.File) (string, error) {
+	const section, window, grain = 64 * mib, 256 << 10, 4 << 10
+	content, err := export.FromFile(f)
+	if err != nil {
+		return "", err
+	}
+	sums := make([]uint64, (content.Size+section-1)/section)
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range sums {
+		g.Go(func() error {
+			start, h := int64(i)*section, xxhash.New()
+			err := content.Section(start, min(section, content.Size-start)).Runs(ctx, grain, window, func(offset int64, data []byte) error {
+				_, _ = h.Write(binary.LittleEndian.AppendUint64(nil, uint64(offset)))
+				_, err := h.Write(data)
+				return err
+			})
+			sums[i] = h.Sum64()
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return "", err
+	}
+	return cache.Key(content.Size, sums), nil
+}
+
+// hasChecksum reports whether the file at path can be read, and has the content that sum stands for.
+func hasChecksum(ctx context.Context, path, sum string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	got, err := contentChecksum(ctx, f)
+	return err == nil && got == sum
 }

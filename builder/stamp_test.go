@@ -28,12 +28,12 @@ func TestStampIsNotForAParallelBuildsFile(t *testing.T) {
 		return f.File
 	}
 	ours, theirs := write(), write()
-	s.note(path, ours, "ours", "our digest")
-	if digest, current := s.check(path, "ours"); current || digest != "" {
+	s.note(&output{File: File{Path: path}, inputs: "ours", sha256: "our digest"}, ours)
+	if _, current := s.untouched(path, "ours"); current {
 		t.Error("the other build's file counts as made from this one's inputs")
 	}
-	s.note(path, theirs, "theirs", "their digest")
-	if digest, current := s.check(path, "theirs"); !current || digest != "their digest" {
+	s.note(&output{File: File{Path: path}, inputs: "theirs", sha256: "their digest"}, theirs)
+	if st, current := s.untouched(path, "theirs"); !current || st.SHA256 != "their digest" {
 		t.Error("a file that was just written is not current")
 	}
 }

@@ -82,3 +82,25 @@ func TestSharedCache(t *testing.T) {
 	expect("a damaged blob", both, "base", "one", true, "wrong digest")
 	expect("after that was mended", both, "base", "one", false, "")
 }
+
+func TestDamagedTreeIsNotSent(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	host, _ := ocitest.Distribution(t)
+	machine := func(shared bake.Shared) *sharedCache {
+		return newSharedCache(bake.Input{Shared: shared, Fetch: fetch.Options{Cache: ocitest.Cache(t, t.TempDir()), Log: slog.New(slog.DiscardHandler)}})
+	}
+	fill := func(b *tree.Builder) error { return b.AddFile(tree.Entry{Path: "/f"}, strings.NewReader("right")) }
+	sender := machine(bake.Shared{To: host + "/cache", Layers: []string{"base"}})
+	cached, _, err := tree.Cached(t.Context(), sender.Cache, "key", fill)
+	ocitest.Check(err)
+	data := cached.Entries[1].Data.File
+	ocitest.Check(os.WriteFile(data, bytes.Replace(ocitest.Must(os.ReadFile(data)), []byte("right"), []byte("wrong"), 1), 0o600))
+	ocitest.Check(sender.Cache.Attempt(func() error {
+		_, _, err := sender.tree(t.Context(), "base", "key", fill)
+		return err
+	}))
+	got, hit, err := machine(bake.Shared{From: []string{sender.To}}).tree(t.Context(), "base", "key", fill)
+	if err != nil || !hit || string(ocitest.Must(got.Entries[1].ReadAll())) != "right" {
+		t.Errorf("another machine cannot take the tree from the registry: hit is %t (%v)", hit, err)
+	}
+}

@@ -123,8 +123,15 @@ func (f *FS) Used() int64 {
 // UUID returns the file system's UUID.
 func (f *FS) UUID() [16]byte { return f.super.UUID }
 
-// WasMounted reports whether Linux has ever mounted it for writing.
-func (f *FS) WasMounted() bool { return f.super.Mounts != 0 || f.super.MountTime != 0 }
+// WasMounted reports whether Linux has ever mounted it, or what is mounted on it, for writing.
+func (f *FS) WasMounted() bool {
+	for _, other := range f.mounted {
+		if other.WasMounted() {
+			return true
+		}
+	}
+	return f.super.Mounts != 0 || f.super.MountTime != 0
+}
 
 // Label returns the file system's label.
 func (f *FS) Label() string {

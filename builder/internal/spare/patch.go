@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/tree"
 )
 
@@ -44,7 +45,7 @@ func (p *Patcher) WriteAt(data []byte, offset int64) (int, error) {
 	for part := range slices.Chunk(data, window) {
 		old := p.old[:len(part)]
 		if _, err := p.file.ReadAt(old, offset); err != nil {
-			return 0, err
+			return 0, &cache.DamagedError{File: p.file.Name(), Err: err}
 		}
 		for start := 0; start < len(part); start += grain {
 			end := start

@@ -18,13 +18,20 @@ func Keep(c *cache.Cache, output string) {
 	}
 	spare, ok := place(c, output)
 	dir, err := c.TempDir("spare")
-	if !ok || err != nil || os.Link(output, filepath.Join(dir, "new")) != nil {
+	if !ok || err != nil || unix.Linkat(unix.AT_FDCWD, output, unix.AT_FDCWD, filepath.Join(dir, "new"), unix.AT_SYMLINK_FOLLOW) != nil {
 		return
 	}
 	// Moved into this build's temporary folder, the spare before goes when that does.
 	_ = os.Rename(filepath.Dir(spare), filepath.Join(dir, "old"))
 	_ = os.Mkdir(filepath.Dir(spare), 0o700)
 	_ = os.Rename(filepath.Join(dir, "new"), spare)
+}
+
+// Drop removes the spare that was kept for an output, if there is one.
+func Drop(c *cache.Cache, output string) {
+	if spare, ok := place(c, output); ok {
+		_ = os.Remove(spare)
+	}
 }
 
 // Take returns the spare that was kept for an output, under a temporary name in the
@@ -56,7 +63,7 @@ func isOursAlone(fd int) bool {
 	if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 || int(st.Uid) != os.Geteuid() {
 		return false
 	}
-	// What a user has said about the old image must not come to be said about a new one.
+	// The new disk is to have the xattrs of the one that it replaces, and not those of the one before.
 	if size, _ := unix.Flistxattr(fd, nil); size > 0 {
 		return false
 	}

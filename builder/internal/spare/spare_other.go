@@ -12,6 +12,9 @@ import (
 // Keep does nothing on this system.
 func Keep(*cache.Cache, string) {}
 
+// Drop does nothing on this system.
+func Drop(*cache.Cache, string) {}
+
 // Take finds nothing on this system.
 func Take(*cache.Cache, string) *os.File { return nil }
 

@@ -1,0 +1,76 @@
+package builder
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/oci/ocitest"
+)
+
+// buildDisk writes the image "small" in some formats.
+func (f *outputFolder) buildDisk(d smallDisk, formats string, o BuildOptions) {
+	f.t.Helper()
+	f.in.Recipe.Formats, o.Output = strings.Fields(formats), f.dir
+	_, err := o.writeOutputs(f.t.Context(), f.in, product{manifest: d.manifest, image: d.image})
+	noFault(f.t, err)
+}
+
+const listOutputs = "ls -A; echo /; cut -c67- SHA256SUMS; sha256sum --check --quiet SHA256SUMS"
+
+func TestOnlyTheLastBuildsOutputsStay(t *testing.T) {
+	d, sums := newSmallDisk(t), BuildOptions{Checksums: true}
+	for _, otherCache := range []bool{false, true} {
+		f := newOutputFolder(t)
+		f.build("other", "one", sums)
+		f.buildDisk(d, "raw raw.zst qcow2 vhd gce", allRecords)
+		if otherCache {
+			f.in.Fetch.Cache = ocitest.Cache(t, t.TempDir())
+		}
+		f.want("chmod 640 small.vhd", "")
+		f.build("small", "a bundle", sums)
+		const stay = "other.bundle.tar.zst other.spdx.json small.bundle.tar.zst small.spdx.json"
+		f.want(listOutputs, "SHA256SUMS "+stay+" / "+stay)
+	}
+}
+
+func TestDroppedRawDiskLeavesNoSpare(t *testing.T) {
+	d, f := newSmallDisk(t), newOutputFolder(t)
+	f.buildDisk(d, "raw", BuildOptions{})
+	f.want("touch small.raw", "")
+	f.buildDisk(d, "raw", BuildOptions{})
+	f.buildDisk(d, "qcow2", BuildOptions{})
+	f.want("ls -A", "small.manifest.json small.qcow2 small.spdx.json")
+	if spares, _ := os.ReadDir(f.in.Fetch.Cache.Path(cache.Spare)); len(spares) > 0 {
+		t.Error("the cache still has the raw disk before last")
+	}
+}
+
+func TestUsersFilesUnderOutputsNamesStay(t *testing.T) {
+	d := newSmallDisk(t)
+	for _, otherCache := range []bool{false, true} {
+		f := newOutputFolder(t)
+		f.buildDisk(d, "raw vhd", BuildOptions{})
+		f.want(`qemu-img convert -O qcow2 small.raw small.qcow2; echo notes >small.raw.zst; mkdir small.gce.tar.gz
+			echo '{"bomFormat": "CycloneDX", "metadata": {"tools": {"components": [{"name": "trivy"}]}}}' >small.cdx.json`, "")
+		booted := d
+		booted.file = ocitest.Must(os.Open(filepath.Join(f.dir, "small.raw")))
+		booted.debugfs("ssv mnt_count 1")
+		noFault(t, booted.file.Close())
+		if otherCache {
+			f.in.Fetch.Cache = ocitest.Cache(t, t.TempDir())
+		}
+		f.buildDisk(d, "vhd", BuildOptions{})
+		f.want("ls -A", "small.cdx.json small.gce.tar.gz small.manifest.json small.qcow2 small.raw small.raw.zst small.spdx.json small.vhd")
+	}
+}
+
+func TestUsersUnpackedDiskAndChecksumsStay(t *testing.T) {
+	d, f := newSmallDisk(t), newOutputFolder(t)
+	f.buildDisk(d, "raw.zst", BuildOptions{})
+	f.want("zstd -qd --sparse small.raw.zst; sha256sum small.raw.zst small.spdx.json >SHA256SUMS", "")
+	f.buildDisk(d, "raw.zst", BuildOptions{})
+	f.want(listOutputs, "SHA256SUMS small.manifest.json small.raw small.raw.zst small.spdx.json / small.raw.zst small.spdx.json")
+}
