@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"io"
 	"os"
 
@@ -57,7 +56,7 @@ func planImage(ctx context.Context, in bake.Input, root *bake.Root, s *signing) 
 	seed := sha256.Sum256(img.document)
 	img.ids = disk.NewIDs(seed[:])
 	img.uki, err = boot.UKI(ctx, in.Fetch.Cache, boot.Input{
-		Root: root.View, Arch: m.Arch, KernelVersion: m.Kernel, Agent: in.Agent, Sealed: m.Sealed != nil, CommandLine: commandLine(m, img.ids),
+		Root: root.View, Arch: m.Arch, KernelVersion: m.Kernel, Agent: in.Agent, Sealed: m.Sealed != nil, CommandLine: boot.CommandLineOf(m, img.ids),
 	})
 	if err != nil {
 		return nil, in.Recipe.Errorf("base.kernel", "%w", err)
@@ -77,13 +76,6 @@ func planImage(ctx context.Context, in bake.Input, root *bake.Root, s *signing) 
 		return nil, err
 	}
 	return img, img.chooseSize(in)
-}
-
-func commandLine(m *manifests.Manifest, ids disk.IDs) string {
-	if m.Sealed != nil {
-		return boot.SealedCommandLine(m.Arch, ids.RootPartUUID(), hex.EncodeToString(ids.RootHash[:]), ids.StatePartUUID(), m.KernelArgs)
-	}
-	return boot.CommandLine(m.Arch, ids.RootPartUUID(), m.KernelArgs)
 }
 
 func (img *image) chooseSize(in bake.Input) (err error) {

@@ -80,7 +80,7 @@ func (img *image) writeVerified(ctx context.Context, to target, name ext4.Option
 		return ids, nil, fmt.Errorf("write the root's hash tree: %w", err)
 	}
 	ids = ids.Sealed(rootHash)
-	uki, err := boot.WithCommandLine(img.uki, commandLine(img.manifest, ids))
+	uki, err := boot.WithCommandLine(img.uki, boot.CommandLineOf(img.manifest, ids))
 	return ids, uki, err
 }
 
