@@ -51,7 +51,7 @@ func readArchive(ctx context.Context, b *tree.Builder, file io.Reader) error {
 		return err
 	}
 	defer archive.Close()
-	return drained(cancellable{ctx, archive}, func(r io.Reader) error { return b.AddTar(ctx, r) })
+	return drained(cancellable{ctx, archive}, func(r io.Reader) error { return b.ExtractTar(ctx, r) })
 }
 
 // fileDigest reads a file only if it may have changed since it was last read.

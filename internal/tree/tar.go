@@ -15,18 +15,50 @@ import (
 
 const paxXattr = "SCHILY.xattr."
 
+// The types of member that GNU tar has added.
+const (
+	typeDumpDir     = 'D' // a directory of an incremental archive, with a list of its names as content
+	typeContinued   = 'M'
+	typeVolumeLabel = 'V'
+)
+
+// ErrNotTar means that a stream does not start with a tar header.
+var ErrNotTar = errors.New("it is not a tar archive")
+
 // AddTar unpacks a tar stream into the tree.
 func (b *Builder) AddTar(ctx context.Context, r io.Reader) error {
-	tr := tar.NewReader(r)
-	for ctx.Err() == nil {
-		h, err := tr.Next()
-		if errors.Is(err, io.EOF) {
+	return eachMember(ctx, r, b.AddTarEntry)
+}
+
+// ExtractTar unpacks an archive as "tar --no-same-owner" does, whichever program wrote it.
+func (b *Builder) ExtractTar(ctx context.Context, r io.Reader) error {
+	return eachMember(ctx, r, func(h *tar.Header, content io.Reader) error {
+		switch {
+		case h.Typeflag == typeVolumeLabel:
 			return nil
+		case h.Typeflag == typeContinued:
+			return fmt.Errorf("archive entry %q starts in another volume; make one archive of all the volumes", h.Name)
+		case h.Typeflag == typeDumpDir, h.Typeflag == tar.TypeReg && strings.HasSuffix(h.Name, "/"):
+			h.Typeflag = tar.TypeDir
 		}
-		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+		h.Uid, h.Gid = 0, 0
+		return b.AddTarEntry(h, content)
+	})
+}
+
+func eachMember(ctx context.Context, r io.Reader, add func(*tar.Header, io.Reader) error) error {
+	tr := tar.NewReader(r)
+	for first := true; ctx.Err() == nil; first = false {
+		h, err := tr.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case first && (errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF)):
+			return fmt.Errorf("%w: %w", ErrNotTar, err)
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
 			return fmt.Errorf("read tar archive: %w", err)
 		}
-		if err := b.AddTarEntry(h, tr); err != nil {
+		if err := add(h, tr); err != nil {
 			return err
 		}
 	}
