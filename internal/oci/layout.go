@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,8 +51,8 @@ func mirroredImage(indexJSON []byte, r ref, arch string) (digest.Digest, error) 
 	return single(found, r, arch)
 }
 
-// localImage finds r in a file or folder that the recipe names. If that holds
-// just one image, r may be a new name for it.
+// localImage finds r in a file or folder that the recipe names. If that holds just one
+// image, r may put it in another registry or project, and may name one that has no name.
 func localImage(all []listed, r ref, arch string) (digest.Digest, error) {
 	if len(all) == 0 {
 		return "", errors.New("it holds no image")
@@ -62,14 +63,32 @@ func localImage(all []listed, r ref, arch string) (digest.Digest, error) {
 	if found := filter(all, func(l listed) bool { return l.name == r.tag }); found != nil {
 		return single(found, r, arch)
 	}
-	if !slices.ContainsFunc(all, func(l listed) bool { return l.name != all[0].name && l.Digest != all[0].Digest }) {
-		return single(all, r, arch)
+	if slices.ContainsFunc(all, func(l listed) bool { return l.name != all[0].name && l.Digest != all[0].Digest }) {
+		return "", notNamed(all, r)
 	}
+	only, err := single(all, r, arch)
+	if err != nil {
+		return "", err
+	}
+	named := filter(all, func(l listed) bool { return l.name != "" })
+	if named != nil && !slices.ContainsFunc(named, func(l listed) bool { return isSameRelease(l.name, r) }) {
+		return "", fmt.Errorf("%w; correct the reference, or to give that image this name write %s@%s", notNamed(named, r), r, only)
+	}
+	return only, nil
+}
+
+// isSameRelease reports whether a name differs from r only in its registry and project.
+func isSameRelease(name string, r ref) bool {
+	other, err := parseRef(name)
+	return err == nil && path.Base(other.path) == path.Base(r.path) && other.tag == r.tag
+}
+
+func notNamed(all []listed, r ref) error {
 	var names []string
 	for _, l := range all {
 		names = append(names, cmp.Or(l.name, l.Digest.String()))
 	}
-	return "", fmt.Errorf("none of its images is named %s (it has %s)", r, strings.Join(names, ", "))
+	return fmt.Errorf("none of its images is named %s (it has %s)", r, strings.Join(names, ", "))
 }
 
 // single picks from entries of one name, which some tools write once for each platform.

@@ -172,3 +172,23 @@ func TestChangedArchiveIsNoticed(t *testing.T) {
 		wantImage(t, openLocal(t, c, "app", file), want)
 	}
 }
+
+func TestTheOnlyImageMustHaveTheNameAndTag(t *testing.T) {
+	img, c := sample("linux/amd64", "1"), newClient(t, fetch.Options{})
+	var saved bytes.Buffer
+	ocitest.Check(tarball.Write(ocitest.Must(name.NewTag("localhost/app:1")), img, &saved))
+	named, tagged := t.TempDir(), t.TempDir()
+	ocitest.AddToLayout(named, "docker.io/library/app:1", ocitest.Index(img))
+	ocitest.AddToLayout(tagged, "1", ocitest.Index(img))
+	for path, wrong := range map[string][]string{
+		named: {"app:2", "app", "db:1"}, tempFile(t, saved.Bytes()): {"app:2", "app", "db:1"}, tagged: {"app:2", "app"},
+	} {
+		// Only the registry and the path in it are the recipe's to choose.
+		found := openLocal(t, c, "example.test/team/app:1", path)
+		wantImage(t, found, img)
+		for _, ref := range wrong {
+			wantError(t, localError(t, c, ref, path), "none of its images is named", "1)", "@"+fmt.Sprint(found.Digest))
+		}
+		wantImage(t, openLocal(t, c, fmt.Sprint("app:2@", found.Digest), path), img)
+	}
+}
