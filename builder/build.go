@@ -27,6 +27,9 @@ type BuildOptions struct {
 	// Provision, if set, may change the image after the recipe's run scripts, and before its
 	// units, the clean-up and the manifest. What it changes is a layer, which is never cached.
 	Provision func(context.Context, *Sandbox) error
+
+	// firstOutput is where the first of CheckReproducible's two builds wrote.
+	firstOutput string
 }
 
 // Result describes a finished build.
@@ -70,7 +73,7 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 		return nil, err
 	}
 	defer in.Fetch.Cache.Close()
-	in.Output = cmp.Or(o.Output, "out")
+	in.Output, in.FirstOutput = cmp.Or(o.Output, "out"), o.firstOutput
 	if in.Shared, err = o.Shared.check(o.Offline); err != nil {
 		return nil, err
 	}
@@ -81,7 +84,10 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 	if err != nil {
 		return nil, err
 	}
-	result, in.Provision = &Result{}, o.provision()
+	if err := keepKeyOut(ctx, in, signing); err != nil {
+		return nil, err
+	}
+	result, in.Provision = &Result{}, o.provision(in)
 	if in.Lock, result.LockChanged, err = refreshLock(ctx, in, o.LockFile, bake.Refresh{Frozen: o.Locked}); err != nil {
 		return nil, err
 	}

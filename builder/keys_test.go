@@ -83,18 +83,8 @@ func TestKeyFiles(t *testing.T) {
 	}
 }
 
-func TestFilesMayNotTakeTheKeyIn(t *testing.T) {
+func TestABundleNeedsNoKey(t *testing.T) {
 	t.Parallel()
-	for _, formats := range []string{"formats: [raw]\n", "formats: [bundle]\n"} {
-		for field, files := range map[string]string{
-			"files[0].from":            "files: [{path: /etc/app, from: .}]",
-			"features.f.files[0].from": "features: {f: {files: [{path: /etc/app, from: keys/k}]}}",
-		} {
-			if _, err := signingOf(t, "", "", formats+files); err == nil || !strings.Contains(err.Error(), field+": this would put secureBoot.key") {
-				t.Errorf("%s%s: got %v", formats, files, err)
-			}
-		}
-	}
 	if s, err := signingOf(t, "", "", "formats: [bundle]\n"); s != nil || err != nil {
 		t.Errorf("a bundle needs no key, but got %v", err)
 	}

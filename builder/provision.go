@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/hostfiles"
 	"github.com/nodebake/nodebake/internal/sandbox"
 )
 
@@ -16,7 +17,10 @@ import (
 //
 // Everything happens as root, in /root, with the host's network unless the
 // build is offline. Processes in the background last until the callback returns.
-type Sandbox struct{ exec bake.Exec }
+type Sandbox struct {
+	exec bake.Exec
+	host hostfiles.Build
+}
 
 // Command is a command line for bash, with its input and outputs, each of which may be nil.
 type Command struct {
@@ -25,11 +29,11 @@ type Command struct {
 	Stdout, Stderr io.Writer
 }
 
-func (o BuildOptions) provision() bake.Provision {
+func (o BuildOptions) provision(in bake.Input) bake.Provision {
 	if o.Provision == nil {
 		return nil
 	}
-	return func(ctx context.Context, exec bake.Exec) error { return o.Provision(ctx, &Sandbox{exec}) }
+	return func(ctx context.Context, exec bake.Exec) error { return o.Provision(ctx, &Sandbox{exec, in.Host()}) }
 }
 
 // Run runs a command to its end and returns its exit status. A status other than 0 is not an error.

@@ -10,56 +10,51 @@ import (
 	"io/fs"
 	"os"
 	"path"
+
+	"github.com/nodebake/nodebake/internal/hostfiles"
 )
 
 // Without --no-unquote, tar would read a backslash in a name as an escape.
 const (
-	copyInScript = `mkdir -p -- "$1"; exec tar -x --no-unquote -C "$1" --touch --no-same-owner --no-same-permissions --keep-directory-symlink --no-overwrite-dir`
+	copyInScript = `mkdir -p -m "$2" -- "$1"; exec tar -x --no-unquote -C "$1" --touch --no-same-owner --no-same-permissions --keep-directory-symlink --no-overwrite-dir`
 	// tar exits with 1 after a link that leads nowhere.
 	copyOutScript = `stat -L -- "$1/$2" >/dev/null; tar -c --no-unquote -C "$1" --dereference --hard-dereference "./$2" || [[ $? == 1 ]]`
 )
 
-// CopyIn copies all of files into a folder, which it makes if need be. The copies
-// are root's, with the umask 022. Links among the files are followed, and folders that exist stay as they are.
+// CopyIn copies files into a folder, which it makes if need be. The copies are root's, and have their modes less the
+// umask 022. Links among the files are followed, and folders that exist stay as they are.
+// Like a recipe's files, it leaves out outputs, locks, caches and version control's directories.
 func (s *Sandbox) CopyIn(ctx context.Context, dir string, files fs.FS) error {
+	top, err := fs.Stat(files, ".")
+	if err != nil {
+		return fmt.Errorf("copy files to %s: %w", dir, err)
+	}
+	taken, err := s.host.List(ctx, files, hostfiles.Options{FollowLinks: true})
+	if err != nil {
+		return fmt.Errorf("copy files to %s: %w", dir, err)
+	}
 	r, w := io.Pipe()
 	defer r.Close()
-	go func() {
-		archive := tar.NewWriter(w)
-		err := packFolder(archive, files, ".")
-		if err == nil { // otherwise tar would see a proper end, and succeed
-			err = archive.Close()
-		}
-		w.CloseWithError(err)
-	}()
-	return s.script(ctx, "copy files to "+dir, r, nil, copyInScript, dir)
+	go func() { w.CloseWithError(packAll(w, files, taken)) }()
+	return s.script(ctx, "copy files to "+dir, r, nil, copyInScript, dir, fmt.Sprintf("%o", top.Mode().Perm()&^0o022|0o700))
 }
 
-func packFolder(archive *tar.Writer, files fs.FS, dir string) error {
-	entries, err := fs.ReadDir(files, dir)
-	if err != nil {
-		return err
-	}
-	for _, e := range entries {
-		if err := pack(archive, files, path.Join(dir, e.Name())); err != nil {
+// packAll gives the archive its end only if all is well, since tar would otherwise succeed.
+func packAll(w io.Writer, files fs.FS, taken []hostfiles.File) error {
+	archive := tar.NewWriter(w)
+	for _, file := range taken {
+		if err := pack(archive, files, file.Name, file.Info); err != nil {
 			return err
 		}
 	}
-	return nil
+	return archive.Close()
 }
 
-func pack(archive *tar.Writer, files fs.FS, name string) error {
-	info, err := fs.Stat(files, name)
-	if err != nil {
-		return err
-	}
+func pack(archive *tar.Writer, files fs.FS, name string, info fs.FileInfo) error {
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm())}
 	if info.IsDir() {
 		header.Typeflag = tar.TypeDir
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		return packFolder(archive, files, name)
+		return archive.WriteHeader(header)
 	}
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is neither a file nor a folder", name)

@@ -2,10 +2,20 @@ package builder
 
 import (
 	"bytes"
+	"context"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/nodebake/nodebake/builder/internal/export"
+	"github.com/nodebake/nodebake/internal/bundle"
+	"github.com/nodebake/nodebake/internal/hostfiles"
+	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	"github.com/nodebake/nodebake/internal/sandbox"
+	"github.com/nodebake/nodebake/internal/sumfile"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 func TestCopiesTakeNamesAsTheyAre(t *testing.T) {
@@ -21,10 +31,49 @@ func TestCopiesTakeNamesAsTheyAre(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	in := exec.CommandContext(t.Context(), "bash", "-ec", copyInScript, "bash", to)
+	in := exec.CommandContext(t.Context(), "bash", "-ec", copyInScript, "bash", to, "755")
 	in.Stdin = bytes.NewReader(archive)
 	out, err := in.CombinedOutput()
 	if got, _ := os.ReadFile(filepath.Join(to, name)); err != nil || string(got) != "text" {
 		t.Errorf("copied %q: %v: %s", got, err, out)
+	}
+}
+
+// hostSandbox runs its commands on the host.
+func hostSandbox(host hostfiles.Build) *Sandbox {
+	return &Sandbox{host: host, exec: func(ctx context.Context, args []string, std sandbox.Streams) (int, error) {
+		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = std.Stdin, std.Stdout, std.Stderr
+		return 0, cmd.Run()
+	}}
+}
+
+func TestCopyInLeavesOutWhatFilesDoAndStaysPrivate(t *testing.T) {
+	from, to := t.TempDir(), filepath.Join(t.TempDir(), "new")
+	names := []string{"page", ".git/config", "out/build.log", "node" + bundle.Suffix, sumfile.Name}
+	for _, suffix := range []string{manifestSuffix, spdxSuffix, cycloneDXSuffix, provenanceSuffix} {
+		names = append(names, "node"+suffix)
+	}
+	for _, format := range diskFormats(manifests.Formats()) {
+		names = append(names, "node"+export.Suffix(format))
+	}
+	for _, name := range names {
+		name = filepath.Join(from, name)
+		ocitest.Check(os.MkdirAll(filepath.Dir(name), 0o755))
+		ocitest.Check(os.WriteFile(name, []byte(`{"apiVersion": "nodebake/v1"}`), 0o644))
+	}
+	ocitest.Cache(t, from+"/cache")
+	ocitest.Check(os.Symlink("cache", from+"/link"))
+	ocitest.Check(os.Chmod(from, 0o700))
+
+	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out", Log: slog.New(slog.DiscardHandler)})
+	if err := box.CopyIn(t.Context(), to, os.DirFS(from)); err != nil {
+		t.Fatal(err)
+	}
+	if got := ocitest.Must(os.ReadDir(to)); len(got) != 1 || got[0].Name() != "page" {
+		t.Errorf("copied %v", got)
+	}
+	if mode := ocitest.Must(os.Stat(to)).Mode().Perm(); mode != 0o700 {
+		t.Errorf("the copy of a private directory has the mode %o", mode)
 	}
 }

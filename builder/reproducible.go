@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func CheckReproducible(ctx context.Context, recipe *manifests.Recipe, o BuildOpt
 	if err != nil {
 		return nil, err
 	}
-	o.Output, o.Locked = scratch, true
+	o.firstOutput, o.Output, o.Locked = cmp.Or(o.Output, "out"), scratch, true
 	second, err := Build(ctx, recipe, o)
 	if err != nil {
 		return nil, fmt.Errorf("the second build: %w", err)

@@ -1,14 +1,18 @@
 package builder
 
 import (
-	"crypto/sha256"
+	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/nodebake/nodebake/builder/internal/boot"
+	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/hostfiles"
+	"github.com/nodebake/nodebake/internal/keyscan"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -16,33 +20,36 @@ import (
 // signing is a recipe's secureBoot, read and checked.
 type signing struct {
 	*boot.Signer
-	// keyDigest is that of the key's file, by which a copy is known.
-	keyDigest [sha256.Size]byte
+	key *keyscan.Key
 }
 
-// loadSigning returns nil if nothing is to be signed. It comes before the layers, which must not take the key in.
+// loadSigning returns nil if there is no key.
 func loadSigning(recipe *manifests.Recipe) (*signing, error) {
 	if recipe.SecureBoot == nil {
 		return nil, nil
 	}
-	// A bundle is not signed, but it has the files too.
-	if err := checkKeyIsApart(recipe); err != nil || len(diskFormats(recipe.Formats)) == 0 {
-		return nil, err
+	s, err := readSigning(recipe)
+	// A bundle is not signed. It wants the key only to keep it out, and does without one that cannot be read.
+	if len(diskFormats(recipe.Formats)) == 0 {
+		return s, nil
 	}
+	return s, err
+}
+
+func readSigning(recipe *manifests.Recipe) (*signing, error) {
 	certificate, err := readCertificate(besideRecipe(recipe, recipe.SecureBoot.Cert))
 	if err != nil {
 		return nil, recipe.Errorf("secureBoot.cert", "%w", err)
 	}
-	s := &signing{}
 	file, err := readKeyFile(besideRecipe(recipe, recipe.SecureBoot.Key))
-	if err == nil {
-		s.keyDigest = sha256.Sum256(file)
-		s.Signer, err = file.signer(certificate)
-	}
 	if err != nil {
 		return nil, recipe.Errorf("secureBoot.key", "%w", err)
 	}
-	return s, nil
+	signer, err := file.signer(certificate)
+	if err != nil {
+		return nil, recipe.Errorf("secureBoot.key", "%w", err)
+	}
+	return &signing{signer, keyscan.New(signer.Key)}, nil
 }
 
 func besideRecipe(recipe *manifests.Recipe, name string) string {
@@ -52,45 +59,59 @@ func besideRecipe(recipe *manifests.Recipe, name string) string {
 	return filepath.Join(recipe.Dir, name)
 }
 
-// checkKeyIsApart refuses files that name the key, or a folder above it.
-func checkKeyIsApart(recipe *manifests.Recipe) error {
+// keepKeyOut has the cache refuse every tree that holds the key, and searches the
+// recipe's text and its own packages, which reach the cache and a bundle outside any tree.
+func keepKeyOut(ctx context.Context, in bake.Input, s *signing) error {
+	if s == nil {
+		return nil
+	}
+	recipe := in.Recipe
+	in.Fetch.Cache.SigningKey = s.key
+	if err := searchRecipe(recipe, s.key); err != nil {
+		return err
+	}
+	for i, entry := range recipe.Base.Packages {
+		if !strings.HasSuffix(entry, ".deb") || strings.Contains(entry, "://") {
+			continue
+		}
+		if err := hostfiles.SearchKey(ctx, in.Fetch.Cache, besideRecipe(recipe, entry)); err != nil {
+			return recipe.Errorf(fmt.Sprintf("base.packages[%d]", i), "%w", err)
+		}
+	}
+	return nil
+}
+
+// searchRecipe looks for the key in the recipe's own text.
+func searchRecipe(recipe *manifests.Recipe, key *keyscan.Key) error {
 	lists := map[string][]manifests.File{"files": recipe.Files}
 	for name, feature := range recipe.Features {
 		lists["features."+name+".files"] = feature.Files
 	}
 	for _, list := range slices.Sorted(maps.Keys(lists)) {
 		for i, f := range lists[list] {
-			if f.From != "" && holds(besideRecipe(recipe, f.From), besideRecipe(recipe, recipe.SecureBoot.Key)) {
-				return recipe.Errorf(fmt.Sprintf("%s[%d].from", list, i), "this would put secureBoot.key in the image; keep the key somewhere else")
+			if f.Content != nil && key.In([]byte(*f.Content)) {
+				return recipe.Errorf(fmt.Sprintf("%s[%d].content", list, i), "%w (the recipe has a copy of it, as %s)", keyscan.ErrFound, f.Path)
 			}
 		}
 	}
-	return nil
-}
-
-// holds reports whether source is file, or a folder above it.
-func holds(source, file string) bool {
-	from, err := os.Stat(source)
-	if err == nil {
-		file, err = filepath.Abs(file)
-	}
-	if err == nil {
-		file, err = filepath.EvalSymlinks(file)
-	}
-	for last := ""; err == nil && file != last; last, file = file, filepath.Dir(file) {
-		if info, err := os.Stat(file); err == nil && os.SameFile(info, from) {
-			return true
+	for i, script := range recipe.Run {
+		if key.In([]byte(script.Script)) {
+			return recipe.Errorf(fmt.Sprintf("run[%d].script", i), "%w", keyscan.ErrFound)
 		}
 	}
-	return false
+	whole, err := json.Marshal(recipe)
+	if err == nil && key.In(whole) {
+		return recipe.Errorf("secureBoot.key", "%w (the recipe has a copy of it)", keyscan.ErrFound)
+	}
+	return err
 }
 
-// checkNoKey finds a copy of the key that came by another way, such as in an archive.
+// checkNoKey searches the files that are held in memory, which the cache has not seen.
 func (s *signing) checkNoKey(recipe *manifests.Recipe, groups []tree.Group) error {
 	for _, g := range groups {
 		for _, e := range g.Entries {
-			if e.SHA256 == s.keyDigest {
-				return recipe.Errorf("secureBoot.key", "the layer %s has a copy of it, as %s; take that out, and empty the cache", g.Name, e.Path)
+			if s.key.In(e.Data.Bytes) {
+				return recipe.Errorf("secureBoot.key", "%w (the layer %s has a copy of it, as %s)", keyscan.ErrFound, g.Name, e.Path)
 			}
 		}
 	}

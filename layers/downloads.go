@@ -1,17 +1,15 @@
 package layers
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
+	"errors"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/decompress"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/hostfiles"
+	"github.com/nodebake/nodebake/internal/keyscan"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -54,7 +52,8 @@ func (b *baker) downloads() []download {
 }
 
 func findDownload(l *manifests.Lock, d download) (manifests.LockedDownload, bool) {
-	i := slices.IndexFunc(l.Downloads, func(pin manifests.LockedDownload) bool { return pin.Recipe == d.digest() })
+	digest := d.digest()
+	i := slices.IndexFunc(l.Downloads, func(pin manifests.LockedDownload) bool { return pin.Recipe == digest })
 	if i < 0 {
 		return manifests.LockedDownload{}, false
 	}
@@ -109,6 +108,14 @@ func (b *baker) get(ctx context.Context, d download) (cache.Blob, error) {
 	if err != nil {
 		return cache.Blob{}, b.recipe.Errorf(d.field, "%w", err)
 	}
+	// A download can be searched only once it is in the cache.
+	err = hostfiles.SearchKey(ctx, b.cache, got.Path)
+	if errors.Is(err, keyscan.ErrFound) {
+		err = errors.Join(keyscan.ErrFound, os.Remove(got.Path))
+	}
+	if err != nil {
+		return cache.Blob{}, b.recipe.Errorf(d.field, "%w", err)
+	}
 	return got.Blob, nil
 }
 
@@ -148,50 +155,4 @@ func asFile(p string, mode uint32) filler {
 	return func(_ context.Context, out *tree.Builder, f *os.File) error {
 		return out.AddFile(tree.Entry{Path: p, Mode: mode}, f)
 	}
-}
-
-// unpack fills a tree from a zip archive, or a tar archive in any compression.
-// Everything in it becomes root's, and its folders alter none that exist.
-func unpack(ctx context.Context, out *tree.Builder, f *os.File) error {
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	head := make([]byte, 4)
-	if _, _ = f.ReadAt(head, 0); bytes.Equal(head, []byte("PK\x03\x04")) {
-		err = out.AddZip(ctx, f, info.Size())
-	} else {
-		err = unpackTar(ctx, out, f)
-	}
-	if err != nil {
-		return fmt.Errorf("extract: %w", err)
-	}
-	entries := 0
-	out.Walk(func(e *tree.Entry) {
-		e.UID, e.GID, e.Implied = 0, 0, e.Type == tree.Dir
-		// macOS's tar adds com.apple.* and the like, which Linux has no place for.
-		e.Xattrs = slices.DeleteFunc(slices.Clone(e.Xattrs), func(x tree.Xattr) bool {
-			namespace, _, _ := strings.Cut(x.Name, ".")
-			return !slices.Contains([]string{"user", "trusted", "security", "system"}, namespace)
-		})
-		entries++
-	})
-	if entries == 1 {
-		return fmt.Errorf("extract: the archive (%d bytes) holds nothing", info.Size())
-	}
-	return nil
-}
-
-func unpackTar(ctx context.Context, out *tree.Builder, f *os.File) error {
-	r, err := decompress.NewReader(f)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	if err := out.AddTar(ctx, r); err != nil {
-		return err
-	}
-	// The compressor's checksum comes after the archive's end.
-	_, err = io.Copy(io.Discard, r)
-	return err
 }

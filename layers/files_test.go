@@ -61,7 +61,7 @@ func TestFiles(t *testing.T) {
 func TestBadArchives(t *testing.T) {
 	for want, content := range map[string]string{
 		"points outside the archive": string(ocitest.Tar(ocitest.File("../../etc/passwd", "x"))),
-		"read tar archive":           "<html>Not found</html>",
+		"neither a tar nor a zip":    "<html>Not found</html>",
 		"holds nothing":              "",
 	} {
 		b := testBaker(t, "files: [{path: /opt/x, from: x.tar, extract: true}]", map[string]string{"x.tar": content})

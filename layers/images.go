@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/hostfiles"
 	"github.com/nodebake/nodebake/internal/imagestore"
 	"github.com/nodebake/nodebake/internal/oci"
 	"github.com/nodebake/nodebake/manifests"
@@ -44,15 +45,17 @@ func (b *baker) wantedImages() ([]wantedImage, error) {
 	for i, image := range b.recipe.Images {
 		entries = append(entries, wantedImage{Image: image, field: fmt.Sprintf("images[%d]", i)})
 	}
+	places := map[string]int{}
 	for _, w := range entries {
 		var err error
 		w.written = w.Ref
 		if w.Ref, err = oci.Normalize(w.written); err != nil {
 			return nil, b.recipe.Errorf(w.field, "%w", err)
 		}
-		at := slices.IndexFunc(all, func(o wantedImage) bool { return o.Ref == w.Ref })
+		at, seen := places[w.Ref]
 		switch {
-		case at < 0:
+		case !seen:
+			places[w.Ref] = len(all)
 			all = append(all, w)
 			continue
 		case w.neededBy == nil || all[at].neededBy == nil:
@@ -107,7 +110,7 @@ func (b *baker) openImages(ctx context.Context) ([]imagestore.Image, error) {
 	err = eachOf(ctx, wanted, func(ctx context.Context, i int, w wantedImage) (err error) {
 		images[i] = imagestore.Image{Pinned: w.IsPinned(), KeepLayers: w.KeepLayers}
 		if w.From != "" {
-			images[i].Image, err = b.oci.OpenLocal(ctx, w.Ref, localPath(b.recipe, w.From), b.recipe.Base.Arch)
+			images[i].Image, err = b.openLocalImage(ctx, w)
 		} else {
 			pin, _ := b.findImage(b.lock, w.Ref)
 			images[i].Image, err = b.oci.Open(ctx, oci.Pin{Ref: w.Ref, Digest: pin.Digest}, b.recipe.Base.Arch)
@@ -120,14 +123,26 @@ func (b *baker) openImages(ctx context.Context) ([]imagestore.Image, error) {
 	return images, err
 }
 
+func (b *baker) openLocalImage(ctx context.Context, w wantedImage) (*oci.Image, error) {
+	from := localPath(b.recipe, w.From)
+	if err := hostfiles.SearchKey(ctx, b.cache, from); err != nil {
+		return nil, err
+	}
+	return b.oci.OpenLocal(ctx, w.Ref, from, b.recipe.Base.Arch)
+}
+
 // noteNeeds says of each image which nodes keep it.
 func (b *baker) noteNeeds(cached []manifests.CachedImage) error {
 	wanted, err := b.wantedImages()
 	if err != nil {
 		return err
 	}
+	neededBy := map[string][]string{}
+	for _, w := range wanted {
+		neededBy[w.Ref] = w.neededBy
+	}
 	for i := range cached {
-		cached[i].NeededBy = wanted[slices.IndexFunc(wanted, func(w wantedImage) bool { return w.Ref == cached[i].Ref })].neededBy
+		cached[i].NeededBy = neededBy[cached[i].Ref]
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/hostfiles"
 	"github.com/nodebake/nodebake/internal/oci"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/tree"
@@ -99,7 +100,7 @@ type baker struct {
 	recipe      *manifests.Recipe
 	lock        *manifests.Lock
 	agentBinary []byte
-	outputDir   string
+	host        hostfiles.Build
 
 	cache    *cache.Cache
 	fetch    *fetch.Client
@@ -112,6 +113,8 @@ type baker struct {
 	progress progress.Func
 	log      *slog.Logger
 
+	// provisioned says that a provisioner has run a command in the image.
+	provisioned bool
 	// manifest is set by the last layer.
 	manifest *manifests.Manifest
 }
@@ -122,7 +125,7 @@ func newBaker(in bake.Input) (*baker, error) {
 		return nil, err
 	}
 	return &baker{
-		recipe: in.Recipe, lock: in.Lock, agentBinary: in.Agent, outputDir: in.Output,
+		recipe: in.Recipe, lock: in.Lock, agentBinary: in.Agent, host: in.Host(),
 		cache: in.Fetch.Cache, fetch: fetch.New(in.Fetch), apt: apt.New(conf, in.Fetch), aptConf: conf, oci: oci.New(in.Fetch),
 		expander: newExpander(in.Fetch.Cache), shared: newSharedCache(in),
 		offline: in.Fetch.Offline, progress: in.Fetch.Progress, log: in.Fetch.Log,
@@ -162,6 +165,9 @@ func (b *baker) push(ctx context.Context, below stack, s step) (stack, error) {
 func (b *baker) merge(s stack) (*bake.Root, error) {
 	view, err := tree.Merge(s.layers()...)
 	if err != nil {
+		return nil, err
+	}
+	if err := b.checkEffective(view); err != nil {
 		return nil, err
 	}
 	if err := b.recordFiles(view); err != nil {

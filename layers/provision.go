@@ -57,6 +57,7 @@ func (b *baker) provision(ctx context.Context, below stack, callback bake.Provis
 	if err != nil || m.box == nil {
 		return below, err
 	}
+	b.provisioned = true
 	l, err := b.make(ctx, step{"provision", func(ctx context.Context, _ stack) (*layer, error) {
 		changes, err := tree.Temporary(b.cache, func(out *tree.Builder) error { return m.changes(ctx, out) })
 		if err == nil {

@@ -68,7 +68,7 @@ func (b *baker) unitsStep() step {
 			}
 		}
 		for _, name := range append(maskedByDefault(), b.recipe.Units.Mask...) {
-			if !slices.Contains(b.recipe.Units.Enable, name) {
+			if !u.done[name] {
 				u.link(name, "/dev/null")
 			}
 		}
@@ -153,7 +153,8 @@ func (u *unitLinks) enable(name string) error {
 	for _, alias := range install["Alias"] {
 		u.link(path.Base(strings.Replace(expand.Replace(alias), "@.", "@"+instance+".", 1)), file.Path)
 	}
-	if len(u.links) == before && len(install["Also"]) == 0 {
+	// Enabling lifts a default mask, which is all that a unit without an [Install] section needs.
+	if len(u.links) == before && len(install["Also"]) == 0 && !slices.Contains(maskedByDefault(), name) {
 		return fmt.Errorf("%s has no [Install] section that says what wants it, so it cannot be enabled", file.Path)
 	}
 	for _, also := range install["Also"] {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/ignore"
+	"github.com/nodebake/nodebake/internal/mountpoint"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -49,6 +51,18 @@ func (c *recipeChecker) file(field string, f File) (single bool) {
 				c.add(field+".extract", "needs an archive, but from is a folder")
 			}
 		}
+	}
+	list(&c.checker, field+".exclude", f.Exclude, func(field, text string) string {
+		if _, err := ignore.Parse(text); err != nil {
+			c.add(field, "%v", err)
+		}
+		return "" // after a negation, a pattern may come again
+	})
+	if single && len(f.Exclude) > 0 && !c.failed(field+".extract") {
+		c.add(field+".exclude", "applies only to a folder or an archive; remove it")
+	}
+	if dir := mountpoint.Above(f.Path); dir != "" {
+		c.add(field+".path", "%v", mountpoint.Error(dir))
 	}
 	if single && f.Path == "/" && !c.failed(field+".extract") {
 		c.add(field+".path", "/ is a folder; give the file's whole path")

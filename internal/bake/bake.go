@@ -3,11 +3,13 @@
 package bake
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/hostfiles"
 	"github.com/nodebake/nodebake/internal/sandbox"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
@@ -22,10 +24,17 @@ type Input struct {
 	Agent []byte
 	// Output is the directory that the build writes to. Locking has none.
 	Output string
-	Fetch  fetch.Options
-	Shared Shared
+	// FirstOutput is set for the second of two builds that are compared, and is the first one's Output.
+	FirstOutput string
+	Fetch       fetch.Options
+	Shared      Shared
 	// Provision may be nil.
 	Provision Provision
+}
+
+// Host says where the build reads and writes on its host.
+func (in Input) Host() hostfiles.Build {
+	return hostfiles.Build{Name: in.Recipe.Name, RecipeDir: cmp.Or(in.Recipe.Dir, "."), Output: cmp.Or(in.FirstOutput, in.Output), Log: in.Fetch.Log}
 }
 
 // Provision changes an image after its run scripts, by running programs in it.

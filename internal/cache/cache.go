@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/nodebake/nodebake/internal/keyscan"
 )
 
 // layout names the cache's format. A change that older code would misread gets a new one.
@@ -39,6 +41,9 @@ const (
 
 // Cache is an open cache folder. It is safe for concurrent use.
 type Cache struct {
+	// SigningKey, if set, is what no tree may hold. Set it before any tree is looked up.
+	SigningKey *keyscan.Key
+
 	root string
 	// ownTrees, if set, is a temporary folder that stands in for Trees.
 	ownTrees string

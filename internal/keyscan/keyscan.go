@@ -16,7 +16,7 @@ import (
 )
 
 // ErrFound reports a copy of the key.
-var ErrFound = errors.New("this would put secureBoot.key in the image and the cache; keep the key, and every copy of it, somewhere else")
+var ErrFound = errors.New("this would put secureBoot.key in the image; keep the key, and every copy of it, somewhere else")
 
 const (
 	// A sample of sampleSize bytes is taken every stride bytes. The secret numbers of

@@ -175,7 +175,7 @@ func readIndex(dir string) (*index, error) {
 	return idx, nil
 }
 
-// load reads a cached tree, and fails if that is absent or damaged.
+// load reads a cached tree, and fails if that is absent, is damaged or holds the signing key.
 func load(ctx context.Context, c *cache.Cache, dir string) (*Tree, error) {
 	idx, err := readIndex(dir)
 	if err != nil {
@@ -194,6 +194,9 @@ func load(ctx context.Context, c *cache.Cache, dir string) (*Tree, error) {
 		if d := &idx.Tree.Entries[i].Data; d.File != "" {
 			d.File, d.cache = data, c
 		}
+	}
+	if err := checkNoKey(c.SigningKey, dir); err != nil {
+		return nil, err
 	}
 	if c.Lazy() {
 		return &idx.Tree, nil

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/keyscan"
 )
 
 // minHole is the shortest run of zeros that becomes a hole. Shorter ones would
@@ -36,6 +37,9 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 			return err
 		}
 		chunk := p.buf[:n]
+		if p.cache.SigningKey.In(chunk) {
+			return keyscan.ErrFound
+		}
 		sum.Write(chunk)
 		sums = appendSums(sums, chunk)
 		if holes.scan(chunk, size) {

@@ -1,8 +1,6 @@
 package tree
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -10,7 +8,7 @@ import (
 )
 
 // checkNoKey searches the cached tree in dir, which a build that did not know the key may have made.
-// A tree that holds the key is removed. Any other gets a mark, so that it is searched only once.
+// A tree without the key gets a mark, so that it is searched only once.
 func checkNoKey(key *keyscan.Key, dir string) error {
 	if key == nil {
 		return nil
@@ -24,12 +22,9 @@ func checkNoKey(key *keyscan.Key, dir string) error {
 		return err
 	}
 	defer data.Close()
-	err = key.Search(data)
-	if errors.Is(err, keyscan.ErrFound) {
-		return errors.Join(err, os.RemoveAll(dir))
+	if err := key.Search(data); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("read the cache: %w", err)
-	}
-	return os.WriteFile(mark, nil, 0o600)
+	_ = os.WriteFile(mark, nil, 0o600) // without it, the tree is only searched again
+	return nil
 }

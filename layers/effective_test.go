@@ -1,0 +1,110 @@
+package layers
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	"github.com/nodebake/nodebake/internal/tree"
+)
+
+// finish merges a recipe's files and the built-in layers over a small base. script is what a script wrote.
+func finish(t *testing.T, b *baker, script ...tree.Entry) (*tree.View, error) {
+	const installable = "[Install]\nWantedBy=timers.target\n"
+	base := []tree.Entry{
+		tree.NewSymlink("/lib", "usr/lib"), tree.NewSymlink("/opt/state", "/run/app"), tree.NewDir("/run", 0o755), tree.NewDir("/tmp", 0o1777),
+		text("/boot/vmlinuz-6", ""), text("/usr/lib/systemd/system/systemd-firstboot.service", ""),
+	}
+	for _, name := range []string{"apt-daily.timer", "systemd-sysext.service"} {
+		base = append(base, text("/usr/lib/systemd/system/"+name, installable))
+	}
+	for _, name := range enabledByDefault() {
+		base = append(base, text("/usr/local/lib/systemd/system/"+name, installable))
+	}
+	s := stackOf(t, "base", base...)
+	var err error
+	for _, f := range b.fileEntries() {
+		if s, err = b.push(t.Context(), s, b.fileStep(f)); err != nil {
+			return nil, err
+		}
+	}
+	s = append(s, stackOf(t, "run[0]", script...)...)
+	last := []step{b.unitsStep(), cleanupStep()}
+	if b.sealedInfo() != nil {
+		last = append(last, b.sealedStep())
+	}
+	for _, next := range last {
+		if s, err = b.push(t.Context(), s, next); err != nil {
+			return nil, err
+		}
+	}
+	view, err := tree.Merge(s.layers()...)
+	must(t, err)
+	return view, b.checkEffective(view)
+}
+
+func TestWhatCannotTakeEffectIsRefused(t *testing.T) {
+	file := func(p string) string { return "files: [{path: " + p + ", content: \"\"}]\n" }
+	const masked, sealed = "apt-daily.timer is masked by default; to use it, add it to units.enable", "disk: {mode: sealed}\n"
+	for recipe, want := range map[string]string{
+		"files: [{path: /, from: root.tar, extract: true}]":                     "files[0]: /proc/x: each boot mounts a new /proc",
+		"files: [{path: /, from: root.tar, extract: true, exclude: [/proc/*]}]": "",
+		"files: [{path: /var, from: var}]":                                      "/var/run/x: each boot mounts a new /var/run",
+		file("/opt/state/x"):                                                    "/run/app: each boot mounts a new /run",
+		file("/running/x"):                                                      "",
+
+		file("/tmp/x"):     "/tmp/x would be removed unread",
+		file("/var/tmp/x"): "/var/tmp/x would be removed unread",
+		file("/tmp/x") + "run: [{script: a, needs: [base]}]":  "no script sees files",
+		file("/tmp/x") + "run: [{script: a, needs: [files]}]": "",
+		file("/tmp/x") + "run: [{script: a}]":                 "",
+
+		file("/etc/systemd/system/apt-daily.timer"):                                                 masked,
+		file("/lib/systemd/system/apt-daily.timer"):                                                 masked,
+		file("/etc/systemd/system/apt-daily.timer.d/when.conf"):                                     masked,
+		file("/etc/systemd/system/timers.target.wants/apt-daily.timer"):                             masked,
+		file("/etc/systemd/system/apt-daily.timer.d/a.conf") + "units: {enable: [apt-daily.timer]}": "",
+		file("/etc/systemd/system/apt-daily.timer") + "units: {mask: [apt-daily.timer]}":            "",
+		file("/etc/systemd/system-generators/systemd-ssh-generator"):                                "would be replaced",
+		file("/lib/systemd/system/containerd.service"):                                              "systemd reads /usr/local/lib/systemd/system/containerd.service in its place",
+		file("/lib/systemd/system/containerd.service.d/a.conf"):                                     "",
+
+		sealed + file("/usr/lib/repart.d/50-root.conf"):      `replaced by the built-in layer "sealed"`,
+		sealed + "units: {enable: [systemd-sysext.service]}": "units.enable[0]: a sealed image masks systemd-sysext.service",
+		"units: {enable: [systemd-sysext.service]}":          "",
+	} {
+		t.Run(strings.TrimSpace(recipe), func(t *testing.T) {
+			_, err := finish(t, testBaker(t, recipe, map[string]string{
+				"root.tar": string(ocitest.Tar(ocitest.Dir("run", 0o755), ocitest.Dir("tmp", 0o1777), ocitest.File("proc/x", ""))), "var/run/x": "",
+			}))
+			if want == "" {
+				must(t, err)
+			} else {
+				wantError(t, err, want)
+			}
+		})
+	}
+}
+
+func TestAScriptsDropInForAMaskedUnitIsRefused(t *testing.T) {
+	b := testBaker(t, "run: [{script: a}]", map[string]string{})
+	_, err := finish(t, b, text("/etc/systemd/system/apt-daily.timer.d/when.conf", ""))
+	wantError(t, err, "run[0]: /etc/systemd/system/apt-daily.timer.d/when.conf would have no effect")
+	// An upgrade of apt writes this.
+	_, err = finish(t, b, text("/usr/lib/systemd/system/apt-daily.timer", ""))
+	must(t, err)
+}
+
+func TestEnablingLiftsADefaultMask(t *testing.T) {
+	for recipe, unit := range map[string]string{
+		"features: {f: {units: [apt-daily.timer]}}":    "apt-daily.timer",
+		"units: {enable: [systemd-firstboot.service]}": "systemd-firstboot.service",
+		`files: [{path: /lib/systemd/system/a.timer, content: "[Install]\nAlso=apt-daily.timer\n"}]` + "\nunits: {enable: [a.timer]}": "apt-daily.timer",
+	} {
+		view, err := finish(t, testBaker(t, recipe, map[string]string{}))
+		must(t, err)
+		if view.Lstat(unitConfigDir+"/"+unit) != nil || view.Lstat(unitConfigDir+"/e2scrub_all.timer") == nil {
+			t.Errorf("%s does not lift just the mask of %s", recipe, unit)
+		}
+	}
+}

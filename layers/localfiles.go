@@ -1,0 +1,154 @@
+package layers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/hostfiles"
+	"github.com/nodebake/nodebake/internal/ignore"
+	"github.com/nodebake/nodebake/internal/tree"
+)
+
+// localSource reads the file, directory or archive of the build host that an entry's from names.
+func (b *baker) localSource(ctx context.Context, f fileEntry, exclude ignore.Patterns) (t *tree.Tree, hit bool, err error) {
+	from := localPath(b.recipe, f.From)
+	info, err := os.Stat(from)
+	if err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
+	}
+	if err := b.host.Check(from); err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
+	}
+	if f.Extract {
+		return b.localArchive(ctx, f, from, info, exclude)
+	}
+	files := []hostfiles.File{{Name: ".", Info: info}}
+	if info.IsDir() {
+		content, err := b.host.List(ctx, hostfiles.Dir(from), hostfiles.Options{Exclude: exclude})
+		if err != nil {
+			return nil, false, b.recipe.Errorf(f.field+".from", "%s: %w", from, err)
+		}
+		files = append(files, content...)
+	}
+	t, err = tree.Temporary(b.cache, func(out *tree.Builder) error {
+		for _, file := range files {
+			if err := addLocal(ctx, b.cache, out, from, file); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	// This comes last because its cure is no cure for a copy of the signing key.
+	if err == nil && f.Mode == "" {
+		err = checkPublic(from, files)
+	}
+	if err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
+	}
+	return t, false, nil
+}
+
+// addLocal adds one file of the source from. Like git it keeps only whether a file
+// is executable, so that the image does not depend on a umask. It follows no symlink.
+func addLocal(ctx context.Context, c *cache.Cache, out *tree.Builder, from string, file hostfiles.File) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	hostPath, e := filepath.Join(from, file.Name), tree.Entry{Path: path.Join("/", file.Name), Mode: 0o644}
+	switch mode := file.Info.Mode(); {
+	case mode.IsDir():
+		return out.Add(tree.Entry{Path: e.Path, Type: tree.Dir, Mode: 0o755, Implied: true})
+	case mode&fs.ModeSymlink != 0:
+		target, err := os.Readlink(hostPath)
+		if err != nil {
+			return err
+		}
+		return out.Add(tree.NewSymlink(e.Path, target))
+	case !mode.IsRegular():
+		return fmt.Errorf("%s is not a file, folder or symlink; leave it out with exclude", hostPath)
+	case mode&0o100 != 0:
+		e.Mode = 0o755
+	}
+	if file.Name == "." {
+		e.Path, out.Note = loneFile, []byte(isLone)
+	}
+	if err := hostfiles.SearchKey(ctx, c, hostPath); err != nil {
+		return err
+	}
+	content, err := os.Open(hostPath)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return out.AddFile(e, content)
+}
+
+// checkPublic refuses files that not everyone may read on the host, since in the image everyone could.
+// To keep their modes instead would make the image depend on the umask.
+func checkPublic(from string, files []hostfiles.File) error {
+	// closedBy has, for each path, the outermost one at or above it that keeps others out.
+	closedBy := map[string]*hostfiles.File{}
+	for i, file := range files {
+		closed := closedBy[path.Dir(file.Name)]
+		if closed == nil && isPrivate(file.Info) {
+			closed = &files[i]
+		}
+		if closed != nil && file.Info.Mode().IsRegular() {
+			return privateError(filepath.Join(from, closed.Name), closed.Info, from)
+		}
+		if closed != nil {
+			closedBy[file.Name] = closed
+		}
+	}
+	return nil
+}
+
+func isPrivate(info fs.FileInfo) bool {
+	if info.IsDir() {
+		return info.Mode()&0o005 != 0o005
+	}
+	return info.Mode()&0o004 == 0
+}
+
+func privateError(name string, info fs.FileInfo, from string) error {
+	return fmt.Errorf(`%s is private (mode %04o), and every user of a node could read what it holds. To keep it private, add mode: "0600", or exclude it; `+
+		`if it is no secret, run: chmod -R go+rX %q`, name, info.Mode().Perm(), from)
+}
+
+// localArchive unpacks an archive from where it is, so that the cache holds its files only.
+func (b *baker) localArchive(ctx context.Context, f fileEntry, from string, info fs.FileInfo, exclude ignore.Patterns) (*tree.Tree, bool, error) {
+	if err := hostfiles.SearchKey(ctx, b.cache, from); err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
+	}
+	archive, err := cache.HashFile(from)
+	if err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
+	}
+	get := func() (cache.Blob, error) { return archive, nil }
+	t, hit, err := b.fromBlob(ctx, f.field, archive.SHA256, unpackVersion, get, func(ctx context.Context, out *tree.Builder, file *os.File) error {
+		if err := unpack(ctx, out, file); err != nil {
+			return err
+		}
+		// The tree is cached under the digest, so that must be the digest of what was read.
+		if again, err := cache.HashFile(from); err != nil || again != archive {
+			return errors.Join(fmt.Errorf("%s changed while it was read", from), err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	t = without(t, exclude)
+	isReadable := func(e tree.Entry) bool { return e.Type == tree.File && e.Mode&0o004 != 0 }
+	if f.Mode == "" && isPrivate(info) && slices.ContainsFunc(t.Entries, isReadable) {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", privateError(from, info, from))
+	}
+	return t, hit, nil
+}
