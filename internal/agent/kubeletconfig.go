@@ -152,9 +152,8 @@ func healthURL(kubeletConfig []byte) (string, error) {
 func (a *agent) taints() []manifests.Taint {
 	taints := a.config.Node.ParsedTaints()
 	member := manifests.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
-	ownChoice := strings.Contains(a.config.ControlPlane.KubeadmConfig, "taints") ||
-		slices.ContainsFunc(taints, func(t manifests.Taint) bool { return t.Key == member.Key })
-	if a.config.Role == manifests.RoleControlPlaneJoin && !ownChoice {
+	listed := slices.ContainsFunc(taints, func(t manifests.Taint) bool { return t.Key == member.Key })
+	if a.config.Role == manifests.RoleControlPlaneJoin && !a.cluster.kubeadm.SetsTaints && !listed {
 		taints = append(taints, member)
 	}
 	return taints
