@@ -1,7 +1,6 @@
 package layers
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -154,7 +153,6 @@ func (b *baker) describeBundle(s stack, view *tree.View, images []manifests.Cach
 	if err := errors.Join(b.noteNeeds(images), b.checkKubernetesLinks(view)); err != nil {
 		return nil, err
 	}
-	var containerdVersion string
 	for _, l := range s {
 		m.Layers = append(m.Layers, manifests.ManifestLayer{Name: l.name, SHA256: l.digest, Size: l.size()})
 		for _, c := range l.components {
@@ -165,14 +163,10 @@ func (b *baker) describeBundle(s stack, view *tree.View, images []manifests.Cach
 				}
 				out.SHA256 = hex.EncodeToString(file.SHA256[:])
 			}
-			if c.name == "containerd" {
-				containerdVersion = c.version
-			}
 			m.Components = append(m.Components, out)
 		}
 	}
-	// Of the versions that a distribution may have, 1.7 asks the most of the settings.
-	if m.SandboxImage, err = checkRuntimeConfig(view, cmp.Or(containerdVersion, "1.7"), images); err != nil {
+	if m.SandboxImage, err = b.checkBundledContainerd(view, images); err != nil {
 		return nil, err
 	}
 	images[slices.IndexFunc(images, func(i manifests.CachedImage) bool { return i.Ref == m.SandboxImage })].NeededBy = nil

@@ -5,14 +5,12 @@ import (
 	_ "embed"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const (
-	containerdConfigPath = "/etc/containerd/config.toml"
-	containerdDropIns    = "/etc/containerd/conf.d"
-)
+const containerdConfigPath = containerd.ConfigPath
 
 //go:embed containerd.toml
 var containerdConfig string
@@ -41,10 +39,35 @@ func (b *baker) containerd(ctx context.Context, _ stack) (*layer, error) {
 		l.trees, hits = append(l.trees, t), append(hits, hit)
 	}
 	l.components, l.cached = []component{daemon, runc}, allHit(hits)
-	config := strings.ReplaceAll(containerdConfig, "@SANDBOX_IMAGE@", b.sandboxImage())
+	config, err := bakedContainerdConfig(b.sandboxImage(), b.recipe.Containerd.Config)
+	if err != nil {
+		return nil, err
+	}
 	return l.with(append(assetFiles("containerd.d"),
-		tree.NewFile(containerdConfigPath, 0o644, []byte(config)),
-		tree.NewDir(containerdDropIns, 0o755),
-		tree.NewDir("/etc/containerd/certs.d", 0o755),
+		tree.NewFile(containerd.DefaultsPath, 0o644, config),
+		tree.NewFile(containerdConfigPath, 0o644, config),
+		tree.NewDir(containerd.DropInDir, 0o755),
+		tree.NewDir(containerd.HostsDir, 0o755),
 	)...)
+}
+
+func stockContainerdConfig(sandboxImage string) []byte {
+	return []byte(strings.ReplaceAll(containerdConfig, "@SANDBOX_IMAGE@", sandboxImage))
+}
+
+// bakedContainerdConfig returns nodebake's settings with the recipe's merged in.
+func bakedContainerdConfig(sandboxImage, recipeConfig string) ([]byte, error) {
+	text := stockContainerdConfig(sandboxImage)
+	if recipeConfig == "" {
+		return text, nil
+	}
+	ours, err := containerd.Parse(containerd.DefaultsPath, text)
+	if err != nil {
+		return nil, err
+	}
+	theirs, err := containerd.Parse(containerdConfigField, []byte(recipeConfig))
+	if err != nil {
+		return nil, err
+	}
+	return containerd.Merge(ours, theirs).Marshal()
 }

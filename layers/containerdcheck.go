@@ -1,151 +1,156 @@
 package layers
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"path"
 	"slices"
-	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/nodebake/nodebake/internal/oci"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// runtimeConfig is the part of containerd's configuration, versions 2 and 3, that must agree with the rest of the image.
-type runtimeConfig struct {
-	Version int
-	Plugins struct {
-		CRI     *criSection `toml:"io.containerd.grpc.v1.cri"`
-		Runtime criSection  `toml:"io.containerd.cri.v1.runtime"`
-		Images  struct {
-			Pinned struct{ Sandbox string } `toml:"pinned_images"`
-		} `toml:"io.containerd.cri.v1.images"`
-	}
+const containerdConfigField = "containerd.config"
+
+// nodeFiles are a view's files as a node will have them.
+type nodeFiles struct {
+	view *tree.View
+	// added are fragments that the agent writes, by path.
+	added map[string]string
+	// partial means that the machine has files of its own, so a missing file reads as empty.
+	partial bool
 }
 
-type criSection struct {
-	SandboxImage string `toml:"sandbox_image"`
-	Registry     struct {
-		ConfigPath string `toml:"config_path"`
+func (f nodeFiles) exists(name string) bool { return f.partial || f.view.Stat(name) != nil }
+
+func (f nodeFiles) ReadFile(name string) ([]byte, error) {
+	if text, ok := f.added[name]; ok || f.partial && f.view.Stat(name) == nil {
+		return []byte(text), nil
 	}
-	Containerd struct {
-		Runtimes struct {
-			Runc struct {
-				Type    string `toml:"runtime_type"`
-				Options struct{ SystemdCgroup *bool }
-			}
+	return f.view.ReadFile(name)
+}
+
+func (f nodeFiles) Names(dir string) (names []string) {
+	for _, e := range f.view.ReadDir(dir) {
+		names = append(names, path.Base(e.Path))
+	}
+	for name := range f.added {
+		if path.Dir(name) == dir {
+			names = append(names, path.Base(name))
 		}
 	}
+	slices.Sort(names)
+	return names
 }
 
-// runtimeSettings are what the files come to, and which file had the last word on each.
-type runtimeSettings struct {
-	sandboxImage, sandboxFile string
-	systemdCgroup             bool
-	cgroupFile                string
-	// lost names another setting that went with a replaced section.
-	lost string
+// checkContainerd returns the sandbox image that containerd will use. It fails if a node could not
+// start a pod offline: with no feature on, with any one, or with all.
+func (b *baker) checkContainerd(ctx context.Context, view *tree.View, images []manifests.CachedImage) (sandboxImage string, err error) {
+	for _, added := range b.featureFragments() {
+		files := nodeFiles{view: view, added: added}
+		var fragments []containerd.Fragment
+		if fragments, sandboxImage, err = b.readContainerdConfig(files, images, sandboxImage); err != nil {
+			return "", b.locateFragment(err)
+		}
+		if err := containerd.Blame(fragments, func(c *containerd.Config) error { return b.tryContainerd(ctx, files, c) }); err != nil {
+			return "", b.locateFragment(err)
+		}
+	}
+	return sandboxImage, nil
 }
 
-// checkRuntimeConfig returns the sandbox image that containerd will use. It fails
-// if the recipe's files have set containerd up for a node that cannot start a pod offline.
-func checkRuntimeConfig(view *tree.View, containerdVersion string, images []manifests.CachedImage) (string, error) {
-	isV1 := strings.HasPrefix(containerdVersion, "1.")
-	s, err := readRuntimeSettings(view, isV1)
+// checkBundledContainerd is checkContainerd for a bundle, which has no system to run containerd on. The install does that.
+func (b *baker) checkBundledContainerd(view *tree.View, images []manifests.CachedImage) (sandboxImage string, err error) {
+	_, sandboxImage, err = b.readContainerdConfig(nodeFiles{view: view, partial: true}, images, "")
+	return sandboxImage, b.locateFragment(err)
+}
+
+// featureFragments returns the sets of features' fragments to check, by path. The first is empty.
+func (b *baker) featureFragments() []map[string]string {
+	sets, all := []map[string]string{nil}, map[string]string{}
+	for _, name := range b.featureNames() {
+		if text := b.recipe.Features[name].Containerd; text != "" {
+			sets = append(sets, map[string]string{containerd.FeaturePath(name): text})
+			all[containerd.FeaturePath(name)] = text
+		}
+	}
+	if len(all) > 1 {
+		sets = append(sets, all)
+	}
+	return sets
+}
+
+// readContainerdConfig returns the fragments and their sandbox image, after the checks that need no containerd.
+// Unless wantImage is empty, that must be the image.
+func (b *baker) readContainerdConfig(files nodeFiles, images []manifests.CachedImage, wantImage string) ([]containerd.Fragment, string, error) {
+	fragments, err := containerd.Read(files)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
-	hint := ""
-	if isV1 {
-		hint = " (in containerd 1.x a file in conf.d replaces a plugin's whole section, so it must repeat all of " + containerdConfigPath + ")"
+	// DefaultsPath has nodebake's settings and the recipe's in one. With ours before it, it gets the blame for the recipe's alone.
+	stock, err := containerd.Parse(containerd.ConfigPath, stockContainerdConfig(b.sandboxImage()))
+	if err != nil {
+		return nil, "", err
 	}
-	if s.sandboxImage == "" {
-		return "", fmt.Errorf("%s leaves containerd without a sandbox image that is baked%s", s.sandboxFile, hint)
+	fragments = slices.Insert(fragments, 0, stock)
+	config := containerd.Merge(fragments...)
+	err = config.CheckImage(containerd.Image{Exists: files.exists, CheckSandboxImage: func(name string, needLayers bool) error {
+		return b.checkSandboxImage(name, wantImage, images, needLayers)
+	}})
+	if err != nil {
+		return nil, "", err
 	}
-	ref, err := oci.Normalize(s.sandboxImage)
+	if _, err := config.HostsFiles(files); err != nil {
+		return nil, "", err
+	}
+	ref, err := oci.Normalize(config.SandboxImage())
+	return fragments, ref, err
+}
+
+func (b *baker) checkSandboxImage(name, want string, images []manifests.CachedImage, needLayers bool) error {
+	if name == "" {
+		return errors.New("it leaves containerd without a sandbox image that is baked")
+	}
+	ref, err := oci.Normalize(name)
+	if want != "" && ref != want {
+		return errors.New("a feature cannot change the sandbox image")
+	}
 	at := slices.IndexFunc(images, func(i manifests.CachedImage) bool { return i.Ref == ref })
 	if err != nil || at < 0 {
-		return "", fmt.Errorf("%s makes %s containerd's sandbox image, which is not baked; add it to images, or remove the setting", s.sandboxFile, s.sandboxImage)
+		return fmt.Errorf("it makes %s containerd's sandbox image, which is not baked; add it to images, or remove the setting", name)
 	}
 	if !images[at].Pinned {
-		return "", fmt.Errorf("%s is containerd's sandbox image, which every pod needs, so it cannot have pinned: false", ref)
+		return fmt.Errorf("%s is containerd's sandbox image, which every pod needs, so it cannot have pinned: false", ref)
 	}
-	if !s.systemdCgroup {
-		return "", fmt.Errorf("%s leaves runc without SystemdCgroup = true, and kubelet uses systemd's cgroups%s", s.cgroupFile, hint)
+	if !needLayers {
+		return nil
 	}
-	if s.lost != "" {
-		return "", fmt.Errorf("%s leaves containerd without %s%s", s.cgroupFile, s.lost, hint)
+	wanted, err := b.wantedImages()
+	if err != nil {
+		return err
 	}
-	return ref, nil
-}
-
-func readRuntimeSettings(view *tree.View, isV1 bool) (runtimeSettings, error) {
-	files := []string{containerdConfigPath}
-	for _, e := range view.ReadDir(containerdDropIns) {
-		if strings.HasSuffix(e.Path, ".toml") {
-			files = append(files, e.Path)
-		}
-	}
-	s := runtimeSettings{sandboxFile: files[0], cgroupFile: files[0]}
-	for _, file := range files {
-		data, err := view.ReadFile(file)
-		if err != nil {
-			return s, err
-		}
-		var c runtimeConfig
-		if err := toml.Unmarshal(data, &c); err != nil {
-			return s, fmt.Errorf("%s: %w", file, err)
-		}
-		if isV1 && c.Version > 2 {
-			return s, fmt.Errorf("%s has version = %d, and containerd 1.x reads at most 2; convert it, or set containerd.version to a 2.x release", file, c.Version)
-		}
-		if cri := c.Plugins.CRI; isV1 && cri != nil {
-			s = runtimeSettings{sandboxFile: file, cgroupFile: file}
-			if cri.Containerd.Runtimes.Runc.Type == "" {
-				s.lost = "runc's runtime_type"
-			} else if cri.Registry.ConfigPath == "" {
-				s.lost = "the registry's config_path"
-			}
-		}
-		s.take(file, c.Plugins.CRI)
-		if !isV1 {
-			c.Plugins.Runtime.SandboxImage = c.Plugins.Images.Pinned.Sandbox
-			s.take(file, &c.Plugins.Runtime)
-		}
-	}
-	return s, nil
-}
-
-func (s *runtimeSettings) take(file string, section *criSection) {
-	if section == nil {
-		return
-	}
-	if section.SandboxImage != "" {
-		s.sandboxImage, s.sandboxFile = section.SandboxImage, file
-	}
-	if set := section.Containerd.Runtimes.Runc.Options.SystemdCgroup; set != nil {
-		s.systemdCgroup, s.cgroupFile = *set, file
-	}
-}
-
-// checkFeatureRuntimes refuses settings that would stop a node when its feature is switched on.
-func (b *baker) checkFeatureRuntimes(containerdVersion string) error {
-	for _, name := range b.featureNames() {
-		field := "features." + name + ".containerd"
-		var c runtimeConfig
-		if err := toml.Unmarshal([]byte(b.recipe.Features[name].Containerd), &c); err != nil {
-			return b.recipe.Errorf(field, "%w", err)
-		}
-		s := runtimeSettings{sandboxImage: c.Plugins.Images.Pinned.Sandbox, systemdCgroup: true}
-		s.take(field, c.Plugins.CRI)
-		s.take(field, &c.Plugins.Runtime)
-		switch {
-		case strings.HasPrefix(containerdVersion, "1.") && c.Version > 2:
-			return b.recipe.Errorf(field, "it has version = %d, and containerd 1.x reads at most 2", c.Version)
-		case s.sandboxImage != "" || !s.systemdCgroup:
-			return b.recipe.Errorf(field, "a feature cannot change the sandbox image or turn SystemdCgroup off")
-		}
+	if !slices.ContainsFunc(wanted, func(w wantedImage) bool { return w.Ref == ref && w.KeepLayers }) {
+		return fmt.Errorf("add {ref: %s, keepLayers: true} to images, and set keepLayers on the others, so that containerd can unpack them again", ref)
 	}
 	return nil
+}
+
+// locateFragment points a mistake in TOML that the recipe holds at its field.
+func (b *baker) locateFragment(err error) error {
+	mistake, ok := errors.AsType[*containerd.Error](err)
+	if !ok {
+		return err
+	}
+	if mistake.File == containerd.DefaultsPath && b.recipe.Containerd.Config != "" {
+		return b.recipe.Errorf(containerdConfigField, "%w", mistake.Err)
+	}
+	for _, name := range b.featureNames() {
+		if mistake.File == containerd.FeaturePath(name) {
+			return b.recipe.Errorf("features."+name+".containerd", "%w", mistake.Err)
+		}
+	}
+	return err
 }

@@ -38,8 +38,6 @@ func TestBadFeatures(t *testing.T) {
 	for feature, want := range map[string]string{
 		"{modules: [gpu]}":                         "features.f.modules[0]: the kernel 6 has no module gpu",
 		"{files: [{path: /etc/motd, content: x}]}": "features.f.files[0]: /etc/motd: base already has",
-		"{containerd: 'version = 3'}":              "features.f.containerd: it has version = 3",
-		`{containerd: 'plugins."io.containerd.grpc.v1.cri".sandbox_image = "x"'}`: "cannot change the sandbox image",
 	} {
 		b, s := testBaker(t, "features: {f: "+feature+"}", map[string]string{}), featureBase(t)
 		for _, f := range b.fileEntries() {
@@ -48,9 +46,6 @@ func TestBadFeatures(t *testing.T) {
 		view, err := s.view()
 		if err == nil {
 			_, err = b.bakedFeatures(s, view)
-		}
-		if err == nil {
-			err = b.checkFeatureRuntimes("1.7.24")
 		}
 		wantError(t, b.locate(err), want)
 		wantError(t, b.locate(err), "nodebake.yaml:4:")

@@ -22,9 +22,9 @@ const dpkgStatusPath = "/var/lib/dpkg/status"
 // manifestStep writes the manifest last and from the merged files themselves, so
 // that it is true even where the recipe's files or scripts replaced something.
 func (b *baker) manifestStep() step {
-	return step{"manifest", func(_ context.Context, below stack) (*layer, error) {
+	return step{"manifest", func(ctx context.Context, below stack) (*layer, error) {
 		var err error
-		if b.manifest, err = b.describe(below); err != nil {
+		if b.manifest, err = b.describe(ctx, below); err != nil {
 			return nil, err
 		}
 		document, err := b.manifest.Marshal()
@@ -39,7 +39,7 @@ func (b *baker) manifestStep() step {
 	}}
 }
 
-func (b *baker) describe(s stack) (*manifests.Manifest, error) {
+func (b *baker) describe(ctx context.Context, s stack) (*manifests.Manifest, error) {
 	view, err := s.view()
 	if err != nil {
 		return nil, err
@@ -58,7 +58,6 @@ func (b *baker) describe(s stack) (*manifests.Manifest, error) {
 	if m.Kernel, err = b.kernelVersion(view); err != nil {
 		return nil, err
 	}
-	var containerdVersion string
 	for _, l := range s {
 		m.Layers = append(m.Layers, manifests.ManifestLayer{Name: l.name, SHA256: l.digest, Size: l.size()})
 		m.Images = append(m.Images, l.images...)
@@ -70,21 +69,18 @@ func (b *baker) describe(s stack) (*manifests.Manifest, error) {
 			if i := slices.IndexFunc(m.Packages, func(p manifests.Package) bool { return p.Name == c.fromPackage }); i >= 0 {
 				c.version = m.Packages[i].Version
 			}
-			if c.name == "containerd" {
-				containerdVersion = c.version
-			}
 			m.Components = append(m.Components, manifests.Component{Name: c.name, Version: c.version, Path: c.path, SHA256: hex.EncodeToString(file.SHA256[:])})
 		}
 	}
 	if m.Features, err = b.bakedFeatures(s, view); err != nil {
 		return nil, err
 	}
-	if m.SandboxImage, err = checkRuntimeConfig(view, containerdVersion, m.Images); err != nil {
+	if m.SandboxImage, err = b.checkContainerd(ctx, view, m.Images); err != nil {
 		return nil, err
 	}
 	// The recipe may have made another image containerd's pause, which no node can do without.
 	m.Images[slices.IndexFunc(m.Images, func(i manifests.CachedImage) bool { return i.Ref == m.SandboxImage })].NeededBy = nil
-	return m, b.checkFeatureRuntimes(containerdVersion)
+	return m, nil
 }
 
 func installedControls(view *tree.View, root string) []apt.Control {

@@ -33,19 +33,19 @@ func (k *locker) lockRuntime(context.Context) error {
 	if keep, err := k.keeps(k.old.Runtime.Recipe == digest, "kubernetes.version", "containerd", "runc", "cni"); keep || err != nil {
 		return err
 	}
-	settle := func(choice manifests.Release, auto string) string {
-		if choice.Version == manifests.VersionAuto {
+	settle := func(choice, auto string) string {
+		if choice == manifests.VersionAuto {
 			return auto
 		}
-		return choice.Version
+		return choice
 	}
 	containerd := manifests.VersionDistro
 	if tooNew {
 		containerd = upstreamContainerd
 	}
 	k.lock.Runtime = manifests.LockedRuntime{
-		Recipe: digest, Containerd: settle(r.Containerd, containerd),
-		Runc: settle(r.Runc, manifests.VersionDistro), CNI: settle(r.CNI, manifests.VersionDistro),
+		Recipe: digest, Containerd: settle(r.Containerd.Version, containerd),
+		Runc: settle(r.Runc.Version, manifests.VersionDistro), CNI: settle(r.CNI.Version, manifests.VersionDistro),
 	}
 	return nil
 }

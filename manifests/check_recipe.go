@@ -4,6 +4,7 @@ import (
 	// The reference parser accepts only the digests whose hashes are linked in.
 	_ "crypto/sha256"
 	_ "crypto/sha512"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 )
 
 type recipeChecker struct {
@@ -40,6 +43,7 @@ func (c *recipeChecker) recipe(r *Recipe) {
 	}
 	c.base(r.Base)
 	c.release("containerd.version", r.Containerd.Version)
+	c.containerdConfig("containerd.config", r.Containerd.Config)
 	c.release("runc.version", r.Runc.Version)
 	c.release("cni.version", r.CNI.Version)
 	c.kubernetes(r.Kubernetes)
@@ -67,6 +71,12 @@ func shown(value string) string {
 func (c *recipeChecker) release(field, version string) {
 	if version != VersionAuto && version != VersionDistro && !releaseVersion.MatchString(version) {
 		c.add(field, "want %s, %s or a full upstream version, MAJOR.MINOR.PATCH", VersionAuto, VersionDistro)
+	}
+}
+
+func (c *recipeChecker) containerdConfig(field, text string) {
+	if _, err := containerd.Parse(field, []byte(text)); err != nil {
+		c.add(field, "%v", errors.Unwrap(err))
 	}
 }
 

@@ -32,8 +32,8 @@ func (r *Recipe) setDefaults() {
 		b.Components = []string{"main"}
 	}
 
-	for _, release := range []*Release{&r.Containerd, &r.Runc, &r.CNI} {
-		release.Version = cmp.Or(trimV(release.Version), VersionAuto)
+	for _, version := range []*string{&r.Containerd.Version, &r.Runc.Version, &r.CNI.Version} {
+		*version = cmp.Or(trimV(*version), VersionAuto)
 	}
 
 	k := &r.Kubernetes
@@ -68,6 +68,8 @@ func (n *NodeConfig) setDefaults() {
 	n.APIVersion = cmp.Or(n.APIVersion, APIVersion)
 	n.Kind = cmp.Or(n.Kind, KindNode)
 	n.Role = cmp.Or(n.Role, RoleWorker)
+	// kubelet and kubeadm do the same.
+	n.Node.Name = strings.Map(lowerASCII, n.Node.Name)
 	n.Kubernetes.Version = trimV(n.Kubernetes.Version)
 	// A value read from a file or written after | ends in a line break.
 	n.Cluster.Server = strings.TrimSpace(n.Cluster.Server)

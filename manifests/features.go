@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -83,8 +81,6 @@ func (c *recipeChecker) features(features map[string]Feature) {
 			return module
 		})
 		list(&c.checker, field+".units", f.Units, c.unit)
-		if err := toml.Unmarshal([]byte(f.Containerd), &struct{}{}); err != nil {
-			c.add(field+".containerd", "%v", err)
-		}
+		c.containerdConfig(field+".containerd", f.Containerd)
 	}
 }

@@ -20,7 +20,7 @@ type Recipe struct {
 	// Name is the image's name, and the stem of the output files.
 	Name       string     `json:"name"`
 	Base       Base       `json:"base"`
-	Containerd Release    `json:"containerd,omitzero"`
+	Containerd Containerd `json:"containerd,omitzero"`
 	Runc       Release    `json:"runc,omitzero"`
 	CNI        Release    `json:"cni,omitzero"`
 	Kubernetes Kubernetes `json:"kubernetes"`
@@ -84,7 +84,15 @@ const (
 	VersionDistro = "distro"
 )
 
-// Release chooses where containerd, runc or the CNI plugins come from.
+// Containerd chooses where containerd comes from, and how it is configured.
+type Containerd struct {
+	// Version is VersionAuto, VersionDistro or an upstream release such as 2.1.5.
+	Version string `json:"version,omitempty"`
+	// Config is TOML to merge over the baked settings, key by key.
+	Config string `json:"config,omitempty"`
+}
+
+// Release chooses where runc or the CNI plugins come from.
 type Release struct {
 	// Version is VersionAuto, VersionDistro or an upstream release such as 2.1.5.
 	Version string `json:"version,omitempty"`

@@ -23,6 +23,7 @@ func schemaRules() map[string]schemagen.Rule {
 	version, mode, unit := rule{Pattern: withV(kubernetesVersion.String())}, rule{Pattern: modePattern.String()}, rule{Pattern: unitName.String()}
 	fullVersion := rule{Pattern: strings.TrimSuffix(version.Pattern, "?$") + "$"}
 	name, absolute := rule{Pattern: fileName.String()}, rule{Pattern: "^/"}
+	release := rule{Pattern: "^(" + VersionAuto + "|" + VersionDistro + ")$|" + withV(releaseVersion.String()), Examples: []string{VersionAuto, VersionDistro}}
 	return map[string]rule{
 		"Recipe.APIVersion": one(APIVersion), "Recipe.Kind": one(KindImage),
 		"NodeConfig.APIVersion": one(APIVersion), "NodeConfig.Kind": one(KindNode),
@@ -38,9 +39,9 @@ func schemaRules() map[string]schemagen.Rule {
 		"Base.Components":    {Pattern: aptComponent.String(), Examples: []string{"main", "contrib", "non-free", "non-free-firmware"}},
 		"Base.KernelArgs":    {Pattern: kernelArg.String()},
 		"Repository.Suite":   {Pattern: aptSuite.String()},
-		"Release.Version": {
-			Pattern: "^(" + VersionAuto + "|" + VersionDistro + ")$|" + withV(releaseVersion.String()), Examples: []string{VersionAuto, VersionDistro},
-		},
+		"Release.Version":    release,
+		"Containerd.Version": release,
+
 		"Kubernetes.Version":             fullVersion,
 		"Kubernetes.ExtraVersions":       fullVersion,
 		"CredentialProvider.Name":        name,
@@ -62,7 +63,7 @@ func schemaRules() map[string]schemagen.Rule {
 		"NodeConfig.Role":        {Enum: roles()},
 		"NodeConfig.Features":    {Pattern: featureName.String()},
 		"NodeKubernetes.Version": version,
-		"Node.Name":              {Pattern: dnsName.String()},
+		"Node.Name":              {Pattern: strings.ReplaceAll(dnsName.String(), "a-z", "A-Za-z")},
 		"Node.CloudProvider":     {Enum: cloudProviders()},
 		"Kubelet.Flags":          {Pattern: kubeletFlag.String()},
 		"Bond.Mode":              {Enum: bondModes()},

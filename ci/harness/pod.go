@@ -18,6 +18,8 @@ type Pod struct {
 	Script string
 	// Volume is the source of the volume at /volume, as in `nfs: {server: S, path: P}`.
 	Volume string
+	// RuntimeClass, if set, must exist.
+	RuntimeClass string
 }
 
 // The API server cannot reach into a guest for logs, so the output comes back as the termination message.
@@ -26,6 +28,7 @@ kind: Pod
 metadata: {name: %s}
 spec:
   nodeName: %s
+  runtimeClassName: %s
   restartPolicy: Never
   automountServiceAccountToken: false
   volumes: [{name: volume, %s}]
@@ -41,7 +44,7 @@ spec:
 func (c *Cluster) RunPod(t testing.TB, p Pod) string {
 	t.Helper()
 	name := "pod-" + strings.ToLower(rand.Text()[:8])
-	c.Apply(t, fmt.Sprintf(podFormat, name, p.Node, cmp.Or(p.Volume, "emptyDir: {}"), cmp.Or(p.Image, Busybox),
+	c.Apply(t, fmt.Sprintf(podFormat, name, p.Node, cmp.Or(p.RuntimeClass, "null"), cmp.Or(p.Volume, "emptyDir: {}"), cmp.Or(p.Image, Busybox),
 		JSON(t, "exec >/dev/termination-log 2>&1\n"+p.Script)))
 	var message string
 	Eventually(t, name+" to succeed", func() error {

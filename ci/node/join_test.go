@@ -65,6 +65,10 @@ func TestWorkerJoinsAndRunsCachedPod(t *testing.T) {
 	})
 	t.Run("no failed units", func(t *testing.T) { checkRunning(t, g) })
 	t.Run("drift", func(t *testing.T) { checkDrift(t, g) })
+	t.Run("a containerd fragment and a restart", func(t *testing.T) {
+		g.Sh(t, dropFragment("50-late.toml", runtimeFragment(2, "late")))
+		checkRuntimeRunsPod(t, cluster, node, "late")
+	})
 }
 
 // checkDrift leaves the node changed.

@@ -20,15 +20,17 @@ import (
 
 const usage = `Usage: nodebake-agent COMMAND [FLAGS]
 
-  run       provision this machine or, once that is done, restore what a reboot loses
-  install   put a bundle on this Debian or Ubuntu machine
-  status    show how far provisioning has come
-  check     show how this node's files have drifted from its image
-  logs      pack logs and state, without secrets, into an archive
-  watchdog  restart containerd or kubelet when it hangs; a unit runs this
-  cleanup   remove what provisioning found unneeded; a unit runs this
-  routes    keep GCE's load-balancer addresses routed to this machine; a unit runs this
-  version   print the agent's release
+  run                provision this machine or, once that is done, restore what a reboot loses
+  install            put a bundle on this Debian or Ubuntu machine
+  status             show how far provisioning has come
+  check              show how this node's files have drifted from its image
+  logs               pack logs and state, without secrets, into an archive
+  watchdog           restart containerd or kubelet when it hangs; a unit runs this
+  cleanup            remove what provisioning found unneeded; a unit runs this
+  routes             keep GCE's load-balancer addresses routed to this machine; a unit runs this
+  containerd-config  merge containerd's configuration files; its unit runs this
+  kubelet-flags      fit the image's flags for kubelet to kubeadm's; its unit runs this
+  version            print the agent's release
 
 "nodebake-agent COMMAND --help" lists a command's flags.
 `
@@ -71,6 +73,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = watchdogCommand(ctx, args[1:], stdout)
 	case "cleanup":
 		err = cleanupCommand(ctx, args[1:], stdout)
+	case "containerd-config":
+		err = containerdConfigCommand(ctx, args[1:], stdout)
+	case "kubelet-flags":
+		err = kubeletFlagsCommand(ctx, args[1:], stdout)
 	case "version", "--version":
 		fmt.Fprintln(stdout, "nodebake-agent", version.Release())
 	case "help", "--help", "-h":

@@ -3,9 +3,11 @@ package agent
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io/fs"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 )
 
 // stopContainerd comes before a change to containerd's proxy, trust, settings or
@@ -35,4 +37,27 @@ func (a *agent) writeForContainerd(ctx context.Context, name string, data []byte
 		return err
 	}
 	return a.Host.WriteFile(name, data, mode)
+}
+
+// checkContainerd names the file that would keep containerd from starting. kubelet would only time out.
+func (a *agent) checkContainerd(ctx context.Context) error {
+	if err := containerd.Check(ctx, a.Host, a.Host.System.Run); err != nil {
+		return fault.New(fault.BadConfig, "%w", err).Try("correct that file where it comes from: the node config's files or hooks, or the recipe")
+	}
+	return nil
+}
+
+// explainContainerd adds what is wrong with containerd's configuration to the failure
+// of a step whose commands write that configuration, and may have tripped over it.
+func explainContainerd(run func(*agent, context.Context) error) func(*agent, context.Context) error {
+	return func(a *agent, ctx context.Context) error {
+		err := run(a, ctx)
+		if err == nil || ctx.Err() != nil || !a.Host.Running() || a.Host.DryRun() {
+			return err
+		}
+		if cause := containerd.Check(ctx, a.Host, a.Host.System.Run); cause != nil {
+			return fmt.Errorf("%w; containerd cannot start: %w", err, cause)
+		}
+		return err
+	}
 }

@@ -6,16 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // withFeatures is a machine with a GPU, from an image with three features and two versions.
-func withFeatures(t *testing.T, containerd, config string) *machine {
+func withFeatures(t *testing.T, config string) *machine {
 	m := newMachine(t)
 	image := func(name, id string, neededBy ...string) manifests.CachedImage {
 		return manifests.CachedImage{Ref: "r.example:5000/" + name + ":1", Digest: "sha256:d" + id, ID: "sha256:" + id, NeededBy: neededBy}
@@ -23,7 +22,6 @@ func withFeatures(t *testing.T, containerd, config string) *machine {
 	const runtimes = "[plugins.cri.runtimes]\n"
 	m.write(manifests.ManifestPath, string(indentJSON(manifests.Manifest{
 		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Kubernetes: []string{"1.34.3", "1.33.4"},
-		Components: []manifests.Component{{Name: "containerd", Version: containerd}},
 		Images: []manifests.CachedImage{
 			image("app", "1"), image("proxy", "2", "kubernetes/1.34.3"), image("old", "3", "kubernetes/1.33.4"), image("etcd", "4", "control-plane/1.34.3"),
 			image("plugin", "5", "feature/rdma", "feature/gpu"), image("alias", "1", "feature/rdma"),
@@ -32,13 +30,14 @@ func withFeatures(t *testing.T, containerd, config string) *machine {
 			{Name: "gpu", When: manifests.Hardware{PCIVendor: "10de"}, Packages: []string{"driver", "shared"}, Modules: []string{"gpu"}, Containerd: runtimes + "gpu = 1"},
 			{Name: "npd", Units: []string{"npd.service"}, Containerd: runtimes + "npd = 2"},
 			{Name: "rdma", When: manifests.Hardware{PCIVendor: "15b3"}, Packages: []string{"rdma", "shared"}, Units: []string{"rdma.service"},
-				Files: []string{nodepath.StaticPodDir + "/rdma.yaml", "/opt/rdma"}},
+				Files: []string{nodepath.StaticPodDir + "/rdma.yaml", "/opt/rdma", containerd.DropInDir + "/rdma.toml"}},
 		},
 	})))
 	m.write("/sys/bus/pci/devices/0000:00:04.0/vendor", "0x10de\n")
-	m.write(containerdConfigFile, "version = 2\n"+runtimes+"runc = 0")
+	m.write(containerd.ConfigPath, "version = 2\n"+runtimes+"runc = 0")
 	m.write(nodepath.StaticPodDir+"/rdma.yaml", "")
 	m.write("/opt/rdma", "")
+	m.write(containerd.DropInDir+"/rdma.toml", "")
 	for _, program := range []string{"modprobe --all", "systemctl stop", "systemctl start", "ctr", "dpkg"} {
 		m.programs[program] = func(host.Command) error { return nil }
 	}
@@ -47,7 +46,7 @@ func withFeatures(t *testing.T, containerd, config string) *machine {
 }
 
 func TestFeaturesAndCleanup(t *testing.T) {
-	m := withFeatures(t, "1.7.24", "features: [npd]\n")
+	m := withFeatures(t, "features: [npd]\n")
 	m.kubelet = func() {
 		if m.files.Exists(nodepath.StaticPodDir + "/rdma.yaml") {
 			t.Error("kubelet would run the pod of a feature that is off")
@@ -59,14 +58,8 @@ func TestFeaturesAndCleanup(t *testing.T) {
 	if units := m.files.Names(nodepath.FeatureUnitsDir); !slices.Equal(units, []string{"npd.service"}) {
 		t.Errorf("the units that may start are %v", units)
 	}
-	var merged struct {
-		Plugins struct {
-			CRI struct{ Runtimes map[string]int }
-		}
-	}
-	must(t, toml.Unmarshal([]byte(m.files.Text(containerdDropInDir+"/"+featureDropIn+"s.toml")), &merged))
-	if len(merged.Plugins.CRI.Runtimes) != 3 {
-		t.Errorf("containerd 1.7 would have the runtimes %v, want runc and both features'", merged.Plugins.CRI.Runtimes)
+	if got, want := m.files.Names(containerd.DropInDir), []string{"zz-nodebake-feature-gpu.toml", "zz-nodebake-feature-npd.toml"}; !slices.Equal(got, want) {
+		t.Errorf("containerd's fragments are %v, want those of the features that are on", got)
 	}
 
 	// The first try is cut short by dpkg's lock.
@@ -97,14 +90,6 @@ func TestFeaturesAndCleanup(t *testing.T) {
 	}
 }
 
-func TestContainerd2MergesForItself(t *testing.T) {
-	m := withFeatures(t, "2.3.7", "")
-	m.provision()
-	if got := m.files.Names(containerdDropInDir); !slices.Equal(got, []string{featureDropIn + "-gpu.toml"}) {
-		t.Errorf("containerd's drop-ins are %v", got)
-	}
-}
-
 func TestFeatureFailures(t *testing.T) {
 	wantCode := func(m *machine, code int, cause string) {
 		t.Helper()
@@ -112,13 +97,13 @@ func TestFeatureFailures(t *testing.T) {
 			t.Errorf("got %v, want code %d and %q", f, code, cause)
 		}
 	}
-	wantCode(withFeatures(t, "2.3.7", "features: [gpus]\n"), 174, "gpus is not in this image, which has [gpu npd rdma]")
+	wantCode(withFeatures(t, "features: [gpus]\n"), 174, "gpus is not in this image, which has [gpu npd rdma]")
 
-	m := withFeatures(t, "2.3.7", "")
+	m := withFeatures(t, "")
 	m.programs["modprobe --all"] = func(host.Command) error { return errors.New("no such device") }
 	wantCode(m, 49, "feature gpu: no such device")
 
-	m = withFeatures(t, "2.3.7", "")
+	m = withFeatures(t, "")
 	m.provision()
 	m.remove(nodepath.ProvisionComplete)
 	m.configure(worker + "features: [rdma]\n")

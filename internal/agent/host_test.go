@@ -23,6 +23,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/logs"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -42,13 +43,12 @@ hooks: {beforeKubelet: [echo hunter6 >/dev/null], afterKubelet: ["#!/bin/sh -u\n
 `
 )
 
-// newHostMachine has containerd 1.7, and runs hooks for real.
+// newHostMachine has the baked settings for containerd, and runs hooks for real.
 func newHostMachine(t *testing.T, config string) *machine {
 	m := newMachine(t)
-	m.bake(manifests.Component{Name: "containerd", Version: "1.7.24"})
 	baked, err := os.ReadFile("../../layers/containerd.toml")
 	must(t, err)
-	m.write(containerdConfigFile, string(baked))
+	m.write(containerd.ConfigPath, string(baked))
 	m.write(caBundle, "others")
 	m.configure(config)
 	m.programs["systemctl stop"] = func(host.Command) error { return nil }
@@ -73,7 +73,7 @@ func (m *machine) countCalls(prefix string) int {
 
 func TestHostSettings(t *testing.T) {
 	m := newHostMachine(t, hostConfig)
-	m.write(containerdDropInDir+"/own.toml", m.files.Text(containerdConfigFile)+"\n[plugins.\"io.containerd.grpc.v1.cri\".own]\nkept = true\n")
+	m.write(containerd.HostsDir+"/docker.io/hosts.toml", "[host.'https://own.test']\n")
 	m.provision()
 
 	wantIn(t, m.files.Text("/home/ops/.ssh/authorized_keys"), testSSHKey)
@@ -82,26 +82,23 @@ func TestHostSettings(t *testing.T) {
 		t.Errorf("the bundle is:\n%s", bundle)
 	}
 	wantIn(t, m.files.Text(proxyEnvFile), `https_proxy="http://me:hunter%2F\$1@proxy.test:3128"`, "169.254.169.254,", ",.cluster.local,n1,10.0.2.15,.corp.test\"")
-	if got, want := m.files.Text(registryDir+"/docker.io/hosts.toml"), `ca = "/etc/containerd/certs.d/docker.io/ca.crt"
-
-[host]
-
+	hosts := strings.ReplaceAll(m.files.Text(containerd.HostsDir+"/docker.io/hosts.toml"), " # nodebake: the node config's registries", "")
+	if got, want := hosts, `ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 [host."https://z.test:5000"]
-capabilities = ["pull", "resolve"]
-ca = ["/etc/containerd/certs.d/docker.io/ca.crt", "/etc/containerd/certs.d/z.test:5000/ca.crt"]
-
+capabilities = ['pull', 'resolve']
+ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt', '/etc/containerd/certs.d/z.test:5000/nodebake-ca.crt']
 [host."http://plain.test"]
-capabilities = ["pull", "resolve"]
-
+capabilities = ['pull', 'resolve']
 [host."https://a.test/v2/hub"]
-capabilities = ["pull", "resolve"]
+capabilities = ['pull', 'resolve']
 override_path = true
-ca = ["/etc/containerd/certs.d/docker.io/ca.crt"]`; got != want {
+ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
+[host.'https://own.test']`; got != want {
 		t.Errorf("hosts.toml is:\n%s", got)
 	}
 	var logins object
-	must(t, toml.Unmarshal([]byte(m.files.Text(containerdDropInDir+"/"+loginsDropIn)), &logins))
-	wantIn(t, fmt.Sprint(logins), "SystemdCgroup:true", "kept:true",
+	must(t, toml.Unmarshal([]byte(m.files.Text(containerd.LoginsPath)), &logins))
+	wantIn(t, fmt.Sprint(logins),
 		`configs:map[registry-1.docker.io:map[auth:map[password:hunter'2" username:me]] z.test:5000:map[auth:map[password:hunter3 username:you]]]`)
 
 	var facts hookFacts
@@ -315,7 +312,7 @@ func TestLogsHoldNoSecret(t *testing.T) {
 			if err := m.run(m.options()); (err == nil) != (name == "provisioned") {
 				t.Fatal(err)
 			}
-			m.write(containerdDropInDir+"/damaged.toml", "hunter8")
+			m.write(containerd.DropInDir+"/damaged.toml", "hunter8")
 			data, err := logs.Pack(t.Context(), &host.Host{Root: m.files.Root, System: journalOf{text: m.output.String() + c.journal}}, "d")
 			must(t, err)
 			unzipped, err := gzip.NewReader(bytes.NewReader(data))

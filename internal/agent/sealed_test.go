@@ -71,7 +71,7 @@ func TestASealedNodeWritesWhatLasts(t *testing.T) {
 }
 
 func TestASealedNodesCleanup(t *testing.T) {
-	m := withFeatures(t, "2.3.7", "files: [{path: /etc/own.conf, content: x}]\n")
+	m := withFeatures(t, "files: [{path: /etc/own.conf, content: x}]\n")
 	m.seal("/usr/local/lib/sysctl.d/local.conf", "/etc/systemd/system/rdma.service")
 	m.write("/etc/modprobe.d/hidden.conf", "")
 	m.write("/etc/sysctl.d/both.conf", "")
@@ -90,7 +90,7 @@ func TestASealedNodesCleanup(t *testing.T) {
 	m.provision()
 	var plan cleanup
 	must(t, json.Unmarshal([]byte(m.files.Text(cleanupPlan)), &plan))
-	paths := []string{nodepath.StaticPodDir + "/rdma.yaml", "/etc/rdma.conf", "/etc/sysctl.d/both.conf"}
+	paths := []string{nodepath.StaticPodDir + "/rdma.yaml", "/etc/containerd/conf.d/rdma.toml", "/etc/rdma.conf", "/etc/sysctl.d/both.conf"}
 	masks := []string{"/etc/sysctl.d/local.conf", "/etc/udev/rules.d/60-rdma.rules", "/etc/sysctl.d/both.conf"}
 	if !slices.Equal(plan.Paths, paths) || !slices.Equal(plan.Masks, masks) || plan.Packages != nil || plan.Images == nil {
 		t.Errorf("the plan is %+v, want the paths %q, the masks %q, images and no packages", plan, paths, masks)

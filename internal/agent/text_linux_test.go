@@ -13,6 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/texttest"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
@@ -99,18 +100,18 @@ func TestANodeConfigsTextStaysText(t *testing.T) {
 	if !slices.Equal(kubelet.Header.A, texts) {
 		t.Errorf("kubelet's configuration has %q", kubelet.Header.A)
 	}
-	var containerd struct {
+	var logins struct {
 		Plugins map[string]struct {
 			Registry struct {
 				Configs map[string]struct{ Auth struct{ Password string } }
 			}
 		}
 	}
-	must(t, toml.Unmarshal(read(containerdDropInDir+"/"+loginsDropIn), &containerd))
+	must(t, toml.Unmarshal(read(containerd.LoginsPath), &logins))
 	for i, r := range config.Registries {
 		var hosts struct{ Host map[string]object }
-		must(t, toml.Unmarshal(read(registryDir+"/"+r.Host+"/hosts.toml"), &hosts))
-		password, file := containerd.Plugins["io.containerd.grpc.v1.cri"].Registry.Configs[r.Host].Auth.Password, string(read(config.Files[i].Path))
+		must(t, toml.Unmarshal(read(containerd.HostsDir+"/"+r.Host+"/hosts.toml"), &hosts))
+		password, file := logins.Plugins["io.containerd.grpc.v1.cri"].Registry.Configs[r.Host].Auth.Password, string(read(config.Files[i].Path))
 		if password != texts[i] || file != texts[i] || len(hosts.Host) != 1 || hosts.Host[mirror] == nil {
 			t.Errorf("%q became the password %q and the file %q, with the mirrors %v", texts[i], password, file, hosts.Host)
 		}

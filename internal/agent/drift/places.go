@@ -7,6 +7,7 @@ import (
 	"github.com/nodebake/nodebake/internal/filelist"
 	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/sealed"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -27,6 +28,7 @@ func volatile() filelist.Patterns {
 		"/etc/machine-id", "/etc/hostname", "/etc/hosts", "/etc/ssh/ssh_host_*", "/etc/iscsi/initiatorname.iscsi", "/etc/nvme/host*",
 		"/etc/.updated", "/etc/.pwd.lock", "/etc/adjtime", "/etc/ld.so.cache", "/etc/udev/hwdb.bin", "/etc/mtab",
 		"/etc/lvm/archive", "/etc/lvm/backup", "/etc/lvm/devices", "/etc/nodebake/proxy.env", nodepath.CNIConfigDir,
+		containerd.MergedPath, // a change shows in the files that it is made from
 	}
 	for _, mounted := range []string{"/dev", "/proc", "/run", "/tmp", "/var", "/etc/resolv.conf"} {
 		patterns = append(patterns, nodepath.MounterRoot+mounted)

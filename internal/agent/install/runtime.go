@@ -15,11 +15,12 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
-	runtimeConfig = "/etc/containerd/config.toml"
+	runtimeConfig = containerd.ConfigPath
 	// formerRuntimeConfig is what the machine had before the first bundle.
 	formerRuntimeConfig = runtimeConfig + ".before-nodebake"
 )
@@ -143,8 +144,12 @@ func (in *installer) startRuntime(ctx context.Context) error {
 	if err := in.systemctl(ctx, "restart", "systemd-modules-load.service", "systemd-sysctl.service"); err != nil {
 		in.Log.Warn("not every kernel module and setting is applied", "error", err)
 	}
+	// Before the restart, so that a mistake leaves the machine's containerd running.
+	if err := containerd.Check(ctx, in.Host, in.Host.System.Run); err != nil {
+		return fault.New(fault.Install, "%w", err).Try("correct or remove that file, and run the install again")
+	}
 	if err := in.Host.Run(ctx, "systemctl", "restart", "containerd.service"); err != nil {
-		return fault.New(fault.Unit, "containerd did not start: %w", err).Try("read \"journalctl -u containerd\"; it also reads /etc/containerd/conf.d")
+		return fault.New(fault.Unit, "containerd did not start: %w", err).Try("read \"journalctl -u containerd\"")
 	}
 	return nil
 }

@@ -1,0 +1,42 @@
+//go:build e2e && linux
+
+package build
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// "containerd config dump" accepts all of these but the first.
+func TestBakedContainerdJudgesItsConfiguration(t *testing.T) {
+	const cri = `plugins."io.containerd.grpc.v1.cri".`
+	const login = cri + "registry.configs.'r.test'.auth.password = 'hunter2'\n"
+	p := newProject(t, stock)
+	for name, test := range map[string]struct {
+		format, toml string
+		want         []string
+	}{
+		"a wrong type in a file": {
+			"files: [{path: /etc/containerd/conf.d/50-x.toml, content: %q}]", cri + "enable_selinux = 'yes'",
+			[]string{"/etc/containerd/conf.d/50-x.toml: ", "containerd does not start"},
+		},
+		"a bad duration in the recipe": {
+			"containerd: {config: %q}", login + cri + "stream_idle_timeout = 'soon'",
+			[]string{"nodebake.yaml:4:", "containerd.config", `"soon"`},
+		},
+		"a feature's missing file": {
+			"features: {a: {containerd: 'oom_score = 1'}, b: {containerd: %q}}", login + cri + "containerd.runtimes.runc.base_runtime_spec = '/etc/spec.json'",
+			[]string{"nodebake.yaml:4:", "features.b.containerd", "/etc/spec.json"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := project{t, p.dir}
+			p.write("nodebake.yaml", stock+fmt.Sprintf(test.format, test.toml))
+			r := p.try("nodebake build")
+			if wantAll(t, r.Stderr, test.want...); r.ExitCode != 1 || strings.Contains(r.Stderr, "hunter2") {
+				t.Errorf("want exit status 1 and no password, got %v", r)
+			}
+		})
+	}
+}

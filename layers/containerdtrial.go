@@ -1,0 +1,190 @@
+package layers
+
+import (
+	"bytes"
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/sandbox"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/tree"
+)
+
+const (
+	// trialVersion changes whenever the way in which containerd is tried does.
+	trialVersion = 1
+	// trialTimeout is for a containerd that hangs. A start takes a fraction of a second.
+	trialTimeout = 5 * time.Minute
+	// bootedMessage is what containerd logs once its plugins are loaded and it serves.
+	bootedMessage = "containerd successfully booted"
+)
+
+var errBooted = errors.New(bootedMessage)
+
+// tryContainerd starts the image's containerd in a sandbox, with CRI as a required plugin.
+// "containerd config dump" would not do: a plugin checks its settings only as it loads.
+func (b *baker) tryContainerd(ctx context.Context, files nodeFiles, config *containerd.Config) error {
+	text, err := config.RenderForTrial(files)
+	if err != nil {
+		return err
+	}
+	program := containerd.FindProgram("containerd", files.exists)
+	if program == "" {
+		return errors.New("the image has no containerd")
+	}
+	// A success is cached as an empty tree, under all that containerd reads.
+	inputs := slices.DeleteFunc(append(config.Paths(), program), func(p string) bool {
+		e := files.view.Stat(p)
+		return e == nil || e.Type != tree.File
+	})
+	key := []any{"containerd trial", trialVersion, text}
+	for _, p := range inputs {
+		key = append(key, p, files.view.Stat(p).SHA256)
+	}
+	_, _, err = tree.Cached(ctx, b.cache, cache.Key(key...), func(*tree.Builder) error {
+		root, err := trialRoot(files.view, program, inputs, text)
+		if err != nil {
+			return err
+		}
+		return startContainerd(ctx, b.cache, root, program)
+	})
+	return err
+}
+
+// trialRoot returns what containerd needs of the image, which takes far less time to copy than all of it.
+func trialRoot(view *tree.View, program string, inputs []string, config []byte) ([]tree.Entry, error) {
+	libraries, err := sharedLibraries(view, program)
+	entries := []tree.Entry{tree.NewFile(containerd.MergedPath, 0o600, config)}
+	if err != nil {
+		// A script that wraps containerd may need anything.
+		own, err := treeOf(entries...)
+		if err != nil {
+			return nil, err
+		}
+		whole, err := tree.Stack(tree.Layer{Tree: view.Tree()}, tree.Layer{Tree: own, Replace: true})
+		if err != nil {
+			return nil, err
+		}
+		return whole.Tree().Entries, nil
+	}
+	for _, p := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(inputs, libraries)))) {
+		e := *view.Stat(p)
+		e.Path, e.LinkID, e.UID, e.GID, e.Xattrs = path.Clean(p), 0, 0, 0, nil
+		entries = append(entries, e)
+	}
+	for _, dir := range []string{"/dev", "/proc", "/run", "/sys/fs/cgroup", "/tmp"} {
+		entries = append(entries, tree.NewDir(dir, 0o755))
+	}
+	root, err := treeOf(entries...)
+	if err != nil {
+		return nil, err
+	}
+	return root.Entries, nil
+}
+
+// sharedLibraries returns a program's loader and all the libraries that it loads from the system's directories.
+func sharedLibraries(view *tree.View, program string) ([]string, error) {
+	files := []string{program}
+	for i := 0; i < len(files); i++ {
+		needed, err := neededFiles(view, files[i])
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range needed {
+			if !slices.Contains(files, p) {
+				files = append(files, p)
+			}
+		}
+	}
+	return files[1:], nil
+}
+
+func neededFiles(view *tree.View, file string) (paths []string, err error) {
+	data, err := view.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	f, err := elf.NewFile(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	for _, segment := range f.Progs {
+		if segment.Type != elf.PT_INTERP {
+			continue
+		}
+		loader, err := io.ReadAll(segment.Open())
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, strings.TrimRight(string(loader), "\x00"))
+	}
+	names, err := f.ImportedLibraries()
+	if err != nil {
+		return nil, err
+	}
+	dirs := view.ReadDir("/usr/lib")
+	for _, name := range names {
+		at := slices.IndexFunc(dirs, func(dir *tree.Entry) bool {
+			return strings.HasSuffix(dir.Path, "-linux-gnu") && view.Stat(path.Join(dir.Path, name)) != nil
+		})
+		if at < 0 {
+			return nil, fmt.Errorf("%s is not among the system's libraries", name)
+		}
+		paths = append(paths, path.Join(dirs[at].Path, name))
+	}
+	return paths, nil
+}
+
+// startContainerd runs containerd until it serves or fails.
+func startContainerd(ctx context.Context, c *cache.Cache, root []tree.Entry, program string) error {
+	box, err := sandbox.Start(ctx, c, root, sandbox.Options{})
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	limited, cancel := context.WithTimeoutCause(ctx, trialTimeout, errors.New("it hangs"))
+	defer cancel()
+	running, stop := context.WithCancelCause(limited)
+	defer stop(nil)
+	log := &bootLog{booted: func() { stop(errBooted) }}
+	err = box.Run(running, sandbox.Command{Args: []string{program, "--config", containerd.MergedPath, "--log-level", "info"}}, log)
+	switch {
+	case errors.Is(context.Cause(running), errBooted):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("the image's containerd does not start: %s", log.failure(err))
+}
+
+// bootLog keeps containerd's output, and calls booted when it says that it serves.
+type bootLog struct {
+	text   bytes.Buffer
+	booted func()
+}
+
+func (l *bootLog) Write(p []byte) (int, error) {
+	l.text.Write(p)
+	if bytes.Contains(l.text.Bytes(), []byte(bootedMessage)) {
+		l.booted()
+	}
+	return len(p), nil
+}
+
+// failure returns why containerd ended. Its other lines can hold all the settings, passwords included.
+func (l *bootLog) failure(exit error) string {
+	for line := range strings.Lines(l.text.String()) {
+		if strings.HasPrefix(line, "containerd: ") || strings.HasPrefix(line, "panic: ") || strings.Contains(line, "level=fatal") {
+			return strings.TrimPrefix(strings.TrimSpace(line), "containerd: ")
+		}
+	}
+	return fmt.Sprint(exit)
+}
