@@ -128,7 +128,7 @@ const orCloudInit = ", or add cloud-init to the recipe's base.packages"
 func wayOut(kind userdata.Kind) string {
 	switch kind {
 	case userdata.SecretsBoothook:
-		return "set spec.cloudInit.insecureSkipSecretsManager in the AWSMachineTemplate, use a MachinePool" + orCloudInit + " with the AWS CLI"
+		return "set spec.template.spec.cloudInit.insecureSkipSecretsManager to true in the AWSMachineTemplate, or use a MachinePool"
 	case userdata.Ignition:
 		return "set spec.format to cloud-config in the KubeadmConfig, or send a node config"
 	case userdata.Script, userdata.Boothook:
