@@ -14,7 +14,7 @@ type LaunchOptions struct {
 	BootDiskGiB int
 	// InternalAddress is the machine's address in its subnet. By default the cloud chooses.
 	InternalAddress string
-	// ReservedAddress names a public address that exists already. Without it nodebake asks for none.
+	// ReservedAddress names a public address that exists already. Without it the machine has none by default.
 	ReservedAddress string
 	// Spot asks for a machine that the cloud may take back.
 	Spot bool

@@ -18,6 +18,9 @@ const (
 	VersionTag = "nodebake-version"
 )
 
+// DefaultRootSizeGiB leaves room for pods on a node from Cluster API or Karpenter, which name no size.
+const DefaultRootSizeGiB = 20
+
 // Common are the settings of every Publish and Launch. The zero value works.
 type Common struct {
 	// Tags go on all that is made. They are labels on GCE.
@@ -42,6 +45,9 @@ type Options struct {
 	Name string
 	// Version has the form X.Y.Z.
 	Version string
+	// RootSizeGiB is the size of the boot disk of a machine that names none. It cannot be below the image's size.
+	// By default a new image gets DefaultRootSizeGiB, or its own size if that is more, and one that exists keeps what it has.
+	RootSizeGiB int
 }
 
 // Result describes a published image.
@@ -51,8 +57,10 @@ type Result struct {
 	// ID is what Launch takes. A dry run leaves it empty if the cloud is yet to choose it.
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Digest is the SHA-256, in hex, of the raw disk as the cloud holds it.
+	// Digest is the SHA-256, in hex, of the raw disk, padded to the cloud's unit. It does not depend on RootSizeGiB.
 	Digest string `json:"digest"`
+	// RootSizeGiB is the size of the boot disk of a machine that names none.
+	RootSizeGiB int `json:"rootSizeGiB"`
 	// Enrolled is the certificate of a signed image, which its machines trust under Secure Boot. A dry run sets it too.
 	Enrolled *builder.Signer `json:"enrolled,omitempty"`
 	// Existed says that the image was there already.

@@ -63,7 +63,7 @@ func TestPublishToAzure(t *testing.T) {
 	const id = fakeazure.Prefix + "Microsoft.Compute/galleries/nodes/images/minimal/versions/1.2.3"
 	equal(t, "the artifact's ID", p.lastBuild().ArtifactID, id)
 	equal(t, "the digest", p.lastBuild().Data["digest"], sha256sum(t, image.Raw))
-	harness.Output(t, "cmp", image.Raw, cloud.Disk(id))
+	harness.RequirePadded(t, cloud.Disk(id), image.Raw, 20<<30)
 }
 
 func TestPublishToGCE(t *testing.T) {
@@ -73,6 +73,7 @@ func TestPublishToGCE(t *testing.T) {
 	defer server.Close()
 	p.env = append(p.env, "GOOGLE_APPLICATION_CREDENTIALS="+cloud.Credentials(server.URL), "GOOGLE_CLOUD_PROJECT=")
 	p.template("", chain(fmt.Sprintf(`keep_input_artifact = false
+		root_size = 8
 		gce {
 			bucket           = %q
 			compute_endpoint = %[2]q
@@ -81,7 +82,7 @@ func TestPublishToGCE(t *testing.T) {
 	mentions(t, p.succeeds("-machine-readable", "build", "."), "builder-id,packer.googlecompute")
 	equal(t, "the artifact's ID", p.lastBuild().ArtifactID, "minimal-1-2-3")
 	equal(t, "the project's files", p.files("."), "[main.pkr.hcl nodebake.lock nodebake.yaml packer-manifest.json]")
-	harness.Output(t, "cmp", image.Raw, cloud.WriteDisk(fakegce.Images+"minimal-1-2-3"))
+	harness.RequirePadded(t, cloud.WriteDisk(fakegce.Images+"minimal-1-2-3"), image.Raw, 8<<30)
 
 	cloud.Deny("compute.images.get")
 	mentions(t, p.fails("build", "."), "compute.images.get")

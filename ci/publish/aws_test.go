@@ -117,6 +117,7 @@ func TestAWS(t *testing.T) {
 			t.Errorf("got %+v after %+v", again, machine)
 		}
 		expect(t, awsHome, "DescribeInstances", "imageId", result.ID)
+		expect(t, awsHome, "DescribeVolumes&Filter.1.Name=attachment.instance-id&Filter.1.Value.1="+machine.ID, "encrypted", "true", "true")
 		expect(t, awsHome, "DescribeAddresses", "instanceId", machine.ID)
 		expect(t, awsHome, "DescribeInstanceAttribute&Attribute=userData&InstanceId="+machine.ID, "value", base64.StdEncoding.EncodeToString([]byte(userData)))
 		expect(t, awsHome, "DescribeVolumes&VolumeId.1="+machine.DataDisk, "instanceId", machine.ID)

@@ -77,15 +77,15 @@ func TestAzure(t *testing.T) {
 	if first.Existed || first.Uploaded == 0 || len(first.Regions) != 2 || first.Digest != strings.Fields(harness.Output(t, "sha256sum", image))[0] {
 		t.Errorf("got %+v", first)
 	}
-	sameDisk(t, image, cloud.Disk(first.ID))
+	harness.RequirePadded(t, cloud.Disk(first.ID), image, rootSize)
 	changes := cloud.Changes()
 	if again := runAzure[publish.Result](t, args); again.ID != first.ID || !again.Existed || again.Uploaded != 0 || cloud.Changes() != changes {
 		t.Errorf("a second run gave %+v", again)
 	}
 
-	blob := runAzure[publish.Result](t, azureArgs(cloud, "publish", image, "--gallery", "others",
+	blob := runAzure[publish.Result](t, azureArgs(cloud, "publish", image, "--gallery", "others", "--root-size", "64",
 		"--storage-account", fakeazure.StorageAccount, "--container", fakeazure.Container, "--blob-endpoint", cloud.BlobEndpoint()))
-	sameDisk(t, image, cloud.Disk(blob.ID))
+	harness.RequirePadded(t, cloud.Disk(blob.ID), image, 64<<30)
 	azureHasOnly(t, cloud, first.ID, blob.ID)
 
 	const config = "#cloud-config\nruncmd: [echo " + fakeazure.Secret + "]\n"
@@ -96,7 +96,7 @@ func TestAzure(t *testing.T) {
 	args = azureArgs(cloud, "launch", first.ID, "--config", file, "--name", "n1", "--subnet", fakeazure.Subnet, "--security-group", fakeazure.SecurityGroup,
 		"--identity", fakeazure.Identity, "--reserved-address", fakeazure.PublicAddress, "--zone", "1", "--spot", "--data-disk", "etcd", "--data-disk-size", "8")
 	machine := runAzure[publish.Machine](t, args)
-	if machine.Existed || machine.Zone != "westeurope-1" || machine.PublicAddress != fakeazure.PublicIP || cloud.UserData(machine.ID) != config {
+	if machine.Existed || machine.Zone != "westeurope-1" || machine.PublicAddress != fakeazure.PublicIP || cloud.CustomData(machine.ID) != config {
 		t.Errorf("got %+v", machine)
 	}
 	if again := runAzure[publish.Machine](t, args); !again.Existed || again.ID != machine.ID {
@@ -141,6 +141,6 @@ func TestAzureLarge(t *testing.T) {
 	if result.Uploaded < 1<<30 || result.Uploaded > 3<<30 {
 		t.Errorf("uploaded %d bytes", result.Uploaded)
 	}
-	sameDisk(t, image, cloud.Disk(result.ID))
+	harness.RequirePadded(t, cloud.Disk(result.ID), image, rootSize)
 	azureHasOnly(t, cloud, result.ID)
 }

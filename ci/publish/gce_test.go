@@ -102,11 +102,11 @@ func TestGCE(t *testing.T) {
 	w, raw := newGCEWorld(t, true), stockImage(t)
 	// The emulator takes the question how much it holds for the end of the upload, so this costs a second session.
 	w.storage.Set(cloudtest.Times(1, isGCEChunk, cloudtest.LoseReply))
-	args := w.publishArgs(raw, "--version", "1.2.3", "--family", "minimal", "--storage-location", "eu", "--guest-feature", "IDPF", "--tag", "team=infra")
+	args := w.publishArgs(raw, "--version", "1.2.3", "--family", "minimal", "--storage-location", "eu", "--guest-feature", "SEV_CAPABLE", "--tag", "team=infra")
 	first := gceRun[publish.Result](t, w, args...)
 	w.holds(t, fakegce.Images+"minimal-1-2-3")
 	image := fakegce.Get[fakegce.Image](w.Cloud, first.ID)
-	if first.Existed || first.Uploaded == 0 || w.storage.Injected() != 1 || image.Labels["team"] != "infra" || image.StorageLocations[0] != "eu" || len(image.GuestOsFeatures) != 4 {
+	if first.Existed || first.Uploaded == 0 || w.storage.Injected() != 1 || image.Labels["team"] != "infra" || image.StorageLocations[0] != "eu" || len(image.GuestOsFeatures) != 5 {
 		t.Errorf("got %+v and the image %+v", first, image)
 	}
 
@@ -114,8 +114,8 @@ func TestGCE(t *testing.T) {
 	dir := t.TempDir()
 	harness.Output(t, "tar", "-xzf", image.Archive, "-C", dir)
 	disk := filepath.Join(dir, "disk.raw")
-	sameDisk(t, raw, disk)
-	if sum := harness.Output(t, "sha256sum", disk); !strings.HasPrefix(sum, first.Digest+" ") {
+	harness.RequirePadded(t, disk, raw, rootSize)
+	if sum := harness.Output(t, "sha256sum", raw); !strings.HasPrefix(sum, first.Digest+" ") {
 		t.Errorf("the digest is %s, and sha256sum says %s", first.Digest, sum)
 	}
 
@@ -196,5 +196,5 @@ func TestGCELargeImage(t *testing.T) {
 	if w.holds(t, result.ID); result.Uploaded < 1<<30 {
 		t.Errorf("uploaded only %d bytes", result.Uploaded)
 	}
-	sameDisk(t, raw, w.WriteDisk(result.ID))
+	harness.RequirePadded(t, w.WriteDisk(result.ID), raw, rootSize)
 }

@@ -24,6 +24,9 @@ func TestMain(m *testing.M) { harness.Isolate(m) }
 // memoryLimit is in KiB, as GNU time reports it.
 const memoryLimit = 512_000_000 / 1024
 
+// rootSize is the default size of a published image.
+const rootSize = 20 << 30
+
 // stockImage returns the path of the stock minimal recipe's raw disk.
 func stockImage(t *testing.T) string {
 	t.Helper()

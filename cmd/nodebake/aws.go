@@ -45,6 +45,7 @@ In the node config, /dev/disk/by-id/nodebake-data stands for the device of --dat
 	flags := cmd.Flags()
 	flags.StringVar(&o.Subnet, "subnet", "", "the subnet's `ID` (default: one of the default VPC)")
 	flags.StringSliceVar(&o.SecurityGroups, "security-group", nil, "the `IDS` of security groups (default: the VPC's default group)")
+	flags.BoolVar(&o.PublicAddress, "public-address", false, "take a public IPv4 address from AWS's pool")
 	flags.StringVar(&o.InstanceProfile, "instance-profile", "", "the `NAME` or ARN of the machine's instance profile")
 	flags.IntVar(&o.MetadataHops, "metadata-hops", 1, "the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
 	return launching(cmd, &o.LaunchOptions, func(ctx context.Context, imageID string) (*publish.Machine, error) {

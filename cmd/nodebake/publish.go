@@ -29,10 +29,14 @@ func publishing(cmd *cobra.Command, o *publish.Options, run func(ctx context.Con
 	flags.register(cmd, &o.Common)
 	cmd.Flags().StringVar(&o.Name, "name", "", "the image's `NAME` in the cloud (default: from the recipe's name)")
 	cmd.Flags().StringVar(&o.Version, "version", "", "the image's version, `X.Y.Z`")
+	cmd.Flags().IntVar(&o.RootSizeGiB, "root-size", 0, "the size in `GiB` of the boot disk of a machine that names none (default: 20, or the image's if that is more)")
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, err := os.Stat(args[0]); err != nil {
 			return usageErrorf("%v", err)
+		}
+		if cmd.Flags().Changed("root-size") && o.RootSizeGiB == 0 {
+			return usageErrorf("--root-size must be more than 0")
 		}
 		d, err := flags.start(cmd, &o.Common)
 		if err != nil {
@@ -73,6 +77,7 @@ func printPublished(out io.Writer, r *publish.Result, dryRun bool) {
 			fmt.Fprintf(out, "  in %s, as %s\n", region.Name, region.ID)
 		}
 	}
+	fmt.Fprintf(out, "The root size is %d GiB\n", r.RootSizeGiB)
 	fmt.Fprintf(out, "The disk's SHA-256 is %s\n", r.Digest)
 	printEnrolled(out, r)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
@@ -21,6 +22,8 @@ import (
 type scenario func(*world) (run func(context.Context) error)
 
 func publishing(w *world) func(context.Context) error {
+	// Only the copy is encrypted, so that sharing reads both of the account's settings.
+	w.EncryptByDefault, w.DefaultKeys = []string{abroad}, map[string]string{abroad: key(abroad, "own")}
 	parent := w.publish("ab")
 	w.o.Parent, w.o.CopyTo, w.o.ShareWith, w.o.Tags = parent.ID, []string{abroad}, []string{friend}, map[string]string{"empty": ""}
 	return func(ctx context.Context) error {
@@ -132,6 +135,10 @@ func TestRefusalAtEveryCall(t *testing.T) {
 			fakeaws.Refuse(http.StatusForbidden, "UnauthorizedOperation", "Not for you.")(rw, r, next)
 		}))
 		err := run(w.t.Context())
+		if strings.HasPrefix(action, "GetEbs") { // only a check in advance needs these
+			must(w.t, err)
+			return
+		}
 		mentions(w.t, err, "UnauthorizedOperation: Not for you.", "needs the permission e", ":"+action)
 		w.holds(before...)
 	})

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/ci/harness"
 	"github.com/nodebake/nodebake/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
@@ -80,6 +81,9 @@ func tiny(ctx context.Context, letters string, o Options, adjust ...func(*publis
 	data := blocks(letters)
 	p.disk, p.size, p.recipe, p.arch = bytes.NewReader(data), int64(len(data)), "worker", "x86_64"
 	p.digest = fmt.Sprintf("%x", sha256.Sum256([]byte(letters)))
+	if p.rootSize, err = job.NewRootSize(o.RootSizeGiB, p.size); err != nil {
+		return nil, err
+	}
 	for _, f := range adjust {
 		f(p)
 	}
@@ -150,7 +154,7 @@ func (w *world) holds(ids ...string) {
 func (w *world) onlyLooked() {
 	w.t.Helper()
 	for _, action := range w.Calls() {
-		if !strings.HasPrefix(action, "Describe") {
+		if !strings.HasPrefix(action, "Describe") && !strings.HasPrefix(action, "GetEbs") {
 			w.t.Errorf("%s was called", action)
 		}
 	}

@@ -49,6 +49,14 @@ func rootDisk(image *types.Image) types.EbsBlockDevice {
 	return types.EbsBlockDevice{}
 }
 
+// rootGiB is the size of an AMI's root volume, or 0 if image is nil.
+func rootGiB(image *types.Image) int {
+	if image == nil {
+		return 0
+	}
+	return int(value(rootDisk(image).VolumeSize))
+}
+
 // awaitImage waits until an AMI can be launched.
 func (r *region) awaitImage(ctx context.Context, id string) (*types.Image, error) {
 	image, err := await(ctx, r, "the AMI "+id, func() (*types.Image, error) { return r.imageByID(ctx, id) },
@@ -104,13 +112,20 @@ func (p *publisher) resume(ctx context.Context, t *target) (err error) {
 	if t.image, err = t.awaitImage(ctx, id); err != nil {
 		return err
 	}
+	unfit := func(reason error) error {
+		return fmt.Errorf("the name %s is taken in %s by %s, which holds this disk, but %w; choose another name or version", p.name, t.name, id, reason)
+	}
+	if err := p.rootSize.Match(rootGiB(t.image)); err != nil {
+		return unfit(err)
+	}
+	p.WarnOfSmallRoot(id+" in "+t.name, rootGiB(t.image), p.rootSize)
 	if t.encrypt {
 		snapshot, err := t.awaitSnapshot(ctx, value(rootDisk(t.image).SnapshotId))
 		if err != nil {
 			return err
 		}
 		if err := t.suits(snapshot); err != nil {
-			return fmt.Errorf("the name %s is taken in %s by %s, which holds this disk, but %w; choose another name or version", p.name, t.name, id, err)
+			return unfit(err)
 		}
 	}
 	if err := p.checkStore(ctx, t, id); err != nil {

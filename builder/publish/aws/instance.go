@@ -105,15 +105,21 @@ func (l *launcher) runInput() (*ec2.RunInstancesInput, error) {
 	}
 	tags := with(l.birthTags(l.o.Name), job.LaunchTag, job.Fingerprint(l.imageID, l.o.LaunchOptions))
 	in := &ec2.RunInstancesInput{
-		ImageId:          &l.imageID,
-		MinCount:         new(int32(1)),
-		MaxCount:         new(int32(1)),
-		ClientToken:      l.token("instance"),
-		InstanceType:     types.InstanceType(cmp.Or(l.o.MachineType, machineType)),
-		UserData:         &data,
-		SubnetId:         optional(l.o.Subnet),
-		SecurityGroupIds: l.o.SecurityGroups,
-		PrivateIpAddress: optional(l.o.InternalAddress),
+		ImageId:      &l.imageID,
+		MinCount:     new(int32(1)),
+		MaxCount:     new(int32(1)),
+		ClientToken:  l.token("instance"),
+		InstanceType: types.InstanceType(cmp.Or(l.o.MachineType, machineType)),
+		UserData:     &data,
+		// Only an interface can decline the subnet's public address, and EC2 then wants all the network's settings on it.
+		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{{
+			DeviceIndex:              new(int32(0)),
+			SubnetId:                 optional(l.o.Subnet),
+			Groups:                   l.o.SecurityGroups,
+			PrivateIpAddress:         optional(l.o.InternalAddress),
+			AssociatePublicIpAddress: new(l.o.PublicAddress),
+			DeleteOnTermination:      new(true),
+		}},
 		// The AMI's own setting would give two hops.
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
 			HttpEndpoint:            types.InstanceMetadataEndpointStateEnabled,
@@ -122,7 +128,9 @@ func (l *launcher) runInput() (*ec2.RunInstancesInput, error) {
 		},
 		BlockDeviceMappings: []types.BlockDeviceMapping{{
 			DeviceName: l.image.RootDeviceName,
-			Ebs:        &types.EbsBlockDevice{VolumeSize: new(int32(l.o.BootDiskGiB)), VolumeType: types.VolumeTypeGp3, DeleteOnTermination: new(true)},
+			Ebs: &types.EbsBlockDevice{
+				VolumeSize: new(int32(l.o.BootDiskGiB)), VolumeType: types.VolumeTypeGp3, Encrypted: new(true), DeleteOnTermination: new(true),
+			},
 		}},
 		TagSpecifications: tagsFor(tags, types.ResourceTypeInstance),
 	}

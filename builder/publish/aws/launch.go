@@ -24,6 +24,8 @@ type LaunchOptions struct {
 	Subnet string
 	// SecurityGroups are IDs. Without them the machine has its VPC's default group.
 	SecurityGroups []string
+	// PublicAddress asks for a public IPv4 address from AWS's pool. Without it the machine gets none, whatever its subnet offers.
+	PublicAddress bool
 	// InstanceProfile is a name or an ARN.
 	InstanceProfile string
 	// MetadataHops is the hop limit of the metadata service. It defaults to 1,
@@ -90,8 +92,8 @@ func (o LaunchOptions) check(imageID string) error {
 		return job.Usagef("the internal address %s is not IPv4", o.InternalAddress)
 	case o.MetadataHops < 0 || o.MetadataHops > 64:
 		return job.Usagef("the metadata service's hop limit is 1 to 64, not %d", o.MetadataHops)
-	case max(o.BootDiskGiB, o.DataDiskGiB) > 65536:
-		return job.Usagef("an EBS volume has at most 65536 GiB")
+	case max(o.BootDiskGiB, o.DataDiskGiB) > maxVolumeGiB:
+		return job.Usagef("an EBS volume has at most %d GiB", maxVolumeGiB)
 	case named:
 		return job.Usagef("the tag Name holds the machine's name; give that instead")
 	case o.DataDisk == "" && bytes.Contains(o.UserData, []byte(dataPlaceholder)):
@@ -119,17 +121,22 @@ func (l *launcher) findImage(ctx context.Context) (err error) {
 	if l.image, err = l.imageByID(ctx, l.imageID); err != nil {
 		return err
 	}
-	switch size := int(value(rootDisk(new(value(l.image))).VolumeSize)); {
+	switch {
 	case l.image == nil:
 		return fmt.Errorf("%s is not in %s, or not shared with this account", l.imageID, l.name)
 	case l.image.State != types.ImageStateAvailable:
 		return fmt.Errorf("%s cannot be launched: its state is %s", l.imageID, l.image.State)
-	case l.o.BootDiskGiB != 0 && l.o.BootDiskGiB < size:
-		return job.Usagef("a boot disk of %d GiB cannot hold the image, which has %d", l.o.BootDiskGiB, size)
-	default:
-		l.o.BootDiskGiB = cmp.Or(l.o.BootDiskGiB, max(size, job.DefaultBootDiskGiB))
 	}
-	return nil
+	l.o.BootDiskGiB = cmp.Or(l.o.BootDiskGiB, max(rootGiB(l.image), job.DefaultBootDiskGiB))
+	if l.o.BootDiskGiB >= rootGiB(l.image) {
+		return nil
+	}
+	// The volume need only hold the snapshot. If the caller may not see that, RunInstances judges the size.
+	snapshot, err := l.snapshotByID(ctx, value(rootDisk(l.image).SnapshotId))
+	if size := int(value(value(snapshot).VolumeSize)); l.o.BootDiskGiB < size {
+		return job.Usagef("a boot disk of %d GiB cannot hold the image, which has %d", l.o.BootDiskGiB, size)
+	}
+	return ignore(err, "UnauthorizedOperation")
 }
 
 func (l *launcher) instanceID() string { return value(value(l.instance).InstanceId) }

@@ -81,8 +81,9 @@ func TestLaunch(t *testing.T) {
 	equal(t, "result", *m, want)
 	equal(t, "user data", string(i.UserData), "etcdDisk: "+device)
 	equal(t, "volume", fmt.Sprint(v.GiB, v.Encrypted, v.Tags["team"], i.Tags["team"]), fmt.Sprint(20, true, "k8s", "k8s"))
+	equal(t, "security groups", i.SecurityGroups, l.o.SecurityGroups)
 	for name, want := range map[string]string{
-		"InstanceType": "m6i.large", "SecurityGroupId.1": fakeaws.SecurityGroup, "IamInstanceProfile.Name": fakeaws.Profile,
+		"InstanceType": "m6i.large", "IamInstanceProfile.Name": fakeaws.Profile,
 		"BlockDeviceMapping.1.Ebs.VolumeSize": "30", "BlockDeviceMapping.2.DeviceName": "", "InstanceMarketOptions.MarketType": "spot",
 		"MetadataOptions.HttpTokens": "required", "MetadataOptions.HttpPutResponseHopLimit": "1",
 	} {
@@ -94,6 +95,24 @@ func TestLaunch(t *testing.T) {
 		equal(t, "again", *l.run(), want)
 	}
 	l.complete(m)
+}
+
+func TestLaunchIsPrivateAndEncrypted(t *testing.T) {
+	for _, subnet := range []string{"", fakeaws.SubnetA} {
+		l := newLaunch(newWorld(t))
+		l.o = LaunchOptions{Account: l.o.Account, Subnet: subnet}
+		l.o.Common, l.o.Name, l.o.UserData = l.world.o.Common, "n1", []byte("x")
+		equal(t, "public address", l.run().PublicAddress, "")
+		equal(t, "the root is encrypted", l.Instances[0].RootEncrypted, true)
+	}
+}
+
+func TestPublicAddressOnRequest(t *testing.T) {
+	l := newLaunch(newWorld(t))
+	l.o.PublicAddress, l.o.ReservedAddress = true, ""
+	if got := l.run().PublicAddress; got == "" || got != l.Instances[0].PublicAddress {
+		t.Errorf("got the address %q", got)
+	}
 }
 
 func TestReplacementGetsTheDataDisk(t *testing.T) {

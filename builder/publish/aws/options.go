@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -63,10 +64,7 @@ func (o Options) check() error {
 			return err
 		}
 	}
-	if err := checkTags(o.Tags); err != nil {
-		return err
-	}
-	return job.CheckOptions(o.Options)
+	return cmp.Or(checkTags(o.Tags), job.CheckRootSize(o.RootSizeGiB, maxVolumeGiB), job.CheckOptions(o.Options))
 }
 
 // targets returns each region once, home first, with its key.

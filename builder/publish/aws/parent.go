@@ -19,6 +19,8 @@ type parent struct {
 	*region
 	id     string
 	blocks int32
+	// key is the ARN of the key that it passes on, if it is encrypted.
+	key string
 	// file, if set, holds the same bytes as the snapshot.
 	file *job.Image
 }
@@ -53,7 +55,7 @@ func (p *publisher) parent(ctx context.Context, t *target) (*parent, error) {
 			return nil, fmt.Errorf("%s (%.12s) is not the image from which the parent %s (%.12s) was published", p.o.ParentImage, digest, p.o.Parent, want)
 		}
 	}
-	return &parent{region: t.region, id: value(s.SnapshotId), blocks: value(s.VolumeSize) * (gib / blockSize), file: p.parentFile}, nil
+	return &parent{region: t.region, id: value(s.SnapshotId), blocks: value(s.VolumeSize) * (gib / blockSize), key: value(s.KmsKeyId), file: p.parentFile}, nil
 }
 
 // snapshotOf takes the ID of a complete snapshot, or of an AMI.

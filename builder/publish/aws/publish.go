@@ -15,7 +15,10 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-const gib = 1 << 30
+const (
+	gib          = 1 << 30
+	maxVolumeGiB = 65536
+)
 
 // Publish makes an AMI from an image file of any format. If it fails it removes what
 // it made, or returns a *publish.LeftoverError.
@@ -31,6 +34,9 @@ func Publish(ctx context.Context, image string, o Options) (*publish.Result, err
 	defer file.Close()
 	p.disk, p.size, p.recipe, p.certificate = file.Disk, file.Size, file.Manifest.Name, file.Certificate
 	if p.arch, err = architecture(file.Manifest.Arch); err != nil {
+		return nil, err
+	}
+	if p.rootSize, err = job.NewRootSize(o.RootSizeGiB, file.Size); err != nil {
 		return nil, err
 	}
 	if o.ParentImage != "" {
@@ -56,6 +62,7 @@ type publisher struct {
 
 	disk           io.ReaderAt
 	size           int64
+	rootSize       job.RootSize
 	parentFile     *job.Image
 	recipe, digest string
 	arch           types.ArchitectureValues
@@ -124,14 +131,8 @@ func (p *publisher) steps(ctx context.Context) error {
 	if err := each(ctx, p.targets, p.resume); err != nil {
 		return err
 	}
-	if home := p.targets[0]; home.image == nil {
-		snapshot, err := p.snapshot(ctx, home)
-		if err != nil {
-			return err
-		}
-		if err := p.register(ctx, home, snapshot); err != nil {
-			return err
-		}
+	if err := p.ensureHome(ctx); err != nil {
+		return err
 	}
 	if err := each(ctx, p.targets[1:], p.copy); err != nil {
 		return err
@@ -141,6 +142,19 @@ func (p *publisher) steps(ctx context.Context) error {
 	}
 	// Last, so that no other account sees an image that is then removed.
 	return each(ctx, p.targets, p.share)
+}
+
+// ensureHome makes the AMI in the first region, unless it exists.
+func (p *publisher) ensureHome(ctx context.Context) error {
+	home := p.targets[0]
+	if home.image != nil {
+		return p.checkCopiesShareable(ctx, value(rootDisk(home.image).Encrypted))
+	}
+	snapshot, err := p.snapshot(ctx, home)
+	if err != nil {
+		return err
+	}
+	return p.register(ctx, home, snapshot)
 }
 
 // each takes a step in all the regions at once. A dry run keeps its plan in order.
@@ -170,6 +184,7 @@ func (p *publisher) result() *publish.Result {
 	}
 	home := p.targets[0]
 	result.ID, result.Existed = result.Regions[0].ID, home.image != nil && !home.ours(home.image.Tags)
+	result.RootSizeGiB = cmp.Or(rootGiB(home.image), p.rootSize.GiB)
 	return result
 }
 

@@ -27,6 +27,7 @@ func TestPublishFiles(t *testing.T) {
 	one, err := Publish(t.Context(), imagetest.Export(t, raw, "qcow2"), w.o)
 	must(t, err)
 	equal(t, "name", one.Name, "worker-"+one.Digest[:12])
+	equal(t, "the root's size", w.image(one.ID).RootGiB(), 20)
 	equal(t, "uploaded, and shown", []int64{one.Uploaded, sent}, []int64{gib, gib})
 	w.sameDisk(one.Regions[0].Snapshot, raw)
 
@@ -74,6 +75,8 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		`"a+b" is not 3 to 128`:    func(o *Options) { o.Name = "a+b" },
 		`"ab" is not 3 to 128`:     func(o *Options) { o.Name = "ab" },
 		`nn" is not 3 to 128`:      func(o *Options) { o.Name = strings.Repeat("n", 129) },
+		"from 1 to 65536":          func(o *Options) { o.RootSizeGiB = 1<<32 + 20 },
+		"root size is -1":          func(o *Options) { o.RootSizeGiB = -1 },
 		"not X.Y.Z":                func(o *Options) { o.Version = "1.2" },
 		"AWS keeps":                func(o *Options) { o.Tags = map[string]string{"AWS:x": "y"} },
 		"at most 255":              func(o *Options) { o.Tags = map[string]string{"x": strings.Repeat("y", 256)} },
@@ -180,7 +183,7 @@ func TestTakenNameIsLeftAlone(t *testing.T) {
 
 func TestEncryptionByDefault(t *testing.T) {
 	w := newWorld(t)
-	w.EncryptByDefault, w.o.CopyTo = true, []string{abroad}
+	w.EncryptByDefault, w.o.CopyTo = []string{home, abroad}, []string{abroad}
 	w.o.Parent = w.publish("ab").ID
 	equal(t, "uploaded", w.publish("ac").Uploaded, blockSize)
 }

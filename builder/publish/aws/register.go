@@ -14,7 +14,7 @@ import (
 const rootDevice = "/dev/xvda"
 
 func (p *publisher) register(ctx context.Context, t *target, snapshot *made) error {
-	if p.Would("register the AMI %s in %s", p.name, t.name) {
+	if p.Would("register the AMI %s in %s, with a root of %d GiB", p.name, t.name, p.rootSize.GiB) {
 		p.WouldEnrol(p.certificate)
 		return nil
 	}
@@ -30,7 +30,10 @@ func (p *publisher) register(ctx context.Context, t *target, snapshot *made) err
 		RootDeviceName:     new(rootDevice),
 		BlockDeviceMappings: []types.BlockDeviceMapping{{
 			DeviceName: new(rootDevice),
-			Ebs:        &types.EbsBlockDevice{SnapshotId: &snapshot.id, VolumeType: types.VolumeTypeGp3, DeleteOnTermination: new(true)},
+			// A volume may be larger than its snapshot, so the root's size costs no upload.
+			Ebs: &types.EbsBlockDevice{
+				SnapshotId: &snapshot.id, VolumeSize: new(int32(p.rootSize.GiB)), VolumeType: types.VolumeTypeGp3, DeleteOnTermination: new(true),
+			},
 		}},
 		TagSpecifications: tagsFor(p.birthTags(), types.ResourceTypeImage),
 	}

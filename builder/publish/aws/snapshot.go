@@ -92,7 +92,7 @@ func (p *publisher) snapshot(ctx context.Context, t *target) (*made, error) {
 		}
 	}
 	if usable != "" {
-		return &made{id: usable}, nil
+		return &made{id: usable}, p.checkCopiesShareable(ctx, t.encrypt)
 	}
 	return p.upload(ctx, t)
 }

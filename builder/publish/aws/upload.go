@@ -31,9 +31,13 @@ func (p *publisher) upload(ctx context.Context, t *target) (*made, error) {
 	snapshot := &made{kind: "the snapshot", name: "of " + p.name, find: t.ownSnapshot, remove: t.deleteSnapshot}
 	if base != nil && p.Would("upload the blocks that differ from %s to a new snapshot in %s", base.id, t.name) ||
 		p.Would("upload %d GiB to a new snapshot in %s", p.sizeGiB(), t.name) {
-		return snapshot, nil
+		return snapshot, p.predictShareable(ctx, base)
 	}
-	if err := p.start(ctx, t, snapshot, base); err != nil {
+	key, err := p.start(ctx, t, snapshot, base)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.checkShareable(ctx, key); err != nil {
 		return nil, err
 	}
 	u := &upload{region: t.region, id: snapshot.id, disk: p.disk, parent: base, aggregate: sha256.New(), zeros: make([]byte, blockSize)}
@@ -53,7 +57,8 @@ func (p *publisher) upload(ctx context.Context, t *target) (*made, error) {
 	return snapshot, p.Task("complete the snapshot", 0, func(func(int64)) error { return u.complete(ctx) })
 }
 
-func (p *publisher) start(ctx context.Context, t *target, snapshot *made, base *parent) error {
+// start returns the ARN of the key with which AWS encrypts the snapshot, if it does.
+func (p *publisher) start(ctx context.Context, t *target, snapshot *made, base *parent) (key string, err error) {
 	in := &ebs.StartSnapshotInput{
 		VolumeSize:  new(p.sizeGiB()),
 		Description: &p.name,
@@ -71,10 +76,12 @@ func (p *publisher) start(ctx context.Context, t *target, snapshot *made, base *
 			in.Tags = append(in.Tags, ebstypes.Tag{Key: tag.Key, Value: tag.Value})
 		}
 	}
-	return t.create(ctx, snapshot, &request{action: "start the snapshot", ebs: true}, func(ctx context.Context) (*string, error) {
+	err = t.create(ctx, snapshot, &request{action: "start the snapshot", ebs: true}, func(ctx context.Context) (*string, error) {
 		out, err := t.ebs.StartSnapshot(ctx, in)
+		key = value(value(out).KmsKeyArn)
 		return value(out).SnapshotId, err
 	})
+	return key, err
 }
 
 // upload is a snapshot that is being written.

@@ -76,6 +76,9 @@ func (l *launcher) findVolume(ctx context.Context) error {
 	if size := int(value(v.Size)); l.o.DataDiskGiB != 0 && l.o.DataDiskGiB != size {
 		l.Log.Warn("the data disk exists, and keeps its size", "GiB", size)
 	}
+	if !value(v.Encrypted) {
+		l.Log.Warn("the data disk exists, and is not encrypted", "id", value(v.VolumeId))
+	}
 	l.volume, l.zone = v, zone
 	return nil
 }

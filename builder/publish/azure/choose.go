@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -37,9 +38,28 @@ func (p *publisher) hasDigest(v *armcompute.GalleryImageVersion) bool {
 	return tag(v.Tags, publish.DigestTag) == p.digest
 }
 
-// chooseVersion takes the version that was asked for, else one with this digest, else the next.
+// sizeGiB is 0 until Azure has read the version's source.
+func sizeGiB(v *armcompute.GalleryImageVersion) int {
+	return int(value(value(value(value(v.Properties).StorageProfile).OSDiskImage).SizeInGB))
+}
+
+// isIdentical reports whether a version holds what this run would upload.
+func (p *publisher) isIdentical(v *armcompute.GalleryImageVersion) bool {
+	return p.hasDigest(v) && sizeGiB(v) == p.rootSize.GiB
+}
+
+// matchRootSize accepts a version whose size is not known yet.
+func (p *publisher) matchRootSize(v *armcompute.GalleryImageVersion) error {
+	return p.rootSize.Match(cmp.Or(sizeGiB(v), p.rootSize.GiB))
+}
+
+// chooseVersion takes the version that was asked for, else one with this digest and a size that will do, else the next.
 func (p *publisher) chooseVersion(versions []*armcompute.GalleryImageVersion) (err error) {
-	switch same := slices.IndexFunc(versions, p.hasDigest); {
+	same := slices.IndexFunc(versions, p.isIdentical)
+	if same < 0 {
+		same = slices.IndexFunc(versions, func(v *armcompute.GalleryImageVersion) bool { return p.hasDigest(v) && p.matchRootSize(v) == nil })
+	}
+	switch {
 	case p.o.Version != "":
 		p.version = p.o.Version
 	case same >= 0:
@@ -80,7 +100,7 @@ func (p *publisher) findTwin(ctx context.Context) (string, error) {
 			return "", err
 		}
 		for _, v := range versions {
-			if p.hasDigest(v) && versionState(v).succeeded() && slices.Contains(regionsOf(v), p.Location) && !strings.EqualFold(value(v.ID), p.versionID()) {
+			if p.isIdentical(v) && versionState(v).succeeded() && slices.Contains(regionsOf(v), p.Location) && !strings.EqualFold(value(v.ID), p.versionID()) {
 				return value(v.ID), nil
 			}
 		}

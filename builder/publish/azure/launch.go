@@ -3,7 +3,6 @@ package azure
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"net/netip"
 	"slices"
 	"strings"
@@ -37,8 +36,8 @@ type LaunchOptions struct {
 
 const (
 	systemIdentity = "system"
-	// maxUserData applies to the data in base64.
-	maxUserData                    = 64 << 10
+	// maxCustomData applies to the data before base64.
+	maxCustomData                  = 65535
 	maxBootDiskGiB, maxDataDiskGiB = 4095, 32767
 )
 
@@ -124,11 +123,11 @@ func (o *LaunchOptions) complete() (err error) {
 		diskRule.checkIfSet(o.DataDisk), zoneRule.checkIfSet(o.Zone), userRule.check(o.Admin), checkTags(o.Tags))
 	address, _ := netip.ParseAddr(o.InternalAddress)
 	reserved, _ := netip.ParseAddr(o.ReservedAddress)
-	switch size := base64.StdEncoding.EncodedLen(len(o.UserData)); {
+	switch size := len(o.UserData); {
 	case err != nil:
 		return err
-	case size > maxUserData:
-		return job.Usagef("the node config has %d bytes in base64, and Azure takes up to %d: compress it with gzip", size, maxUserData)
+	case size > maxCustomData:
+		return job.Usagef("the node config has %d bytes, and Azure takes up to %d: compress it with gzip", size, maxCustomData)
 	case o.BootDiskGiB > maxBootDiskGiB || o.DataDiskGiB > maxDataDiskGiB:
 		return job.Usagef("on Azure a boot disk has up to %d GiB, and a data disk up to %d", maxBootDiskGiB, maxDataDiskGiB)
 	case address.Is6():

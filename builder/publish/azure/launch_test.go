@@ -93,8 +93,11 @@ func TestLaunch(t *testing.T) {
 	}
 
 	m, vm, nic := w.launch(w.fullLaunch())
-	if !reflect.DeepEqual(*m, fullMachine) || w.UserData(machineID) != userData {
-		t.Errorf("got %+v, with the user data %q", m, w.UserData(machineID))
+	if !reflect.DeepEqual(*m, fullMachine) || w.CustomData(machineID) != userData {
+		t.Errorf("got %+v, with the custom data %q", m, w.CustomData(machineID))
+	}
+	if served := w.UserData(machineID); served != "" {
+		t.Errorf("the metadata service serves %q", served)
 	}
 	p, linux := vm.Properties, vm.Properties.OSProfile.LinuxConfiguration
 	got := fmt.Sprintln(*p.HardwareProfile.VMSize, *p.Priority, *p.StorageProfile.OSDisk.DiskSizeGB, *p.StorageProfile.OSDisk.ManagedDisk.StorageAccountType, tag(vm.Tags, "team"),
@@ -176,7 +179,7 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 		"not one public key":      func(o *LaunchOptions) { o.SSHKey = "-----BEGIN " + fakeazure.Secret },
 		"not IPv4":                func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
 		"by its name or ID":       func(o *LaunchOptions) { o.ReservedAddress = fakeazure.PublicIP },
-		"gzip":                    func(o *LaunchOptions) { o.UserData = make([]byte, 48<<10+1) },
+		"gzip":                    func(o *LaunchOptions) { o.UserData = make([]byte, 65536) },
 		"up to 4095":              func(o *LaunchOptions) { o.BootDiskGiB = 4096 },
 		`data disk "a/b"`:         func(o *LaunchOptions) { o.DataDisk = "a/b" },
 	} {
@@ -306,4 +309,14 @@ func TestLaunchReusesWhatWasLeft(t *testing.T) {
 		t.Errorf("got %+v", m)
 	}
 	w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
+}
+
+func TestLargestNodeConfig(t *testing.T) {
+	w := newWorld(t)
+	w.publish(tinyImage(t, 1), w.options())
+	o := w.fullLaunch()
+	o.UserData = make([]byte, 65535)
+	if _, err := w.tryLaunch(t.Context(), o); err != nil || w.CustomData(machineID) != string(o.UserData) {
+		t.Errorf("the machine has %d bytes of custom data: %v", len(w.CustomData(machineID)), err)
+	}
 }

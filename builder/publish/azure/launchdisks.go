@@ -25,7 +25,7 @@ func (l *launcher) readImage(ctx context.Context) error {
 	if regions := regionsOf(&version.GalleryImageVersion); !slices.Contains(regions, l.Location) {
 		return fmt.Errorf("the image is in %s, and not in %s: publish it again with that target region", strings.Join(regions, ", "), l.Location)
 	}
-	size := int(value(value(value(value(version.Properties).StorageProfile).OSDiskImage).SizeInGB))
+	size := sizeGiB(&version.GalleryImageVersion)
 	if l.o.BootDiskGiB = cmp.Or(l.o.BootDiskGiB, max(size, job.DefaultBootDiskGiB)); l.o.BootDiskGiB < size {
 		return job.Usagef("a boot disk of %d GiB is smaller than the image, which has %d", l.o.BootDiskGiB, size)
 	}

@@ -73,8 +73,9 @@ func (l *launcher) start(ctx context.Context, m *machine, n *nic) (existing *sta
 func (l *launcher) request() armcompute.VirtualMachine {
 	properties := &armcompute.VirtualMachineProperties{
 		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(l.o.MachineType))},
-		UserData:        new(base64.StdEncoding.EncodeToString(l.o.UserData)),
 		OSProfile: &armcompute.OSProfile{
+			// Any pod could read userData from the metadata service. customData is only on the provisioning disc.
+			CustomData:               new(base64.StdEncoding.EncodeToString(l.o.UserData)),
 			ComputerName:             &l.o.Name,
 			AdminUsername:            &l.o.Admin,
 			AllowExtensionOperations: new(false),

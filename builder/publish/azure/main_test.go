@@ -108,7 +108,9 @@ func (w *world) tryPublish(ctx context.Context, image string, o Options) (result
 		return nil, err
 	}
 	defer file.Close()
-	return publishDisk(ctx, job.New(o.Common), &job.Image{Disk: file.Disk, Manifest: &manifests.Manifest{Name: "worker", Arch: w.arch}, Certificate: w.certificate}, o)
+	disk := &job.Image{Disk: file.Disk, Manifest: &manifests.Manifest{Name: "worker", Arch: w.arch}, Certificate: w.certificate}
+	// It has no partition table to move, so it is not padded.
+	return publishDisk(ctx, job.New(o.Common), disk, file.Disk, job.RootSize{GiB: 1}, o)
 }
 
 func (w *world) publish(image string, o Options) *publish.Result {
@@ -143,6 +145,12 @@ func (w *world) holds(id, raw string) {
 			return
 		}
 	}
+}
+
+// holdsPadded requires that a version's disk be that of a raw file, enlarged to so many GiB.
+func (w *world) holdsPadded(id, raw string, gib int64) {
+	w.t.Helper()
+	harness.RequirePadded(w.t, w.Disk(id), raw, gib<<30)
 }
 
 func open(t *testing.T, path string) *os.File {

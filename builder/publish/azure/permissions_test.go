@@ -43,7 +43,7 @@ func TestPermissions(t *testing.T) {
 		want := documentedRole(t, "nodebake publish")
 		switch name {
 		case "blob":
-			want = slices.DeleteFunc(want, func(p string) bool { return strings.Contains(p, "/disks/") })
+			want = slices.DeleteFunc(want, func(p string) bool { return strings.Contains(p, "/disks/") || strings.Contains(p, "/diskOperations/") })
 			want = append(want, documentedRole(t, "nodebake page blob")...)
 		case "signed":
 			want = append(want, documentedRole(t, "nodebake managed image")...)
@@ -102,7 +102,9 @@ func TestPermissions(t *testing.T) {
 					t.Errorf("got %#v", refused)
 				}
 				left := slices.DeleteFunc(w.Billable(), func(id string) bool { return slices.Contains(start, id) || id == bootDiskID })
-				if wantError(t, err, left...); len(left) == 0 && errors.As(err, new(*publish.LeftoverError)) {
+				// Without polling, a run cannot learn that a removal has ended.
+				polls := strings.Contains(permission, "/locations/")
+				if wantError(t, err, left...); len(left) == 0 && !polls && errors.As(err, new(*publish.LeftoverError)) {
 					t.Errorf("nothing is left, and the error is %v", err)
 				}
 			})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
@@ -41,15 +42,25 @@ func Publish(ctx context.Context, image string, o Options) (*publish.Result, err
 		return nil, err
 	}
 	defer disk.Close()
-	return publishDisk(ctx, j, disk, o)
+	rootSize, err := job.NewRootSize(o.RootSizeGiB, disk.Size)
+	if err != nil {
+		return nil, err
+	}
+	// A version is as large as its VHD. The padding is a hole, which is neither read nor sent.
+	padded, err := disk.Pad(rootSize.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	return publishDisk(ctx, j, disk, padded, rootSize, o)
 }
 
-func publishDisk(ctx context.Context, j *job.Job, disk *job.Image, o Options) (*publish.Result, error) {
+func publishDisk(ctx context.Context, j *job.Job, disk *job.Image, padded export.Disk, rootSize job.RootSize, o Options) (*publish.Result, error) {
 	p, err := newPublisher(j, o, disk)
 	if err != nil {
 		return nil, err
 	}
 	defer p.close()
+	p.padded, p.rootSize = padded, rootSize
 	result, err := p.publish(ctx)
 	return result, j.Finish(ctx, err)
 }
@@ -76,7 +87,7 @@ func (p *publisher) publish(ctx context.Context) (*publish.Result, error) {
 	}
 	result := &publish.Result{
 		Cloud: "azure", ID: p.versionID(), Name: p.o.Name, Digest: p.digest, Enrolled: job.Enrolled(p.image.Certificate),
-		Existed: existed, Uploaded: p.uploaded, Plan: p.Plan(),
+		RootSizeGiB: cmp.Or(p.existingGiB, p.rootSize.GiB), Existed: existed, Uploaded: p.uploaded, Plan: p.Plan(),
 	}
 	for _, region := range p.regions {
 		result.Regions = append(result.Regions, publish.Region{Name: region, ID: result.ID})
@@ -87,8 +98,11 @@ func (p *publisher) publish(ctx context.Context) (*publish.Result, error) {
 // publisher is one run of Publish.
 type publisher struct {
 	*client
-	o            Options
-	image        *job.Image
+	o     Options
+	image *job.Image
+	// padded is the image's disk, enlarged to rootSize.
+	padded       export.Disk
+	rootSize     job.RootSize
 	architecture armcompute.Architecture
 
 	galleries     *armcompute.GalleriesClient
@@ -100,6 +114,8 @@ type publisher struct {
 	digest, version string
 	regions         []string
 	uploaded        int64
+	// existingGiB is the size of the version, if it was there already.
+	existingGiB int
 	// refusesDisks says that the definition's security type rules a managed disk out as a version's source.
 	refusesDisks bool
 }
@@ -137,7 +153,8 @@ func newPublisher(j *job.Job, o Options, image *job.Image) (*publisher, error) {
 
 // complete fills in the defaults and checks the result. TargetRegions then starts with Location, and StorageAccount is an ID.
 func (o *Options) complete() error {
-	err := cmp.Or(job.CheckOptions(o.Options), o.Account.complete(), galleryRule.check(o.Gallery), definitionRule.checkIfSet(o.Name), checkTags(o.Tags))
+	err := cmp.Or(job.CheckOptions(o.Options), o.Account.complete(), galleryRule.check(o.Gallery), definitionRule.checkIfSet(o.Name), checkTags(o.Tags),
+		job.CheckRootSize(o.RootSizeGiB, maxImageGiB))
 	if err != nil {
 		return err
 	}

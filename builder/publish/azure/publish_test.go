@@ -48,7 +48,7 @@ func TestPublish(t *testing.T) {
 				t.Errorf("uploaded %d bytes, the cloud took %d, and the progress ended with %+v", r.Uploaded, w.Received(), upload)
 			}
 			w.only(versionID)
-			w.holds(versionID, raw)
+			w.holdsPadded(versionID, raw, 20)
 
 			var v armcompute.GalleryImageVersion
 			var d armcompute.GalleryImage
@@ -82,6 +82,7 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		`definition "worker."`:      func(o *Options) { o.Name = "worker." },
 		"up to 80":                  func(o *Options) { o.Name = strings.Repeat("a", 81) },
 		"X.Y.Z":                     func(o *Options) { o.Version = "1.0.0-rc1" },
+		"from 1 to 1023":            func(o *Options) { o.RootSizeGiB = 1024 },
 		"a UUID":                    func(o *Options) { o.Subscription = "production" },
 		"resource group is missing": func(o *Options) { o.ResourceGroup = "" },
 		`resource group "a/b"`:      func(o *Options) { o.ResourceGroup = "a/b" },

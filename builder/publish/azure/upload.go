@@ -32,7 +32,7 @@ const (
 
 // stage uploads the image as a VHD to a place that goes when the run ends.
 func (p *publisher) stage(ctx context.Context) (*armcompute.GalleryImageVersionStorageProfile, error) {
-	vhd, err := export.VHD(p.image.Disk)
+	vhd, err := export.VHD(p.padded)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (p *publisher) sweepOne(what string, created *time.Time, remove func() erro
 // upload writes all of a VHD that is not zero to an empty page blob.
 func (p *publisher) upload(ctx context.Context, pages *pageblob.Client, vhd export.Disk) error {
 	total := int64(footerSize)
-	err := p.image.Runs(ctx, grain, maxWrite, func(_ int64, data []byte) error {
+	err := p.padded.Runs(ctx, grain, maxWrite, func(_ int64, data []byte) error {
 		total += int64(len(data))
 		return nil
 	})
@@ -91,7 +91,7 @@ func (p *publisher) upload(ctx context.Context, pages *pageblob.Client, vhd expo
 		advance(footerSize)
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(uploaders)
-		err := p.image.Runs(ctx, grain, maxWrite, func(offset int64, data []byte) error {
+		err := p.padded.Runs(ctx, grain, maxWrite, func(offset int64, data []byte) error {
 			data = bytes.Clone(data)
 			group.Go(func() error {
 				err := p.putPages(ctx, pages, offset, data)

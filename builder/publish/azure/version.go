@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 	"github.com/nodebake/nodebake/builder/publish"
 )
 
-var errTaken = errors.New("holds another image: choose another version")
+var errTaken = errors.New("choose another version")
 
 func (p *publisher) versionID() string { return p.definitionID() + "/versions/" + p.version }
 
@@ -58,6 +59,8 @@ func (p *publisher) ensureVersion(ctx context.Context) (existed bool, err error)
 			if err := p.checkKeys(ctx, v); err != nil {
 				return false, err
 			}
+			p.existingGiB = cmp.Or(sizeGiB(&v.seen), p.rootSize.GiB)
+			p.WarnOfSmallRoot(v.what, p.existingGiB, p.rootSize)
 			return true, p.finish(ctx, v)
 		}
 	}
@@ -113,7 +116,10 @@ func (p *publisher) newVersion() *version {
 	}
 	v.accept = func(*state) error {
 		if !p.hasDigest(&v.seen) {
-			return fmt.Errorf("%s %w", v.what, errTaken)
+			return fmt.Errorf("%s holds another image: %w", v.what, errTaken)
+		}
+		if err := p.matchRootSize(&v.seen); err != nil {
+			return fmt.Errorf("%s holds this disk, but %w: %w", v.what, err, errTaken)
 		}
 		return nil
 	}

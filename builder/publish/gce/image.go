@@ -15,9 +15,10 @@ import (
 // image is the kind of resource that Publish makes.
 type image struct {
 	*client
-	o      Options
-	disk   *job.Image
-	digest string
+	o        Options
+	disk     *job.Image
+	digest   string
+	rootSize job.RootSize
 	// found is what look saw last.
 	found *compute.Image
 	// object is the archive in the bucket, once it is there.
@@ -37,6 +38,11 @@ func features(i *compute.Image) (names []string) {
 	return names
 }
 
+// newFeatures are the guest features of an image that this run makes.
+func (i *image) newFeatures() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(i.o.GuestFeatures, []string{metalFeature}))))
+}
+
 func without(list, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return slices.Contains(others, s) })
 }
@@ -53,6 +59,7 @@ func (i *image) look(ctx context.Context) (*state, error) {
 		busy: found.Status == "PENDING" || found.Status == "DELETING", broken: found.Status == "FAILED",
 	}
 	var difference string
+	wrongSize := i.rootSize.Match(int(found.DiskSizeGb))
 	switch missing := without(i.o.GuestFeatures, features(found)); {
 	case found.Labels[publish.DigestTag] == "":
 		difference = "nodebake did not make it"
@@ -61,6 +68,8 @@ func (i *image) look(ctx context.Context) (*state, error) {
 	case s.busy || s.unusable() || s.labels[runLabel] == i.run:
 	case i.disk.Certificate != nil && soleKey(found.ShieldedInstanceInitialState) != soleKey(trusting(i.disk.Certificate)):
 		difference = "it lacks the disk's certificate as the one key for Secure Boot"
+	case wrongSize != nil:
+		difference = wrongSize.Error()
 	case len(missing) > 0:
 		difference = "it lacks the guest feature " + missing[0]
 	case i.o.StorageLocation != "" && !slices.Contains(found.StorageLocations, i.o.StorageLocation):
@@ -91,7 +100,7 @@ func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, 
 	if spec.Architecture == "" {
 		return nil, job.Usagef("GCE has no machines of the architecture %q", i.disk.Manifest.Arch)
 	}
-	for _, name := range i.o.GuestFeatures {
+	for _, name := range i.newFeatures() {
 		spec.GuestOsFeatures = append(spec.GuestOsFeatures, &compute.GuestOsFeature{Type: name})
 	}
 	if i.o.StorageLocation != "" {
@@ -106,13 +115,13 @@ func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, 
 		i.Would("create the image %s from the image %s, which holds the same disk", i.o.Name, twin)
 	} else {
 		if i.object == "" && !i.Would("upload the disk to gs://%s/%s, and remove it after the import", i.o.Bucket, stagingFolder) {
-			if i.object, i.uploaded, err = i.stage(ctx, i.o.Bucket, i.o.Name, i.disk.Disk); err != nil {
+			if i.object, i.uploaded, err = i.stage(ctx, i.o.Bucket, i.o.Name, i.disk.Disk, i.rootSize); err != nil {
 				return nil, err
 			}
 		}
 		// Compute Engine reads the object, so this address does not follow the endpoint.
 		spec.RawDisk = &compute.ImageRawDisk{Source: storageHost + "/" + i.o.Bucket + "/" + i.object, ContainerType: "TAR"}
-		i.Would("create the image %s of %d GiB in the project %s", i.o.Name, i.disk.Size>>30, i.project)
+		i.Would("create the image %s of %d GiB in the project %s", i.o.Name, i.rootSize.GiB, i.project)
 	}
 	i.WouldEnrol(i.disk.Certificate)
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
@@ -120,7 +129,7 @@ func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, 
 	}, nil
 }
 
-// twin names a finished image of the same disk. A copy inherits features and licences, so it has none that were not asked for.
+// twin names a finished image of the same disk and size. A copy inherits features and licences, so it has none that were not asked for.
 func (i *image) twin(ctx context.Context) (string, error) {
 	for token := ""; ; {
 		page, err := fetch(ctx, i.client, "look for images of the same disk", func(ctx context.Context) (*compute.ImageList, error) {
@@ -131,7 +140,8 @@ func (i *image) twin(ctx context.Context) (string, error) {
 		}
 		for _, other := range page.Items {
 			if other.Name != i.o.Name && other.Status == "READY" && i.holdsDisk(other) && usable(other) && other.Labels[runLabel] == "" &&
-				other.ImageEncryptionKey == nil && len(other.Licenses) == 0 && len(without(features(other), i.o.GuestFeatures)) == 0 {
+				other.DiskSizeGb == int64(i.rootSize.GiB) &&
+				other.ImageEncryptionKey == nil && len(other.Licenses) == 0 && len(without(features(other), i.newFeatures())) == 0 {
 				return other.Name, nil
 			}
 		}

@@ -72,7 +72,8 @@ func (w *world) noSecrets(text string) {
 
 func (w *world) options() Options {
 	return Options{
-		Options: publish.Options{Common: w.common, Version: "1.2.3"},
+		// The fake reads all of a disk that it imports, so the root is the smallest.
+		Options: publish.Options{Common: w.common, Version: "1.2.3", RootSizeGiB: 1},
 		Account: Account{ComputeEndpoint: w.url, StorageEndpoint: w.url}, Bucket: fakegce.Bucket,
 	}
 }
@@ -101,7 +102,11 @@ func (w *world) publish(ctx context.Context, d disk, o Options) (*publish.Result
 	if c.chunkSize = 5 << 18; w.timeout != 0 {
 		c.timeout = w.timeout
 	}
-	result, err := c.publish(ctx, d.Image, d.digest, o)
+	rootSize, err := job.NewRootSize(o.RootSizeGiB, d.Size)
+	if err != nil {
+		return nil, err
+	}
+	result, err := c.publish(ctx, d.Image, d.digest, rootSize, o)
 	w.noSecrets(fmt.Sprint(result, err))
 	return result, err
 }

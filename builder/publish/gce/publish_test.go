@@ -46,7 +46,7 @@ func TestPublish(t *testing.T) {
 	digest, err := held.SHA256(t.Context(), func(int64) {})
 	must(t, err)
 	name := "worker-" + digest[:12]
-	want := publish.Result{Cloud: "gce", ID: fakegce.Images + name, Name: name, Digest: digest, Uploaded: int64(len(w.archive(result.ID)))}
+	want := publish.Result{Cloud: "gce", ID: fakegce.Images + name, Name: name, Digest: digest, RootSizeGiB: 1, Uploaded: int64(len(w.archive(result.ID)))}
 	if fmt.Sprint(*result) != fmt.Sprint(want) {
 		t.Errorf("got %+v, want %+v", *result, want)
 	}
@@ -54,7 +54,7 @@ func TestPublish(t *testing.T) {
 		t.Errorf("the upload's last event is %+v", upload)
 	}
 	image := fakegce.Get[fakegce.Image](w.Cloud, result.ID)
-	if got := fmt.Sprintln(image.Family, image.Architecture, image.StorageLocations, image.GuestOsFeatures, image.DiskSizeGb); got != "worker X86_64 [eu] [{GVNIC} {SEV_CAPABLE} {UEFI_COMPATIBLE} {VIRTIO_SCSI_MULTIQUEUE}] 1\n" {
+	if got := fmt.Sprintln(image.Family, image.Architecture, image.StorageLocations, image.GuestOsFeatures, image.DiskSizeGb); got != "worker X86_64 [eu] [{GVNIC} {IDPF} {SEV_CAPABLE} {UEFI_COMPATIBLE} {VIRTIO_SCSI_MULTIQUEUE}] 1\n" {
 		t.Errorf("the image has %s", got)
 	}
 	if !maps.Equal(image.Labels, map[string]string{"team": "infra", publish.DigestTag: digest[:40]}) || !strings.Contains(image.Description, digest) {
@@ -86,6 +86,7 @@ func TestSettingsAreCheckedFirst(t *testing.T) {
 		`label "Team"`:       func(o *Options) { o.Tags = map[string]string{"Team": "a"} },
 		`value "1.2"`:        func(o *Options) { o.Tags = map[string]string{"v": "1.2"} },
 		"nodebake's own":     func(o *Options) { o.Tags = map[string]string{runLabel: "a"} },
+		"from 1 to 2048":     func(o *Options) { o.RootSizeGiB = 2049 },
 		"not X.Y.Z":          func(o *Options) { o.Version = "v1" },
 		`feature "gvnic"`:    func(o *Options) { o.GuestFeatures = []string{"gvnic"} },
 		"storage location":   func(o *Options) { o.StorageLocation = fakegce.Zone },
@@ -157,7 +158,7 @@ func TestPublishAgain(t *testing.T) {
 
 	// This one fills the first page of the list.
 	first := w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "a"}})
-	o.Name, o.GuestFeatures = "copy", []string{"IDPF"}
+	o.Name, o.GuestFeatures = "copy", []string{"SEV_CAPABLE"}
 	step(false, false, "from the image worker-1-2-3")
 	if !bytes.Equal(w.archive(fakegce.Images+"copy"), w.archive(imageID)) {
 		t.Error("the copy differs")
@@ -180,7 +181,7 @@ func TestTakenNameIsLeftAlone(t *testing.T) {
 	for want, change := range map[string]func(*Options, *disk){
 		"nodebake did not make it": func(o *Options, _ *disk) { o.Name = "theirs" },
 		"holds another disk":       func(_ *Options, d *disk) { d.digest = d.digest[:40] + strings.Repeat("0", 24) },
-		"lacks the guest feature":  func(o *Options, _ *disk) { o.GuestFeatures = []string{"IDPF"} },
+		"lacks the guest feature":  func(o *Options, _ *disk) { o.GuestFeatures = []string{"SEV_CAPABLE"} },
 		"is stored in us":          func(o *Options, _ *disk) { o.StorageLocation = "eu" },
 		"is in the family worker":  func(o *Options, _ *disk) { o.Family = "other" },
 	} {

@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"github.com/nodebake/nodebake/builder/internal/export"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 // stagingFolder lets a bucket's lifecycle rule find what a killed run has left.
@@ -19,7 +20,12 @@ const stagingFolder = "nodebake-staging/"
 var errStartOver = errors.New("the upload has to start over")
 
 // stage puts the disk's archive in the bucket until the job ends, under a name that no other run uses.
-func (c *client) stage(ctx context.Context, bucket, name string, disk export.Disk) (object string, size int64, err error) {
+func (c *client) stage(ctx context.Context, bucket, name string, disk export.Disk, rootSize job.RootSize) (object string, size int64, err error) {
+	// An image is as large as its disk.raw. The padding is a hole in the archive, which is neither read nor sent.
+	padded, err := disk.Pad(rootSize.Bytes())
+	if err != nil {
+		return "", 0, err
+	}
 	for attempt := 1; ; attempt++ {
 		s := &session{client: c, bucket: bucket, object: fmt.Sprintf("%s%s-%s-%d.tar.gz", stagingFolder, name, c.run, attempt)}
 		err := c.Task("upload the disk", disk.Size, func(advance func(int64)) error {
@@ -28,7 +34,12 @@ func (c *client) stage(ctx context.Context, bucket, name string, disk export.Dis
 			}
 			// Until it has an address, a session can hold nothing.
 			c.Always(s.String(), s.discard)
-			return s.sendDisk(ctx, disk, advance)
+			left := disk.Size
+			return s.sendDisk(ctx, padded, func(bytes int64) {
+				bytes = min(bytes, left) // the padding is no progress
+				left -= bytes
+				advance(bytes)
+			})
 		})
 		if !errors.Is(err, errStartOver) || attempt == 3 {
 			return s.object, s.stored, err

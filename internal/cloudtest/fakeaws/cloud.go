@@ -25,8 +25,10 @@ const (
 type Cloud struct {
 	// Lag is how many requests fail to see a new thing.
 	Lag int
-	// EncryptByDefault is the account's setting of that name.
-	EncryptByDefault bool
+	// EncryptByDefault lists the regions in which the account has that setting on.
+	EncryptByDefault []string
+	// DefaultKeys has, by region, the ARN of the account's own key that takes the place of aws/ebs.
+	DefaultKeys map[string]string
 
 	Snapshots []*Snapshot
 	Images    []*Image

@@ -91,16 +91,16 @@ func (c *Cloud) startSnapshot(q *request) (any, error) {
 			return nil, q.invalid("Encrypted and ParentSnapshotId cannot both be given")
 		case in.KmsKeyArn != "" && (!encrypted || !strings.Contains(in.KmsKeyArn, ":kms:"+q.region+":")):
 			return nil, q.invalid("KmsKeyArn needs Encrypted, and a key in this region")
-		case in.Encrypted != nil && !encrypted && c.EncryptByDefault:
+		case in.Encrypted != nil && !encrypted && c.encryptsByDefault(q.region):
 			return nil, q.invalid("The account encrypts by default")
 		case in.ParentSnapshotID != "":
 			parent, err := find(c.Snapshots, q.region, in.ParentSnapshotID)
-			if err != nil || parent.State != "completed" || parent.GiB > s.GiB || parent.Key == "" && c.EncryptByDefault {
+			if err != nil || parent.State != "completed" || parent.GiB > s.GiB || parent.Key == "" && c.encryptsByDefault(q.region) {
 				return nil, q.invalid("The parent snapshot cannot be used")
 			}
 			s.Key, s.blocks = parent.Key, maps.Clone(parent.blocks)
-		case encrypted || c.EncryptByDefault:
-			s.Key = cmp.Or(in.KmsKeyArn, defaultKey(q.region))
+		case encrypted || c.encryptsByDefault(q.region):
+			s.Key = cmp.Or(in.KmsKeyArn, c.defaultKey(q.region))
 		}
 		s.Thing = c.newThing("snap", q.region, "pending", "", tags)
 		c.Snapshots = append(c.Snapshots, s)
@@ -108,7 +108,8 @@ func (c *Cloud) startSnapshot(q *request) (any, error) {
 			ID        string `json:"SnapshotId"`
 			Status    string
 			BlockSize int
-		}{s.ID, s.State, blockSize}, nil
+			KmsKeyArn string `json:",omitempty"`
+		}{s.ID, s.State, blockSize, s.Key}, nil
 	})
 }
 

@@ -30,7 +30,7 @@ func (c *Cloud) serveEC2(q *request) (any, error) {
 		"ModifyImageAttribute":   {c.shareImage, "ImageId LaunchPermission"},
 		"DescribeInstances":      {c.describeInstances, "InstanceId Filter"},
 		"RunInstances": {c.runInstances, "ImageId MinCount MaxCount ClientToken InstanceType UserData SubnetId SecurityGroupId PrivateIpAddress " +
-			"MetadataOptions BlockDeviceMapping TagSpecification Placement IamInstanceProfile InstanceMarketOptions"},
+			"MetadataOptions BlockDeviceMapping TagSpecification Placement IamInstanceProfile InstanceMarketOptions NetworkInterface"},
 		"TerminateInstances": {c.terminateInstances, "InstanceId"},
 		"DescribeSubnets":    {describeSubnets, "SubnetId"},
 		"DescribeAddresses":  {c.describeAddresses, "Filter"},
@@ -39,6 +39,9 @@ func (c *Cloud) serveEC2(q *request) (any, error) {
 		"CreateVolume":       {c.createVolume, "AvailabilityZone Size VolumeType Encrypted ClientToken TagSpecification"},
 		"AttachVolume":       {c.attachVolume, "VolumeId InstanceId Device"},
 		"DeleteVolume":       {c.deleteVolume, "VolumeId"},
+
+		"GetEbsEncryptionByDefault": {c.getEncryptionByDefault, ""},
+		"GetEbsDefaultKmsKeyId":     {c.getDefaultKey, ""},
 	}[q.action]
 	if !ok {
 		return nil, refuse("InvalidAction", "The action %s is not valid for this web service.", q.action)

@@ -6,8 +6,12 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
+
+// rootVolume starts the names of the parameters that describe a root volume.
+const rootVolume = "BlockDeviceMapping.1.Ebs."
 
 // Image is an AMI.
 type Image struct {
@@ -17,6 +21,12 @@ type Image struct {
 	SharedWith []string
 	// Settings are the parameters with which it, or its source, was registered.
 	Settings url.Values
+}
+
+// RootGiB is the size of the root of an instance that names none.
+func (i *Image) RootGiB() int {
+	size, _ := strconv.Atoi(i.Settings.Get(rootVolume + "VolumeSize"))
+	return cmp.Or(size, i.Snapshot.GiB)
 }
 
 // AddImage makes an available AMI of 8 GiB that has no tags, and no blocks in its snapshot.
@@ -49,7 +59,7 @@ func (c *Cloud) registerImage(q *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := find(c.Snapshots, q.region, q.form.Get("BlockDeviceMapping.1.Ebs.SnapshotId"))
+	s, err := find(c.Snapshots, q.region, q.form.Get(rootVolume+"SnapshotId"))
 	switch {
 	case err != nil:
 		return nil, err
@@ -57,6 +67,10 @@ func (c *Cloud) registerImage(q *request) (any, error) {
 		return nil, refuse("IncorrectState", "The snapshot %s is not completed", s.ID)
 	case q.form.Get("RootDeviceName") == "" || q.form.Get("RootDeviceName") != q.form.Get("BlockDeviceMapping.1.DeviceName"):
 		return nil, refuse("InvalidBlockDeviceMapping", "No root snapshot specified in device mapping.")
+	case q.form.Has(rootVolume+"VolumeSize") && (q.number(rootVolume+"VolumeSize") < s.GiB || q.number(rootVolume+"VolumeSize") > 65536):
+		return nil, refuse("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot, or too large")
+	case q.form.Has(rootVolume + "Encrypted"):
+		return nil, q.invalid("Parameter encrypted is invalid. You cannot specify the encrypted flag if specifying a snapshot id in a block device mapping.")
 	case !slices.Contains([]string{"", "i386", "x86_64", "arm64"}, q.form.Get("Architecture")):
 		return nil, q.invalid("The architecture is not valid")
 	}
@@ -89,8 +103,8 @@ func (c *Cloud) copyImage(q *request) (any, error) {
 			return nil, refuse("InvalidParameterDependency", "KmsKeyId requires Encrypted")
 		}
 		s := &Snapshot{Thing: c.newThing("snap", q.region, "pending", "completed", tags["snapshot"]), GiB: source.Snapshot.GiB, blocks: source.Snapshot.blocks}
-		if encrypted || source.Snapshot.Key != "" || c.EncryptByDefault {
-			s.Key = cmp.Or(key, defaultKey(q.region))
+		if encrypted || source.Snapshot.Key != "" || c.encryptsByDefault(q.region) {
+			s.Key = cmp.Or(key, c.defaultKey(q.region))
 		}
 		next := "available"
 		if key != "" && (!strings.Contains(key, ":kms:"+q.region+":") || strings.HasSuffix(key, "/disabled")) {
@@ -116,6 +130,7 @@ func (c *Cloud) describeImages(q *request) (any, error) {
 		Device       string    `xml:"blockDeviceMapping>item>deviceName"`
 		GiB          int       `xml:"blockDeviceMapping>item>ebs>volumeSize"`
 		Snapshot     string    `xml:"blockDeviceMapping>item>ebs>snapshotId,omitempty"`
+		Encrypted    bool      `xml:"blockDeviceMapping>item>ebs>encrypted"`
 		Reason       string    `xml:"stateReason>message,omitempty"`
 	}
 	if !q.form.Has("ImageId.1") && q.form.Get("Owner.1") != "self" {
@@ -125,7 +140,7 @@ func (c *Cloud) describeImages(q *request) (any, error) {
 		return map[string]string{"name": i.Name, "block-device-mapping.snapshot-id": i.Snapshot.ID}
 	}, func(i *Image) item {
 		root := i.Settings.Get("RootDeviceName")
-		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root, i.tagSet(), root, i.Snapshot.GiB, i.Snapshot.ID, ""}
+		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root, i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", ""}
 		switch i.State {
 		case "pending":
 			shown.Snapshot = ""

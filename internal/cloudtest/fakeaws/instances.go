@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
 )
 
-// What every region has. The subnets are in the zones a and b.
+// What every region has. The subnets are in the zones a and b. Like those of a default VPC, they give public addresses.
 const (
 	SubnetA       = "subnet-0000000000000000a"
 	SubnetB       = "subnet-0000000000000000b"
@@ -21,7 +22,11 @@ const (
 type Instance struct {
 	Thing
 	Zone, Address string
-	UserData      []byte
+	// PublicAddress is the one that the subnet gave, if it gave one.
+	PublicAddress  string
+	SecurityGroups []string
+	RootEncrypted  bool
+	UserData       []byte
 	// Settings are the parameters with which it was started.
 	Settings url.Values
 }
@@ -68,12 +73,13 @@ type instanceItem struct {
 	State   string    `xml:"instanceState>name"`
 	Zone    string    `xml:"placement>availabilityZone"`
 	Address string    `xml:"privateIpAddress"`
+	Public  string    `xml:"ipAddress,omitempty"`
 	Started string    `xml:"launchTime"`
 	Tags    []tagItem `xml:"tagSet>item"`
 }
 
 func (i *Instance) item() instanceItem {
-	return instanceItem{i.ID, i.State, i.Zone, i.Address, i.created(), i.tagSet()}
+	return instanceItem{i.ID, i.State, i.Zone, i.Address, i.PublicAddress, i.created(), i.tagSet()}
 }
 
 func (c *Cloud) runInstances(q *request) (any, error) {
@@ -83,11 +89,10 @@ func (c *Cloud) runInstances(q *request) (any, error) {
 	}
 	return c.once(q, q.form.Get("ClientToken"), func() (any, error) {
 		i := &Instance{Zone: cmp.Or(q.form.Get("Placement.AvailabilityZone"), q.region+"a"), Settings: q.form}
-		if err := c.checkInstance(q, i); err != nil {
+		if err := cmp.Or(c.checkInstance(q, i), c.connect(q, i)); err != nil {
 			return nil, err
 		}
 		i.Thing = c.newThing("i", q.region, "pending", "running", tags["instance"])
-		i.Address = cmp.Or(q.form.Get("PrivateIpAddress"), fmt.Sprint("10.0.1.", c.serial))
 		c.Instances = append(c.Instances, i)
 		return struct {
 			Item instanceItem `xml:"instancesSet>item"`
@@ -100,14 +105,7 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 	if err != nil {
 		return err
 	}
-	if q.form.Has("SubnetId") {
-		if i.Zone, err = subnetZone(q, q.form.Get("SubnetId")); err != nil {
-			return err
-		}
-	}
-	if groups := without(q.list("SecurityGroupId.%d"), SecurityGroup); len(groups) > 0 {
-		return notFound(groups[0])
-	}
+	i.RootEncrypted = image.Snapshot.Key != "" || c.encryptsByDefault(q.region) || q.form.Get(rootVolume+"Encrypted") == "true"
 	profile := q.form.Get("IamInstanceProfile.Name") + strings.TrimPrefix(q.form.Get("IamInstanceProfile.Arn"), "arn:aws:iam::"+Account+":instance-profile/")
 	if profile != "" {
 		if err := c.need(q, "iam:PassRole"); err != nil {
@@ -124,12 +122,42 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 		return q.invalid("The fake starts one instance at a time")
 	case strings.Contains(q.form.Get("InstanceType"), "g.") != (image.Settings.Get("Architecture") == "arm64"):
 		return q.invalid("The architecture of the instance type does not match that of the AMI")
-	case q.form.Get("BlockDeviceMapping.1.DeviceName") != image.Settings.Get("RootDeviceName") || q.number("BlockDeviceMapping.1.Ebs.VolumeSize") < image.Snapshot.GiB:
+	case q.form.Get("BlockDeviceMapping.1.DeviceName") != image.Settings.Get("RootDeviceName") || q.number(rootVolume+"VolumeSize") < image.Snapshot.GiB:
 		return refuse("InvalidBlockDeviceMapping", "The volume is not the root, or is smaller than its snapshot")
-	case slices.ContainsFunc(c.Instances, func(other *Instance) bool {
-		return other.alive() != "" && other.Address == q.form.Get("PrivateIpAddress")
-	}):
-		return refuse("InvalidIPAddress.InUse", "Address %s is in use.", q.form.Get("PrivateIpAddress"))
+	}
+	return nil
+}
+
+// connect reads the network's settings, which belong either to the instance or to its one interface.
+func (c *Cloud) connect(q *request, i *Instance) error {
+	const nic = "NetworkInterface.1."
+	prefix := ""
+	if slices.ContainsFunc(slices.Collect(maps.Keys(q.form)), func(key string) bool { return strings.HasPrefix(key, nic) }) {
+		prefix = nic
+	}
+	switch {
+	case prefix == nic && (q.form.Has("SubnetId") || q.form.Has("SecurityGroupId.1") || q.form.Has("PrivateIpAddress")):
+		return refuse("InvalidParameterCombination", "Network interfaces and an instance-level subnet, security group or address may not be specified on the same request")
+	case prefix == nic && q.form.Get(nic+"DeviceIndex") != "0":
+		return q.invalid("Each network interface requires a device index, and the first has 0")
+	}
+	if q.form.Has(prefix + "SubnetId") {
+		zone, err := subnetZone(q, q.form.Get(prefix+"SubnetId"))
+		if err != nil {
+			return err
+		}
+		i.Zone = zone
+	}
+	i.SecurityGroups = q.list(prefix + "SecurityGroupId.%d")
+	if unknown := without(slices.Clone(i.SecurityGroups), SecurityGroup); len(unknown) > 0 {
+		return notFound(unknown[0])
+	}
+	i.Address = cmp.Or(q.form.Get(prefix+"PrivateIpAddress"), fmt.Sprint("10.0.1.", c.serial))
+	if slices.ContainsFunc(c.Instances, func(other *Instance) bool { return other.alive() != "" && other.Address == i.Address }) {
+		return refuse("InvalidIPAddress.InUse", "Address %s is in use.", i.Address)
+	}
+	if q.form.Get(nic+"AssociatePublicIpAddress") != "false" {
+		i.PublicAddress = fmt.Sprint("198.51.100.", c.serial)
 	}
 	return nil
 }

@@ -22,10 +22,6 @@ type Snapshot struct {
 	blocks, written map[int]checksum
 }
 
-func defaultKey(region string) string {
-	return "arn:aws:kms:" + region + ":" + Account + ":key/aws-ebs"
-}
-
 // Snapshot returns the one with an ID, or nil.
 func (c *Cloud) Snapshot(id string) *Snapshot {
 	if i := slices.IndexFunc(c.Snapshots, func(s *Snapshot) bool { return s.ID == id }); i >= 0 {
@@ -111,7 +107,7 @@ func (c *Cloud) shareSnapshot(q *request) (any, error) {
 }
 
 func share(q *request, s *Snapshot, with *[]string, accounts []string) (any, error) {
-	if s.Key == defaultKey(q.region) {
+	if s.Key == ManagedKey(q.region) {
 		return nil, refuse("OperationNotPermitted", "Encrypted snapshots with EBS default key cannot be shared")
 	}
 	if accounts == nil {

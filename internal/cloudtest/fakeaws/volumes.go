@@ -42,13 +42,14 @@ func (c *Cloud) describeVolumes(q *request) (any, error) {
 		State       string       `xml:"status"`
 		Zone        string       `xml:"availabilityZone"`
 		GiB         int          `xml:"size"`
+		Encrypted   bool         `xml:"encrypted"`
 		Tags        []tagItem    `xml:"tagSet>item"`
 		Attachments []attachment `xml:"attachmentSet>item"`
 	}
 	items, err := describe(q, c.Volumes, "VolumeId", func(v *Volume) map[string]string {
 		return map[string]string{"volume-id": v.ID}
 	}, func(v *Volume) item {
-		shown := item{v.ID, v.State, v.Zone, v.GiB, v.tagSet(), nil}
+		shown := item{v.ID, v.State, v.Zone, v.GiB, v.Encrypted, v.tagSet(), nil}
 		if v.Instance.alive() != "" {
 			shown.State, shown.Attachments = "in-use", []attachment{{v.Instance.ID, v.State}}
 		} else if v.Instance != nil {

@@ -198,7 +198,7 @@ func (c *Cloud) patchVersion(call *call, r *resource) *apiError {
 	return nil
 }
 
-// view leaves out what a request has not asked to expand.
+// view leaves out what a request has not asked to expand, and what is not known yet.
 func view(r *resource, request *http.Request) *resource {
 	v, ok := r.body.(*version)
 	if !ok {
@@ -210,6 +210,10 @@ func view(r *resource, request *http.Request) *resource {
 	}
 	if expand != "UefiSettings" {
 		body.SecurityProfile = nil
+	}
+	if r.state == "Creating" { // the source has yet to be read
+		storage, boot := *v.StorageProfile, *v.StorageProfile.OSDiskImage
+		body.StorageProfile, storage.OSDiskImage, boot.SizeInGB = &storage, &boot, nil
 	}
 	short.body = &body
 	return &short

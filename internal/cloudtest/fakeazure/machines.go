@@ -17,10 +17,11 @@ type machine struct {
 	armcompute.VirtualMachineProperties
 }
 
-// MarshalJSON leaves the user data out, as a plain GET does.
+// MarshalJSON leaves the user data and the custom data out, as a plain GET does.
 func (m *machine) MarshalJSON() ([]byte, error) {
 	properties := m.VirtualMachineProperties
-	properties.UserData = nil
+	profile := value(properties.OSProfile)
+	properties.UserData, profile.CustomData, properties.OSProfile = nil, nil, &profile
 	return json.Marshal(properties)
 }
 
@@ -29,6 +30,15 @@ func (c *Cloud) UserData(id string) string {
 	return inspect(c, func() string {
 		_, m := lookup[*machine](c, id)
 		data, _ := base64.StdEncoding.DecodeString(value(value(m).UserData))
+		return string(data)
+	})
+}
+
+// CustomData returns what a machine would read from its provisioning disc.
+func (c *Cloud) CustomData(id string) string {
+	return inspect(c, func() string {
+		_, m := lookup[*machine](c, id)
+		data, _ := base64.StdEncoding.DecodeString(value(value(value(m).OSProfile).CustomData))
 		return string(data)
 	})
 }
@@ -89,6 +99,7 @@ func (m *machine) checkOS() *apiError {
 	linux, admin := value(profile.LinuxConfiguration), value(profile.AdminUsername)
 	keys := value(linux.SSH).PublicKeys
 	_, notBase64 := base64.StdEncoding.DecodeString(value(m.UserData))
+	_, badCustomData := base64.StdEncoding.DecodeString(value(profile.CustomData))
 	spot := value(m.Priority) == armcompute.VirtualMachinePriorityTypesSpot
 	switch {
 	case profile.ComputerName == nil || admin == "" || admin == "root" || admin == "admin":
@@ -97,6 +108,8 @@ func (m *machine) checkOS() *apiError {
 		return invalid("Authentication using either SSH or by user name and password must be enabled in Linux profile.")
 	case notBase64 != nil || len(value(m.UserData)) > 64<<10:
 		return invalid("The user data must be in base64, and at most 64 KB.")
+	case badCustomData != nil || len(value(profile.CustomData)) > 87380:
+		return invalid("Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.")
 	case linux.ProvisionVMAgent != nil && !*linux.ProvisionVMAgent && value(profile.AllowExtensionOperations):
 		return invalid("allowExtensionOperations cannot be true when provisionVMAgent is false.")
 	case !spot && (m.EvictionPolicy != nil || m.BillingProfile != nil):

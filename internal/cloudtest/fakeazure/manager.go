@@ -26,16 +26,17 @@ const (
 	pageSize          = 2
 )
 
-// kinds has, for what may be asked for, the version of the API that the fake follows and the rule for names.
-var kinds = map[string]struct{ api, name string }{
-	diskKind:         {"2024-03-02", `^[[:alnum:]][\w.-]{0,79}$`},
-	managedImageKind: {"2024-07-01", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
-	galleryKind:      {"2024-03-03", `^[[:alnum:]]([\w.]{0,78}[[:alnum:]])?$`},
-	definitionKind:   {"2024-03-03", `^[[:alnum:]]([\w.-]{0,78}[[:alnum:]])?$`},
-	versionKind:      {"2024-03-03", `^\d{1,10}\.\d{1,10}\.\d{1,10}$`},
-	machineKind:      {"2024-07-01", `^[[:alnum:]]([\w.-]{0,62}\w)?$`},
-	nicKind:          {"2024-05-01", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
-	addressKind:      {"2024-05-01", `^$`},
+// kinds has, for what may be asked for, the version of the API that the fake follows,
+// the collection in which its operations are polled, and the rule for names.
+var kinds = map[string]struct{ api, operations, name string }{
+	diskKind:         {"2024-03-02", "diskOperations", `^[[:alnum:]][\w.-]{0,79}$`},
+	managedImageKind: {"2024-07-01", "operations", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
+	galleryKind:      {"2024-03-03", "capsOperations", `^[[:alnum:]]([\w.]{0,78}[[:alnum:]])?$`},
+	definitionKind:   {"2024-03-03", "capsOperations", `^[[:alnum:]]([\w.-]{0,78}[[:alnum:]])?$`},
+	versionKind:      {"2024-03-03", "capsOperations", `^\d{1,10}\.\d{1,10}\.\d{1,10}$`},
+	machineKind:      {"2024-07-01", "operations", `^[[:alnum:]]([\w.-]{0,62}\w)?$`},
+	nicKind:          {"2024-05-01", "operations", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
+	addressKind:      {"2024-05-01", "operations", `^$`},
 }
 
 // regions maps names to the display names that galleries answer with.

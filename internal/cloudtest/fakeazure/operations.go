@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -25,12 +26,16 @@ func (o *operation) end(failure *apiError) { o.done, o.failure, o.on.pending = t
 
 // start begins an operation, and sets the headers by which the client follows it.
 func (c *Cloud) start(call *call, r *resource, finish func(*operation) *apiError) {
+	provider, _, _ := strings.Cut(call.kind, "/")
 	r.pending = &operation{on: r, due: c.clock + operationTicks, finish: finish}
-	address := fmt.Sprintf("%s/subscriptions/%s/providers/Microsoft.Compute/locations/%s/operations/%d?api-version=%s",
-		c.URL, Subscription, r.Location, len(c.operations), kinds[call.kind].api)
+	address := fmt.Sprintf("%s/subscriptions/%s/providers/%s/locations/%s/%s/%d?api-version=%s",
+		c.URL, Subscription, provider, r.Location, kinds[call.kind].operations, len(c.operations), kinds[call.kind].api)
 	c.operations = append(c.operations, r.pending)
 	call.w.Header().Set("Azure-AsyncOperation", address)
 	if call.r.Method == http.MethodPost || call.r.Method == http.MethodDelete {
+		if call.kind == nicKind {
+			address = strings.Replace(address, "/operations/", "/operationResults/", 1)
+		}
 		call.w.Header().Set("Location", address+"&monitor=true")
 	}
 }
@@ -48,6 +53,9 @@ func (c *Cloud) serveOperation(call *call, name string) *apiError {
 	i, err := strconv.Atoi(name)
 	if err != nil || i >= len(c.operations) || call.r.Method != http.MethodGet {
 		return c.unknown(call.r)
+	}
+	if refused := c.authorize(kindOf(call.r.URL.Path)+"/read", call.r.URL.Path); refused != nil {
+		return refused
 	}
 	o := c.operations[i]
 	if time.Now().Before(o.notBefore) {

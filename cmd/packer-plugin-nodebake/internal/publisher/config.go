@@ -25,6 +25,7 @@ type Config struct {
 	// Packer keeps "name" for the post-processor's own.
 	ImageName    string            `mapstructure:"image_name"`
 	ImageVersion string            `mapstructure:"image_version"`
+	RootSize     int               `mapstructure:"root_size"`
 	Tags         map[string]string `mapstructure:"tags"`
 	DryRun       bool              `mapstructure:"dry_run"`
 	RetryFor     time.Duration     `mapstructure:"retry_for"`
@@ -75,7 +76,10 @@ type GCE struct {
 }
 
 func (c *Config) options() publish.Options {
-	return publish.Options{Common: publish.Common{Tags: c.Tags, DryRun: c.DryRun, RetryFor: c.RetryFor}, Name: c.ImageName, Version: c.ImageVersion}
+	return publish.Options{
+		Common: publish.Common{Tags: c.Tags, DryRun: c.DryRun, RetryFor: c.RetryFor},
+		Name:   c.ImageName, Version: c.ImageVersion, RootSizeGiB: c.RootSize,
+	}
 }
 
 // check finds what it can before the build, leaving out the values that come from it.

@@ -104,6 +104,7 @@ type FlatConfig struct {
 	PackerSensitiveVars []string          `mapstructure:"packer_sensitive_variables" cty:"packer_sensitive_variables" hcl:"packer_sensitive_variables"`
 	ImageName           *string           `mapstructure:"image_name" cty:"image_name" hcl:"image_name"`
 	ImageVersion        *string           `mapstructure:"image_version" cty:"image_version" hcl:"image_version"`
+	RootSize            *int              `mapstructure:"root_size" cty:"root_size" hcl:"root_size"`
 	Tags                map[string]string `mapstructure:"tags" cty:"tags" hcl:"tags"`
 	DryRun              *bool             `mapstructure:"dry_run" cty:"dry_run" hcl:"dry_run"`
 	RetryFor            *string           `mapstructure:"retry_for" cty:"retry_for" hcl:"retry_for"`
@@ -134,6 +135,7 @@ func (*FlatConfig) HCL2Spec() map[string]hcldec.Spec {
 		"packer_sensitive_variables": &hcldec.AttrSpec{Name: "packer_sensitive_variables", Type: cty.List(cty.String), Required: false},
 		"image_name":                 &hcldec.AttrSpec{Name: "image_name", Type: cty.String, Required: false},
 		"image_version":              &hcldec.AttrSpec{Name: "image_version", Type: cty.String, Required: false},
+		"root_size":                  &hcldec.AttrSpec{Name: "root_size", Type: cty.Number, Required: false},
 		"tags":                       &hcldec.AttrSpec{Name: "tags", Type: cty.Map(cty.String), Required: false},
 		"dry_run":                    &hcldec.AttrSpec{Name: "dry_run", Type: cty.Bool, Required: false},
 		"retry_for":                  &hcldec.AttrSpec{Name: "retry_for", Type: cty.String, Required: false},

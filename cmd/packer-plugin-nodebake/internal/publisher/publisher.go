@@ -104,6 +104,25 @@ func (a *artifact) State(name string) any {
 	if name == host.GeneratedData {
 		return a.variables
 	}
+	if a.result.Cloud == "gce" {
+		return a.googleComputeState(name)
+	}
+	return nil
+}
+
+// googleComputeState has the keys of the googlecompute builder's artifact. googlecompute-export panics if a string is absent.
+func (a *artifact) googleComputeState(name string) any {
+	switch name {
+	case "ImageName":
+		return a.result.Name
+	case "ImageSizeGb":
+		return int64(a.result.RootSizeGiB)
+	case "ProjectId":
+		project, _, _ := strings.Cut(strings.TrimPrefix(a.result.ID, "projects/"), "/")
+		return project
+	case "BuildZone", "AccountFilePath": // no machine built the image, so the exporter's own settings apply
+		return ""
+	}
 	return nil
 }
 

@@ -2,11 +2,13 @@ package publisher
 
 import (
 	"fmt"
+	"net"
 	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/hashicorp/packer-plugin-sdk/packer"
+	"github.com/hashicorp/packer-plugin-sdk/rpc"
 
 	"github.com/nodebake/nodebake/builder/publish"
 )
@@ -24,6 +26,7 @@ func TestConfigure(t *testing.T) {
 		{settings{"aws": settings{"region": "mars"}}, `aws: "mars" is not`},
 		{settings{"aws": settings{}, "image_version": "1.2"}, "not X.Y.Z"},
 		{settings{"azure": settings{"subscription": "00000000-0000-0000-0000-000000000000", "location": "westeurope"}}, "resource group"},
+		{settings{"gce": gce, "root_size": 4096}, "gce: the root size is 4096 GiB"},
 		{settings{"gce": settings{}, "image_name": "<unknown>"}, "name a bucket"},
 		{settings{"gce": gce, "tags": settings{"A": "b"}}, "gce: "},
 		{settings{"gce": gce, "image_name": "n-<unknown>", "image_version": "<unknown>", "tags": settings{"a": "<unknown>"}}, "<nil>"},
@@ -77,5 +80,30 @@ func TestAMIsAreListedByRegion(t *testing.T) {
 	a := artifact{result: &publish.Result{Cloud: "aws", Regions: []publish.Region{{Name: "us-east-1", ID: "ami-1"}, {Name: "eu-west-1", ID: "ami-2"}}}}
 	if got, want := a.Id(), "eu-west-1:ami-2,us-east-1:ami-1"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// googlecompute-export asserts that each of these is a string, once it has crossed Packer's connection.
+func TestGCEArtifactHasWhatTheExporterReads(t *testing.T) {
+	near, far := net.Pipe()
+	server, err := rpc.NewServer(far)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	result := &publish.Result{Cloud: "gce", ID: "projects/example.com:fleet/global/images/worker-1-2-3", Name: "worker-1-2-3"}
+	if err := server.RegisterArtifact(&artifact{result: result}); err != nil {
+		t.Fatal(err)
+	}
+	go server.Serve()
+	client, err := rpc.NewClient(near)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	for name, want := range map[string]string{"ImageName": "worker-1-2-3", "ProjectId": "example.com:fleet", "BuildZone": "", "AccountFilePath": ""} {
+		if got := client.Artifact().State(name); got != want {
+			t.Errorf("%s is %#v, want %q", name, got, want)
+		}
 	}
 }
