@@ -45,7 +45,7 @@ func (a *agent) readConfig(ctx context.Context) error {
 	}
 	if len(a.found.Attributes["kube-env"]) > 0 && part.Kind != "" {
 		// Kubernetes' scripts send both. Their cloud-config only fetches the shell scripts that the agent replaces.
-		if part.Kind == userdata.CloudConfig && strings.Contains(string(part.Data), "kube-node-installation") {
+		if part.Kind == userdata.CloudConfig && cloudconfig.InstallsKubeUp(string(part.Data)) {
 			a.notice("Ignored: the cloud-config in " + source + ", since the agent reads kube-env in place of its scripts.")
 			part = userdata.Part{}
 		} else {

@@ -9,9 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/agent/shell"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -169,7 +169,7 @@ func kindOf(text, mediaType string) Kind {
 	has := func(prefix string) bool { return strings.HasPrefix(start, prefix) }
 	switch {
 	case has("#cloud-boothook"), mediaType == "text/cloud-boothook":
-		if strings.Contains(text, "secret-userdata") {
+		if shell.Assigns(text, "/etc/secret-userdata.txt") {
 			return SecretsBoothook
 		}
 		return Boothook
@@ -181,12 +181,16 @@ func kindOf(text, mediaType string) Kind {
 		return Script
 	case has("#include"), strings.HasPrefix(mediaType, "text/x-include"):
 		return Include
+	}
+	keys := topLevel(text)
+	_, isIgnition := keys["ignition"]
+	switch {
 	// Some tools call every part a cloud-config.
-	case strings.Contains(text, "nodebake/v") && regexp.MustCompile(`\bapiVersion["']?\s*:\s*["']?nodebake/`).MatchString(text) && !hasCloudKeys(text):
+	case strings.HasPrefix(keys["apiVersion"], "nodebake/"):
 		return NodeConfig
 	case mediaType == "text/cloud-config":
 		return CloudConfig
-	case has("{") && regexp.MustCompile(`"ignition"\s*:\s*\{`).MatchString(text):
+	case isIgnition:
 		return Ignition
 	}
 	switch mediaType {
@@ -197,6 +201,11 @@ func kindOf(text, mediaType string) Kind {
 	return Foreign
 }
 
-func hasCloudKeys(text string) bool {
-	return regexp.MustCompile(`(?m)^(write_files|runcmd|bootcmd):`).MatchString(text)
+// topLevel returns the keys of a YAML or JSON document, and none for other text.
+func topLevel(text string) map[string]string {
+	doc, problem := yamldoc.Parse([]byte(text))
+	if problem != nil {
+		return nil
+	}
+	return doc.TopLevel()
 }
