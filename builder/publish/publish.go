@@ -48,6 +48,8 @@ type Options struct {
 	// RootSizeGiB is the size of the boot disk of a machine that names none. It cannot be below the image's size.
 	// By default a new image gets DefaultRootSizeGiB, or its own size if that is more, and one that exists keeps what it has.
 	RootSizeGiB int
+	// AllowSecrets are as in builder.VerifyOptions. Publish runs Verify's checks before its first request, in a dry run too.
+	AllowSecrets []string
 }
 
 // Result describes a published image.

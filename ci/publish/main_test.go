@@ -7,8 +7,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,24 +31,14 @@ func stockImage(t *testing.T) string {
 	return harness.Build(t, harness.Stock(t, "minimal")).Raw
 }
 
-// largeImage returns a raw disk of 16 GiB, with 1 GiB of noise in its root's free space.
+// largeImage returns a raw disk of 16 GiB that holds 1 GiB of noise.
 func largeImage(t *testing.T) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "large.raw")
-	harness.Output(t, "cp", "--sparse=always", harness.Build(t, harness.Stock(t, "minimal")+"disk: {size: 16GiB}\n").Raw, path)
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer f.Close()
-	noise := rand.NewChaCha8([32]byte{})
-	// The middle of a block group holds none of the file system's own structures.
-	for group := range int64(16) {
-		if _, err := io.CopyN(io.NewOffsetWriter(f, 10<<30+group<<27+112<<20), noise, 64<<20); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return path
+	// The script gives the same bytes each time, so the cache keeps one copy of its layer.
+	return harness.Build(t, harness.Stock(t, "minimal")+`disk: {size: 16GiB}
+run:
+  - head -c 1G /dev/zero | openssl enc -aes-128-ctr -K 00 -iv 00 -out /opt/noise
+`).Raw
 }
 
 // sameDisk requires that two raw disks have the same size and content.

@@ -30,6 +30,7 @@ func publishing(cmd *cobra.Command, o *publish.Options, run func(ctx context.Con
 	cmd.Flags().StringVar(&o.Name, "name", "", "the image's `NAME` in the cloud (default: from the recipe's name)")
 	cmd.Flags().StringVar(&o.Version, "version", "", "the image's version, `X.Y.Z`")
 	cmd.Flags().IntVar(&o.RootSizeGiB, "root-size", 0, "the size in `GiB` of the boot disk of a machine that names none (default: 20, or the image's if that is more)")
+	allowSecretFlag(cmd, &o.AllowSecrets)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, err := os.Stat(args[0]); err != nil {

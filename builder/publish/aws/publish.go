@@ -27,7 +27,7 @@ func Publish(ctx context.Context, image string, o Options) (*publish.Result, err
 	if err != nil {
 		return nil, err
 	}
-	file, err := p.Open(ctx, image, gib)
+	file, err := p.OpenVerified(ctx, image, gib, o.AllowSecrets)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func Publish(ctx context.Context, image string, o Options) (*publish.Result, err
 		return nil, err
 	}
 	j := job.New(o.Common)
-	disk, err := j.Open(ctx, image, 1<<20)
+	disk, err := j.OpenVerified(ctx, image, 1<<20, o.AllowSecrets)
 	if err != nil {
 		return nil, err
 	}

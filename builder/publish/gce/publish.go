@@ -44,7 +44,7 @@ func Publish(ctx context.Context, image string, o Options) (*publish.Result, err
 	if err != nil {
 		return nil, err
 	}
-	disk, err := j.Open(ctx, image, 1<<30)
+	disk, err := j.OpenVerified(ctx, image, 1<<30, o.AllowSecrets)
 	if err != nil {
 		return nil, err
 	}

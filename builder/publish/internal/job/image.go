@@ -98,6 +98,9 @@ func CheckOptions(o publish.Options) error {
 			}
 		}
 	}
+	if _, err := verify.ParseAllowed(o.AllowSecrets); err != nil {
+		return Usagef("%v", err)
+	}
 	return checkCommon(o.Common)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/packer-plugin-sdk/common"
@@ -29,6 +30,7 @@ type Config struct {
 	Tags         map[string]string `mapstructure:"tags"`
 	DryRun       bool              `mapstructure:"dry_run"`
 	RetryFor     time.Duration     `mapstructure:"retry_for"`
+	AllowSecrets []string          `mapstructure:"allow_secrets"`
 
 	AWS   *AWS   `mapstructure:"aws"`
 	Azure *Azure `mapstructure:"azure"`
@@ -78,7 +80,7 @@ type GCE struct {
 func (c *Config) options() publish.Options {
 	return publish.Options{
 		Common: publish.Common{Tags: c.Tags, DryRun: c.DryRun, RetryFor: c.RetryFor},
-		Name:   c.ImageName, Version: c.ImageVersion, RootSizeGiB: c.RootSize,
+		Name:   c.ImageName, Version: c.ImageVersion, RootSizeGiB: c.RootSize, AllowSecrets: c.AllowSecrets,
 	}
 }
 
@@ -87,6 +89,7 @@ func (c *Config) check() error {
 	o := c.options()
 	o.Tags = maps.Clone(o.Tags)
 	maps.DeleteFunc(o.Tags, func(key, value string) bool { return host.Unknown(key + value) })
+	o.AllowSecrets = slices.DeleteFunc(slices.Clone(o.AllowSecrets), func(pattern string) bool { return host.Unknown(pattern) })
 	for _, setting := range []*string{&o.Name, &o.Version} {
 		if host.Unknown(*setting) {
 			*setting = ""

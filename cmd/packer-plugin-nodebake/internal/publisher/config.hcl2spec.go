@@ -108,6 +108,7 @@ type FlatConfig struct {
 	Tags                map[string]string `mapstructure:"tags" cty:"tags" hcl:"tags"`
 	DryRun              *bool             `mapstructure:"dry_run" cty:"dry_run" hcl:"dry_run"`
 	RetryFor            *string           `mapstructure:"retry_for" cty:"retry_for" hcl:"retry_for"`
+	AllowSecrets        []string          `mapstructure:"allow_secrets" cty:"allow_secrets" hcl:"allow_secrets"`
 	AWS                 *FlatAWS          `mapstructure:"aws" cty:"aws" hcl:"aws"`
 	Azure               *FlatAzure        `mapstructure:"azure" cty:"azure" hcl:"azure"`
 	GCE                 *FlatGCE          `mapstructure:"gce" cty:"gce" hcl:"gce"`
@@ -139,6 +140,7 @@ func (*FlatConfig) HCL2Spec() map[string]hcldec.Spec {
 		"tags":                       &hcldec.AttrSpec{Name: "tags", Type: cty.Map(cty.String), Required: false},
 		"dry_run":                    &hcldec.AttrSpec{Name: "dry_run", Type: cty.Bool, Required: false},
 		"retry_for":                  &hcldec.AttrSpec{Name: "retry_for", Type: cty.String, Required: false},
+		"allow_secrets":              &hcldec.AttrSpec{Name: "allow_secrets", Type: cty.List(cty.String), Required: false},
 		"aws":                        &hcldec.BlockSpec{TypeName: "aws", Nested: hcldec.ObjectSpec((*FlatAWS)(nil).HCL2Spec())},
 		"azure":                      &hcldec.BlockSpec{TypeName: "azure", Nested: hcldec.ObjectSpec((*FlatAzure)(nil).HCL2Spec())},
 		"gce":                        &hcldec.BlockSpec{TypeName: "gce", Nested: hcldec.ObjectSpec((*FlatGCE)(nil).HCL2Spec())},

@@ -31,6 +31,8 @@ func TestConfigure(t *testing.T) {
 		{settings{"gce": gce, "tags": settings{"A": "b"}}, "gce: "},
 		{settings{"gce": gce, "image_name": "n-<unknown>", "image_version": "<unknown>", "tags": settings{"a": "<unknown>"}}, "<nil>"},
 		{settings{"gce": settings{"bucket": "<unknown>"}}, "<nil>"},
+		{settings{"gce": gce, "allow_secrets": []string{"etc/app.key"}}, "not an absolute path"},
+		{settings{"gce": gce, "allow_secrets": []string{"/etc/app.key", "<unknown>"}}, "<nil>"},
 	} {
 		if err := new(PostProcessor).Configure(c.settings); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%v: got %v, want %s", c.settings, err, c.want)
