@@ -64,7 +64,7 @@ func searchFile(ctx context.Context, c *cache.Cache, name string) error {
 	if err := unix.Fstat(int(f.Fd()), &st); err != nil {
 		return err
 	}
-	s := searcher{ctx, c.SigningKey}
+	s := searcher{ctx, c.SigningKey, make([]byte, keyscan.ChunkSize)}
 	if st.Size <= smallFile {
 		return s.file(f, st.Size)
 	}
@@ -83,8 +83,9 @@ func searchFile(ctx context.Context, c *cache.Cache, name string) error {
 
 // searcher unpacks what it can. A file that only looks like an archive is no error.
 type searcher struct {
-	ctx context.Context
-	key *keyscan.Key
+	ctx   context.Context
+	key   *keyscan.Key
+	chunk []byte
 }
 
 func (s searcher) file(f io.ReaderAt, size int64) error {
@@ -117,7 +118,7 @@ func (s searcher) inStream(r io.Reader, depth int) bool {
 			return true
 		}
 	}
-	return errors.Is(s.key.Search(content), keyscan.ErrFound)
+	return errors.Is(s.key.SearchBuffer(content, s.chunk), keyscan.ErrFound)
 }
 
 func (s searcher) inZip(f io.ReaderAt, size int64) bool {

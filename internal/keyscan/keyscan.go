@@ -18,6 +18,9 @@ import (
 // ErrFound reports a copy of the key.
 var ErrFound = errors.New("this would put secureBoot.key in the image; keep the key, and every copy of it, somewhere else")
 
+// ChunkSize is how much of a stream is searched at once.
+const ChunkSize = 64 << 10
+
 const (
 	// A sample of sampleSize bytes is taken every stride bytes. The secret numbers of
 	// a 2048-bit key fill 896 bytes, so any copy holds some twenty samples.
@@ -87,8 +90,10 @@ func (k *Key) In(data []byte) bool {
 }
 
 // Search reads r to its end, and returns ErrFound if that holds the key.
-func (k *Key) Search(r io.Reader) error {
-	chunk := make([]byte, 64<<10)
+func (k *Key) Search(r io.Reader) error { return k.SearchBuffer(r, make([]byte, ChunkSize)) }
+
+// SearchBuffer is Search for a caller with many streams, who lends it ChunkSize bytes.
+func (k *Key) SearchBuffer(r io.Reader, chunk []byte) error {
 	for {
 		n, err := io.ReadFull(r, chunk)
 		switch {

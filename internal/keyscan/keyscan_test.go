@@ -47,7 +47,7 @@ func TestEveryFormIsFoundAtEveryOffset(t *testing.T) {
 	key := New(private)
 	for name, form := range forms(t, private) {
 		// These offsets also move the key across the border between two chunks.
-		for offset := 64<<10 - len(form) - stride; offset < 64<<10; offset += 29 {
+		for offset := ChunkSize - len(form) - stride; offset < ChunkSize; offset += 29 {
 			if err := key.Search(strings.NewReader(strings.Repeat("#", offset) + form)); !errors.Is(err, ErrFound) {
 				t.Fatalf("%s at %d: got %v", name, offset, err)
 			}
