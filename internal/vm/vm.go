@@ -40,6 +40,8 @@ type Config struct {
 	SecureBoot *x509.Certificate
 	// Emulate does without the host's hypervisor even if it works.
 	Emulate bool
+	// StartTimeout is how long the firmware may take to write its first byte. It is 2 minutes at least.
+	StartTimeout time.Duration
 	// Console, if set, receives the serial console.
 	Console io.Writer
 }
@@ -59,10 +61,10 @@ const (
 	GuestAddress = "10.0.2.15"
 )
 
-// How long the firmware may take to write its first byte.
 const (
-	hypervisorPatience = 5 * time.Second
-	emulatorPatience   = 2 * time.Minute
+	minStartTimeout = 2 * time.Minute
+	// A hypervisor gets this part of the start's time-out, which is 5 s of the least, before the emulator takes over.
+	hypervisorShare = 24
 )
 
 // Machine is a running guest. Close it when done.
@@ -106,16 +108,17 @@ func start(ctx context.Context, c Config) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	timeout := max(c.StartTimeout, minStartTimeout)
 	// Only running the guest shows whether a hypervisor works: under nested
 	// virtualization /dev/kvm may open and then fail or hang.
 	if name := p.hypervisor(); name != "" && !c.Emulate {
-		m, err := launch(ctx, p.qemu, append([]string{"-accel", name, "-cpu", "host"}, args...), c, hypervisorPatience)
+		m, err := launch(ctx, p.qemu, append([]string{"-accel", name, "-cpu", "host"}, args...), c, timeout/hypervisorShare)
 		if err == nil {
 			m.Accelerator = name
 			return m, nil
 		}
 	}
-	m, err := launch(ctx, p.qemu, append([]string{"-accel", "tcg,thread=multi", "-cpu", p.emulatedCPU}, args...), c, emulatorPatience)
+	m, err := launch(ctx, p.qemu, append([]string{"-accel", "tcg,thread=multi", "-cpu", p.emulatedCPU}, args...), c, timeout)
 	if err != nil {
 		return nil, err
 	}

@@ -1,10 +1,10 @@
 package smoke
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/status"
@@ -28,19 +28,16 @@ func (g *guest) steps() []step {
 		{"kubelet healthy", g.kubeletHealthy, []string{"kubelet.service"}},
 		{"pod runs", g.podRuns, []string{"containerd.service", "kubelet.service"}},
 		{"no failed units", g.noFailedUnits, nil},
-		{"no drift", g.noDrift, nil},
+		{"no drift", g.noDrift, []string{"nodebake-cleanup.service"}},
 	}
 }
-
-// A fault that the guest has met this often is taken to be lasting.
-const enoughRetries = 3
 
 const listFailedUnits = `systemctl list-units --failed --plain --no-legend | cut -d' ' -f1`
 
 func (g *guest) boots(ctx context.Context) (string, error) {
 	const script = `if systemctl --quiet is-active multi-user.target; then echo "up $(uname -r)"
-		else systemctl list-jobs --no-legend | grep running; fi`
-	return g.await(ctx, script, func(out string) (string, error) {
+		else systemctl list-jobs --no-legend | sed -n /running/p; fi`
+	detail, err := g.await(ctx, script, func(out string) (string, error) {
 		kernel, up := strings.CutPrefix(out, "up ")
 		if !up {
 			return "", pendingf("multi-user.target waits for: %s", strings.Join(strings.Fields(out), " "))
@@ -48,14 +45,17 @@ func (g *guest) boots(ctx context.Context) (string, error) {
 		if kernel != g.manifest.Kernel {
 			return "", fmt.Errorf("the kernel is %s, but the manifest says %s", kernel, g.manifest.Kernel)
 		}
-		if !g.secureBoot {
-			return fmt.Sprintf("Linux %s under UEFI (%s)", kernel, g.Accelerator), nil
+		return "Linux " + kernel + " under UEFI", nil
+	})
+	if err != nil || !g.secureBoot {
+		return fmt.Sprintf("%s (%s)", detail, g.accelerator), err
+	}
+	// The variable's value follows four bytes of attributes.
+	return g.await(ctx, "od -An -j4 -tu1 /sys/firmware/efi/efivars/SecureBoot-* || true", func(out string) (string, error) {
+		if value := strings.TrimSpace(out); value != "1" {
+			return "", fmt.Errorf("this host's firmware has not switched Secure Boot on: %s", value)
 		}
-		// The variable's value follows four bytes of attributes.
-		if _, err := g.Output(ctx, "test $(od -An -j4 -tu1 /sys/firmware/efi/efivars/SecureBoot-*) = 1"); err != nil {
-			return "", fmt.Errorf("this host's firmware has not switched Secure Boot on: %w", err)
-		}
-		return fmt.Sprintf("Linux %s under UEFI with Secure Boot (%s)", kernel, g.Accelerator), nil
+		return fmt.Sprintf("%s with Secure Boot (%s)", detail, g.accelerator), nil
 	})
 }
 
@@ -89,8 +89,14 @@ func judgeRoot(out string, diskSize int64) (string, error) {
 
 func (g *guest) agentSucceeded(ctx context.Context) (string, error) {
 	// The unit first: once it has ended, the status is final.
-	const script = `systemctl is-active nodebake-agent.service || true; cat ` + nodepath.Status + ` 2>/dev/null`
-	detail, err := g.await(ctx, script, judgeAgent)
+	const script = `systemctl is-active nodebake-agent.service || true; cat ` + nodepath.Status + ` 2>/dev/null || true`
+	detail, err := g.await(ctx, script, func(out string) (string, error) {
+		detail, err := judgeAgent(out)
+		if state, waits := errors.AsType[pending](err); waits && state.retried {
+			return "", cmp.Or(g.unstartableUnit(ctx), err)
+		}
+		return detail, err
+	})
 	if err != nil {
 		return "", err
 	}
@@ -102,6 +108,22 @@ func (g *guest) agentSucceeded(ctx context.Context) (string, error) {
 	})
 }
 
+// unstartableUnit reports a daemon that systemd will never start, however often the agent asks.
+func (g *guest) unstartableUnit(ctx context.Context) error {
+	units := []string{"containerd.service", "kubelet.service"}
+	r, err := g.Run(ctx, "systemctl show --value --property=LoadState "+strings.Join(units, " "))
+	states := strings.Fields(r.Output)
+	if err != nil || r.ExitCode != 0 || len(states) != len(units) {
+		return nil //nolint:nilerr // the next poll asks again
+	}
+	for i, state := range states {
+		if state == "masked" || state == "not-found" || state == "bad-setting" {
+			return fmt.Errorf("%s cannot start: it is %s", units[i], state)
+		}
+	}
+	return nil
+}
+
 // judgeAgent takes the state of the agent's unit on one line, and then its status.
 func judgeAgent(out string) (string, error) {
 	unit, document, _ := strings.Cut(out, "\n")
@@ -111,29 +133,23 @@ func judgeAgent(out string) (string, error) {
 	case err != nil && ended:
 		return "", fmt.Errorf("nodebake-agent.service is %s and has left no status", unit)
 	case err != nil:
-		return "", pending("the agent has written no status")
+		return "", pendingf("the agent has written no status")
 	case s.State == status.Succeeded:
 		return fmt.Sprintf("%d steps in %.1fs", len(s.Steps), s.Seconds), nil
-	case s.Failure != nil && (s.State == status.Failed || slices.ContainsFunc(s.Steps, func(s status.Step) bool {
-		return s.State != status.Succeeded && s.Retries >= enoughRetries
-	})):
+	case s.Failure != nil && s.State == status.Failed:
 		return "", s.Failure
 	case ended:
 		return "", fmt.Errorf("nodebake-agent.service is %s, and its state is %q. %s", unit, s.State, s.Message)
 	case s.Failure != nil:
-		return "", pending(s.Failure.Error())
+		return "", retryingf("%s", s.Failure.Retrying())
 	case len(s.Steps) > 0:
 		return "", pendingf("the agent is at step %s", s.Steps[len(s.Steps)-1].Name)
 	}
-	return "", pending("the agent has begun no step")
+	return "", pendingf("the agent has begun no step")
 }
 
 func (g *guest) imagesCached(ctx context.Context) (string, error) {
-	listing, err := g.Output(ctx, "ctr --namespace k8s.io images list")
-	if err != nil {
-		return "", fmt.Errorf("list containerd's images: %w", err)
-	}
-	return judgeImages(listing, g.manifest.Images)
+	return g.await(ctx, "ctr --namespace k8s.io images list", func(listing string) (string, error) { return judgeImages(listing, g.manifest.Images) })
 }
 
 func judgeImages(listing string, images []manifests.CachedImage) (string, error) {
@@ -175,11 +191,11 @@ func (g *guest) kubeletHealthy(ctx context.Context) (string, error) {
 	// The running process is asked, not the file that should have been started.
 	script := get(readOnlyPort, "/metrics") + ` | grep ^kubernetes_build_info`
 	return g.await(ctx, script, func(out string) (string, error) {
-		_, rest, found := strings.Cut(out, `git_version="v`)
-		if !found {
-			return "", pendingf("kubelet does not tell its version: %s", out)
+		_, rest, _ := strings.Cut(out, `git_version="v`)
+		version, _, whole := strings.Cut(rest, `"`)
+		if !whole {
+			return "", retryingf("kubelet does not tell its version: %s", out)
 		}
-		version, _, _ := strings.Cut(rest, `"`)
 		if want := g.manifest.Kubernetes[0]; version != want {
 			return "", fmt.Errorf("kubelet is version %s, but the manifest says %s", version, want)
 		}
@@ -188,7 +204,7 @@ func (g *guest) kubeletHealthy(ctx context.Context) (string, error) {
 }
 
 func (g *guest) noFailedUnits(ctx context.Context) (string, error) {
-	return g.await(ctx, "systemctl is-system-running || "+listFailedUnits, func(out string) (string, error) {
+	return g.await(ctx, "systemctl show --value --property=SystemState; "+listFailedUnits, func(out string) (string, error) {
 		switch state, failed, _ := strings.Cut(out, "\n"); {
 		case failed != "":
 			return "", fmt.Errorf("failed: %s", strings.Join(strings.Fields(failed), ", "))

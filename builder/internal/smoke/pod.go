@@ -3,6 +3,7 @@ package smoke
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -37,13 +38,13 @@ func (g *guest) podRuns(ctx context.Context) (string, error) {
 		if err == nil {
 			return fmt.Sprintf("%s at %s, with pulling forbidden", g.manifest.SandboxImage, ip), nil
 		}
-		if time.Now().After(nextLook) {
-			nextLook = time.Now().Add(logInterval)
-			r, logErr := g.Run(ctx, `journalctl --boot --unit=kubelet --output=cat | grep 'Error syncing pod.*CreatePodSandbox.*`+staticPodName+"'")
-			if faults := strings.Split(r.Output, "\n"); logErr == nil && len(faults) >= enoughRetries {
-				_, cause, _ := strings.Cut(faults[len(faults)-1], " err=")
-				return "", fmt.Errorf("the pod gets no sandbox: %s", cause)
-			}
+		if state, waits := errors.AsType[pending](err); !waits || state.retried || time.Now().Before(nextLook) {
+			return "", err
+		}
+		r, logErr := g.Run(ctx, `journalctl --boot --unit=kubelet --output=cat | grep 'Error syncing pod.*CreatePodSandbox.*`+staticPodName+"' | tail -n 1")
+		nextLook = time.Now().Add(logInterval)
+		if _, cause, found := strings.Cut(r.Output, " err="); logErr == nil && found {
+			return "", retryingf("the pod gets no sandbox: %s", cause)
 		}
 		return "", err
 	})
@@ -57,7 +58,7 @@ func judgePod(response string) (string, error) {
 	}
 	var pods podList
 	if err := json.Unmarshal([]byte(body), &pods); err != nil {
-		return "", pendingf("kubelet's list of pods is unreadable: %v", err)
+		return "", retryingf("kubelet's list of pods is unreadable: %v", err)
 	}
 	for _, pod := range pods.Items {
 		if pod.Metadata.Name != staticPodName {
@@ -70,13 +71,16 @@ func judgePod(response string) (string, error) {
 			switch state := container.State; {
 			case state.Running != nil && pod.Status.PodIP != "":
 				return pod.Status.PodIP, nil
-			case state.Terminated != nil:
-				return "", fmt.Errorf("the container exited with status %d", state.Terminated.ExitCode)
-			case state.Waiting != nil && state.Waiting.Reason != "ContainerCreating":
-				return "", fmt.Errorf("the container does not start: %s: %s", state.Waiting.Reason, state.Waiting.Message)
+			case state.Terminated != nil: // kubelet restarts it
+				return "", retryingf("the container exited with status %d", state.Terminated.ExitCode)
+			case state.Waiting == nil || state.Waiting.Reason == "ContainerCreating":
+			case state.Waiting.Reason == "ErrImageNeverPull" || state.Waiting.Reason == "InvalidImageName":
+				return "", fmt.Errorf("the container cannot start: %s: %s", state.Waiting.Reason, state.Waiting.Message)
+			default: // such as a request to containerd that timed out
+				return "", retryingf("the container does not start: %s: %s", state.Waiting.Reason, state.Waiting.Message)
 			}
 		}
 		return "", pendingf("the pod is %s", pod.Status.Phase)
 	}
-	return "", pending("kubelet does not list the pod")
+	return "", pendingf("kubelet does not list the pod")
 }

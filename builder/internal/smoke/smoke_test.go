@@ -80,7 +80,8 @@ func TestJudgeAgent(t *testing.T) {
 		{"inactive", `{"state": "unconfigured", "message": "No node config"}`, fails, "No node config"},
 		{"active", `{"state": "failed", ` + failure + `}`, fails, "keeps exiting"},
 		{"active", `{"state": "running", "steps": [{"state": "running", "retries": 1}], ` + failure + `}`, waits, "keeps exiting"},
-		{"active", `{"state": "running", "steps": [{"state": "running", "retries": 3}], ` + failure + `}`, fails, "keeps exiting"},
+		{"active", `{"state": "running", "steps": [{"state": "running", "retries": 30}], ` + failure + `}`, waits, "keeps trying"},
+		{"Failed to retrieve unit state: Connection timed out", `{"state": "running"}`, waits, "no step"},
 	} {
 		detail, err := judgeAgent(c.unit + "\n" + c.status)
 		expect(t, c.want, c.mention, detail, err)
@@ -105,20 +106,18 @@ func TestJudgeImages(t *testing.T) {
 }
 
 func TestJudgePod(t *testing.T) {
-	answer := func(name, state string) string {
-		return "HTTP/1.0 200 OK\r\n\r\n" + `{"items": [{"metadata": {"name": "` + name + `"},
-			"status": {"phase": "Pending", "podIP": "10.244.0.2", "containerStatuses": [{"state": ` + state + `}]}}]}`
-	}
+	answer := func(state string) string { return podAnswer(state).Output }
 	for _, c := range []struct {
 		response string
 		want     verdict
 		mention  string
 	}{
-		{answer(staticPodName, `{"running": {}}`), passes, "10.244.0.2"},
-		{answer("another", `{"running": {}}`), waits, "does not list"},
-		{answer(staticPodName, `{"waiting": {"reason": "ContainerCreating"}}`), waits, "Pending"},
-		{answer(staticPodName, `{"waiting": {"reason": "ErrImageNeverPull"}}`), fails, "ErrImageNeverPull"},
-		{answer(staticPodName, `{"terminated": {"exitCode": 127}}`), fails, "127"},
+		{answer(`{"running": {}}`), passes, "10.244.0.2"},
+		{strings.Replace(answer(`{"running": {}}`), staticPodName, "another", 1), waits, "does not list"},
+		{answer(`{"waiting": {"reason": "ContainerCreating"}}`), waits, "Pending"},
+		{answer(`{"waiting": {"reason": "ErrImageNeverPull"}}`), fails, "ErrImageNeverPull"},
+		{answer(`{"terminated": {"exitCode": 127}}`), waits, "127"},
+		{answer(`{"waiting": {"reason": "CreateContainerError", "message": "context deadline exceeded"}}`), waits, "deadline"},
 		{"bash: connect: Connection refused", waits, "refused"},
 	} {
 		detail, err := judgePod(c.response)
