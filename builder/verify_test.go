@@ -182,3 +182,9 @@ func TestSecretsFailUnlessAllowed(t *testing.T) {
 	}
 	newSmallDisk(t, textFile("/etc/machine-id", "0123\n"), textFile("/etc/ssh/ssh_host_rsa_key", "")).wantFaults("share /etc/machine-id, /etc/ssh/ssh_host_rsa_key")
 }
+
+func TestContainerImagesAreNotSearched(t *testing.T) {
+	if got := newSmallDisk(t, textFile(snapshotFile+".env", "TOKEN=k3x9qa.7hd02mzp4w8c1nvb\n")).faults(); got != "" {
+		t.Error(got)
+	}
+}

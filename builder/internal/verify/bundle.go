@@ -3,7 +3,6 @@ package verify
 import (
 	"archive/tar"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
-	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/imagestore"
+	"github.com/nodebake/nodebake/internal/filelist"
 	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -38,21 +37,28 @@ func IsBundle(ctx context.Context, file string) bool {
 // bundleVerifier reads a bundle once, and then compares what it saw with the manifest.
 type bundleVerifier struct {
 	path     string
+	options  Options
 	manifest *manifests.Manifest
 	// files are digests by path, and links the targets of symlinks.
-	files map[string]digest.Digest
-	links map[string]string
-	// blobs are those that match their names, and names what the images' names lead to.
-	blobs map[digest.Digest]bool
-	names map[string][]digest.Digest
+	files   map[string]digest.Digest
+	links   map[string]string
+	images  bundleImages
+	secrets bundleSecrets
 }
 
 // Bundle checks a bundle.
-func Bundle(ctx context.Context, file string, _ Options) (Report, error) {
+func Bundle(ctx context.Context, file string, o Options) (Report, error) {
 	v := &bundleVerifier{
-		path: file, files: map[string]digest.Digest{}, links: map[string]string{}, blobs: map[digest.Digest]bool{}, names: map[string][]digest.Digest{},
+		path: file, options: o, files: map[string]digest.Digest{}, links: map[string]string{},
+		images:  bundleImages{blobs: map[digest.Digest]*imageDocument{}, names: map[string][]digest.Digest{}},
+		secrets: bundleSecrets{found: map[string]string{}},
 	}
-	checks, err := run(ctx, file, []check{{"file", true, v.read}, {"components", false, v.components}, {"cached images", false, v.images}})
+	checks, err := run(ctx, file, []check{
+		{"file", true, v.read},
+		{"components", false, v.components},
+		{"cached images", false, v.cachedImages},
+		{"no secrets", false, v.noSecrets},
+	})
 	return Report{Checks: checks, Manifest: v.manifest}, err
 }
 
@@ -67,94 +73,107 @@ func (v *bundleVerifier) read(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer r.Close()
+	if err := requireChecksum(f); err != nil {
+		return "", err
+	}
 	v.manifest = r.Index.Manifest
+	if err := v.secrets.scripts(ctx, r.Index.Run); err != nil {
+		return "", err
+	}
 	for {
 		h, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return fmt.Sprintf("a bundle of %s for %s, Kubernetes %s", v.manifest.Name, v.manifest.Arch, strings.Join(v.manifest.Kubernetes, " and ")), nil
 		}
-		if err == nil {
-			err = v.member(h, r)
-		}
 		if err != nil {
 			return "", err
 		}
-	}
-}
-
-func (v *bundleVerifier) member(h *tar.Header, content io.Reader) (err error) {
-	name, inRoot := strings.CutPrefix(h.Name, bundle.RootMembers)
-	switch {
-	case h.Name == bundle.AgentMember:
-		v.files[nodepath.Agent], err = digest.FromReader(content)
-	case h.Name == bundle.ImagesMember || h.Name == bundle.KeptImagesMember:
-		err = v.layout(tar.NewReader(content))
-	case !inRoot:
-	case h.Typeflag == tar.TypeLink:
-		v.files["/"+name] = v.files["/"+strings.TrimPrefix(h.Linkname, bundle.RootMembers)]
-	case h.Typeflag == tar.TypeSymlink && path.IsAbs(h.Linkname):
-		v.links["/"+name] = h.Linkname
-	case h.Typeflag == tar.TypeSymlink:
-		v.links["/"+name] = path.Join("/", path.Dir(name), h.Linkname)
-	default:
-		v.files["/"+name], err = digest.FromReader(content)
-	}
-	return err
-}
-
-func (v *bundleVerifier) layout(r *tar.Reader) error {
-	for {
-		h, err := r.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case h.Name == v1.ImageIndexFile:
-			var index v1.Index
-			if err := json.NewDecoder(r).Decode(&index); err != nil {
-				return err
-			}
-			for _, m := range index.Manifests {
-				name := m.Annotations[imagestore.NameAnnotation]
-				v.names[name] = append(v.names[name], m.Digest)
-			}
-		case strings.HasPrefix(h.Name, v1.ImageBlobsDir):
-			sum, err := digest.FromReader(r)
-			if err != nil {
-				return err
-			}
-			if v.blobs[sum] = true; sum.Encoded() != path.Base(h.Name) {
-				return fmt.Errorf("the images' %s has the digest %s", h.Name, sum)
-			}
+		if err := v.member(ctx, h, r); err != nil {
+			return "", fmt.Errorf("%s: %w", filelist.Printable(h.Name), err)
 		}
 	}
 }
 
+// requireChecksum refuses a bundle without zstd's optional checksum, which is all that most of its files are compared with.
+func requireChecksum(f io.ReaderAt) error {
+	start := make([]byte, zstd.HeaderMaxSize)
+	if _, err := f.ReadAt(start, 0); err != nil {
+		return err
+	}
+	var h zstd.Header
+	if err := h.Decode(start); err != nil {
+		return err
+	}
+	if !h.HasCheckSum {
+		return errors.New("it does not start with a zstd frame that has a checksum, so damage would not show; use the file that nodebake wrote")
+	}
+	return nil
+}
+
+func (v *bundleVerifier) member(ctx context.Context, h *tar.Header, content io.Reader) error {
+	switch h.Name {
+	case bundle.AgentMember:
+		return v.file(ctx, nodepath.Agent, h.Size, content)
+	case bundle.ImagesMember, bundle.KeptImagesMember:
+		return v.images.read(tar.NewReader(content))
+	}
+	switch prefix, name, _ := strings.Cut(h.Name, "/"); prefix + "/" {
+	case bundle.DebMembers:
+		return v.secrets.deb(ctx, strings.TrimSuffix(name, ".deb"), content)
+	case bundle.AptMembers, bundle.RootMembers:
+		return v.entry(ctx, "/"+name, h, content)
+	}
+	return nil
+}
+
+// entry takes a member that is installed at name.
+func (v *bundleVerifier) entry(ctx context.Context, name string, h *tar.Header, content io.Reader) error {
+	switch {
+	case h.Typeflag == tar.TypeLink:
+		target := "/" + strings.TrimPrefix(h.Linkname, bundle.RootMembers)
+		v.files[name] = v.files[target]
+		v.secrets.link(name, target)
+	case h.Typeflag == tar.TypeSymlink && path.IsAbs(h.Linkname):
+		v.links[name] = h.Linkname
+	case h.Typeflag == tar.TypeSymlink:
+		v.links[name] = path.Join(path.Dir(name), h.Linkname)
+	default:
+		return v.file(ctx, name, h.Size, content)
+	}
+	return nil
+}
+
+func (v *bundleVerifier) file(ctx context.Context, name string, size int64, content io.Reader) error {
+	digester := digest.SHA256.Digester()
+	content = io.TeeReader(content, digester.Hash())
+	if size > 0 {
+		if err := v.secrets.file(ctx, name, content); err != nil {
+			return err
+		}
+	}
+	_, err := io.Copy(io.Discard, content)
+	v.files[name] = digester.Digest()
+	return err
+}
+
+// packagedComponents may come from the machine's own packages, and then have no digest in a bundle's manifest.
+var packagedComponents = []string{"containerd", "runc", "cni-plugins"}
+
 func (v *bundleVerifier) components(context.Context) (string, error) {
-	carried := slices.DeleteFunc(slices.Clone(v.manifest.Components), func(c manifests.Component) bool { return c.SHA256 == "" })
+	if err := requireComponents(v.manifest); err != nil {
+		return "", err
+	}
+	carried := slices.DeleteFunc(slices.Clone(v.manifest.Components), func(c manifests.Component) bool {
+		return c.SHA256 == "" && slices.Contains(packagedComponents, c.Name)
+	})
 	for _, c := range carried {
 		file := c.Path
 		for hops := 0; v.links[file] != "" && hops < 40; hops++ {
 			file = v.links[file]
 		}
 		if sum := v.files[file]; sum != digest.NewDigestFromEncoded(digest.SHA256, c.SHA256) {
-			return "", fmt.Errorf("%s has the digest %q, and the manifest says %s", c.Path, sum, c.SHA256)
+			return "", fmt.Errorf("%s has the digest %q, and the manifest says %q", c.Path, sum, c.SHA256)
 		}
 	}
 	return fmt.Sprintf("%d programs match their digests, and %d come from packages", len(carried), len(v.manifest.Components)-len(carried)), nil
-}
-
-func (v *bundleVerifier) images(context.Context) (string, error) {
-	for _, image := range v.manifest.Images {
-		target := digest.Digest(image.Digest)
-		for _, name := range image.Names() {
-			// Two references to one image may lead through different indexes, and its id names only one of them.
-			named := slices.Contains(v.names[name], target) || name == image.ID && v.names[name] != nil
-			if !named || !v.blobs[target] || !v.blobs[digest.Digest(image.ID)] {
-				return "", fmt.Errorf("the bundle does not hold %s as the manifest describes it", name)
-			}
-		}
-	}
-	return fmt.Sprintf("%d, in %d blobs that match their digests", len(v.manifest.Images), len(v.blobs)), nil
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/builder/internal/hygiene"
 	"github.com/nodebake/nodebake/internal/filelist"
 	"github.com/nodebake/nodebake/internal/tree"
 )
@@ -77,12 +77,18 @@ func (known linkedDigests) of(ctx context.Context, info *ext4.Info) (string, err
 func (v *verifier) noIdentity(context.Context) (string, error) {
 	var found []string
 	for _, p := range []string{"/etc/machine-id", "/var/lib/dbus/machine-id", "/var/lib/systemd/random-seed"} {
-		data, _ := v.root.ReadFile(p)
+		data, err := v.root.ReadFile(p)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
 		if text := strings.TrimSpace(string(data)); text != "" && text != "uninitialized" {
 			found = append(found, p)
 		}
 	}
-	files, _ := v.root.ReadDir("/etc/ssh")
+	files, err := v.root.ReadDir("/etc/ssh")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
 	for _, f := range files {
 		if isKey, _ := path.Match("ssh_host_*_key", path.Base(f.Path)); isKey {
 			found = append(found, filelist.Printable(f.Path))
@@ -92,27 +98,4 @@ func (v *verifier) noIdentity(context.Context) (string, error) {
 		return "", fmt.Errorf("every node would share %s", strings.Join(found, ", "))
 	}
 	return "no machine-id, SSH host key or random seed", nil
-}
-
-func (v *verifier) noSecrets(ctx context.Context) (string, error) {
-	allowed, err := hygiene.Allowed(v.root)
-	if err != nil {
-		return "", err
-	}
-	allowed = append(allowed, v.options.AllowSecrets...)
-	var found, accepted findings
-	err = hygiene.Scan(ctx, v.root, func(p, what string) {
-		if finding := filelist.Printable(p) + " holds " + what; allowed.Match(p) {
-			accepted.add(finding)
-		} else {
-			found.add(finding)
-		}
-	})
-	if err == nil && found.count > 0 {
-		return "", fmt.Errorf("%w\n  if that is on purpose, name the file with --allow-secret, or in the image's %s", &found, hygiene.AllowedPath)
-	}
-	if accepted.count > 0 {
-		return "only those that are allowed: " + accepted.Error(), err
-	}
-	return "no private key, password, token or credential", err
 }

@@ -1,4 +1,4 @@
-package hygiene
+package secretscan
 
 import (
 	"bytes"
@@ -7,11 +7,20 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/filelist"
 	"github.com/nodebake/nodebake/internal/nodepath"
 )
 
-// byName knows the files that exist only to hold a secret.
-func byName(name string) string {
+const machineKey = "a machine's key"
+
+// machineKeyFiles hold keys in forms that nothing marks. Most are drawn by a package as it is installed.
+var machineKeyFiles = filelist.Patterns{
+	"/etc/krb5.keytab", "/var/lib/systemd/credential.secret", "/etc/dropbear/dropbear_*_host_key", "/etc/dropbear/initramfs/dropbear_*_host_key",
+	"/etc/munge/munge.key", "/etc/bind/rndc.key", "/etc/corosync/authkey", "/etc/xrdp/rsakeys.ini", "/var/lib/NetworkManager/secret_key",
+}
+
+// ByName knows the files that exist only to hold a secret.
+func ByName(name string) string {
 	for _, end := range []string{
 		"/.azure/accessTokens.json", "/.azure/msal_token_cache.json", "/.azure/service_principal_entries.json",
 		"/gcloud/credentials.db", "/gcloud/access_tokens.db", "/.git-credentials", "/.vault-token",
@@ -23,8 +32,8 @@ func byName(name string) string {
 	switch {
 	case path.Base(path.Dir(name)) == "private-keys-v1.d":
 		return "a private key (PGP)"
-	case name == "/etc/krb5.keytab", name == "/var/lib/systemd/credential.secret":
-		return "a machine's key"
+	case machineKeyFiles.Match(name):
+		return machineKey
 	case name == nodepath.StateDir+"/node-config":
 		return "a node's config"
 	}
@@ -79,6 +88,19 @@ var rules = []rule{
 // encodedArmour is base64 of "-----BEGIN", as a kubeconfig or a Secret has it.
 var encodedArmour = newRule("", "", "LS0tLS1CRUdJT", `[A-Za-z0-9+/\r\n]+`)
 
+// encodedDER find base64 of DER with no armour, by the length of its outer SEQUENCE: long as for RSA, or that of a key on a curve.
+var encodedDER = []rule{
+	newRule("", "", "MII", base64Lines), newRule("", "", "MIG", base64Lines), newRule("", "", "MIH", base64Lines),
+	newRule("", "", "MHcCAQEE", base64Lines), newRule("", "", "MC4CAQAw", base64Lines),
+}
+
+const base64Lines = `[A-Za-z0-9+/\r\n]{40,}`
+
+func (r rule) isDERKey(match [][]byte) bool {
+	decoded, _ := base64.RawStdEncoding.DecodeString(r.marker + string(match[0]))
+	return derKey(decoded) != ""
+}
+
 // logins find base64 of USER:PASSWORD. Many other programs have a setting called auth.
 var logins = []rule{
 	newRule("registry credentials", ".json", `"auth"`, `\s*:\s*"([A-Za-z0-9+/]+)=*"`),
@@ -109,6 +131,11 @@ func inText(name string, data []byte) string {
 	}
 	if encodedArmour.finds(data, isKey) {
 		return "a private key in base64"
+	}
+	for _, r := range encodedDER {
+		if r.finds(data, r.isDERKey) {
+			return "a private key (DER) in base64"
+		}
 	}
 	return ""
 }

@@ -1,4 +1,4 @@
-package hygiene
+package secretscan
 
 import (
 	"bytes"
@@ -7,19 +7,37 @@ import (
 
 // binaryKey knows the files that are a private key and no text.
 func binaryKey(data []byte) string {
-	// The identifiers of PKCS #12's two bags for keys, but for their last byte, and of Java's protection of a key.
-	const keyBag, javaKey = "\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01", "\x2b\x06\x01\x04\x01\x2a\x02\x11\x01\x01"
-	has := func(s string) bool { return bytes.Contains(data, []byte(s)) }
+	// The identifier of Java's protection of a key.
+	const javaKey = "\x2b\x06\x01\x04\x01\x2a\x02\x11\x01\x01"
 	switch {
-	case bytes.HasPrefix(data, []byte("\xfe\xed\xfe\xed")) && has(javaKey):
+	case bytes.HasPrefix(data, []byte("\xfe\xed\xfe\xed")) && bytes.Contains(data, []byte(javaKey)):
 		return "a private key (Java key store)"
 	case isPGPSecret(data):
 		return "a private key (PGP)"
 	}
-	var fields []asn1.RawValue
-	if rest, err := asn1.Unmarshal(data, &fields); err != nil || len(rest) > 0 || len(fields) < 2 {
-		return ""
+	return derKey(data)
+}
+
+// derKey looks at each of the structures that data starts with, since a key may follow its certificate, and a newline the key.
+func derKey(data []byte) string {
+	for {
+		var fields []asn1.RawValue
+		rest, err := asn1.Unmarshal(data, &fields)
+		if err != nil {
+			return ""
+		}
+		if what := keyStructure(fields); what != "" {
+			return what
+		}
+		data = rest
 	}
+}
+
+// keyStructure takes the fields of one SEQUENCE.
+func keyStructure(fields []asn1.RawValue) string {
+	// The identifier of PKCS #12's two bags for keys, but for its last byte.
+	const keyBag = "\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01"
+	has := func(s string) bool { return bytes.Contains(fields[1].Bytes, []byte(s)) }
 	tags := func(want ...int) bool {
 		for i, tag := range want {
 			if i >= len(fields) || fields[i].Class != asn1.ClassUniversal || fields[i].Tag != tag {
@@ -29,13 +47,14 @@ func binaryKey(data []byte) string {
 		return true
 	}
 	const integer, octets, sequence = asn1.TagInteger, asn1.TagOctetString, asn1.TagSequence
-	// The arc of PKCS #5, whose schemes encrypt a key.
-	const pkcs5 = "\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05"
+	// The arcs of PKCS #5 and of PKCS #12's older schemes, which encrypt a key.
+	const pkcs5, pkcs12 = "\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05", "\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x01"
 	switch {
 	case tags(integer, sequence) && (has(keyBag+"\x01") || has(keyBag+"\x02")):
 		return "a private key (PKCS #12)"
 	case tags(integer, sequence, octets), // PKCS #8
 		tags(sequence, octets) && bytes.HasPrefix(fields[0].Bytes, []byte(pkcs5)),
+		tags(sequence, octets) && bytes.HasPrefix(fields[0].Bytes, []byte(pkcs12)),
 		tags(integer, octets) && bytes.Equal(fields[0].Bytes, []byte{1}), // SEC 1
 		tags(integer, integer, integer, integer, integer, integer):       // RSA and DSA
 		return "a private key (DER)"
