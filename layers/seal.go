@@ -18,10 +18,12 @@ func temporaryDirs() []string { return []string{"/tmp", "/var/tmp"} }
 
 func isUnder(p, dir string) bool { return strings.HasPrefix(p, dir+"/") }
 
-// traces are the patterns of files that name one machine, one build or one moment.
+// traces are the patterns of files that name one machine, one build or one moment. A key is among them
+// only if its program makes another when it is missing; checkGeneratedKeys refuses the rest.
 func traces() []string {
 	return append(identityFiles(), strings.Fields(`
 		/etc/hostid /etc/nvme/hostnqn /etc/nvme/hostid /var/lib/systemd/credential.secret /etc/ssl/*/ssl-cert-snakeoil.*
+		/var/lib/dkms/mok.key /var/lib/shim-signed/mok/MOK.priv /var/lib/NetworkManager/secret_key /var/lib/urandom/random-seed
 		/etc/passwd- /etc/group- /etc/shadow- /etc/gshadow- /etc/subuid- /etc/subgid- /etc/.resolv.conf.*
 		/var/cache/ldconfig/aux-cache /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/lib/ucf/*.[0-9]
 		/var/cache/apt/*.bin /var/cache/apt/archives/*.deb /var/lib/apt/lists/*_* /var/lib/apt/lists/auxfiles/* /var/lib/apt/lists/partial/*
@@ -98,10 +100,14 @@ func feedsBootCache(e tree.Entry) bool {
 }
 
 // cleanupStep empties the temporary folders, where a recipe stages files for its scripts.
+// It comes after the last script, so it also refuses the generated keys that none has removed.
 func cleanupStep() step {
-	return step{"cleanup", func(_ context.Context, below stack) (*layer, error) {
+	return step{"cleanup", func(ctx context.Context, below stack) (*layer, error) {
 		view, err := below.view()
 		if err != nil {
+			return nil, err
+		}
+		if err := checkGeneratedKeys(ctx, below, view); err != nil {
 			return nil, err
 		}
 		var deletions []tree.Entry

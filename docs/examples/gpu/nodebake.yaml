@@ -33,7 +33,5 @@ features:
 run:
   - needs: [base]
     script: |
-      # DKMS makes a key to sign modules with, which every node would share.
-      rm -f /var/lib/dkms/mok.key /var/lib/dkms/mok.pub
       # Debian would load the display driver on every node. The feature loads what is needed.
       : >/etc/nvidia/current/nvidia-load.conf
