@@ -23,6 +23,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # ci/compat builds earlier releases from the history.
+          fetch-depth: 0
       - uses: ./.github/actions/host
       - uses: actions/setup-go@v6
         with:
