@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/apt"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/sandbox"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/internal/vm"
@@ -70,6 +71,7 @@ func CheckHost(ctx context.Context, o BuildOptions) ([]HostCheck, error) {
 		} else if err != nil {
 			check.Status, check.Detail = "failed", err.Error()
 		}
+		check.Detail = safeurl.Text(check.Detail, o.Mirror, o.Cache, o.Output, o.Agent)
 		checks = append(checks, check)
 	}
 	return checks, nil
@@ -125,7 +127,7 @@ func checkDebian(ctx context.Context) (string, error) {
 		if err := sources[i].Check(); err != nil {
 			return "", fmt.Errorf("the archive %s: %w; set %s to its URL", sources[i].Name, err, setting)
 		}
-		urls = append(urls, apt.PublicURL(sources[i].URL))
+		urls = append(urls, strings.TrimRight(safeurl.Label(sources[i].URL), "/"))
 	}
 	if os.Getenv("NODEBAKE_APT_MIRROR") == "" && slices.ContainsFunc(sources, apt.Source.IsSnapshot) {
 		return "", caveatf("the host's apt has no Debian source, so packages come from snapshot.debian.org, which is slow; set NODEBAKE_APT_MIRROR to a nearer archive")

@@ -2,7 +2,6 @@ package manifests
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -49,7 +49,7 @@ func (c *checker) add(field, format string, args ...any) {
 	if c.failed(field) {
 		return
 	}
-	p := Problem{Field: field, Message: fmt.Sprintf(format, args...)}
+	p := Problem{Field: field, Message: safeurl.Sprintf(format, args...)}
 	if c.source != nil {
 		at, ok := c.source.fields.Locate(field)
 		if !ok {
@@ -72,7 +72,7 @@ func (c *checker) decodingProblems() {
 }
 
 func problemIn(file string, p yamldoc.Problem) Problem {
-	return Problem{File: file, Line: p.Line, Column: p.Column, Field: p.Field, Message: p.Message}
+	return Problem{File: file, Line: p.Line, Column: p.Column, Field: p.Field, Message: safeurl.Text(p.Message)}
 }
 
 func (c *checker) err() error {
@@ -177,6 +177,8 @@ func (c *checker) url(field, text string, schemes ...string) *url.URL {
 	// apt decodes %0A before it passes a URL to its helpers, a line at a time.
 	decoded, _ := url.PathUnescape(text)
 	switch {
+	case safeurl.Ambiguous(text) && err != nil:
+		c.add(field, "not a valid URL; %s", safeurl.EscapeHint)
 	case !urlCharacters.MatchString(text):
 		c.add(field, "a URL cannot hold spaces, quotes, brackets, # or characters outside ASCII; write them as %%XX")
 	case err != nil || hasControl(decoded):

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -96,7 +97,7 @@ func (a *assembly) addFile(from origin, doc *yamldoc.Document) {
 	for i, name := range file.Extends {
 		if field := own.itemField("extends", i); own.required(field, name) {
 			if err := a.addBase(from, name, lineage); err != nil {
-				own.add(field, "%v", err)
+				own.add(field, "%v", safeurl.Error(err, name))
 			}
 		}
 	}
@@ -127,7 +128,7 @@ func (a *assembly) drop(own *checker, paths []string, bases map[int]bool) {
 				a.source.origins[found.Layers[at]].name)
 		}
 		if err != nil {
-			own.add(own.itemField("drop", i), "%v", err)
+			own.add(own.itemField("drop", i), "%v", safeurl.Error(err, path))
 		} else {
 			unwanted = append(unwanted, found)
 		}
@@ -222,7 +223,7 @@ func (a *assembly) addSetting(text string) {
 	from := origin{name: strings.TrimSpace(settingPrefix), isSetting: true}
 	setting, err := yamldoc.ParseSetting(text)
 	if err == nil {
-		from.name = settingPrefix + setting.Path
+		from.name = settingPrefix + safeurl.Sprintf("%s", setting.Path)
 		from.dir, err = realFolder(".")
 	}
 	a.source.origins = append(a.source.origins, from)
@@ -230,7 +231,7 @@ func (a *assembly) addSetting(text string) {
 		err = a.stack.Set(setting, len(a.source.origins)-1)
 	}
 	if err != nil {
-		a.problems = append(a.problems, Problem{File: from.name, Message: err.Error()})
+		a.problems = append(a.problems, Problem{File: from.name, Message: safeurl.Text(err.Error(), setting.Path)})
 	}
 }
 

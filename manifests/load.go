@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -104,7 +105,7 @@ func readDocument(path string) (*yamldoc.Document, error) {
 func readLimited(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, safeurl.Error(err, path)
 	}
 	defer f.Close()
 	// The limit matters when a disk image is named by mistake.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // repeated is a flag that may be given more than once.
@@ -37,6 +38,6 @@ func installCommand(ctx context.Context, args []string, stdout io.Writer) (err e
 	if opts.Host, err = openHost(""); err != nil {
 		return err
 	}
-	opts.Log = slog.New(slog.NewTextHandler(stdout, withoutTime()))
+	opts.Log = safeurl.Logger(slog.New(slog.NewTextHandler(stdout, withoutTime())), args...)
 	return agent.Install(ctx, opts, sources, *sha256)
 }

@@ -7,10 +7,11 @@ import (
 	"log/slog"
 
 	"github.com/nodebake/nodebake/internal/agent"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 func routesCommand(ctx context.Context, args []string, stdout io.Writer) (err error) {
-	opts := agent.Options{Log: slog.New(slog.NewTextHandler(stdout, nil))}
+	opts := agent.Options{Log: safeurl.Logger(slog.New(slog.NewTextHandler(stdout, nil)), args...)}
 	flags := flag.NewFlagSet("routes", flag.ContinueOnError)
 	flags.StringVar(&opts.Platform, "platform", "", "use the platform `NAME`, whatever DMI says")
 	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "ask `URL` in place of the cloud's metadata service")

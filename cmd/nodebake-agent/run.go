@@ -10,6 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 func runCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
@@ -42,7 +43,7 @@ func runCommand(ctx context.Context, args []string, stdout, stderr io.Writer) er
 	case *dryRun:
 		opts.Host.Plan, log.Level = stdout, slog.LevelWarn
 	}
-	opts.Log = slog.New(slog.NewTextHandler(stdout, log))
+	opts.Log = safeurl.Logger(slog.New(slog.NewTextHandler(stdout, log)), args...)
 	return agent.Run(ctx, opts)
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // display shows work in progress. Lines written to it appear above any bars.
@@ -91,7 +92,7 @@ type logLines struct {
 }
 
 func newLogger(out io.Writer, verbose bool) *slog.Logger {
-	return slog.New(logLines{out: out, verbose: verbose})
+	return safeurl.Logger(slog.New(logLines{out: out, verbose: verbose}), os.Args...)
 }
 
 func (h logLines) Enabled(_ context.Context, level slog.Level) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -75,6 +76,7 @@ func run() int {
 	// This runs once cobra has accepted the command line.
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	cmd, err := root.ExecuteContextC(ctx)
+	err = safeurl.Error(err, os.Args...)
 
 	_, badDocument := errors.AsType[*manifests.ValidationError](err)
 	_, badUsage := errors.AsType[*bake.UsageError](err)

@@ -13,6 +13,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/redact"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
@@ -171,6 +172,7 @@ func (a *agent) warnUnless(err error) {
 // redact is the last defence: no step means to put a secret in an error, but
 // some quote a parser or another program.
 func (a *agent) redact(s string) string {
+	s = safeurl.Text(s, a.Config, a.MetadataURL)
 	return redact.Known(s, slices.Concat(a.secrets, hostSecrets(a.config)))
 }
 

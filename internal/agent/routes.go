@@ -11,6 +11,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -53,7 +54,7 @@ func (a *agent) startRoutes(ctx context.Context) error {
 	}
 	args := []string{"--platform=" + a.platform.Name}
 	if a.MetadataURL != "" {
-		args = append(args, "--metadata-url="+platform.Redact(a.MetadataURL))
+		args = append(args, "--metadata-url="+safeurl.Label(a.MetadataURL))
 	}
 	if err := a.writeEnvFile(routesEnv, "ROUTES_ARGS="+quoteArgs(args)+"\n"); err != nil {
 		return err

@@ -5,9 +5,10 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // StatusError is a server's refusal. That of a missing file matches fs.ErrNotExist.
@@ -56,22 +57,5 @@ func (f failures) Error() string {
 	return b.String()
 }
 
-// redacted hides the credentials and query strings of URLs in an error's text.
-// Libraries quote whole URLs, and a redirect's is often signed.
-type redacted struct{ error }
-
-var (
-	urlCredentials = regexp.MustCompile(`://[^/\s"]*@`)
-	urlQuery       = regexp.MustCompile(`(/[^\s"?]*)\?[^\s"]*[^\s":]`)
-)
-
-func (e redacted) Unwrap() error { return e.error }
-
-func (e redacted) Error() string {
-	return urlQuery.ReplaceAllString(urlCredentials.ReplaceAllString(e.error.Error(), "://"), "$1")
-}
-
 // label returns u without the parts that may be secret.
-func label(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
-}
+func label(u *url.URL) string { return safeurl.Label(u.String()) }

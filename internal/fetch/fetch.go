@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Options say where downloads may come from and where they go.
@@ -122,6 +123,9 @@ func (c *Client) sources(urls []*url.URL) []Source {
 	var mirrored, origins []Source
 	for _, u := range urls {
 		if s, ok := c.Mirrored(filesDir(u), u.Path); ok {
+			if safeurl.Ambiguous(u.String()) {
+				s = renamed(s, "the mirror's copy of "+label(u))
+			}
 			mirrored = append(mirrored, s)
 		}
 		origins = append(origins, c.Origin(u, c.transport, nil))

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/version"
 )
 
@@ -138,7 +139,7 @@ func httpSource(u *url.URL, rt http.RoundTripper, header http.Header) Source {
 		}
 		resp, err := client.Do(req)
 		if quoted := (*url.Error)(nil); errors.As(err, &quoted) {
-			return nil, quoted.Err
+			return nil, safeurl.Error(quoted.Err, quoted.URL) // that of the last redirect
 		} else if err != nil {
 			return nil, err
 		}
@@ -151,9 +152,12 @@ func httpSource(u *url.URL, rt http.RoundTripper, header http.Header) Source {
 	return Source{Label: label(u), Open: func(ctx context.Context, offset int64) (*Body, error) {
 		body, err := get(ctx, offset)
 		if offset > 0 && errors.Is(err, errRange) {
-			return get(ctx, 0)
+			body, err = get(ctx, 0)
 		}
-		return body, err
+		if err != nil && safeurl.Ambiguous(u.String()) {
+			err = fmt.Errorf("%w; %s", err, safeurl.EscapeHint)
+		}
+		return body, safeurl.Error(err, u.String())
 	}}
 }
 

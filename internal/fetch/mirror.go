@@ -10,6 +10,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // The folders of a mirror.
@@ -27,9 +29,10 @@ func MirrorName(dir, name string) string { return path.Join(dir, path.Clean("/"+
 func filesDir(u *url.URL) string { return MirrorFiles + "/" + u.Host }
 
 // MirrorNameOf returns the place in a mirror of what a URL serves. It has neither the URL's credentials nor its query.
+// It is empty if the URL's path may hold a part of a password; the file then belongs in MirrorByDigest.
 func MirrorNameOf(rawURL string) (string, error) {
 	urls, err := parseURLs(rawURL)
-	if err != nil {
+	if err != nil || safeurl.Ambiguous(rawURL) {
 		return "", err
 	}
 	return MirrorName(filesDir(urls[0]), urls[0].Path), nil
@@ -45,7 +48,7 @@ func MirrorFolder(mirror string) (folder string, ok bool) {
 func CheckMirror(mirror string) (string, error) {
 	if folder, ok := MirrorFolder(mirror); ok {
 		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-			return "", fmt.Errorf("the mirror %s is neither a folder nor a URL", mirror)
+			return "", fmt.Errorf("the mirror %s is neither a folder nor a URL", safeurl.Redact(mirror))
 		}
 		return folder, nil
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Proxies is what the environment says about proxies.
@@ -38,10 +40,9 @@ func CheckProxies() (Proxies, error) {
 			value = "http://" + value
 		}
 		u, err := url.Parse(value)
-		// After a bare / or #, the start of a password would pass for a port.
-		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
+		if err != nil || u.Hostname() == "" || safeurl.Ambiguous(value) ||
 			!slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
-			return p, fmt.Errorf("%s is not of the form http://[USER:PASSWORD@]HOST:PORT; in a password, write a character such as / or # as %%2F or %%23", name)
+			return p, fmt.Errorf("%s is not of the form http://[USER:PASSWORD@]HOST:PORT; %s", name, safeurl.EscapeHint)
 		}
 		set[lower], p.Settings = true, append(p.Settings, name+"="+u.Scheme+"://"+u.Host)
 	}

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Patience bounds the effort that is spent on one source. A zero field takes its default.
@@ -60,7 +62,7 @@ func (c *Client) retry(ctx context.Context, label string, try func() (further bo
 		}
 		// Jitter keeps a group of machines that started together from coming back together.
 		wait := max(asked, backoff-rand.N(backoff/4+1))
-		c.opts.Log.Info("trying again", "source", label, "in", wait.Round(time.Millisecond), "error", redacted{err}.Error())
+		c.opts.Log.Info("trying again", "source", label, "in", wait.Round(time.Millisecond), "error", safeurl.Error(err).Error())
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

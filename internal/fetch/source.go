@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"syscall"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Source is one place where a file may be.
@@ -82,6 +84,19 @@ func File(name string) Source {
 	}}
 }
 
+// renamed returns s under another label, for a source whose own may hold a password.
+func renamed(s Source, label string) Source {
+	open := s.Open
+	s.Label, s.Open = label, func(ctx context.Context, offset int64) (*Body, error) {
+		body, err := open(ctx, offset)
+		if named, ok := errors.AsType[*fs.PathError](err); ok {
+			err = named.Err
+		}
+		return body, err
+	}
+	return s
+}
+
 func failing(label string, err error) Source {
 	return Source{Label: label, Open: func(context.Context, int64) (*Body, error) { return nil, err }}
 }
@@ -103,7 +118,8 @@ func (c *Client) First(ctx context.Context, sources []Source, try func(Source) e
 		case s.unlikely && !errors.As(err, new(*MismatchError)):
 			continue
 		}
-		err = redacted{fmt.Errorf("%s: %w", s.Label, err)}
+		// Libraries quote whole URLs, and a redirect's is often signed.
+		err = safeurl.Error(fmt.Errorf("%s: %w", s.Label, err))
 		var wrong *MismatchError
 		if errors.As(err, &wrong) {
 			// Even if the next source has the right file, someone should mend this one.

@@ -137,7 +137,7 @@ func (f File) isBlob() bool { return strings.HasPrefix(f.Name, fetch.MirrorImage
 
 func byDigest(sum string) string { return path.Join(fetch.MirrorByDigest, sum) }
 
-// canHold is false for a name that is a folder's, leads through a file, or suits neither the file system nor the list of digests.
+// canHold is false for a name that is empty or a folder's, leads through a file, or suits neither the file system nor the list of digests.
 func (w *Writer) canHold(name string) bool {
 	tooLong := func(part string) bool { return len(part) > 255 }
 	if strings.ContainsAny(name, "\\\n\r") || strings.Contains(name, "/"+tempPrefix) || slices.ContainsFunc(strings.Split(name, "/"), tooLong) {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // ref is a reference with a tag, a digest or both.
@@ -26,6 +28,9 @@ func Normalize(s string) (string, error) {
 
 func parseRef(s string) (ref, error) {
 	named, err := reference.ParseNormalizedNamed(s)
+	if err != nil && safeurl.HasSecret(s) { // the parser's error may quote any part
+		return ref{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.2; credentials belong in Docker's config.json", safeurl.Redact(s))
+	}
 	if err != nil {
 		return ref{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.2: %w", s, err)
 	}

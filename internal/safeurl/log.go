@@ -5,9 +5,10 @@ import (
 	"log/slog"
 )
 
-// Logger returns a logger that applies Text to every message and attribute, and passes them on to log.
+// Logger returns a logger that applies Text to every message and attribute,
+// for inputs and the environment, and passes them on to log.
 func Logger(log *slog.Logger, inputs ...string) *slog.Logger {
-	return slog.New(handler{log.Handler(), inputs})
+	return slog.New(handler{log.Handler(), withEnvironment(inputs)})
 }
 
 type handler struct {

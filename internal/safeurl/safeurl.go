@@ -63,11 +63,11 @@ func split(raw string) parts {
 // HOST:PORT is not plain, since first.last:123/abc may be a name and a password.
 func startsWithLocation(text string) bool {
 	authority := before(text, "/?#")
-	if authority == text {
+	if authority == text || strings.Contains(text[len(authority):], ":") {
 		return false
 	}
 	if strings.Trim(authority, ".") == "" {
-		return text[len(authority)] == '/' && !strings.HasPrefix(text, "//") && !strings.Contains(text, ":")
+		return text[len(authority)] == '/' && !strings.HasPrefix(text, "//")
 	}
 	m := hostAndPort().FindStringSubmatch(authority)
 	if m == nil {
@@ -99,6 +99,9 @@ func Redact(raw string) string {
 	}
 	return p.scheme + p.credentials + p.public + p.rest
 }
+
+// HasSecret reports whether any part of a URL may be secret.
+func HasSecret(raw string) bool { return Redact(raw) != raw }
 
 // Label names the place that a URL points to: its scheme, host and path. Where
 // it is not certain which those are, it is Redact.

@@ -49,6 +49,7 @@ func TestTextKeepsWhatIsPublic(t *testing.T) {
 		"pull registry.test:5000/app:1@sha256:0123: not found; app:1@sha256:1234",
 		"enable /etc/systemd/system/getty@tty1.service: no such unit",
 		"https://host:8443/a: refused for a@example.com\nsee https://example.com/manual#proxies.",
+		`Get "https://10.0.0.1:6443/api/v1/nodes?limit=500&watch=true": EOF`,
 		"exclude /etc/rc?.d: did you mean /etc/rc.d?",
 		"r.yaml:3:5: want a URL that starts with https:// or http://",
 	} {
@@ -148,6 +149,13 @@ func TestError(t *testing.T) {
 	}
 	if Error(nil) != nil || errors.Unwrap(Error(fs.ErrNotExist)) != nil {
 		t.Error("an error with nothing to hide was wrapped")
+	}
+}
+
+func TestErrorKnowsTheEnvironment(t *testing.T) {
+	t.Setenv("HTTPS_PROXY", "http://alice:a@hunter/xyzzy@proxy:3128")
+	if err := Error(errors.New("proxyconnect tcp: lookup hunter: no such host")); err.Error() != "proxyconnect tcp: lookup [redacted]: no such host" {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -2,9 +2,12 @@ package safeurl
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
+	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,6 +21,8 @@ var (
 	assignments     = pattern(`^([\w.+\[\]-]+=)*`)
 	// net/url quotes the piece that it could not parse.
 	parserQuote = pattern(`(invalid port )\\?".*"( after host)|(invalid URL escape )\\?"%.{0,8}"`)
+	// publicQuery has only parameters of Kubernetes' API, or the project in a link to Google's console.
+	publicQuery = pattern(`\?((allowWatchBookmarks|fieldManager|fieldSelector|labelSelector|limit|project|resourceVersion|timeout|timeoutSeconds|watch)=[^&@]*&?)+$`)
 	// placeholder is how our own messages show the form of a URL.
 	placeholder = pattern(`^\w+://(\[USER:PASSWORD@\])?(HOST|ADDRESS)\[?:PORT\]?`)
 )
@@ -52,10 +57,22 @@ func Text(text string, inputs ...string) string {
 	return out.String()
 }
 
-// redactInText keeps a fragment, which in a message is that of a link to a manual.
+// Sprintf formats a message and applies Text to it, with the strings among args as its inputs.
+func Sprintf(format string, args ...any) string {
+	var inputs []string
+	for _, arg := range args {
+		if text, ok := arg.(string); ok {
+			inputs = append(inputs, text)
+		}
+	}
+	return Text(fmt.Sprintf(format, args...), inputs...)
+}
+
+// redactInText keeps a publicQuery, and a fragment, which in a message is that of a link to a manual.
 func redactInText(address string) string {
 	page, fragment, _ := strings.Cut(address, "#")
-	if placeholder().MatchString(address) || Redact(page) == page && !strings.Contains(fragment, "@") {
+	page = strings.TrimSuffix(page, publicQuery().FindString(page))
+	if placeholder().MatchString(address) || !HasSecret(page) && !strings.Contains(fragment, "@") {
 		return address
 	}
 	return Redact(address)
@@ -116,8 +133,12 @@ func hideInput(text, input string) string {
 	if p.credentials == "" {
 		return text
 	}
+	mark := Mark + "@"
+	if strings.Contains(p.credentials, "?") {
+		mark = Mark + "?@" // Text must still see that what follows may be a query
+	}
 	for _, form := range forms(p.credentials) {
-		text = strings.ReplaceAll(text, form, Mark+"@")
+		text = strings.ReplaceAll(text, form, mark)
 	}
 	if !Ambiguous(address) {
 		return text
@@ -158,13 +179,21 @@ func forms(text string) []string {
 	return all
 }
 
-// Error returns err with Text applied to its message. errors.Is and errors.As
-// see through it. An error with nothing to hide, nil too, is returned as it is.
+// withEnvironment returns those of inputs and of the environment's values, such as proxies, that hold a secret in a URL.
+func withEnvironment(inputs []string) []string {
+	return slices.DeleteFunc(slices.Concat(inputs, os.Environ()), func(input string) bool {
+		address := urlIn(input)
+		return redactInText(address) == address
+	})
+}
+
+// Error returns err with Text applied to its message, for inputs and the environment.
+// errors.Is and errors.As see through it. An error with nothing to hide, nil too, is returned as it is.
 func Error(err error, inputs ...string) error {
 	if err == nil {
 		return nil
 	}
-	message := Text(err.Error(), inputs...)
+	message := Text(err.Error(), withEnvironment(inputs)...)
 	if message == err.Error() {
 		return err
 	}

@@ -158,6 +158,36 @@ func (d *decoder) list(n *yaml.Node, field string, v reflect.Value) {
 			d.value(item, path, v.Index(i))
 		}
 	}
+	d.checkSplitURLs(n, field)
+}
+
+// checkSplitURLs catches [https://user:pass,word@host], whose second item would be quoted as a file's name.
+func (d *decoder) checkSplitURLs(n *yaml.Node, field string) {
+	for first, item := range n.Content {
+		_, authority, _ := strings.Cut(item.Value, "://")
+		if !strings.Contains(authority, ":") || strings.ContainsAny(authority, "/@") {
+			continue
+		}
+		for last := first + 1; last < len(n.Content) && d.touch(n.Content[last-1], n.Content[last]); last++ {
+			if strings.Contains(n.Content[last].Value, "://") {
+				break
+			}
+			if strings.Contains(n.Content[last].Value, "@") {
+				d.fail(Index(field, first), commaMessage)
+				for i := first + 1; i <= last; i++ {
+					d.failed[Index(field, i)] = true
+				}
+				break
+			}
+		}
+	}
+}
+
+const commaMessage = "the comma ends this item; put it in quotes to keep the comma, or add a space after the comma"
+
+// touch reports whether only a comma is between two unquoted items.
+func (d *decoder) touch(a, b *yaml.Node) bool {
+	return isPlain(a) && isPlain(b) && d.layers[a] == d.layers[b] && a.Line == b.Line && b.Column == a.Column+len([]rune(a.Value))+1
 }
 
 func (d *decoder) mapping(n *yaml.Node, field string, v reflect.Value) {
@@ -255,17 +285,12 @@ func (d *decoder) checkCommas(n *yaml.Node, field string) {
 	}
 	first := 0 // where the run of items with no space between them starts
 	for i := 1; i < len(n.Content); i++ {
-		a, b := n.Content[i-1], n.Content[i]
-		if !isPlain(a) || !isPlain(b) || d.layers[a] != d.layers[b] || a.Line != b.Line || b.Column != a.Column+len([]rune(a.Value))+1 {
-			first = i
-			continue
-		}
-		if !strings.Contains(n.Content[first].Value, "=") {
+		if !d.touch(n.Content[i-1], n.Content[i]) || !strings.Contains(n.Content[first].Value, "=") {
 			first = i
 			continue
 		}
 		if i == first+1 {
-			d.fail(Index(field, first), "the comma ends this item; put it in quotes to keep the comma, or add a space after the comma")
+			d.fail(Index(field, first), commaMessage)
 		}
 		d.failed[Index(field, i)] = true
 	}

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Set applies a setting as a layer of its own. Where text is wanted, the value is
@@ -177,7 +178,7 @@ func (s *Stack) items(list *yaml.Node, key string, step step) ([]int, error) {
 	for i, item := range list.Content {
 		if name, _ := s.name(key, Item{item, s}); name != "" && name == wanted {
 			chosen = append(chosen, i)
-		} else if name != "" && !strings.Contains(name, "://") { // a URL may hold a password
+		} else if name != "" && !safeurl.HasSecret(name) {
 			names = append(names, name)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"net/url"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 var (
@@ -39,19 +41,21 @@ func Document(doc any) (secrets []string) {
 
 // URLSecrets returns the forms in which the password in a URL may show.
 func URLSecrets(address string) []string {
-	u, err := url.Parse(address)
-	if err != nil {
+	if !strings.Contains(address, "://") {
 		return nil
 	}
-	password, _ := u.User.Password()
+	user, password := safeurl.Credentials(address)
 	if password == "" {
 		return nil
 	}
-	secrets := Login(u.User.Username(), password)
-	if written := urlPassword().FindStringSubmatch(address); written != nil {
-		secrets = append(secrets, written[0][len(written[1]):len(written[0])-1])
+	return append(Login(unescape(user), unescape(password)), password)
+}
+
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
 	}
-	return secrets
+	return text
 }
 
 // Login returns a password, and the form that it has in a request's header.

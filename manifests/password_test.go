@@ -1,0 +1,98 @@
+package manifests
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/safeurl/urltest"
+)
+
+// textField is a place in a document that takes text.
+type textField struct {
+	path string
+	// yaml is a document in flow style, with %s for the value.
+	yaml string
+}
+
+// textFields finds every field, list item and map key of text under t, so that a new field is tested too.
+func textFields(t reflect.Type) (fields []textField) {
+	within := func(t reflect.Type, path, yaml string) {
+		for _, f := range textFields(t) {
+			fields = append(fields, textField{path + f.path, strings.Replace(yaml, "%s", f.yaml, 1)})
+		}
+	}
+	switch t.Kind() {
+	case reflect.String:
+		return []textField{{"", "%s"}}
+	case reflect.Pointer:
+		return textFields(t.Elem())
+	case reflect.Slice:
+		within(t.Elem(), "[0]", "[%s]")
+	case reflect.Map:
+		fields = append(fields, textField{"", "{%s: x}"})
+		within(t.Elem(), ".a", "{a: %s}")
+	case reflect.Struct:
+		for _, f := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+				within(f.Type, "."+name, "{"+name+": %s}")
+			}
+		}
+	}
+	return fields
+}
+
+// takesURL matches the fields that get every case. The others get a URL by mistake.
+var takesURL = regexp.MustCompile(`(?i)url|mirror|proxy|server|endpoint|host$|\.from|\.ref|base\.packages|repository|extends|\.key$`)
+
+func TestNoProblemShowsAPassword(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "document.yaml")
+	refused := 0
+	validate := func(c urltest.Case, document string, settings ...string) {
+		t.Helper()
+		if err := os.WriteFile(file, []byte(document), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := ValidateFile(file, settings...)
+		if err == nil {
+			return
+		}
+		refused++
+		problems, _ := json.Marshal(err)
+		if urltest.Leaks(err.Error() + string(problems)) {
+			t.Errorf("%s, in %s %q:\n%v", c.Name, document, settings, err)
+		}
+	}
+	kinds := map[string]reflect.Type{KindImage: reflect.TypeFor[recipeFile](), KindNode: reflect.TypeFor[NodeConfig]()}
+	for _, c := range urltest.Cases("host.example:8443/a.deb") {
+		for kind, model := range kinds {
+			for _, f := range textFields(model) {
+				if !takesURL.MatchString(f.path) && c.Name != "well formed" && c.Name != "no scheme" {
+					continue
+				}
+				document := "{kind: " + kind + ", " + f.yaml[1:]
+				validate(c, fmt.Sprintf(document, strconv.Quote(c.URL)))
+				validate(c, fmt.Sprintf(document, c.URL))
+				if !strings.Contains(f.path, "[") && kind == KindImage {
+					validate(c, "extends: stock:minimal", f.path[1:]+"="+c.URL)
+				}
+			}
+			validate(c, "kind: "+kind+"\n"+c.URL)
+			validate(c, "kind: "+kind+"\nmirror:"+c.URL+": x")
+			validate(c, "kind: "+kind+"\nname: \""+c.URL)
+		}
+		for _, setting := range []string{"%s", "base.mirror %s", "base.packages+=%s", "base.packages=[%s]", "base.packages[%s]=null", "base.packages[%s].x=1", "images+=%s", "features[%s].units=a"} {
+			validate(c, "extends: stock:minimal", fmt.Sprintf(setting, c.URL))
+		}
+		validate(c, fmt.Sprintf("extends: stock:minimal\ndrop: %q", "base.packages["+c.URL+"].x"))
+	}
+	if refused < 2000 {
+		t.Errorf("only %d documents were refused", refused)
+	}
+}
