@@ -36,9 +36,11 @@ func (a *agent) routeOnceMember(ctx context.Context) error {
 	return a.startRoutes(ctx)
 }
 
+// joiningControlPlane is true of a cloud-config with no kubeadm configuration too: its commands may do anything.
 func (a *agent) joiningControlPlane() bool {
 	if a.mode == delegated && a.input.cloud != nil {
-		return a.input.cloud.Kubeadm().Role == manifests.RoleControlPlaneJoin
+		role := a.input.cloud.Kubeadm().Role
+		return role == "" || role == manifests.RoleControlPlaneJoin
 	}
 	return a.mode == provision && a.config != nil && a.config.Role == manifests.RoleControlPlaneJoin
 }
