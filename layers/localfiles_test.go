@@ -88,6 +88,18 @@ func TestFromLeavesOutTheOutputDirectoryWhole(t *testing.T) {
 	wantTaken(t, b, "nodebake.yaml")
 }
 
+func TestFromKnowsARelativeOutputFromALinkedWorkingDirectory(t *testing.T) {
+	b := testBaker(t, "files: [{path: /x, from: .}]", map[string]string{"site/a": ""})
+	link := filepath.Join(t.TempDir(), "link")
+	must(t, os.Symlink(b.recipe.Dir+"/site", link))
+	must(t, os.MkdirAll(b.recipe.Dir+"/build/out", 0o755))
+	t.Chdir(link)
+	b.host.Output = "../build/out"
+	wantTaken(t, b, "nodebake.yaml site site/a")
+	must(t, os.Remove(b.host.Output))
+	wantTaken(t, b, "nodebake.yaml site site/a")
+}
+
 func TestFromTellsOtherBuildsOutputsFromTheUsersFiles(t *testing.T) {
 	b := testBaker(t, "files: [{path: /x, from: .}]", map[string]string{
 		"mixed/notes": "", "mixed/disk.raw": "",

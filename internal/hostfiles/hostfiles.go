@@ -102,6 +102,9 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 		return false, nil
 	case info.IsDir() && isCache(w.files, name):
 		return true, nil
+	case info.IsDir() && w.isOutputDir(info) && !w.recipeParents.has(info):
+		w.warnOfOtherFiles(name, info)
+		return true, nil
 	}
 	at := len(w.taken)
 	w.taken = append(w.taken, File{name, info})
@@ -111,15 +114,19 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 	if forBuilds, err = w.walk(ctx, name, info); err != nil {
 		return false, err
 	}
-	// What people keep beside the outputs, such as logs and signatures, comes of builds too.
-	if !forBuilds && w.isOutputDir(info) && !w.recipeParents.has(info) {
-		w.Log.Warn(fmt.Sprintf("%s is left out of the image with all of %s, which is the output directory", w.taken[at+1].Name, name))
-		forBuilds = true
-	}
 	if forBuilds {
 		w.taken = w.taken[:at]
 	}
 	return forBuilds, nil
+}
+
+// warnOfOtherFiles names what goes with the output directory, though no build wrote it. Mostly that is a log or a signature.
+func (w *walker) warnOfOtherFiles(dir string, info fs.FileInfo) {
+	entries, _ := fs.ReadDir(w.files, dir) // nothing in it is needed
+	images := w.imagesIn(w.files, dir, info, entries)
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !isOutput(e.Name(), images) }); i >= 0 {
+		w.Log.Warn(fmt.Sprintf("%s is left out of the image with all of the output directory", path.Join(dir, entries[i].Name())))
+	}
 }
 
 func (w *walker) stat(name string, entry fs.DirEntry) (fs.FileInfo, error) {
@@ -168,11 +175,15 @@ func (b Build) Check(source string) error {
 
 // resolve returns an absolute path without links.
 func resolve(name string) (string, error) {
-	abs, err := filepath.Abs(name)
-	if err != nil {
-		return "", err
+	if !filepath.IsAbs(name) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		// filepath.Join would take ".." from the working directory's name, which may hold a link.
+		name = dir + string(filepath.Separator) + name
 	}
-	return filepath.EvalSymlinks(abs)
+	return filepath.EvalSymlinks(name)
 }
 
 type directories []fs.FileInfo
