@@ -11,6 +11,7 @@ AZURITE          := 3.35.0
 FAKE_GCS         := 1.56.1
 PACKER           := 1.15.1
 PACKER_SDC       := 0.6.10
+TRIVY            := 0.70.0
 CONTAINERD       := $(shell awk '$$1 == "github.com/containerd/containerd/v2" { print substr($$2, 2) }' go.mod)
 
 QEMU_amd64 := qemu-system-x86 ovmf
@@ -32,6 +33,7 @@ CONTAINERD_DIR := $(TOOLS)/containerd-$(CONTAINERD)
 PACKER_DIR     := $(TOOLS)/packer-$(PACKER)
 PACKER_SDC_DIR := $(TOOLS)/packer-sdc-$(PACKER_SDC)
 EMULATOR_DIRS  := $(TOOLS)/moto-$(MOTO) $(TOOLS)/azurite-$(AZURITE) $(TOOLS)/fake-gcs-server-$(FAKE_GCS)
+TRIVY_DIR      := $(TOOLS)/trivy-$(TRIVY)
 FIRMWARE_DIR   := $(TOOLS)/virt-firmware-trixie
 MIRROR_SOURCES := $(wildcard ci/mirror/*.go ci/mirror/pause/*.go)
 
@@ -109,7 +111,7 @@ bench: setup slow-packages $(TOOLS)/mirror-all.done build
 
 setup: packages $(LINT_DIR)/installed $(PACKER_DIR)/installed $(TOOLS)/mirror.done
 
-setup-all: setup slow-packages $(CRICTL_DIR)/installed $(EMULATOR_DIRS:=/installed) $(FIRMWARE_DIR)/installed $(TOOLS)/mirror-all.done
+setup-all: setup slow-packages $(CRICTL_DIR)/installed $(EMULATOR_DIRS:=/installed) $(FIRMWARE_DIR)/installed $(TRIVY_DIR)/installed $(TOOLS)/mirror-all.done
 
 packages:
 	@ci/install-packages $(PACKAGES)
