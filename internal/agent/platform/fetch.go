@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 const maxUserData = 16 << 20
@@ -22,7 +23,7 @@ const maxUserData = 16 << 20
 func Load(ctx context.Context, source string) (UserData, error) {
 	if IsURL(source) {
 		data, err := get(ctx, source, http.ProxyFromEnvironment)
-		return UserData{Data: data, Source: Redact(source)}, err
+		return UserData{Data: data, Source: safeurl.Label(source)}, err
 	}
 	var data []byte
 	f, err := os.Open(source)
@@ -31,7 +32,7 @@ func Load(ctx context.Context, source string) (UserData, error) {
 		data, err = readUserData(f)
 	}
 	if err != nil {
-		return UserData{}, fault.New(fault.ConfigUnreadable, "read the node config: %w", err).Try("give --config a file or an http or https URL")
+		return UserData{}, fault.New(fault.ConfigUnreadable, "read the node config: %w", safeurl.Error(err, source)).Try("give --config a file or an http or https URL")
 	}
 	return UserData{Data: data, Source: source}, nil
 }
@@ -39,15 +40,6 @@ func Load(ctx context.Context, source string) (UserData, error) {
 // IsURL reports whether s is meant as an http or https URL.
 func IsURL(s string) bool {
 	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://")
-}
-
-// Redact returns a URL without the parts that hold passwords and signatures.
-func Redact(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return "a malformed URL"
-	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
 var errTooLarge = fmt.Errorf("it is larger than %d MiB", maxUserData>>20)
@@ -64,9 +56,9 @@ func readUserData(r io.Reader) ([]byte, error) {
 func get(ctx context.Context, address string, proxy func(*http.Request) (*url.URL, error)) ([]byte, error) {
 	failed := func(passing bool, err error) error {
 		if withURL := (*url.Error)(nil); errors.As(err, &withURL) {
-			err = withURL.Err // its text has the query
+			err = safeurl.Error(withURL.Err, address, withURL.URL)
 		}
-		f := fault.New(fault.ConfigUnreadable, "fetch %s: %w", Redact(address), err)
+		f := fault.New(fault.ConfigUnreadable, "fetch %s: %w", safeurl.Label(address), err)
 		f.Passing = passing
 		return f.Try("check the URL, and that this machine can reach it")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -82,7 +83,7 @@ type seed struct {
 
 func (s *seed) name(file string) string {
 	if s.url != "" {
-		return file + " under " + Redact(s.url)
+		return file + " under " + safeurl.Label(s.url)
 	}
 	return file + " on a cidata volume"
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // metadataAddress is the same on every cloud.
@@ -84,7 +85,7 @@ func (s *service) send(ctx context.Context, base string, r request) ([]byte, htt
 	for name, value := range r.header {
 		req.Header.Set(name, value)
 	}
-	what := req.Method + " " + Redact(req.URL.String())
+	what := req.Method + " " + safeurl.Label(req.URL.String())
 	resp, err := s.client.Do(req)
 	if withURL := (*url.Error)(nil); errors.As(err, &withURL) {
 		err = withURL.Err
