@@ -96,6 +96,9 @@ func (m *storedMemo) load(c *cache.Cache, name string) (err error) {
 	}
 	stored, _ := os.ReadFile(m.file)
 	m.Memo = verity.LoadMemo(stored)
+	if len(stored) > 0 && m.Empty() {
+		c.LogDamage(m.file, cache.ErrChecksum)
+	}
 	return nil
 }
 

@@ -39,6 +39,9 @@ func LoadMemo(stored []byte) *Memo {
 	return m
 }
 
+// Empty reports whether the memo knows no stride.
+func (m *Memo) Empty() bool { return len(m.records) == 0 }
+
 // Bytes returns the memo as it is stored.
 func (m *Memo) Bytes() []byte {
 	h := sha256.New()
