@@ -18,6 +18,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -74,6 +75,7 @@ func (o Options) start(recipe *manifests.Recipe) (bake.Input, error) {
 	if o.Log == nil {
 		in.Fetch.Log = slog.New(slog.DiscardHandler)
 	}
+	in.Fetch.Log = safeurl.Logger(in.Fetch.Log, o.Mirror)
 	if err := errors.Join(recipe.Validate(), o.checkMirror()); err != nil {
 		return in, err
 	}
@@ -117,6 +119,7 @@ func (o Options) cacheDir() (string, error) {
 
 // explain puts the cause first where an error may be only its consequence.
 func (o Options) explain(ctx context.Context, err error) error {
+	err = safeurl.Error(err, o.Mirror)
 	switch {
 	case err == nil:
 		return nil

@@ -23,6 +23,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Artifact is one file under a tag: a manifest whose one layer has a media type of its own.
@@ -34,7 +35,7 @@ type Artifact struct {
 // CheckRepository refuses a name that has a tag or a digest, or leaves its registry to a default.
 func CheckRepository(s string) error {
 	if named, err := reference.ParseNamed(s); err != nil || !reference.IsNameOnly(named) {
-		return fmt.Errorf("%q is not a registry and a repository with no tag, such as registry.example.com/nodebake/cache", s)
+		return fmt.Errorf("%q is not a registry and a repository with no tag, such as registry.example.com/nodebake/cache", safeurl.Redact(s))
 	}
 	return nil
 }
