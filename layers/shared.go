@@ -106,6 +106,9 @@ func (s *sharedCache) push(ctx context.Context, kind string, a oci.Artifact, t *
 	task := "send " + kind + " to " + a.Repository
 	s.Progress.Report(progress.Event{Task: task, State: progress.Running})
 	defer func() { s.Progress.Finish(task, err) }()
+	if err := checkShareable(ctx, t); err != nil {
+		return err
+	}
 	dir, err := s.Cache.TempDir("push")
 	if err != nil {
 		return err
