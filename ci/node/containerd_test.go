@@ -3,6 +3,7 @@
 package node_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"io"
 	"log"
@@ -96,6 +97,32 @@ func checkFragments(t *testing.T, version, diskMode string) {
 		g.Expect(t, loadedRuntimes, "extra gpu recipe runc")
 		checkRuntimeRunsPod(t, cluster, node, "gpu")
 	})
+}
+
+func TestContainerdFragmentWithoutANodeConfig(t *testing.T) {
+	const node = "n1"
+	image := harness.Build(t, harness.Stock(t, "minimal")+"images: ["+harness.Busybox+"]\n")
+	cluster := harness.StartCluster(t)
+	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: image.Raw, Size: 10 * gib}}})
+	g.Sh(t, "nodebake-agent status --wait || true; while systemctl is-active --quiet nodebake-agent; do sleep 0.2; done")
+
+	// The agent has provisioned nothing.
+	g.Expect(t, `sed -i 's/^  sandbox_image.*/&\n  max_concurrent_downloads = 7/' /etc/containerd/config.toml
+		containerd config dump | grep -c 'max_concurrent_downloads = 7'`, "1")
+	g.Sh(t, dropFragment("40-early.toml", runtimeFragment(2, "early")))
+
+	config := cluster.NodeConfig(node)
+	config.Registries = []manifests.Registry{{Host: "origin.test", Mirrors: []string{"https://mirror.test"}, Username: "me", Password: "hunter2"}}
+	config.Files = []manifests.NodeFile{
+		{Path: "/etc/containerd/conf.d/50-extra.toml", Content: runtimeFragment(2, "extra")},
+		{Path: "/etc/containerd/certs.d/origin.test/hosts.toml", Content: `[host."https://own.test"]`},
+	}
+	g.Sh(t, fmt.Sprintf(`echo %s | base64 -d >/root/config
+		nodebake-agent run --platform local --config /root/config --target cloud-init >/root/cloud-config
+		nodebake-agent run --platform local --config /root/cloud-config --retries 0`, base64.StdEncoding.EncodeToString(harness.JSON(t, config))))
+	cluster.AwaitReady(t, node, g)
+	g.Expect(t, `containerd config dump | grep -cE 'runtimes\.(early|extra)\]|downloads = 7|hunter2'; grep -c '^.host' /etc/containerd/certs.d/origin.test/hosts.toml`, "4\n2")
+	checkRuntimeRunsPod(t, cluster, node, "extra")
 }
 
 // serveImage serves REPO:1, to the user "me" alone if there is a password, and returns the guest's HOST:PORT for it.

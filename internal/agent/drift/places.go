@@ -28,7 +28,7 @@ func volatile() filelist.Patterns {
 		"/etc/machine-id", "/etc/hostname", "/etc/hosts", "/etc/ssh/ssh_host_*", "/etc/iscsi/initiatorname.iscsi", "/etc/nvme/host*",
 		"/etc/.updated", "/etc/.pwd.lock", "/etc/adjtime", "/etc/ld.so.cache", "/etc/udev/hwdb.bin", "/etc/mtab",
 		"/etc/lvm/archive", "/etc/lvm/backup", "/etc/lvm/devices", "/etc/nodebake/proxy.env", nodepath.CNIConfigDir,
-		containerd.MergedPath, // a change shows in the files that it is made from
+		containerd.MergedPath, containerd.MergedLink, // a change shows in the files that they are made from
 	}
 	for _, mounted := range []string{"/dev", "/proc", "/run", "/tmp", "/var", "/etc/resolv.conf"} {
 		patterns = append(patterns, nodepath.MounterRoot+mounted)

@@ -102,7 +102,7 @@ func (c *Config) Render(files FS) ([]byte, error) {
 		return nil, err
 	}
 	const header = "# nodebake-agent writes this file each time that containerd starts. Do not edit it.\n" +
-		"# Put settings in " + ConfigPath + ", or in a file beside this one.\n"
+		"# Put settings in " + ConfigPath + ", or in a file in " + DropInDir + ".\n"
 	data, err := toml.Marshal(t)
 	return append([]byte(header), data...), err
 }

@@ -17,9 +17,11 @@ const (
 	ConfigPath = "/etc/containerd/config.toml"
 	// DropInDir holds fragments, which are merged in the order of their names.
 	DropInDir = "/etc/containerd/conf.d"
-	// MergedPath is the file that containerd runs with. It is also the last file that ConfigPath
-	// imports, so that "containerd config dump" shows the merged settings.
-	MergedPath = DropInDir + "/zzz-nodebake-merged.toml"
+	// MergedPath is the file that containerd runs with.
+	MergedPath = "/etc/containerd/nodebake-merged.toml"
+	// MergedLink leads to MergedPath. It is the last file that ConfigPath imports, so that "containerd config dump" shows the
+	// merged settings. A node without fragments has none, and there a dump shows an edit of ConfigPath before any restart.
+	MergedLink = DropInDir + "/zzz-nodebake-merged.toml"
 	// LoginsPath is the fragment with the node config's registry passwords.
 	LoginsPath = DropInDir + "/zz-nodebake-credentials.toml"
 	// HostsDir has a directory for each registry. containerd reads it on every pull.

@@ -46,6 +46,12 @@ func (m memory) WriteFile(name string, data []byte, _ fs.FileMode) error {
 	return nil
 }
 
+// Symlink copies, which is all that a reader can tell.
+func (m memory) Symlink(target, name string) error {
+	m[name] = m[path.Join(path.Dir(name), target)]
+	return nil
+}
+
 func (m memory) RemoveAll(name string) error {
 	maps.DeleteFunc(m, func(p, _ string) bool { return p == name || strings.HasPrefix(p, name+"/") })
 	return nil
@@ -120,7 +126,7 @@ func TestMerge(t *testing.T) {
 		},
 		"imports in the user's order, nested and circular": {
 			files: map[string]string{
-				"config.toml":   "imports = ['own/*.toml', 'conf.d/*.toml', '" + MergedPath + "', 'config.toml']",
+				"config.toml":   "imports = ['own/*.toml', 'conf.d/*.toml', '" + MergedLink + "', 'config.toml']",
 				"own/a.toml":    "imports = ['../nested.toml']\ndebug = {level = 'own', format = 'json'}",
 				"conf.d/a.toml": "debug.level = 'conf.d'",
 				"nested.toml":   "imports = ['own/a.toml']\noom_score = 1",
@@ -154,6 +160,9 @@ func TestRemovedFragmentLeavesNothing(t *testing.T) {
 	stock.apply(t)
 	node := newNode(t, map[string]string{"conf.d/a.toml": v2 + "enable_cdi = true\n" + v2 + "registry.mirrors.'a.test'.endpoint = ['https://m.test']"})
 	node.apply(t)
+	if node[MergedLink] != node[MergedPath] || stock[MergedLink] != "" {
+		t.Error("want the merged file among the imports if there is a fragment, and only then")
+	}
 	delete(node, DropInDir+"/a.toml")
 	if node.apply(t); !maps.Equal(node, stock) {
 		t.Errorf("the node has %v", node)

@@ -141,7 +141,7 @@ func Read(files FS) ([]Fragment, error) {
 	pending = append(pending, glob(files, DropInDir+"/*.toml")...)
 
 	// The output of "containerd config dump" on 1.7 imports every file that went into it.
-	seen := map[string]bool{DefaultsPath: true, ConfigPath: true, MergedPath: true}
+	seen := map[string]bool{DefaultsPath: true, ConfigPath: true, MergedPath: true, MergedLink: true}
 	for i := 0; i < len(pending); i++ {
 		name := pending[i]
 		if seen[name] {

@@ -9,12 +9,14 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 )
 
 // Node is the files of a running node.
 type Node interface {
 	FS
 	WriteFile(name string, data []byte, mode fs.FileMode) error
+	Symlink(target, name string) error
 	RemoveAll(name string) error
 }
 
@@ -36,7 +38,7 @@ func Check(ctx context.Context, node Node, run RunFunc) error {
 	return err
 }
 
-// Apply writes MergedPath, and what the settings add to HostsDir. It returns the files that it merged.
+// Apply writes MergedPath, MergedLink and what the settings add to HostsDir. It returns the files that it merged.
 func Apply(ctx context.Context, node Node, run RunFunc) (sources []string, err error) {
 	r, err := render(ctx, node, run)
 	if err != nil {
@@ -50,11 +52,19 @@ func Apply(ctx context.Context, node Node, run RunFunc) (sources []string, err e
 			return nil, err
 		}
 	}
-	// containerd must also start on a full disk.
-	if !r.changed {
+	// Only what has changed is written, since containerd must also start on a full disk.
+	if r.changed {
+		if err := node.WriteFile(MergedPath, r.merged, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(sources, func(name string) bool { return name != DefaultsPath && name != ConfigPath }) {
+		return sources, node.RemoveAll(MergedLink)
+	}
+	if linked, _ := node.ReadFile(MergedLink); bytes.Equal(linked, r.merged) {
 		return sources, nil
 	}
-	return sources, node.WriteFile(MergedPath, r.merged, 0o600)
+	return sources, node.Symlink("../"+path.Base(MergedPath), MergedLink)
 }
 
 func render(ctx context.Context, node Node, run RunFunc) (r rendering, err error) {
