@@ -51,6 +51,8 @@ func TestInstall(t *testing.T) {
 	await(t, g, "the boot", "systemctl is-active multi-user.target containerd >/dev/null && curl -fsS -o /root/agent "+s.URL+"/agent && chmod +x /root/agent || exit 1")
 	g.Sh(t, "systemctl start containerd; echo '# our own' >>/etc/containerd/config.toml\n"+ownImage)
 	container := g.Sh(t, "ctr -n k8s.io tasks list")
+	g.Sh(t, `mkdir -p /etc/containerd/conf.d
+		echo 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.own.runtime_type = "io.containerd.runc.v2"' >/etc/containerd/conf.d/own.toml`)
 	if r := g.Try(t, "/root/agent run --platform local"); r.ExitCode != 186 {
 		t.Errorf("with no manifest and no config, the agent exits %d: %s", r.ExitCode, r.Output)
 	}
@@ -76,6 +78,7 @@ func TestInstall(t *testing.T) {
 	g.Expect(t, "cat /root/ran", g.Sh(t, "uname -r")+" /")
 	g.Expect(t, "dpkg --audit; tail -n 1 /etc/containerd/config.toml.before-nodebake", "# our own")
 	g.Expect(t, "ctr -n k8s.io tasks list", container)
+	g.Expect(t, "ctr plugins list id==cri | grep -cw ok; containerd config dump | grep -c 'SystemdCgroup = true'", "1\n2")
 	g.Sh(t, "ctr -n k8s.io images check | grep 'company.test/own:1 .* complete .* true'")
 	await(t, g, "only kept layers to stay", `ctr -n k8s.io images check >/root/check; cat /root/check
 		grep -q '`+harness.Kept+` .* complete .* true' /root/check; grep -q '`+harness.Layered+` .* incomplete .* true' /root/check`)

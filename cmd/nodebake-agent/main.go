@@ -15,6 +15,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/initrd"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/version"
 )
 
@@ -84,10 +85,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	default:
 		err = fault.New(fault.Usage, "there is no command %q", args[0]).Try("see \"nodebake-agent --help\"")
 	}
-	return report(stderr, err)
+	return report(stderr, err, args)
 }
 
-func report(stderr io.Writer, err error) int {
+func report(stderr io.Writer, err error, args []string) int {
 	var code exitCode
 	var failure *status.Failure
 	switch {
@@ -100,7 +101,7 @@ func report(stderr io.Writer, err error) int {
 		return failure.ExitCode
 	}
 	f := fault.From(err)
-	fmt.Fprintln(stderr, "nodebake-agent:", f)
+	fmt.Fprintln(stderr, "nodebake-agent:", safeurl.Error(f, args...))
 	if f.Hint != "" {
 		fmt.Fprintln(stderr, "hint:", f.Hint)
 	}

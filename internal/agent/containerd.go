@@ -44,7 +44,15 @@ func (a *agent) checkContainerd(ctx context.Context) error {
 	if err := containerd.Check(ctx, a.Host, a.Host.System.Run); err != nil {
 		return fault.New(fault.BadConfig, "%w", err).Try("correct that file where it comes from: the node config's files or hooks, or the recipe")
 	}
-	return nil
+	// A bundle of release 0.1.0 has no baked defaults, and a unit that does not merge. On 1.7 the logins would replace all of CRI's settings.
+	if a.Host.Exists(containerd.DefaultsPath) || !a.Host.Exists(containerd.LoginsPath) {
+		return nil
+	}
+	if err := a.stopContainerd(ctx); err != nil {
+		return err
+	}
+	_, err := containerd.Apply(ctx, a.Host, a.Host.System.Run)
+	return err
 }
 
 // explainContainerd adds what is wrong with containerd's configuration to the failure

@@ -38,7 +38,7 @@ func withFeatures(t *testing.T, config string) *machine {
 	m.write(nodepath.StaticPodDir+"/rdma.yaml", "")
 	m.write("/opt/rdma", "")
 	m.write(containerd.DropInDir+"/rdma.toml", "")
-	for _, program := range []string{"modprobe --all", "systemctl stop", "systemctl start", "ctr", "dpkg"} {
+	for _, program := range []string{"modprobe --all", "systemctl stop", "systemctl start", "containerd", "ctr", "dpkg"} {
 		m.programs[program] = func(host.Command) error { return nil }
 	}
 	m.configure(worker + config)

@@ -48,10 +48,12 @@ func newHostMachine(t *testing.T, config string) *machine {
 	m := newMachine(t)
 	baked, err := os.ReadFile("../../layers/containerd.toml")
 	must(t, err)
+	m.write(containerd.DefaultsPath, string(baked))
 	m.write(containerd.ConfigPath, string(baked))
 	m.write(caBundle, "others")
 	m.configure(config)
 	m.programs["systemctl stop"] = func(host.Command) error { return nil }
+	m.allow("containerd")
 	m.programs["systemctl --no-block"] = m.programs["systemctl stop"]
 	m.programs["useradd"] = func(c host.Command) error {
 		name := c.Argv[len(c.Argv)-1]
@@ -110,7 +112,7 @@ ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 	if before < 0 || kubelet < before || slices.Index(m.calls, "/bin/sh -u "+hookDir+"/afterKubelet-0") < kubelet {
 		t.Errorf("the order is %q", m.calls)
 	}
-	wantIn(t, m.output.String(), "http://me:[redacted]@proxy.test:3128 [redacted]")
+	wantIn(t, m.output.String(), "http://[redacted]@proxy.test:3128 [redacted]")
 	seen := m.output.String() + strings.Join(m.calls, "\n") + m.files.Text(nodepath.Status)
 	for name, file := range m.snapshot() {
 		if name != fwCfg && !strings.HasPrefix(file, "-rw-------") {

@@ -87,7 +87,10 @@ func (in *installer) checkFit(context.Context) error {
 // identityFiles are drawn at random by packages as they are installed. With the content
 // given here, or with "" without the file, each copy of the machine draws its own.
 func identityFiles() map[string]string {
-	return map[string]string{"/etc/iscsi/initiatorname.iscsi": "GenerateName=yes\n", "/etc/nvme/hostnqn": "", "/etc/nvme/hostid": ""}
+	return map[string]string{
+		"/etc/iscsi/initiatorname.iscsi": "GenerateName=yes\n", "/etc/nvme/hostnqn": "", "/etc/nvme/hostid": "",
+		"/var/lib/dkms/mok.key": "", "/var/lib/shim-signed/mok/MOK.priv": "",
+	}
 }
 
 // forgetIdentity is for a machine that is to become an image. What it had before is its owner's to clear.
