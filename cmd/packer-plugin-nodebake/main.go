@@ -25,8 +25,8 @@ func main() {
 func components() *plugin.Set {
 	set := plugin.NewSet()
 	set.SetVersion(sdkversion.InitializePluginVersion(version.Release(), ""))
-	set.RegisterBuilder(plugin.DEFAULT_NAME, &baker.Builder{})
-	set.RegisterPostProcessor("publish", &publisher.PostProcessor{})
-	set.RegisterProvisioner(plugin.DEFAULT_NAME, &installer.Provisioner{})
+	set.RegisterBuilder(plugin.DEFAULT_NAME, redactedBuilder{&baker.Builder{}})
+	set.RegisterPostProcessor("publish", redactedPostProcessor{&publisher.PostProcessor{}})
+	set.RegisterProvisioner(plugin.DEFAULT_NAME, redactedProvisioner{&installer.Provisioner{}})
 	return set
 }

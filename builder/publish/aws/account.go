@@ -20,6 +20,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Account says where to work. Credentials come from the SDK's usual chain.
@@ -62,8 +63,8 @@ type session struct {
 func newSession(ctx context.Context, j *job.Job, a Account) (*session, error) {
 	for _, endpoint := range []string{a.EC2Endpoint, a.EBSEndpoint} {
 		u, err := url.Parse(endpointIn(endpoint, "region"))
-		if endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-			return nil, job.Usagef("the endpoint %q is not an http or https URL", endpoint)
+		if endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || safeurl.HasSecret(endpoint)) {
+			return nil, job.Usagef("the endpoint %q is not an http or https URL with no user or query", safeurl.Redact(endpoint))
 		}
 	}
 	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = workers })

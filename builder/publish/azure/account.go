@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Account says where things are made. Credentials come from the SDK's DefaultAzureCredential.
@@ -67,7 +68,7 @@ func (a *Account) id(kind, name string) string {
 
 // checkEndpoint does not quote the value, into which someone may have pasted a SAS.
 func checkEndpoint(of, endpoint string) error {
-	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "https" || u.Host == "" || safeurl.HasSecret(endpoint) {
 		return job.Usagef("the %s endpoint must have the form https://HOST[:PORT][/PATH], since it is sent credentials", of)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 const (
@@ -67,8 +68,8 @@ func (r rule) optional(what, value string) error {
 
 func (a Account) check() error {
 	for _, endpoint := range []string{cmp.Or(a.ComputeEndpoint, computeHost), cmp.Or(a.StorageEndpoint, storageHost)} {
-		if u, err := url.Parse(endpoint); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.RawQuery != "" {
-			return job.Usagef("the endpoint %q is not a URL such as %s", endpoint, computeHost)
+		if u, err := url.Parse(endpoint); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || safeurl.HasSecret(endpoint) {
+			return job.Usagef("the endpoint %q is not a URL such as %s", safeurl.Redact(endpoint), computeHost)
 		}
 	}
 	return projectRule.optional("project", a.Project)

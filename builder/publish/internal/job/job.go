@@ -14,6 +14,7 @@ import (
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Job is one run of Publish or Launch. It is safe for concurrent use.
@@ -28,7 +29,7 @@ type Job struct {
 // New fills in the defaults. Tags is a copy, and never nil.
 func New(c publish.Common) *Job {
 	c.RetryFor, c.RetryWait = cmp.Or(c.RetryFor, 10*time.Minute), cmp.Or(c.RetryWait, time.Second)
-	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.Log = safeurl.Logger(cmp.Or(c.Log, slog.New(slog.DiscardHandler)))
 	tags := map[string]string{}
 	maps.Copy(tags, c.Tags)
 	c.Tags = tags
@@ -40,7 +41,7 @@ func New(c publish.Common) *Job {
 
 // Usagef returns the error for a setting that is wrong, for which the CLI exits 2.
 func Usagef(format string, args ...any) error {
-	return &bake.UsageError{Message: fmt.Sprintf(format, args...)}
+	return &bake.UsageError{Message: safeurl.Sprintf(format, args...)}
 }
 
 // Would notes a change that a dry run leaves undone, and reports whether this is one.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // pauses returns a function that gives each pause in turn. Jitter keeps parallel uploads from coming back together.
@@ -30,6 +32,7 @@ func (j *Job) Retry(ctx context.Context, action string, mayPass func(error) (tim
 			return context.Cause(ctx)
 		}
 		asked, ok := mayPass(err)
+		err = safeurl.Error(err) // an SDK quotes the endpoints and proxies that the environment names
 		if !ok {
 			return err
 		}
