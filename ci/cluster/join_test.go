@@ -82,7 +82,7 @@ func TestSecondMember(t *testing.T) {
 	c := harness.StartKubeadmCluster(t, "")
 	config := parse(t, nodeConfig(t, c, harness.JSON(t, manifests.NodeConfig{
 		Node: manifests.Node{Name: "second"}, Files: emulationPatches(t, image),
-		ControlPlane: manifests.ControlPlane{KubeadmConfig: "kind: JoinConfiguration\npatches: {directory: " + patchDir + "}\n"},
+		ControlPlane: manifests.ControlPlane{KubeadmConfig: "# keep the default taints\nkind: JoinConfiguration\npatches: {directory: " + patchDir + "}\n"},
 	}), "--role", manifests.RoleControlPlaneJoin, "--certs-dir", c.PKI))
 	config.Files = append(config.Files, manifests.NodeFile{Path: "/etc/token", Content: config.Cluster.Token})
 	config.Cluster = manifests.Cluster{Server: config.Cluster.Server, CAHash: c.CAHash, TokenFrom: &manifests.TokenSource{Exec: []string{"cat", "/etc/token"}}}
@@ -98,6 +98,8 @@ func TestSecondMember(t *testing.T) {
 	// Killed here, it leaves a member in etcd's list that does not vote yet.
 	g.Sh(t, untilOrFailed("test -s /etc/kubernetes/manifests/etcd.yaml")+
 		"test ! -e /var/lib/nodebake/kubeadm.done && systemctl kill --signal=KILL nodebake-agent")
+	// kubeadm marks the Node only at its end, so this taint is the one that it registered with.
+	wantIn(t, c.Kubectl(t, "get", "node", "second", "--output=jsonpath=taints: {.spec.taints}"), `"key":"node-role.kubernetes.io/control-plane"`)
 	awaitProvisioned(t, g)
 
 	var voters []string

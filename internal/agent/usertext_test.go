@@ -11,6 +11,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
 	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -170,6 +171,26 @@ write_files:
 	m.provision()
 }
 
+func TestJoiningMemberRegistersWithItsTaint(t *testing.T) {
+	for kubeadmConfig, want := range map[string]bool{
+		"": true,
+		"# keep the default taints\nkind: JoinConfiguration":                  true,
+		"kind: JoinConfiguration\npatches: {directory: /etc/no-taints}":       true,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: null}":           true,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: []}":             false,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: [{key: other}]}": false,
+	} {
+		m := newMember(t)
+		m.configure(worker + fmt.Sprintf("role: %s\ncontrolPlane: {kubeadmConfig: %q}\n", manifests.RoleControlPlaneJoin, kubeadmConfig))
+		opts := m.options()
+		opts.Host.System = nil
+		must(t, m.run(opts))
+		if got := strings.Contains(m.files.Text(kubeletConfigFile), "node-role.kubernetes.io/control-plane"); got != want {
+			t.Errorf("%q: the Node has the taint: %v, want %v", kubeadmConfig, got, want)
+		}
+	}
+}
+
 func TestControlPlaneComesFromItsOwnImages(t *testing.T) {
 	m := newFirstMember(t)
 	manifest, err := manifests.ParseManifest([]byte(m.files.Text(manifests.ManifestPath)))
@@ -202,4 +223,29 @@ func TestCommentAboutRequireBaked(t *testing.T) {
 	m := newStockMachine(t)
 	m.configure(worker + "# requireBaked is left at its default\nmisspelt: 1\n")
 	wantFailureAt(t, m.run(m.options()), "manifest", int(fault.NoManifest))
+}
+
+func TestCommentAboutKubeEnvsUnit(t *testing.T) {
+	m := newMachine(t)
+	const config = "#cloud-config\n# In the place of kube-node-installation.service.\nwrite_files: [{path: /own}]\n"
+	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: config, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}}))))
+	if !m.files.Exists("/own") {
+		t.Error("the cloud-config was ignored")
+	}
+}
+
+func TestKindOfUserDataIgnoresItsComments(t *testing.T) {
+	for _, data := range []string{
+		"Content-Type: text/cloud-config\n\n# Replaces our apiVersion: nodebake/v1 file.\nhostname: a\n",
+		multipartOf("#cloud-boothook\n#!/bin/sh\n# We keep no secret-userdata here.\n", "#cloud-config\nhostname: a"),
+		`{"role": "standalone", "node": {"hostname": "a"}, "kubelet": {"config": {"healthzPort": $HEALTH}}, "registries": [], "files": [{"path": "/x", "content": '"ignition": {'}]}`,
+	} {
+		m := newMachine(t)
+		m.configure(data)
+		opts := m.options()
+		opts.Host.System, opts.Config = nil, m.files.Root+fwCfg
+		if err := m.run(opts); err != nil || m.files.Text("/etc/hostname") != "a" {
+			t.Errorf("%q: %v", data, err)
+		}
+	}
 }
