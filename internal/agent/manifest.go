@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -21,6 +23,9 @@ func (a *agent) readManifest(context.Context) error {
 	return nil
 }
 
+// baked ignores the credential providers, whose names are the recipe's to choose.
 func (a *agent) baked(component string) bool {
-	return slices.ContainsFunc(a.manifest.Components, func(c manifests.Component) bool { return c.Name == component })
+	return slices.ContainsFunc(a.manifest.Components, func(c manifests.Component) bool {
+		return c.Name == component && path.Dir(c.Path) != nodepath.CredentialProviderDir
+	})
 }

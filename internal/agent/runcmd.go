@@ -19,6 +19,8 @@ const (
 	runcmdStateFile   = cloudDir + "/runcmd.json"
 	runcmdHint        = "read its output with \"journalctl -u nodebake-agent\"; \"systemctl start nodebake-agent\" tries again"
 	kubeletKubeconfig = "/etc/kubernetes/kubelet.conf"
+	// superAdminKubeconfig is written by "kubeadm init", and never by a join.
+	superAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
 	// maxRuncmdBoots ends the loop that a reboot before kubeadm would make.
 	maxRuncmdBoots = 5
 )
@@ -114,8 +116,13 @@ func (a *agent) runRuncmd(ctx context.Context, s runcmdState) error {
 		defer stop()
 		err = a.runCloudScript(ctx, "runcmd", a.input.cloud.RunCmd)
 	}()
+	routed := !a.joiningControlPlane()
 	for ended := false; !ended; {
 		ended = sleep(running, a.pace.poll) != nil
+		// A first member reaches its own API server through the load balancer.
+		if !routed && a.Host.Exists(superAdminKubeconfig) {
+			routed = a.startRoutes(ctx) == nil
+		}
 		// A script that the agent cannot read shows what it is up to by making the file's directory.
 		wants, joined := a.Host.Exists(cloudconfig.SuccessDir), a.Host.Exists(cloudconfig.SuccessFile)
 		if wants && !s.WantsSuccessFile || joined && !s.Joined {

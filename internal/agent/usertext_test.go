@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
@@ -247,5 +248,41 @@ func TestKindOfUserDataIgnoresItsComments(t *testing.T) {
 		if err := m.run(opts); err != nil || m.files.Text("/etc/hostname") != "a" {
 			t.Errorf("%q: %v", data, err)
 		}
+	}
+}
+
+func TestRoutesWaitForAJoinInAScript(t *testing.T) {
+	m := scriptedMachine(t, "", func(m *kubeadmMachine) error {
+		if m.files.Exists(routesEnv) {
+			t.Error("the load balancer's address leads to this machine, which has no API server yet")
+		}
+		return joins(m)
+	})
+	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: joinInScript}))))
+	wantIn(t, strings.Join(m.calls, "\n"), routesUnit)
+}
+
+func TestRoutesDoNotWaitForAnInitInAScript(t *testing.T) {
+	m := scriptedMachine(t, "", func(m *kubeadmMachine) error {
+		m.write("/etc/kubernetes/super-admin.conf", "")
+		// kubeadm waits for its own API server, through the load balancer.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		for !m.files.Exists(routesEnv) {
+			if err := sleep(ctx, time.Millisecond); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: joinInScript}))))
+}
+
+func TestCredentialProviderNamedMounter(t *testing.T) {
+	m := newWorker(t)
+	m.bake(manifests.Component{Name: "mounter", Path: nodepath.CredentialProviderDir + "/mounter"})
+	m.provision()
+	if env := m.files.Text(kubeletEnv); strings.Contains(env, nodepath.Mounter) {
+		t.Errorf("the image has no mounter, but kubelet gets %s", env)
 	}
 }
