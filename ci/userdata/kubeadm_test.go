@@ -30,11 +30,14 @@ mounter: true
 kubernetes: {version: ` + harness.Kubernetes + `, extraVersions: [` + harness.OlderKubernetes + `]}
 files:
   - path: ` + nodepath.KubeletDropIns + `/50-own.conf
-    content: "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, podPidsLimit: 4096}"
+    content: |
+      apiVersion: kubelet.config.k8s.io/v1beta1
+      kind: KubeletConfiguration
+      podPidsLimit: 4096
 `
 	bothVersions = harness.OlderKubernetes + " " + harness.Kubernetes
 	listVersions = "echo $(ls " + nodepath.KubernetesDir + ")"
-	awaitCleanup = "while systemctl is-active --quiet nodebake-cleanup; do sleep 1; done; "
+	awaitCleanup = "while test -e /var/lib/nodebake/cleanup.json; do sleep 1; done; "
 )
 
 // startFlagsCluster has one eviction threshold in its kubelet-config. It returns the command that joins it as n1.

@@ -110,10 +110,10 @@ func (a *agent) writeCloudFiles(ctx context.Context) error {
 	if !slices.ContainsFunc(order, isContainerdFile) {
 		return nil
 	}
-	if err := a.stopContainerd(ctx); err != nil {
+	// Where there is runcmd, it is started just before that.
+	if err := a.stopContainerd(ctx); err != nil || len(a.input.cloud.RunCmd) > 0 {
 		return err
 	}
-	// Without runcmd nothing else would start it.
 	return a.startContainerd(ctx)
 }
 

@@ -91,8 +91,11 @@ func (a *agent) runCloudCommands(ctx context.Context) error {
 	if err := a.writeDefaultKubeletFlags(); err != nil {
 		return err
 	}
-	if err := a.startContainerd(ctx); err != nil {
-		return err
+	// runcmd may have yet to complete containerd's configuration, and its unit keeps trying.
+	if err := a.startContainerd(ctx); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		a.Log.Warn("containerd is not running as runcmd begins", "error", err)
 	}
 	return a.runRuncmd(ctx, s)
 }

@@ -159,6 +159,13 @@ func TestContainerdRestartsForItsOwnFilesOnly(t *testing.T) {
 	}
 }
 
+func TestRuncmdMayCompleteContainerdsConfiguration(t *testing.T) {
+	m := scriptedMachine(t, joinInScript+"write_files: [{path: /etc/containerd/conf.d/50-own.toml}]\n", joins)
+	m.programs["systemctl start"] = func(host.Command) error { return errors.New("exit status 1") }
+	m.provision()
+	m.wantRan("runcmd")
+}
+
 func TestOtherProgramsDocumentsAreNotKubeadms(t *testing.T) {
 	m := scriptedMachine(t, `#cloud-config
 write_files:
