@@ -2,6 +2,7 @@ package layers
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,9 @@ func (c *bundleContent) writeMembers(ctx context.Context, w *memberWriter) error
 		}
 		if err != nil {
 			return err
+		}
+		if copied, err := cache.HashFile(d.Path); err != nil || copied.SHA256 != d.sha256 {
+			return &cache.DamagedError{File: d.Path, Err: cmp.Or(err, cache.ErrChecksum)}
 		}
 	}
 	for _, e := range c.view.Tree().Entries {
