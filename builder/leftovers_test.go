@@ -8,7 +8,12 @@ import (
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	"github.com/nodebake/nodebake/manifests"
 )
+
+func diskNamedSmall(t *testing.T) smallDisk {
+	return newEditedDisk(t, func(m *manifests.Manifest) { m.Name = "small" })
+}
 
 // buildDisk writes the image "small" in some formats.
 func (f *outputFolder) buildDisk(d smallDisk, formats string, o BuildOptions) {
@@ -21,7 +26,7 @@ func (f *outputFolder) buildDisk(d smallDisk, formats string, o BuildOptions) {
 const listOutputs = "ls -A; echo /; cut -c67- SHA256SUMS; sha256sum --check --quiet SHA256SUMS"
 
 func TestOnlyTheLastBuildsOutputsStay(t *testing.T) {
-	d, sums := newSmallDisk(t), BuildOptions{Checksums: true}
+	d, sums := diskNamedSmall(t), BuildOptions{Checksums: true}
 	for _, otherCache := range []bool{false, true} {
 		f := newOutputFolder(t)
 		f.build("other", "one", sums)
@@ -37,7 +42,7 @@ func TestOnlyTheLastBuildsOutputsStay(t *testing.T) {
 }
 
 func TestDroppedRawDiskLeavesNoSpare(t *testing.T) {
-	d, f := newSmallDisk(t), newOutputFolder(t)
+	d, f := diskNamedSmall(t), newOutputFolder(t)
 	f.buildDisk(d, "raw", BuildOptions{})
 	f.want("touch small.raw", "")
 	f.buildDisk(d, "raw", BuildOptions{})
@@ -49,7 +54,7 @@ func TestDroppedRawDiskLeavesNoSpare(t *testing.T) {
 }
 
 func TestUsersFilesUnderOutputsNamesStay(t *testing.T) {
-	d := newSmallDisk(t)
+	d := diskNamedSmall(t)
 	for _, otherCache := range []bool{false, true} {
 		f := newOutputFolder(t)
 		f.buildDisk(d, "raw vhd", BuildOptions{})
@@ -68,7 +73,7 @@ func TestUsersFilesUnderOutputsNamesStay(t *testing.T) {
 }
 
 func TestUsersUnpackedDiskAndChecksumsStay(t *testing.T) {
-	d, f := newSmallDisk(t), newOutputFolder(t)
+	d, f := diskNamedSmall(t), newOutputFolder(t)
 	f.buildDisk(d, "raw.zst", BuildOptions{})
 	f.want("zstd -qd --sparse small.raw.zst; sha256sum small.raw.zst small.spdx.json >SHA256SUMS", "")
 	f.buildDisk(d, "raw.zst", BuildOptions{})

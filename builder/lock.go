@@ -63,7 +63,7 @@ func refreshLock(ctx context.Context, in bake.Input, file string, refresh bake.R
 			return lock, false, nil
 		}
 	}
-	return lock, true, atomicfile.Write(file, data, 0o644)
+	return lock, true, atomicfile.Replace(file, data)
 }
 
 // readLock returns nil if there is no lock.

@@ -37,7 +37,7 @@ func rebuildRaw(f *outputFolder, d smallDisk, check func()) {
 }
 
 func TestReplacedOutputsKeepOwnerGroupAndMode(t *testing.T) {
-	d, f, group := newSmallDisk(t), newOutputFolder(t), anotherGroup(t)
+	d, f, group := diskNamedSmall(t), newOutputFolder(t), anotherGroup(t)
 	rebuildRaw(f, d, func() {})
 	const files = " small.raw small.manifest.json"
 	f.want(fmt.Sprintf("chgrp %d", group)+files+"; chmod 640"+files, "")
@@ -50,7 +50,7 @@ func TestReplacedOutputsKeepOwnerGroupAndMode(t *testing.T) {
 }
 
 func TestReplacedOutputsKeepACLsAndXattrs(t *testing.T) {
-	d, f := newSmallDisk(t), newOutputFolder(t)
+	d, f := diskNamedSmall(t), newOutputFolder(t)
 	rebuildRaw(f, d, func() {})
 	// The owner may write, and the user 4242 read. See include/uapi/linux/posix_acl_xattr.h.
 	const none = 0xffffffff
