@@ -20,7 +20,7 @@ type LockOptions struct {
 	Options
 	// UpdateAll pins everything anew. Update does so for some parts of the lock
 	// (base, mounter, containerd, runc, cni, kubernetes, images, files), images or downloads.
-	// The name of a package stands for the part that it is in.
+	// The name of a package moves that package and what it needs, and no other.
 	UpdateAll bool
 	Update    []string
 	// Compared, if set, gets what has changed in the lock. Where there was none, all of it is added.

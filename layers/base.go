@@ -3,7 +3,7 @@ package layers
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/nodebake/nodebake/internal/apt"
 	"github.com/nodebake/nodebake/internal/tree"
@@ -14,12 +14,8 @@ const aptSourcesPath = "/etc/apt/sources.list.d/debian.sources"
 
 // baseSystem is the operating system that every node has.
 func (b *baker) baseSystem() system {
-	packages := strings.Fields(`
-		apt ca-certificates chrony conntrack curl dbus-broker e2fsprogs ethtool iproute2 iptables kmod
-		libnss-myhostname mdadm netbase nftables openssh-server procps socat sudo
-		systemd systemd-boot-efi systemd-repart systemd-resolved systemd-sysv udev`)
 	// The kernel's package asks for an initramfs generator, and the initramfs is ours.
-	return system{packages: append(packages, b.runtimePackages()...), provided: "linux-initramfs-tool"}
+	return system{packages: slices.Concat(builtIn.packages, b.runtimePackages()), provided: "linux-initramfs-tool"}
 }
 
 // runtimePackages are the parts of the runtime that come from the distribution.
@@ -51,32 +47,32 @@ func (b *baker) base(ctx context.Context, _ stack) (*layer, error) {
 	for _, d := range debs {
 		l.debs = append(l.debs, d.Package)
 	}
-	sources, keys := b.imageSources(ctx, false)
+	sources, keys := sourcesList(b.imageSources(ctx))
 	return l.with(append(append(assetFiles("base.d"), keys...), tree.NewFile(aptSourcesPath, 0o644, sources))...)
 }
 
-// imageSources returns the sources list for the image's own apt, and the key files that it names.
-// The list in the image must not depend on the build host, so it names Debian's own
-// servers and no password; forBuild gives the one that a run script uses instead.
-func (b *baker) imageSources(ctx context.Context, forBuild bool) (list []byte, keys []tree.Entry) {
+// imageSources are those of the image's own apt. They must not depend on the build host, so they name Debian's own servers and no password.
+func (b *baker) imageSources(ctx context.Context) []apt.Source {
 	conf := b.aptConf
-	if !forBuild {
-		conf.Mirror = "http://ftp.debian.org/debian"
-	}
+	conf.Mirror = "http://ftp.debian.org/debian"
 	sources := conf.Sources(ctx)
+	for i, s := range sources {
+		sources[i].URL = apt.PublicURL(s.URL)
+		if s.Name == apt.DebianSecurity {
+			sources[i].URL = "http://security.debian.org/debian-security"
+		}
+	}
+	return sources
+}
+
+// sourcesList returns the list for an apt in the image, and the key files that it names.
+func sourcesList(sources []apt.Source) (list []byte, keys []tree.Entry) {
 	paths := make([]string, len(sources))
 	for i, s := range sources {
 		paths[i] = "/usr/share/keyrings/debian-archive-keyring.gpg"
 		if s.Key != nil {
 			paths[i] = fmt.Sprintf("/etc/apt/keyrings/nodebake-%d%s", len(keys), apt.KeyExtension(s.Key))
 			keys = append(keys, tree.NewFile(paths[i], 0o644, s.Key))
-		}
-		switch {
-		case forBuild:
-		case s.Name == apt.DebianSecurity:
-			sources[i].URL = "http://security.debian.org/debian-security"
-		default:
-			sources[i].URL = apt.PublicURL(s.URL)
 		}
 	}
 	return apt.SourcesList(sources, func(i int) string { return paths[i] }), keys

@@ -1,12 +1,8 @@
 package layers
 
 import (
-	"bytes"
 	"debug/buildinfo"
 	"encoding/hex"
-	"fmt"
-	"io"
-	"os"
 	"path"
 	"regexp"
 	"runtime/debug"
@@ -14,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/installlog"
 	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
@@ -31,14 +26,14 @@ func (b *baker) contents(s stack, view *tree.View, m *manifests.Manifest) (c bak
 	if m.Distro != "" && c.Distro == "" {
 		c.Distro, c.DistroVersion = m.Distro, m.Release
 	}
-	c.Artifacts, err = withGoPrograms(append(ownPrograms(s, m), b.downloadedFiles(view)...), s, view)
+	c.Artifacts, err = withGoPrograms(withReplacements(append(ownPrograms(s, m), b.downloadedFiles(view)...), m, view), s, view)
 	return c, err
 }
 
 func (b *baker) bundleContents(s stack, content *bundleContent) (bake.Contents, error) {
 	c, err := b.contents(s, content.view, content.index.Manifest)
 	for _, d := range content.debs {
-		p := installlog.Package(d.Package, d.Version, d.Architecture, d.Source)
+		p := describePackage(d.Control)
 		p.SHA256 = d.sha256
 		c.Debs = append(c.Debs, p)
 	}
@@ -51,6 +46,9 @@ func ownPrograms(s stack, m *manifests.Manifest) (all []bake.Artifact) {
 		packaged := slices.ContainsFunc(s, func(l *layer) bool {
 			return slices.ContainsFunc(l.components, func(own component) bool { return own.path == c.Path && own.fromPackage != "" })
 		})
+		if c.Version == manifests.VersionUnknown {
+			c.Version, packaged = "", false
+		}
 		if strings.HasPrefix(c.Version, "sha256:") { // a credential provider's digest
 			c.Version = ""
 		}
@@ -67,7 +65,25 @@ func (b *baker) downloadedFiles(view *tree.View) (all []bake.Artifact) {
 			continue
 		}
 		pin, _ := findDownload(b.lock, f.download())
-		all = append(all, bake.Artifact{Name: path.Base(f.Path), Path: path.Clean(f.Path), SHA256: pin.SHA256})
+		a := bake.Artifact{Name: path.Base(f.Path), Path: path.Clean(f.Path), SHA256: pin.SHA256}
+		if file := view.Stat(f.Path); file != nil && file.Type == tree.File { // a later entry or script may have replaced it
+			a.SHA256 = hex.EncodeToString(file.SHA256[:])
+		}
+		all = append(all, a)
+	}
+	return all
+}
+
+// withReplacements adds the files that have taken the place of packages' binaries.
+func withReplacements(all []bake.Artifact, m *manifests.Manifest, view *tree.View) []bake.Artifact {
+	for _, p := range slices.Concat(m.Packages, m.MounterPackages) {
+		for _, name := range p.Replaced {
+			file := view.Stat(name)
+			if file == nil || file.Type != tree.File || slices.ContainsFunc(all, func(a bake.Artifact) bool { return view.Stat(a.Path) == file }) {
+				continue
+			}
+			all = append(all, bake.Artifact{Name: path.Base(name), Path: name, SHA256: hex.EncodeToString(file.SHA256[:]), Program: true})
+		}
 	}
 	return all
 }
@@ -119,15 +135,11 @@ func possibleGoPrograms(s stack, view *tree.View) (files []*tree.Entry) {
 
 // goModules reads a few pages of a file. It returns nil unless that is a Go program that was built from modules.
 func goModules(e *tree.Entry) (*debug.BuildInfo, error) {
-	var content io.ReaderAt = bytes.NewReader(e.Data.Bytes)
-	if e.Data.File != "" {
-		f, err := os.Open(e.Data.File)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", e.Path, err)
-		}
-		defer f.Close()
-		content = io.NewSectionReader(f, e.Data.Offset, e.Size)
+	content, err := e.Open()
+	if err != nil {
+		return nil, err
 	}
+	defer content.Close()
 	if info, err := buildinfo.Read(content); err == nil && (info.Main.Path != "" || len(info.Deps) > 0) {
 		return info, nil
 	}

@@ -3,6 +3,7 @@ package layers
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -23,6 +24,35 @@ import (
 // installVersion changes whenever the same packages would give another tree.
 const installVersion = 3
 
+// standIn is what vendors' packages are installed under.
+//
+//go:embed standin.sh
+var standIn []byte
+
+const standInPath = sandbox.LentDir + "/standin.sh"
+
+// wave is the packages of one run of dpkg.
+type wave struct {
+	debs []*apt.Deb
+	// command is what comes before dpkg's usual arguments.
+	command []string
+}
+
+// planWaves puts the recipe's packages onto a finished system, where their scripts find the programs that they do not depend on.
+func planWaves(debs []*apt.Deb, isSystems, isVendors func(*apt.Deb) bool) []wave {
+	const dpkg = "/usr/bin/dpkg"
+	installed, rest, added, vendors := apt.Stages(debs, isSystems, isVendors)
+	// The essential packages need one another in loops, which their unpacked files already satisfy.
+	waves := []wave{{installed, []string{dpkg, "--force-depends"}}}
+	for _, stage := range []wave{{rest, []string{dpkg}}, {added, []string{dpkg}}, {vendors, []string{"/bin/bash", standInPath, dpkg}}} {
+		for _, group := range apt.Waves(stage.debs, installed) {
+			waves = append(waves, wave{group, stage.command})
+		}
+		installed = slices.Concat(installed, stage.debs)
+	}
+	return waves
+}
+
 // install makes a root file system by running its own dpkg on its packages.
 func (b *baker) install(ctx context.Context, s system, locked []manifests.LockedPackage, own []debFile) (*tree.Tree, bool, error) {
 	seed, err := seedTree(s)
@@ -30,10 +60,24 @@ func (b *baker) install(ctx context.Context, s system, locked []manifests.Locked
 		return nil, false, err
 	}
 	kind, digests := bake.SharedBase, packageDigests(locked)
-	for _, d := range own {
-		kind, digests = bake.SharedDebs, append(digests, d.sha256)
+	var vendors []string
+	for _, p := range locked {
+		if !apt.IsDebian(p.Repository) {
+			vendors = append(vendors, p.Name)
+		}
 	}
-	return b.shared.tree(ctx, kind, cache.Key("install", installVersion, tree.Digest(seed), digests), func(out *tree.Builder) error {
+	for _, d := range own {
+		kind, digests, vendors = bake.SharedDebs, append(digests, d.sha256), append(vendors, d.Package)
+	}
+	inputs := []any{"install", installVersion, tree.Digest(seed), digests}
+	// Where the recipe adds nothing, every package is the system's, and the packages alone decide the tree.
+	isSystems := func(*apt.Deb) bool { return true }
+	if len(vendors)+len(b.recipe.Base.Packages)+len(b.featurePackages()) > 0 {
+		system := apt.Names(append(slices.Clone(s.packages), b.recipe.Base.Kernel))
+		isSystems = func(d *apt.Deb) bool { return slices.Contains(system, d.Package) }
+		inputs = append(inputs, system, vendors, standIn)
+	}
+	return b.shared.tree(ctx, kind, cache.Key(inputs...), func(out *tree.Builder) error {
 		debs, err := b.openPackages(ctx, locked)
 		if err != nil {
 			return err
@@ -41,7 +85,8 @@ func (b *baker) install(ctx context.Context, s system, locked []manifests.Locked
 		for _, d := range own {
 			debs = append(debs, d.Deb)
 		}
-		if err := b.runDpkg(ctx, seed, apt.Waves(debs), out); err != nil {
+		waves := planWaves(debs, isSystems, func(d *apt.Deb) bool { return slices.Contains(vendors, d.Package) })
+		if err := b.runDpkg(ctx, seed, waves, out); err != nil {
 			return err
 		}
 		return sealSystem(out)
@@ -84,7 +129,7 @@ func seedTree(s system) (*tree.Tree, error) {
 }
 
 // runDpkg installs the waves in order, while the packages of later ones are still being decompressed.
-func (b *baker) runDpkg(ctx context.Context, seed *tree.Tree, waves [][]*apt.Deb, out *tree.Builder) error {
+func (b *baker) runDpkg(ctx context.Context, seed *tree.Tree, waves []wave, out *tree.Builder) error {
 	dir, err := b.expander.folder()
 	if err != nil {
 		return err
@@ -92,15 +137,15 @@ func (b *baker) runDpkg(ctx context.Context, seed *tree.Tree, waves [][]*apt.Deb
 	// The mounter shares the expanding, and must not take dpkg's failure for its own.
 	shared := ctx
 	g, ctx := errgroup.WithContext(ctx)
-	expanded := make(chan []*apt.Deb, len(waves))
+	expanded := make(chan wave, len(waves))
 	g.Go(func() error {
 		defer close(expanded)
-		for _, wave := range waves {
-			plain, err := b.expander.expand(shared, wave)
+		for _, w := range waves {
+			plain, err := b.expander.expand(shared, w.debs)
 			if err != nil || ctx.Err() != nil {
 				return cmp.Or(err, context.Cause(ctx))
 			}
-			expanded <- plain
+			expanded <- wave{plain, w.command}
 		}
 		return nil
 	})
@@ -109,17 +154,16 @@ func (b *baker) runDpkg(ctx context.Context, seed *tree.Tree, waves [][]*apt.Deb
 		if !ok {
 			return nil
 		}
-		box, err := b.bootstrap(ctx, seed, essential, dir)
+		box, err := b.bootstrap(ctx, seed, essential.debs, dir)
 		if err != nil {
 			return err
 		}
 		defer b.cache.Meanwhile(box.Close)
-		// The essential packages need one another in loops, which their unpacked files already satisfy.
-		if err := b.dpkg(ctx, box, essential, "--force-depends"); err != nil {
+		if err := b.dpkg(ctx, box, essential); err != nil {
 			return err
 		}
-		for wave := range expanded {
-			if err := b.dpkg(ctx, box, wave); err != nil {
+		for w := range expanded {
+			if err := b.dpkg(ctx, box, w); err != nil {
 				return err
 			}
 		}
@@ -139,7 +183,7 @@ func (b *baker) bootstrap(ctx context.Context, seed *tree.Tree, debs []*apt.Deb,
 	if err != nil {
 		return nil, err
 	}
-	return sandbox.Start(ctx, b.cache, t.Entries, sandbox.Options{Input: input})
+	return sandbox.Start(ctx, b.cache, t.Entries, sandbox.Options{Input: input, Files: map[string][]byte{standInPath: standIn}})
 }
 
 func baseFilesFirst(a, b *apt.Deb) int {
@@ -148,10 +192,9 @@ func baseFilesFirst(a, b *apt.Deb) int {
 }
 
 // dpkg installs one wave. The order is fixed, because it decides the ids of system users.
-func (b *baker) dpkg(ctx context.Context, box *sandbox.Sandbox, wave []*apt.Deb, flags ...string) error {
-	args := append([]string{"/usr/bin/dpkg", "--force-unsafe-io", "--force-confold", "--log=/dev/null"}, flags...)
-	args = append(args, "--install")
-	for _, d := range slices.SortedStableFunc(slices.Values(wave), baseFilesFirst) {
+func (b *baker) dpkg(ctx context.Context, box *sandbox.Sandbox, w wave) error {
+	args := slices.Concat(w.command, []string{"--force-unsafe-io", "--force-confold", "--log=/dev/null", "--install"})
+	for _, d := range slices.SortedStableFunc(slices.Values(w.debs), baseFilesFirst) {
 		args = append(args, path.Join(sandbox.InputDir, filepath.Base(d.Path)))
 	}
 	return b.runIn(ctx, box, "dpkg", sandbox.Command{Args: args, Env: packageEnv()})

@@ -40,7 +40,7 @@ func versionField(i int) string {
 	return fmt.Sprintf("kubernetes.extraVersions[%d]", i-1)
 }
 
-// kubernetesDownloads lists the programs of every version, and then the credential providers.
+// kubernetesDownloads lists the programs of every version, the credential providers, and the tools that the lock has.
 func (b *baker) kubernetesDownloads() (all []download) {
 	for i := range b.kubernetesVersions() {
 		for _, program := range kubernetesPrograms() {
@@ -50,7 +50,7 @@ func (b *baker) kubernetesDownloads() (all []download) {
 	for i, p := range b.recipe.Kubernetes.CredentialProviders {
 		all = append(all, download{name: p.Name, part: "kubernetes", field: fmt.Sprintf("kubernetes.credentialProviders[%d]", i), Download: p.Download})
 	}
-	return all
+	return append(all, b.pinnedTools()...)
 }
 
 // kubernetes is each version's programs, the credential providers, and kubelet's unit and settings.
@@ -60,7 +60,10 @@ func (b *baker) kubernetes(ctx context.Context, _ stack) (*layer, error) {
 	hits := make([]bool, len(downloads))
 	err := eachOf(ctx, downloads, func(ctx context.Context, i int, d download) (err error) {
 		c := component{name: d.name, version: d.version, path: path.Join(nodepath.KubernetesDir, d.version, d.name)}
-		switch {
+		switch t, isTool := findTool(d); {
+		case isTool:
+			c.path = path.Join(toolDir, d.name)
+			l.trees[i], hits[i], err = b.tool(ctx, t, d)
 		case d.version == "":
 			pin, _ := findDownload(b.lock, d)
 			c.version, c.path = "sha256:"+pin.SHA256, path.Join(nodepath.CredentialProviderDir, d.name)

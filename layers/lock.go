@@ -29,11 +29,15 @@ func Lock(ctx context.Context, in bake.Input, refresh bake.Refresh) (*manifests.
 	}
 	// Each step may use the pins of those before it.
 	for _, step := range []func(context.Context) error{
-		k.lockRuntime, k.lockDownloads, k.lockBase, k.lockMounter, k.lockImageLists, k.lockImages,
+		k.lockRuntime, k.lockDownloads, k.lockTools, k.lockBase, k.lockMounter, k.lockImageLists, k.lockImages,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if len(k.lacking) > 0 {
+		k.log.Warn(fmt.Sprintf("the lock lacks what this release of nodebake builds in, so the image goes without: %s; "+
+			"\"nodebake lock\" adds just that", strings.Join(k.lacking, ", ")))
 	}
 	return k.lock, k.checkNames()
 }
@@ -43,6 +47,8 @@ type locker struct {
 	*baker
 	old     *manifests.Lock
 	refresh bake.Refresh
+	// lacking names what this release builds in, and the lock neither has nor may gain.
+	lacking []string
 
 	mu   sync.Mutex
 	seen map[string]bool // the names that "lock --update" could have been given
@@ -51,6 +57,15 @@ type locker struct {
 // keeps decides whether an old pin stays. current says that it answers the
 // recipe's field, and names are those by which a user may ask to update it.
 func (k *locker) keeps(current bool, field string, names ...string) (bool, error) {
+	asked := k.asked(names...)
+	if !current && k.refresh.Frozen {
+		return false, k.recipe.Errorf(field, "the lock does not cover this; run \"nodebake lock\", or build without --locked")
+	}
+	return current && !asked, nil
+}
+
+// asked reports whether the user wants a pin with one of these names updated.
+func (k *locker) asked(names ...string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	asked := k.refresh.All
@@ -58,10 +73,7 @@ func (k *locker) keeps(current bool, field string, names ...string) (bool, error
 		k.seen[name] = true
 		asked = asked || slices.Contains(k.refresh.Names, name)
 	}
-	if !current && k.refresh.Frozen {
-		return false, k.recipe.Errorf(field, "the lock does not cover this; run \"nodebake lock\", or build without --locked")
-	}
-	return current && !asked, nil
+	return asked
 }
 
 func (k *locker) checkNames() error {

@@ -72,6 +72,9 @@ func (b *baker) describe(ctx context.Context, s stack) (*manifests.Manifest, err
 			m.Components = append(m.Components, manifests.Component{Name: c.name, Version: c.version, Path: c.path, SHA256: hex.EncodeToString(file.SHA256[:])})
 		}
 	}
+	if err := markReplaced(ctx, b.cache, m, s, view); err != nil {
+		return nil, err
+	}
 	if m.Features, err = b.bakedFeatures(s, view); err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func installedControls(view *tree.View, root string) []apt.Control {
 func installedPackages(view *tree.View, root string, locked manifests.LockedPackages) []manifests.Package {
 	var packages []manifests.Package
 	for _, c := range installedControls(view, root) {
-		p := installlog.Package(c.Package, c.Version, c.Architecture, c.Source)
+		p := describePackage(c)
 		if i := slices.IndexFunc(locked.Packages, func(l manifests.LockedPackage) bool {
 			return l.Name == p.Name && l.Version == p.Version && l.Arch == p.Arch
 		}); i >= 0 {
@@ -104,6 +107,10 @@ func installedPackages(view *tree.View, root string, locked manifests.LockedPack
 		packages = append(packages, p)
 	}
 	return packages
+}
+
+func describePackage(c apt.Control) manifests.Package {
+	return installlog.WithBuiltUsing(installlog.Package(c.Package, c.Version, c.Architecture, c.Source), c.BuiltUsing, c.StaticBuiltUsing)
 }
 
 // kernelVersion returns the kernel to boot: the only one, or else the one that base.kernel stands for.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
 	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/nodepath"
@@ -17,16 +17,16 @@ import (
 
 // mounterSystem is the root in which the mounter runs mount. cifs-utils wants Python only for its diagnostic scripts.
 func mounterSystem() system {
-	return system{packages: []string{"cifs-utils", "mount", "netbase", "nfs-common"}, provided: "python3"}
+	return system{packages: builtIn.mounterPackages, provided: "python3"}
 }
 
 func (k *locker) lockMounter(ctx context.Context) (err error) {
 	if !k.recipe.Mounter {
 		return nil
 	}
-	s := mounterSystem()
-	req := apt.Request{Packages: s.packages, Status: s.status()}
-	k.lock.Mounter, err = k.lockPackages(ctx, "mounter", k.old.Mounter, cache.Key(k.sourcesDigest()), req)
+	k.lock.Mounter, err = k.lockPackages(ctx, k.old.Mounter, packageSet{
+		part: "mounter", system: mounterSystem(), digest: func([]string) string { return cache.Key(k.sourcesDigest()) },
+	})
 	return err
 }
 
@@ -54,7 +54,7 @@ func (b *baker) mounterRoot(ctx context.Context) (*tree.Tree, bool, error) {
 		return nil, false, err
 	}
 	locked := b.lock.Mounter.Packages
-	return b.shared.tree(ctx, bake.SharedMounter, cache.Key("mounter", installVersion, tree.Digest(own), packageDigests(locked)), func(out *tree.Builder) error {
+	return b.shared.tree(ctx, bake.SharedMounter, cache.Key("mounter with md5sums", installVersion, tree.Digest(own), packageDigests(locked)), func(out *tree.Builder) error {
 		debs, err := b.openPackages(ctx, locked)
 		if err != nil {
 			return err
@@ -68,6 +68,9 @@ func (b *baker) mounterRoot(ctx context.Context) (*tree.Tree, bool, error) {
 		var status []byte // for the manifest, and for scanners
 		for _, d := range debs {
 			status = fmt.Appendf(status, "%s\nStatus: install ok installed\n\n", bytes.TrimSpace(d.Stanza))
+			if err := out.Add(tree.NewFile(md5sumsPath(filepath.Base(d.Package)), 0o644, d.MD5Sums)); err != nil {
+				return err
+			}
 		}
 		return errors.Join(out.Graft(own),
 			out.AddAll(tree.NewFile(dpkgStatusPath, 0o644, status), tree.NewSymlink("/var/run", "/run"), tree.NewSymlink("/var/lock", "/run/lock")))

@@ -136,50 +136,6 @@ func (b *baker) cacheLocal(field, name string) (cache.Blob, error) {
 	return blob, nil
 }
 
-// lockBase pins the base system's packages.
-func (k *locker) lockBase(ctx context.Context) error {
-	debs, err := k.debFiles(ctx)
-	if err != nil {
-		return err
-	}
-	named := append(slices.DeleteFunc(slices.Clone(k.recipe.Base.Packages), isDebFile), k.recipe.Base.Kernel)
-	named = append(named, k.featurePackages()...)
-	req := apt.Request{Status: k.baseSystem().status(), Packages: slices.Clone(named)}
-	// Of a .deb file only the control fields count: a new build of it with the same needs moves no pin.
-	var controls []apt.Control
-	for _, d := range debs {
-		req.Debs, controls = append(req.Debs, d.Deb), append(controls, d.Control)
-		controls[len(controls)-1].Version = ""
-	}
-	for _, name := range k.baseSystem().packages {
-		pinned := slices.ContainsFunc(named, func(p string) bool { return strings.HasPrefix(p, name+"=") })
-		if !pinned && !slices.ContainsFunc(debs, func(d debFile) bool { return d.Package == name }) {
-			req.Packages = append(req.Packages, name)
-		}
-	}
-	slices.Sort(named)
-	rt := k.lock.Runtime
-	fromDistro := []bool{rt.Containerd == manifests.VersionDistro, rt.Runc == manifests.VersionDistro, rt.CNI == manifests.VersionDistro}
-	k.lock.Base, err = k.lockPackages(ctx, "base", k.old.Base, cache.Key(k.sourcesDigest(), named, controls, fromDistro), req)
-	return err
-}
-
-// lockPackages keeps the old pins of one system if they answer the same recipe, and else asks apt.
-func (k *locker) lockPackages(ctx context.Context, part string, old manifests.LockedPackages, digest string, req apt.Request) (manifests.LockedPackages, error) {
-	names := []string{part}
-	for _, p := range old.Packages {
-		names = append(names, p.Name)
-	}
-	if keep, err := k.keeps(old.Recipe == digest, part, names...); keep || err != nil {
-		return old, err
-	}
-	packages, err := k.apt.Resolve(ctx, req)
-	if err != nil {
-		return old, k.locateUnknown(part, err)
-	}
-	return manifests.LockedPackages{Recipe: digest, Packages: packages}, nil
-}
-
 // locateUnknown points each missing package at its line in the recipe.
 func (k *locker) locateUnknown(part string, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {

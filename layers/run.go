@@ -116,27 +116,26 @@ func scriptText(script manifests.Script) string {
 	return "set -e -o pipefail; " + text
 }
 
-// lendNetwork gives a script the host's proxies, and gives its apt the build's
-// mirror unless the recipe has a list of its own. None of it stays in the image.
+// lendNetwork gives a script the host's proxies, and gives its apt the build's passwords,
+// and its mirror unless the recipe has a list of its own. None of it stays in the image.
 func (b *baker) lendNetwork(ctx context.Context, view *tree.View, o *sandbox.Options, cmd *sandbox.Command) error {
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	files := map[string][]byte{"apt.conf": b.apt.NetworkSettings(ctx)}
-	cmd.Env = append(cmd.Env, "APT_CONFIG="+sandbox.InputDir+"/apt.conf")
-	baked, _ := b.imageSources(ctx, false)
-	if current, _ := view.ReadFile(aptSourcesPath); string(current) == string(baked) {
-		files["sources"], _ = b.imageSources(ctx, true)
-		o.Overrides = map[string]string{aptSourcesPath: filepath.Join(o.Input, "sources")}
+	loan, err := b.apt.Lend(ctx, sandbox.LentDir)
+	if err != nil {
+		return err
 	}
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(o.Input, name), content, 0o600); err != nil {
-			return err
-		}
+	o.Files, o.Mounts, cmd.Env = loan.Files, loan.Mounts, append(cmd.Env, "APT_CONFIG="+loan.Config)
+	baked, _ := sourcesList(b.imageSources(ctx))
+	if current, _ := view.ReadFile(aptSourcesPath); string(current) != string(baked) {
+		return nil
 	}
-	return nil
+	list, _ := sourcesList(loan.Sources)
+	o.Overrides = map[string]string{aptSourcesPath: filepath.Join(o.Input, "sources")}
+	return os.WriteFile(o.Overrides[aptSourcesPath], list, 0o600)
 }
 
 // checkUnseen refuses a change that would silently undo the work of a layer that the script could not see.

@@ -57,7 +57,11 @@ type LockedDownload struct {
 
 // LockedPackages pins all the packages of one root file system.
 type LockedPackages struct {
-	Recipe   string          `json:"recipe"`
+	Recipe string `json:"recipe"`
+	// Requested names the packages that the recipe asked for, which tells when one is taken out of it.
+	Requested []string `json:"requested,omitempty"`
+	// Sources has "REPOSITORY SUITE COMPONENT" for each list of the repositories that the packages are from.
+	Sources  []string        `json:"sources,omitempty"`
 	Packages []LockedPackage `json:"packages"`
 }
 

@@ -15,6 +15,9 @@ const (
 	InstallCompletePath = "/opt/azure/vhd-install.complete"
 )
 
+// VersionUnknown is the version of a component or package whose binary the recipe has replaced.
+const VersionUnknown = "unknown"
+
 // Manifest says what a finished image holds.
 type Manifest struct {
 	APIVersion string `json:"apiVersion"`
@@ -58,7 +61,8 @@ type Sealed struct {
 // runc, cni-plugins, mounter, a credential provider, and for each baked version
 // kubelet, kubeadm and kubectl.
 type Component struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// Version is "unknown" if the recipe has put another binary in its place.
 	Version string `json:"version"`
 	// Path is its main file in the image, and SHA256 that file's digest.
 	Path   string `json:"path"`
@@ -67,14 +71,26 @@ type Component struct {
 
 // Package is an installed package of the distribution.
 type Package struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// Version is "unknown" if Replaced has anything.
 	Version string `json:"version"`
 	Arch    string `json:"arch"`
 	// Source and SourceVersion are those of the source package, by which advisories go. Where one is empty, it is the package's own.
+	// A signed kernel or boot loader has those of the code that was signed.
 	Source        string `json:"source,omitempty"`
 	SourceVersion string `json:"sourceVersion,omitempty"`
 	// SHA256 is the digest of the .deb file. A package that a run script installed has none.
 	SHA256 string `json:"sha256,omitempty"`
+	// BuiltUsing are the other source packages whose code is in it, such as a Go or Rust binary's libraries.
+	BuiltUsing []SourcePackage `json:"builtUsing,omitempty"`
+	// Replaced are the paths of its binaries that the recipe has replaced.
+	Replaced []string `json:"replaced,omitempty"`
+}
+
+// SourcePackage is a source package of the distribution.
+type SourcePackage struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
 }
 
 // CachedImage is a container image in containerd's store.

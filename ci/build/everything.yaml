@@ -1,7 +1,7 @@
 # One of everything. The test fills in the words between @ signs.
 name: node
 base:
-  packages: [open-iscsi, vendor-tool=1.0, own_1.0_all.deb, "@REPOSITORY@/by-url_1.0_all.deb"]
+  packages: [open-iscsi, tree, a-vendors-agent_1_all.deb, vendor-tool=1.0, own_1.0_all.deb, "@REPOSITORY@/by-url_1.0_all.deb"]
   repositories: [{url: "@REPOSITORY@", suite: /, key: vendor.asc}]
   kernelArgs: [transparent_hugepage=madvise]
 kubernetes:

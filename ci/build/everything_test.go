@@ -52,6 +52,7 @@ func everythingProject(t *testing.T) project {
 		"usr/lib/systemd/system/own.service": "[Service]\nExecStart=/usr/bin/own\n[Install]\nWantedBy=multi-user.target\n",
 		"usr/share/own/upgrade.deb":          served.read("vendor-tool_2.0_all.deb"),
 	}}.Build(t, p.dir)
+	vendorPackage.Build(t, p.dir)
 	return p
 }
 
@@ -63,6 +64,7 @@ func TestEverything(t *testing.T) {
 	first := p.path("out/node.raw")
 	t.Run("formats", func(t *testing.T) { disk{t, first}.checkFormats() })
 	t.Run("content", func(t *testing.T) { checkContent(disk{t, first}) })
+	t.Run("a vendor's package", func(t *testing.T) { checkVendorPackage(disk{t, first}) })
 	t.Run("identity", func(t *testing.T) { checkNoIdentity(disk{t, first}) })
 	t.Run("manifest", func(t *testing.T) { checkManifest(project{t, p.dir}, disk{t, first}) })
 	t.Run("SBOMs", func(t *testing.T) { checkSBOMs(project{t, p.dir}, disk{t, first}) })
@@ -102,7 +104,7 @@ func TestEverything(t *testing.T) {
 func buildElsewhere(p project) (raw string) {
 	top := p.t.TempDir()
 	other := project{p.t, filepath.Join(top, "other")}
-	p.sh(fmt.Sprintf("mkdir %[1]q; umask 077; cp -r --no-preserve=all nodebake.yaml nodebake.lock conf vendor.asc *.deb %[1]q", other.dir))
+	p.sh(fmt.Sprintf("mkdir %[1]q; umask 077; cp -r --no-preserve=all nodebake.yaml nodebake.lock conf vendor.asc *.deb %[1]q; chmod -R o+rX %[1]q/conf", other.dir))
 	const build = "umask 077; TZ=Pacific/Chatham LC_ALL=POSIX GOMAXPROCS=1 SOURCE_DATE_EPOCH=1 nodebake build --mirror-only=false --cache 'cold cache' --locked --json" + records
 	var cached map[string]bool
 	if os.Geteuid() != 0 {
@@ -201,7 +203,7 @@ func checkManifest(p project, d disk) {
 		"\n  - kubelet version "+harness.Kubernetes+"\n", "\n  - containerd version 1.7.", "\n  - vendor-tool version 2.0\n", "\n  - by-url version 1.0\n")
 	// Only the recipe's own repository may be named: Debian's mirror is the host's affair.
 	lock := p.read("nodebake.lock")
-	if strings.Count(lock, "://") != 1 || strings.Contains(lock, p.dir) {
+	if strings.Count(lock, "://") != strings.Count(lock, "://127.0.0.1") || strings.Count(lock, `"repository": "http`) != 1 || strings.Contains(lock, p.dir) {
 		p.t.Errorf("the lock names a mirror or a folder:\n%s", lock)
 	}
 }

@@ -158,7 +158,7 @@ func (i billItem) url(t *testing.T) packageurl.PackageURL {
 // debs has a line for each, as dpkgPackages does.
 func debs(t *testing.T, items []billItem) (lines []string) {
 	for _, item := range items {
-		if !strings.HasPrefix(item.purl, "pkg:deb/") {
+		if !strings.HasPrefix(item.purl, "pkg:deb/") || strings.Contains(item.purl, "arch=source") {
 			continue
 		}
 		purl := item.url(t)
@@ -176,7 +176,9 @@ func debs(t *testing.T, items []billItem) (lines []string) {
 func (d disk) dpkgPackages(root string) []string {
 	dir := project{d.t, d.t.TempDir()}
 	dir.write("status", d.cat(root+"/var/lib/dpkg/status"))
-	return strings.Split(dir.sh(`dpkg-query --admindir=. --show --showformat='${Package} ${Version} ${Architecture} ${source:Package} ${source:Version}\n'`), "\n")
+	// The signed kernel's source is in Built-Using.
+	return strings.Split(dir.sh(`dpkg-query --admindir=. --show --showformat='${Package} ${Version} ${Architecture} ${source:Package} ${source:Version}|${Built-Using}\n' |
+		sed -E 's/linux-signed-.*\|linux \(= (.*)\)/linux \1/; s/\|.*//'`), "\n")
 }
 
 // storedImages asks containerd's library for each image's tag and digest.
@@ -207,7 +209,7 @@ func wantSame(t *testing.T, what string, got, want []string) {
 func checkSBOMs(p project, d disk) {
 	t := p.t
 	base, mounter, stored := d.dpkgPackages(""), d.dpkgPackages(nodepath.MounterRoot), d.storedImages()
-	wantAll(t, strings.Join(base, "\n"), "vendor-tool 2.0 all vendor 1:1.9-1", " amd64 glibc ")
+	wantAll(t, strings.Join(base, "\n"), "vendor-tool 2.0 all vendor 1:1.9-1", " amd64 glibc ", " amd64 linux 6.")
 	agentModules := p.sh(`go version -m "$(command -v nodebake-agent)" | awk '$1 == "dep" { print $2, $3 } NR == 1 { print "stdlib v" substr($2, 3) }'`)
 	for format, b := range map[string]bill{"SPDX": readSPDX(t, p.read("out/node.spdx.json")), "CycloneDX": readCycloneDX(t, p.read("out/node.cdx.json"))} {
 		wantSame(t, format+": the system", debs(t, b.inside("debian")), base)
@@ -237,6 +239,7 @@ func checkSBOMs(p project, d disk) {
 			}
 		}
 		wantSame(t, format+": the agent's modules", modules, strings.Split(agentModules, "\n"))
+		wantAll(t, fmt.Sprint(b.inside("runc")), "pkg:deb/debian/golang-1.")
 		wantAll(t, fmt.Sprint(b.inside("kubelet")), "pkg:golang/k8s.io/kubernetes@v"+harness.Kubernetes+" ", "pkg:golang/google.golang.org/grpc@v1.")
 	}
 }
@@ -273,4 +276,38 @@ func checkProvenance(p project) {
 	wantSame(t, "the hosts named", strings.Fields(p.sh(`grep -ohE '[a-z]+://[^/"]*' out/*.json | sort -u`)),
 		[]string{"http://cyclonedx.org", "https://github.com", "https://in-toto.io", "https://slsa.dev"})
 	p.sh(`if grep -F -e "$PWD" -e "$NODEBAKE_MIRROR" -e 127.0.0.1 out/*.json out/SHA256SUMS >&2; then exit 1; fi`)
+}
+
+func TestReplacedBinariesLoseTheirVersions(t *testing.T) {
+	const kubectl = nodepath.KubernetesDir + "/" + harness.Kubernetes + "/kubectl"
+	p := newProject(t, stock+`files:
+  - {path: /usr/bin/curl, content: "#!/bin/sh", mode: "0755"}
+  - {path: /opt/cni/bin/bridge, content: "#!/bin/sh", mode: "0755"}
+  - {path: `+kubectl+`, content: "#!/bin/sh", mode: "0755"}
+  - {path: /etc/sudoers, content: "", mode: "0440"}
+`)
+	p.sh("nodebake build")
+	m, err := manifests.ParseManifest([]byte(p.read("out/node.manifest.json")))
+	must(t, err)
+	var unknown, inSBOM []string
+	for _, c := range m.Components {
+		if c.Version == "unknown" {
+			unknown = append(unknown, c.Name)
+		}
+	}
+	for _, pkg := range m.Packages {
+		if pkg.Version == "unknown" {
+			unknown = append(unknown, pkg.Name)
+		}
+		if strings.HasPrefix(pkg.Name, "linux-image-6") && pkg.Source != "linux" {
+			t.Errorf("the kernel's source is %s", pkg.Source)
+		}
+	}
+	wantSame(t, "without a version in the manifest", unknown, []string{"cni-plugins", "kubectl", "curl"})
+	for _, item := range readSPDX(t, p.read("out/node.spdx.json")).items {
+		if item.version == "" {
+			inSBOM = append(inSBOM, item.url(t).Type+"/"+item.name)
+		}
+	}
+	wantSame(t, "without a version in the SBOM", inSBOM, []string{"generic/cni-plugins", "generic/kubectl", "generic/curl", "deb/curl"})
 }

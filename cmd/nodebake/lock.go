@@ -25,9 +25,10 @@ func lockCommand() *cobra.Command {
 		Long: `Pin every package, download and container image of a recipe to a SHA-256.
 
 Pins that still answer the recipe are kept. --update renews them all, or those
-named: an image, a download, or one of base, mounter, containerd, runc, cni,
-kubernetes, images and files. What changes in the lock is printed as by "nodebake diff".`,
-		Example: "  nodebake lock\n  nodebake lock --update\n  nodebake lock gpu.yaml --update base\n  nodebake lock --update --markdown > notes.md",
+named: a package, an image, a download, or one of base, mounter, containerd, runc,
+cni, kubernetes, images and files. A package moves with what it needs, and no other
+does. What changes in the lock is printed as by "nodebake diff".`,
+		Example: "  nodebake lock\n  nodebake lock --update\n  nodebake lock gpu.yaml --update base\n  nodebake lock --update sudo\n  nodebake lock --update --markdown > notes.md",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := style.check(); err != nil {
 				return err

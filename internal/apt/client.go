@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 // Client resolves and downloads packages. It is safe for concurrent use, and
@@ -26,7 +27,9 @@ type Client struct {
 	mu      sync.Mutex // guards the rest, and apt's state
 	dir     string
 	sources []Source
-	updated bool
+	// credentials are apt's auth.conf, which is never written under a name.
+	credentials []byte
+	updated     bool
 }
 
 // New returns a client that keeps its state and downloads in o.Cache.
@@ -47,6 +50,9 @@ func (c *Client) prepare(ctx context.Context) error {
 		return err
 	}
 	if err := CheckFolder(dir); err != nil {
+		return err
+	}
+	if c.credentials, err = readCredentials(ctx); err != nil {
 		return err
 	}
 	if c.sources == nil {
@@ -101,14 +107,12 @@ func (c *Client) NetworkSettings(ctx context.Context) []byte {
 	return conf
 }
 
-// configuration keeps the host's network settings and credentials, and nothing
+// configuration keeps the host's network settings, and nothing
 // else of its set-up: its hooks and pins are not for this image.
 func (c *Client) configuration(ctx context.Context, dir string) []byte {
 	conf := c.NetworkSettings(ctx)
 	for _, setting := range [][2]string{
 		{"Dir::Etc", dir + "/etc"},
-		{"Dir::Etc::netrc", "/etc/apt/auth.conf"},
-		{"Dir::Etc::netrcparts", "/etc/apt/auth.conf.d"},
 		{"Dir::State", dir},
 		{"Dir::State::status", dir + "/status"},
 		{"Dir::Cache", dir},
@@ -129,7 +133,12 @@ func (c *Client) configuration(ctx context.Context, dir string) []byte {
 
 // run runs one of apt's programs and returns its output. An error holds what apt had to say.
 func (c *Client) run(ctx context.Context, program string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, program, args...)
+	auth, authPath, err := unnamedFile(c.dir, c.credentials)
+	if err != nil {
+		return "", err
+	}
+	defer auth.Close()
+	cmd := exec.CommandContext(ctx, program, append([]string{"-o", "Dir::Etc::netrc=" + authPath}, args...)...)
 	cmd.Dir = c.dir
 	cmd.Env = append(os.Environ(), "APT_CONFIG="+filepath.Join(c.dir, "apt.conf"), "LC_ALL=C", "TMPDIR="+c.dir)
 	// apt's download methods are processes of their own, and must end with it.
@@ -145,7 +154,12 @@ func (c *Client) run(ctx context.Context, program string, args ...string) (strin
 	case bytes.Contains(out, []byte("No space left on device")):
 		return "", fmt.Errorf("%s: %w", filepath.Base(program), syscall.ENOSPC)
 	}
-	return string(out), fmt.Errorf("%s: %w%s", filepath.Base(program), err, complaints(string(out)))
+	var urls []string
+	for _, s := range c.sources {
+		urls = append(urls, s.URL)
+	}
+	err = safeurl.Error(fmt.Errorf("%s: %w%s", filepath.Base(program), err, complaints(string(out))), urls...)
+	return string(out), fmt.Errorf("%w%s", err, authHint(string(out)))
 }
 
 // complaints picks apt's errors, warnings and unmet dependencies out of its output.
@@ -159,5 +173,5 @@ func complaints(out string) string {
 			picked.WriteString("\n    " + line)
 		}
 	}
-	return regexp.MustCompile(`://[^/@\s]+@`).ReplaceAllString(picked.String(), "://")
+	return picked.String()
 }

@@ -1,6 +1,7 @@
 package apt
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 )
@@ -12,8 +13,27 @@ type Control struct {
 	Essential, Status              string
 	Depends, PreDepends, Provides  string
 	Conflicts, Breaks              string
-	// Source has no bearing on an install, and so none on the digests in a lock.
-	Source string `json:"-"`
+	// The digests in a lock cover only the fields above.
+	Source           string `json:"-"`
+	BuiltUsing       string `json:"-"`
+	StaticBuiltUsing string `json:"-"`
+	MultiArch        string `json:"-"`
+	// SHA256 is the digest of the package's file, which only an index gives.
+	SHA256 string `json:"-"`
+}
+
+// stanza renders the fields that apt's resolver reads.
+func (c Control) stanza() (out []byte) {
+	for _, field := range [][2]string{
+		{"Package", c.Package}, {"Version", c.Version}, {"Architecture", c.Architecture}, {"Multi-Arch", c.MultiArch},
+		{"Essential", c.Essential}, {"Status", c.Status}, {"Pre-Depends", c.PreDepends}, {"Depends", c.Depends},
+		{"Provides", c.Provides}, {"Conflicts", c.Conflicts}, {"Breaks", c.Breaks},
+	} {
+		if field[1] != "" {
+			out = fmt.Appendf(out, "%s: %s\n", field[0], field[1])
+		}
+	}
+	return append(out, '\n')
 }
 
 // ParseControl reads every stanza of a control or status file.
@@ -26,6 +46,7 @@ func ParseControl(data []byte) []Control {
 			"essential": &c.Essential, "status": &c.Status,
 			"depends": &c.Depends, "pre-depends": &c.PreDepends, "provides": &c.Provides,
 			"conflicts": &c.Conflicts, "breaks": &c.Breaks, "source": &c.Source,
+			"built-using": &c.BuiltUsing, "static-built-using": &c.StaticBuiltUsing, "multi-arch": &c.MultiArch, "sha256": &c.SHA256,
 		}
 		unfolded := strings.NewReplacer("\n ", " ", "\n\t", " ").Replace(stanza)
 		for line := range strings.Lines(unfolded) {

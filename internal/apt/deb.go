@@ -39,8 +39,8 @@ type arHeader struct {
 type Deb struct {
 	Control
 	Path string
-	// Stanza is the whole control file.
-	Stanza []byte
+	// Stanza is the whole control file, and MD5Sums the list of its files' digests, if it has one.
+	Stanza, MD5Sums []byte
 
 	data     arHeader
 	dataAt   int64 // where data's header is
@@ -100,8 +100,16 @@ func (d *Deb) readControl(member io.Reader) error {
 	defer r.Close()
 	for tr := tar.NewReader(r); ; {
 		h, err := tr.Next()
+		if errors.Is(err, io.EOF) && d.Stanza != nil {
+			return nil
+		}
 		if err != nil {
 			return fmt.Errorf("find its control file: %w", err)
+		}
+		if path.Clean(h.Name) == "md5sums" && h.Size <= maxControl {
+			if d.MD5Sums, err = io.ReadAll(tr); err != nil {
+				return err
+			}
 		}
 		if path.Clean(h.Name) != "control" {
 			continue
@@ -113,7 +121,9 @@ func (d *Deb) readControl(member io.Reader) error {
 		if stanzas := ParseControl(text); len(stanzas) > 0 {
 			d.Control, d.Stanza = stanzas[0], text
 		}
-		return err
+		if err != nil {
+			return err
+		}
 	}
 }
 

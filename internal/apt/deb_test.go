@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,8 +54,11 @@ func TestWaves(t *testing.T) {
 		{Package: "app", PreDepends: "interpreter (>= 3)"},
 		{Package: "awk-impl", Provides: "awk"},
 		{Package: "core", Essential: "yes", PreDepends: "awk", Depends: "libc:any"},
-		{Package: "interpreter", Depends: "libx"},
-		{Package: "libc"},
+		{Package: "a-vendors-awk", Provides: "awk"},
+		{Package: "a-vendors-agent", Depends: "plugin"},
+		{Package: "a-vendors-libc", Provides: "libc"},
+		{Package: "init", Depends: "tool"},
+		{Package: "interpreter", Version: "3", Depends: "libx"},
 		{Package: "libx", Depends: "interpreter"},
 		{Package: "plugin", Depends: "app"},
 		{Package: "tool", Depends: "absent | placeholder, libc"},
@@ -62,13 +66,16 @@ func TestWaves(t *testing.T) {
 		debs = append(debs, &Deb{Control: c})
 	}
 	var got string
-	for _, wave := range Waves(debs) {
+	slices.SortFunc(debs, func(a, b *Deb) int { return strings.Compare(a.Package, b.Package) })
+	essential, rest, added, vendors := Stages(debs,
+		func(d *Deb) bool { return d.Package == "init" }, func(d *Deb) bool { return strings.HasPrefix(d.Package, "a-vendors-") })
+	for _, wave := range slices.Concat([][]*Deb{essential, rest}, Waves(added, slices.Concat(essential, rest)), [][]*Deb{vendors}) {
 		for _, d := range wave {
 			got += d.Package + " "
 		}
 		got += "| "
 	}
-	if want := "awk-impl core libc | interpreter libx tool | app plugin | "; got != want {
+	if want := "a-vendors-libc awk-impl core | init tool | interpreter libx | app plugin | a-vendors-agent a-vendors-awk | "; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

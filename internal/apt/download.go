@@ -1,12 +1,10 @@
 package apt
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -53,8 +51,8 @@ func (c *Client) Download(ctx context.Context, packages []manifests.LockedPackag
 		if err := c.fromSnapshot(ctx, p); err != nil && c.fetch.Offline {
 			return nil, offlineError(missing(), mirrorLacks[p.SHA256])
 		} else if err != nil {
-			return nil, fmt.Errorf("download the package %s %s; if it has left its repository, run \"nodebake lock --update base\": %w",
-				p.Name, p.Version, errors.Join(mirrorLacks[p.SHA256], repositoryErr, err))
+			return nil, fmt.Errorf("download the package %s %s; if it has left its repository, run \"nodebake lock --update %s\": %w",
+				p.Name, p.Version, p.Name, errors.Join(mirrorLacks[p.SHA256], repositoryErr, err))
 		}
 	}
 	if left := missing(); len(left) > 0 {
@@ -83,7 +81,7 @@ func (c *Client) fromMirror(ctx context.Context, packages []manifests.LockedPack
 		}
 		// A server that is down would make every package wait through its retries.
 		if lacks[p.SHA256] = errors.Unwrap(err); fetch.IsTransient(err) {
-			cmp.Or(o.Log, slog.New(slog.DiscardHandler)).Warn("cannot take packages from the mirror", "error", err.Error())
+			c.log().Warn("cannot take packages from the mirror", "error", err.Error())
 			break
 		}
 	}
@@ -176,7 +174,7 @@ func (c *Client) watch(dir string, total int64) (stop func(error)) {
 
 // fromSnapshot asks snapshot.debian.org which files a version has, and caches the one with the locked digest.
 func (c *Client) fromSnapshot(ctx context.Context, p manifests.LockedPackage) error {
-	if p.Repository != Debian && p.Repository != DebianSecurity {
+	if !IsDebian(p.Repository) {
 		return fmt.Errorf("%s is its only source", p.Repository)
 	}
 	client := fetch.New(c.fetch)

@@ -26,6 +26,9 @@ const (
 	DebianSecurity = "debian-security"
 )
 
+// IsDebian reports whether a repository's name is that of one of Debian's own archives.
+func IsDebian(repository string) bool { return repository == Debian || repository == DebianSecurity }
+
 const snapshotURL = "https://snapshot.debian.org"
 
 // Config says where packages come from.

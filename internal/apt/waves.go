@@ -6,15 +6,30 @@ import (
 	"strings"
 )
 
-// Waves orders packages that apt has chosen into groups that dpkg can each
-// unpack and then configure. The first is the essential packages and all that
-// they need. In each later one, every Pre-Depends is met by an earlier group,
-// and every Depends by then. Within a group the given order is kept.
-func Waves(debs []*Deb) [][]*Deb {
-	g := newGraph(debs)
-	done := g.essential(debs)
-	waves := [][]*Deb{only(debs, func(d *Deb) bool { return done[d] })}
-	for len(done) < len(debs) {
+// Stages splits the packages that apt has chosen in the order in which a server gets them:
+// the essential ones, the rest of the system, the distribution's other packages, and the vendors'.
+// Each stage has all that it needs, so a vendor's package comes earlier only if nothing else will do.
+func Stages(debs []*Deb, isSystems, isVendors func(*Deb) bool) (essential, rest, added, vendors []*Deb) {
+	g, done := newGraph(debs), map[*Deb]bool{}
+	stage := func(isRoot func(*Deb) bool) []*Deb {
+		before := maps.Clone(done)
+		g.addNeeds(done, only(debs, isRoot), isVendors)
+		return only(debs, func(d *Deb) bool { return done[d] && !before[d] })
+	}
+	essential = stage(func(d *Deb) bool { return d.Essential == "yes" })
+	rest = stage(func(d *Deb) bool { return !isVendors(d) && isSystems(d) })
+	added = stage(func(d *Deb) bool { return !isVendors(d) })
+	return essential, rest, added, stage(isVendors)
+}
+
+// Waves orders one stage into groups that dpkg can each unpack and then configure. In each, every
+// Pre-Depends is met by an earlier group or stage, and every Depends by then. Within a group the given order is kept.
+func Waves(debs, installed []*Deb) (waves [][]*Deb) {
+	g, done := newGraph(slices.Concat(installed, debs)), map[*Deb]bool{}
+	for _, d := range installed {
+		done[d] = true
+	}
+	for len(done) < len(installed)+len(debs) {
 		left := only(debs, func(d *Deb) bool { return !done[d] })
 		wave := g.ready(left, done)
 		if len(wave) == 0 {
@@ -52,21 +67,21 @@ func (g graph) candidates(alternatives []string) (debs []*Deb) {
 	return debs
 }
 
-func (g graph) essential(debs []*Deb) map[*Deb]bool {
-	set := map[*Deb]bool{}
-	queue := only(debs, func(d *Deb) bool { return d.Essential == "yes" })
+// addNeeds adds some packages to set, and one package for each of their needs that set does not meet.
+func (g graph) addNeeds(set map[*Deb]bool, queue []*Deb, avoid func(*Deb) bool) {
 	for _, d := range queue {
 		set[d] = true
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
-		for _, item := range relations(queue[0].PreDepends + "," + queue[0].Depends) {
-			if c := g.candidates(item); len(c) > 0 && !slices.ContainsFunc(c, func(d *Deb) bool { return set[d] }) {
-				set[c[0]] = true
-				queue = append(queue, c[0])
+		for _, item := range queue[0].needs() {
+			c := g.satisfying(item)
+			if len(c) == 0 || slices.ContainsFunc(c, func(d *Deb) bool { return set[d] }) {
+				continue
 			}
+			choice := c[max(0, slices.IndexFunc(c, func(d *Deb) bool { return !avoid(d) }))]
+			set[choice], queue = true, append(queue, choice)
 		}
 	}
-	return set
 }
 
 // ready returns the largest part of left that can follow done.
@@ -99,11 +114,7 @@ func only(debs []*Deb, keep func(*Deb) bool) []*Deb {
 // Needed returns, sorted, those of the installed packages that some are or depend on.
 // Each of specs is NAME or NAME=VERSION. Where several could meet a need, all count.
 func Needed(installed []Control, specs []string) []string {
-	debs := make([]*Deb, len(installed))
-	for i := range installed {
-		debs[i] = &Deb{Control: installed[i]}
-	}
-	g, needed := newGraph(debs), map[string]bool{}
+	g, needed := graphOf(installed), map[string]bool{}
 	for queue := slices.Clone(specs); len(queue) > 0; queue = queue[1:] {
 		name, _, _ := strings.Cut(queue[0], "=")
 		for _, d := range g[name] {

@@ -22,7 +22,7 @@ func (r *root) mount() error {
 	if err := unix.Sethostname([]byte("localhost")); err != nil {
 		return fmt.Errorf("set the sandbox's host name: %w", err)
 	}
-	for _, step := range []func() error{r.mountProc, r.mountDev, r.mountRun, r.mountOverrides} {
+	for _, step := range []func() error{r.mountProc, r.mountDev, r.mountRun, r.mountLent, r.mountOverrides} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -84,6 +84,26 @@ func (r *root) mountRun() error {
 	}
 	resolver, _ := os.ReadFile("/etc/resolv.conf")
 	return errors.Join(os.MkdirAll(filepath.Dir(r.path(resolverFile)), 0o755), os.WriteFile(r.path(resolverFile), resolver, 0o644))
+}
+
+func (r *root) mountLent() error {
+	if len(r.options.Files)+len(r.options.Mounts) == 0 {
+		return nil
+	}
+	if err := os.Mkdir(r.path(LentDir), 0o755); err != nil {
+		return err
+	}
+	for p, content := range r.options.Files {
+		if err := os.WriteFile(r.path(p), content, 0o600); err != nil {
+			return err
+		}
+	}
+	for p, dir := range r.options.Mounts {
+		if err := errors.Join(os.Mkdir(r.path(p), 0o755), r.bindReadOnly(p, dir)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *root) mountOverrides() error {

@@ -29,6 +29,9 @@ import (
 // InputDir is where commands see the host's folder Options.Input, read-only.
 const InputDir = "/run/nodebake-input"
 
+// LentDir holds Options.Files and Options.Mounts. It is in memory, and no part of what the sandbox returns.
+const LentDir = "/run/nodebake-host"
+
 // Options configure a sandbox.
 type Options struct {
 	// Network shares the host's network, resolver and hosts file.
@@ -37,6 +40,10 @@ type Options struct {
 	Input string
 	// Overrides maps files of the tree to files of the host that stand in for them.
 	Overrides map[string]string
+	// Files maps paths directly in LentDir to their content, which only root may read.
+	Files map[string][]byte
+	// Mounts maps paths directly in LentDir to directories of the host, which are shown read-only.
+	Mounts map[string]string
 }
 
 // Command is a program to run as the sandbox's root.

@@ -39,7 +39,7 @@ func (e *element) cycloneDX() cdx.Component {
 	if e.path != "" {
 		c.Evidence = &cdx.Evidence{Occurrences: &[]cdx.EvidenceOccurrence{{Location: e.path}}}
 	}
-	if e.kind == debKind && (e.source != e.name || e.sourceVersion != e.version) {
+	if e.source != "" && (e.source != e.name || e.sourceVersion != e.version) {
 		// In this format neither Trivy nor Syft takes the source package from the package URL.
 		c.Properties = &[]cdx.Property{
 			{Name: "aquasecurity:trivy:SrcName", Value: e.source}, {Name: "aquasecurity:trivy:SrcVersion", Value: e.sourceVersion},

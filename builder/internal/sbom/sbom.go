@@ -107,10 +107,25 @@ func isBundle(m *manifests.Manifest) bool { return m.Distro == "" }
 
 func (b *Bill) addDebs(parent *element, packages []manifests.Package, distro string) {
 	for _, p := range packages {
-		b.add(parent, element{
-			kind: debKind, name: p.Name, version: p.Version, sha256: p.SHA256, purl: debURL(p, distro),
-			source: cmp.Or(p.Source, p.Name), sourceVersion: cmp.Or(p.SourceVersion, p.Version),
-		})
+		if len(p.Replaced) > 0 {
+			p.Version = ""
+			b.add(parent, element{
+				kind: debKind, name: p.Name, purl: debURL(p, distro),
+				comment: "Its version is unknown, because the recipe has replaced " + strings.Join(p.Replaced, ", ") + ".",
+			})
+			continue
+		}
+		deb := b.add(parent, debElement(p, distro))
+		for _, source := range p.BuiltUsing {
+			b.add(deb, debElement(manifests.Package{Name: source.Name, Version: source.Version, Arch: "source"}, distro))
+		}
+	}
+}
+
+func debElement(p manifests.Package, distro string) element {
+	return element{
+		kind: debKind, name: p.Name, version: p.Version, sha256: p.SHA256, purl: debURL(p, distro),
+		source: cmp.Or(p.Source, p.Name), sourceVersion: cmp.Or(p.SourceVersion, p.Version),
 	}
 }
 

@@ -51,12 +51,51 @@ type Repository struct {
 	URL, Dir string
 	// Key is the armored public key that signs it.
 	Key []byte
+
+	// home is gpg's directory, which holds the private key.
+	home string
 }
 
 // NewRepository signs a repository with a new key, and serves it until the test ends.
 func NewRepository(t testing.TB, packages ...Package) Repository {
 	t.Helper()
-	r := Repository{Dir: t.TempDir()}
+	home, err := os.MkdirTemp("", "gpg") //nolint:usetesting // the agent's socket needs a short path
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		run(t, "", "gpgconf", "--homedir", home, "--kill", "all")
+		_ = os.RemoveAll(home)
+	})
+	r := Repository{Dir: t.TempDir(), home: home}
+	r.gpg(t, "", "--quick-generate-key", "test repository", "ed25519", "sign", "never")
+	r.Key = r.gpg(t, "", "--armor", "--export")
+	r.Publish(t, packages...)
+
+	server := httptest.NewServer(http.FileServer(http.Dir(r.Dir)))
+	t.Cleanup(server.Close)
+	r.URL = server.URL
+	return r
+}
+
+// Private returns the same repository at a URL that wants a user name and password.
+func (r Repository) Private(t testing.TB, user, password string) Repository {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if u, p, _ := req.BasicAuth(); u != user || p != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			http.Error(w, "who are you?", http.StatusUnauthorized)
+			return
+		}
+		http.FileServer(http.Dir(r.Dir)).ServeHTTP(w, req)
+	}))
+	t.Cleanup(server.Close)
+	r.URL = server.URL
+	return r
+}
+
+// Publish replaces the index by one of just these packages. The files of earlier ones stay.
+func (r Repository) Publish(t testing.TB, packages ...Package) {
+	t.Helper()
 	var index string
 	for _, p := range packages {
 		file := p.Build(t, r.Dir)
@@ -68,24 +107,12 @@ func NewRepository(t testing.TB, packages ...Package) Repository {
 	}
 	write(t, filepath.Join(r.Dir, "Packages"), index)
 	release := fmt.Sprintf("Date: Wed, 01 Jan 2025 00:00:00 UTC\nSHA256:\n %x %d Packages\n", sha256.Sum256([]byte(index)), len(index))
+	write(t, filepath.Join(r.Dir, "InRelease"), string(r.gpg(t, release, "--clearsign")))
+}
 
-	home, err := os.MkdirTemp("", "gpg") //nolint:usetesting // the agent's socket needs a short path
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer os.RemoveAll(home)
-	defer run(t, "", "gpgconf", "--homedir", home, "--kill", "all")
-	gpg := func(stdin string, args ...string) []byte {
-		return run(t, stdin, "gpg", append([]string{"--homedir", home, "--batch", "--passphrase", ""}, args...)...)
-	}
-	gpg("", "--quick-generate-key", "test repository", "ed25519", "sign", "never")
-	write(t, filepath.Join(r.Dir, "InRelease"), string(gpg(release, "--clearsign")))
-	r.Key = gpg("", "--armor", "--export")
-
-	server := httptest.NewServer(http.FileServer(http.Dir(r.Dir)))
-	t.Cleanup(server.Close)
-	r.URL = server.URL
-	return r
+func (r Repository) gpg(t testing.TB, stdin string, args ...string) []byte {
+	t.Helper()
+	return run(t, stdin, "gpg", append([]string{"--homedir", r.home, "--batch", "--passphrase", ""}, args...)...)
 }
 
 func write(t testing.TB, path, content string) {

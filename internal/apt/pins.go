@@ -1,0 +1,219 @@
+package apt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// pin is a locked package with its control fields.
+type pin struct {
+	manifests.LockedPackage
+	control Control
+	// unread says that neither an index nor the package's file gave its relations.
+	unread bool
+}
+
+// pinSet holds pins by name.
+type pinSet map[string]pin
+
+func (s pinSet) sorted() (pins []pin) {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		pins = append(pins, s[name])
+	}
+	return pins
+}
+
+func (s pinSet) controls() (all []Control) {
+	for _, p := range s.sorted() {
+		all = append(all, p.control)
+	}
+	return all
+}
+
+// index is what the repositories list today under some names.
+type index struct {
+	bySHA256 map[string]Control
+	// candidates are the versions that apt would install.
+	candidates map[string]Control
+}
+
+func (c *Client) lookUp(ctx context.Context, names []string) (index, error) {
+	x := index{bySHA256: map[string]Control{}, candidates: map[string]Control{}}
+	all, err := c.show(ctx, "--all-versions", names)
+	if err != nil {
+		return x, err
+	}
+	for _, control := range all {
+		x.bySHA256[control.SHA256] = control
+	}
+	candidates, err := c.show(ctx, "--no-all-versions", names)
+	for _, control := range candidates {
+		x.candidates[control.Package] = control
+	}
+	return x, err
+}
+
+// show returns the stanzas that the repositories have of some packages.
+func (c *Client) show(ctx context.Context, versions string, names []string) ([]Control, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	args := append([]string{"show", versions, "-o", patternOnly, "-o", "Dir::State::status=/dev/null", "--"}, names...)
+	out, err := c.run(ctx, "apt-cache", args...)
+	if err != nil && !strings.Contains(out, "E: No packages found") {
+		return nil, fmt.Errorf("read the package lists: %w", err)
+	}
+	return ParseControl([]byte(out)), nil
+}
+
+// readPins finds the control fields of an earlier result: in the index, or in the file of a version that has left it.
+func (c *Client) readPins(ctx context.Context, locked []manifests.LockedPackage, x index) (pinSet, error) {
+	pins := pinSet{}
+	var debian, others []manifests.LockedPackage
+	for _, p := range locked {
+		switch control, listed := x.bySHA256[p.SHA256]; {
+		case listed:
+			pins[p.Name] = pin{LockedPackage: p, control: control}
+		case IsDebian(p.Repository):
+			debian = append(debian, p)
+		default:
+			others = append(others, p)
+		}
+	}
+	// Download gives up at the first file that it finds nowhere, and only Debian's have a snapshot archive.
+	unlisted := slices.Concat(debian, others)
+	if _, err := c.Download(ctx, unlisted); errors.Is(err, syscall.ENOSPC) || ctx.Err() != nil {
+		return nil, errors.Join(err, context.Cause(ctx))
+	} else if err != nil {
+		c.log().Debug("cannot read every pinned package", "error", err.Error())
+	}
+	for _, p := range unlisted {
+		blob, found := c.fetch.Cache.Blob(p.SHA256)
+		if !found {
+			pins[p.Name] = standIn(p, x.candidates[p.Name])
+			continue
+		}
+		deb, err := OpenDeb(blob.Path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Name, err)
+		}
+		pins[p.Name] = pin{LockedPackage: p, control: deb.Control}
+	}
+	return pins, nil
+}
+
+// standIn describes a pin that needs nothing, and offers what another version of its package does.
+func standIn(p manifests.LockedPackage, other Control) pin {
+	return pin{LockedPackage: p, unread: true, control: Control{
+		Package: p.Name, Version: p.Version, Architecture: p.Arch, Essential: other.Essential, Provides: other.Provides, MultiArch: other.MultiArch,
+		// apt tells two files of one version apart by their relations.
+		Breaks: requestPackage + " (<< 1)",
+	}}
+}
+
+// heldPins returns the pins that stay when all else is renewed: those that specs name
+// by version, and what they need where the newest version will not do.
+func (c *Client) heldPins(ctx context.Context, old []manifests.LockedPackage, specs []string, x index) (pinSet, error) {
+	newest := graphOf(slices.Collect(maps.Values(x.candidates)))
+	held := pinSet{}
+	wanted := asRelations(slices.DeleteFunc(slices.Clone(specs), func(spec string) bool { return !hasVersion(spec) }))
+	for len(wanted) > 0 {
+		found, err := c.readPins(ctx, slices.DeleteFunc(slices.Clone(old), func(p manifests.LockedPackage) bool {
+			_, seen := held[p.Name]
+			g := graphOf([]Control{{Package: p.Name, Version: p.Version}})
+			return seen || !slices.ContainsFunc(wanted, func(item string) bool { return len(g.satisfying(item)) > 0 })
+		}), x)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(held, found)
+		wanted = nil
+		for _, control := range found.controls() {
+			wanted = append(wanted, slices.DeleteFunc(control.needs(), func(item string) bool { return len(newest.satisfying(item)) > 0 })...)
+		}
+	}
+	return held, nil
+}
+
+// release takes out the named packages, except those that another package asks for by name before any alternative.
+// One that only stood in for a virtual package, as gawk does for awk, would otherwise stay for good.
+func (s pinSet) release(names []string, others []Control) {
+	firstChoices := map[string]bool{}
+	for _, control := range append(s.controls(), others...) {
+		for _, item := range relations(control.PreDepends + "," + control.Depends) {
+			firstChoices[item[0]] = true
+		}
+	}
+	for _, name := range names {
+		if !firstChoices[name] && s[name].control.Essential != "yes" {
+			delete(s, name)
+		}
+	}
+}
+
+// prune takes out what neither specs, the essential packages nor others need. If a package
+// with unknown needs is among those, nothing can be told to be spare.
+func (s pinSet) prune(specs []string, others []Control) {
+	roots := slices.Clone(specs)
+	for _, control := range others {
+		roots = append(roots, control.Package)
+	}
+	for name, p := range s {
+		if p.control.Essential == "yes" {
+			roots = append(roots, name)
+		}
+	}
+	needed := Needed(append(s.controls(), others...), roots)
+	if slices.ContainsFunc(needed, func(name string) bool { return s[name].unread }) {
+		return
+	}
+	maps.DeleteFunc(s, func(name string, _ pin) bool { return !slices.Contains(needed, name) })
+}
+
+// unmet returns the relations of the pins that neither they nor others meet.
+func (s pinSet) unmet(others []Control) (items []string) {
+	g := graphOf(append(s.controls(), others...))
+	for _, control := range s.controls() {
+		items = append(items, slices.DeleteFunc(control.needs(), func(item string) bool { return len(g.satisfying(item)) > 0 })...)
+	}
+	return items
+}
+
+// status renders the pins as dpkg's database, beside what is installed already.
+// It leaves out the relations that are not met, since apt adds nothing to a broken system.
+func (s pinSet) status(installed []Control) (out []byte) {
+	g := graphOf(append(s.controls(), installed...))
+	for _, control := range s.controls() {
+		met := slices.DeleteFunc(control.needs(), func(item string) bool { return len(g.satisfying(item)) == 0 })
+		control.PreDepends, control.Depends, control.Status = "", strings.Join(met, ", "), "install ok installed"
+		out = append(out, control.stanza()...)
+	}
+	return out
+}
+
+// result returns the pins as a lock holds them, and warns of those that could not be read.
+func (s pinSet) result(log *slog.Logger) (packages []manifests.LockedPackage) {
+	var unread []string
+	for _, p := range s.sorted() {
+		packages = append(packages, p.LockedPackage)
+		if p.unread {
+			unread = append(unread, p.Name)
+		}
+	}
+	if len(unread) > 0 {
+		log.Warn(fmt.Sprintf("some pinned versions are in no repository, mirror or cache; they stay, unchecked, and a build needs their files. "+
+			"To move them, run \"nodebake lock --update %s\"", strings.Join(unread, " ")))
+	}
+	return packages
+}
+
+func (c *Client) log() *slog.Logger { return cmp.Or(c.fetch.Log, slog.New(slog.DiscardHandler)) }
