@@ -241,6 +241,9 @@ func (a *assembly) rebasePaths(r *Recipe) {
 	c := recipeChecker{checker: checker{source: a.source}, locals: map[string]string{}}
 	c.recipe(r)
 	for field, name := range c.locals {
+		if c.failed(field) {
+			continue // decoding must find the same fault again
+		}
 		dir := a.source.originOf(field).dir
 		if relative, err := filepath.Rel(r.Dir, filepath.Join(dir, name)); err == nil && dir != r.Dir && !filepath.IsAbs(name) {
 			a.stack.Rewrite(a.source.fields, field, relative)

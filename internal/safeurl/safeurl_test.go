@@ -142,6 +142,18 @@ func FuzzText(f *testing.F) {
 	})
 }
 
+func TestWhatAptSays(t *testing.T) {
+	for input, said := range map[string]string{
+		"http://alice:hunterxyzzy%40host:80/a": "Failed to fetch http://[alice:hunterxyzzy%40host]:80/a  Could not resolve 'alice:hunterxyzzy%40host'",
+		"alice:hunter xyzzy@host:80/a":         "/usr/lib/apt/methods/xyzzy@host could not be found\nFailed to fetch alice://hunter/dists",
+		"http://alice:hunter xyzzy@host:80/a":  "Failed to fetch xyzzy@host://80/a/dists",
+	} {
+		if got := Text(said, input); urltest.Leaks(got) || !strings.Contains(got, "Failed to fetch") {
+			t.Errorf("%s: %s", input, got)
+		}
+	}
+}
+
 func TestError(t *testing.T) {
 	err := Error(&fs.PathError{Op: "open", Path: "https://u:p@host/a", Err: fs.ErrNotExist})
 	if !errors.Is(err, fs.ErrNotExist) || err.Error() != "open https://[redacted]@host/a: file does not exist" {

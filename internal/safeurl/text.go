@@ -130,32 +130,48 @@ func hideInput(text, input string) string {
 		text = strings.ReplaceAll(text, form, Redact(address))
 	}
 	p := split(address)
-	if p.credentials == "" {
-		return text
-	}
 	mark := Mark + "@"
 	if strings.Contains(p.credentials, "?") {
 		mark = Mark + "?@" // Text must still see that what follows may be a query
 	}
-	for _, form := range forms(p.credentials) {
-		text = strings.ReplaceAll(text, form, mark)
+	if p.credentials != "" {
+		for _, form := range forms(p.credentials) {
+			text = strings.ReplaceAll(text, form, mark)
+		}
 	}
-	if !Ambiguous(address) {
-		return text
+	if Ambiguous(address) {
+		// net/url cuts off what follows a "#" before it quotes a URL.
+		text = strings.ReplaceAll(text, strconv.Quote(before(address, "#")), strconv.Quote(Redact(address)))
 	}
-	// net/url cuts off what follows a "#" before it quotes a URL.
-	text = strings.ReplaceAll(text, strconv.Quote(before(address, "#")), strconv.Quote(Redact(address)))
-	authority := before(p.credentials, "/?#")
-	misread := url.URL{Host: authority[strings.LastIndex(authority, "@")+1:]}
-	if unescaped, err := url.PathUnescape(misread.Host); err == nil {
-		misread.Host = unescaped
+	for _, word := range p.misread() {
+		asWord := regexp.MustCompile(`(?i)(^|[^\w\[])` + regexp.QuoteMeta(strings.ToValidUTF8(word, "\uFFFD")) + `(:\d+)?($|\W)`)
+		text = asWord.ReplaceAllString(text, "${1}"+Mark+"${3}")
 	}
-	host := cmp.Or(misread.Hostname(), misread.Host)
-	if host == "" {
-		return text
+	return text
+}
+
+// misread returns the pieces of a secret that a program may take for a host's name or a URL of its own.
+func (p parts) misread() []string {
+	switch {
+	case strings.ContainsAny(p.credentials, "/?#"):
+		authority := before(p.credentials, "/?#")
+		u := url.URL{Host: authority[strings.LastIndex(authority, "@")+1:]}
+		if unescaped, err := url.PathUnescape(u.Host); err == nil {
+			u.Host = unescaped
+		}
+		if host := cmp.Or(u.Hostname(), u.Host); host != "" {
+			return []string{host}
+		}
+	case strings.Contains(p.credentials, " "):
+		// apt's sources are separated by spaces.
+		_, password, _ := strings.Cut(strings.TrimSuffix(p.credentials, "@"), ":")
+		return strings.Fields(password)
+	case p.credentials == "" && p.public == "":
+		// The "@" is missing, so apt takes all before the last ":" for the host.
+		_, afterUser, _ := strings.Cut(before(p.rest, "/?# "), ":")
+		return strings.FieldsFunc(afterUser, func(r rune) bool { return r == ':' })
 	}
-	asWord := regexp.MustCompile(`(?i)(^|[^\w\[])` + regexp.QuoteMeta(strings.ToValidUTF8(host, "\uFFFD")) + `(:\d+)?($|\W)`)
-	return asWord.ReplaceAllString(text, "${1}"+Mark+"${3}")
+	return nil
 }
 
 // urlIn returns the end of a value such as --set=base.mirror=URL, from where a URL starts, or "".
