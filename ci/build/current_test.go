@@ -19,7 +19,7 @@ func TestOnlyStaleOutputsAreWritten(t *testing.T) {
 		{"cp -p out/node.manifest.json then; printf x | dd of=out/node.raw bs=1 seek=100M conv=notrunc status=none; touch -r then out/node.raw", "", "raw"},
 		{"rm out/node.manifest.json", "--format qcow2,raw", "qcow2 manifest"},
 		// This one is made from the damaged disk, which the cache has kept as its spare.
-		{"touch out/node.raw", "", "raw"},
+		{"mv out/node.qcow2 .; touch out/node.raw", "", "raw"},
 		{"cksum out/node.raw >sum; echo 'disk: {size: 3GiB}' >>nodebake.yaml", "", "raw"},
 	} {
 		var report struct {
@@ -39,7 +39,7 @@ func TestOnlyStaleOutputsAreWritten(t *testing.T) {
 			t.Errorf("after %s it wrote %q, want %q", c.before, got, c.written)
 		}
 	}
-	wantAll(t, p.sh("nodebake diff out/node.qcow2 out/node.raw"), "partition root   changed   1982 MiB   3006 MiB\n\nDifferences: 1 changed.")
+	wantAll(t, p.sh("nodebake diff node.qcow2 out/node.raw"), "partition root   changed   1982 MiB   3006 MiB\n\nDifferences: 1 changed.")
 	if got := p.sh("cat sum"); got != sum {
 		t.Errorf("the damaged disk was mended to %s, not %s", got, sum)
 	}
