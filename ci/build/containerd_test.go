@@ -40,3 +40,20 @@ func TestBakedContainerdJudgesItsConfiguration(t *testing.T) {
 		})
 	}
 }
+
+func TestContainerdIsTriedOnceAndWithoutTheMachinesSettings(t *testing.T) {
+	p := newProject(t, stock+`containerd:
+  config: |
+    oom_score = -999
+    metrics.address = "192.0.2.1:1338"
+    [plugins."io.containerd.grpc.v1.cri"]
+    stream_server_address = ""
+    registry.mirrors."docker.io".endpoint = ["https://mirror.test"]
+    registry.configs."mirror.test".tls.insecure_skip_verify = true
+`)
+	p.sh("nodebake build")
+	// Without a namespace no sandbox can start.
+	if r := p.try("echo 0 >/proc/sys/user/max_user_namespaces; nodebake build", "unshare", "--map-root-user"); r.ExitCode != 0 {
+		t.Errorf("the rebuild: %v", r)
+	}
+}

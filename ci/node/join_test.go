@@ -64,11 +64,12 @@ func TestWorkerJoinsAndRunsCachedPod(t *testing.T) {
 		g.Expect(t, `journalctl --field=UNIT | sed -n '/^apt\|^unattended/p'`, "")
 	})
 	t.Run("no failed units", func(t *testing.T) { checkRunning(t, g) })
-	t.Run("drift", func(t *testing.T) { checkDrift(t, g) })
 	t.Run("a containerd fragment and a restart", func(t *testing.T) {
 		g.Sh(t, dropFragment("50-late.toml", runtimeFragment(2, "late")))
 		checkRuntimeRunsPod(t, cluster, node, "late")
+		g.Sh(t, "rm /etc/containerd/conf.d/50-late.toml") // it would count as drift
 	})
+	t.Run("drift", func(t *testing.T) { checkDrift(t, g) })
 }
 
 // checkDrift leaves the node changed.
