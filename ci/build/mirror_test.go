@@ -91,7 +91,7 @@ func TestMirror(t *testing.T) {
 	if second := p.fill(online + "nodebake mirror 'the mirror' bundle.yaml"); first.Copied != first.Files || second.Copied != 0 {
 		t.Errorf("the first recipe: %+v; one that needs a part of that: %+v", first, second)
 	}
-	p.sh(online + "nodebake build --locked -o online; nodebake build bundle.yaml --locked -o online")
+	p.sh(online + "nodebake build --locked -o online; nodebake build bundle.yaml --locked -o online/bundle")
 	whole := p.sh("cd 'the mirror'; sha256sum --quiet --check mirror.sha256; " + listing)
 	if r := p.try("grep -rlF -e hunter2 -e $(printf user:hunter2 | base64) 'the mirror'"); r.ExitCode != 1 || strings.Contains(whole, "hunter2") {
 		t.Errorf("the mirror holds a password: %v", r)
@@ -138,7 +138,7 @@ func TestMirror(t *testing.T) {
 		}
 	})
 
-	const same = `nodebake build $flags --locked -o $out; nodebake build bundle.yaml $flags --locked -o $out; diff -r online $out; rm -r $out "$NODEBAKE_CACHE"`
+	const same = `nodebake build $flags --locked -o $out; nodebake build bundle.yaml $flags --locked -o $out/bundle; diff -r online $out; rm -r $out "$NODEBAKE_CACHE"`
 	t.Run("moved and read-only, with no interface up", func(t *testing.T) {
 		wantAll(t, project{t, p.dir}.sh(nothing+`exec 2>&1; [ -z "$(ip -o link show up)" ]
 			cp -r 'the mirror' moved; mount --bind -o ro moved moved; mount -t tmpfs tmpfs 'the mirror'
