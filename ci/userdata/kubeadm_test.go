@@ -142,7 +142,7 @@ func TestKubeadmVersionAndALaterJoin(t *testing.T) {
 	cluster, join := startFlagsCluster(t)
 	g := bootWith(t, root, "#cloud-config\nruncmd: [kubeadm version]\n")
 	g.Expect(t, awaitCleanup+listVersions+"; test ! -e /var/lib/nodebake/cleanup.started", bothVersions)
-	g.Expect(t, "systemctl start kubelet; systemctl is-active kubelet || true", "inactive")
+	g.Expect(t, "systemctl start kubelet 2>/dev/null; systemctl is-active kubelet || true", "inactive")
 
 	g.Sh(t, join+" 2>&1")
 	checkImageFlags(t, g, cluster)
