@@ -58,6 +58,9 @@ func Bundle(ctx context.Context, in bake.Input) (_ *bake.Bundle, err error) {
 	if c.index, err = b.bundleIndex(s, c, cached); err != nil {
 		return nil, err
 	}
+	if err := markReplaced(ctx, b.cache, c.index.Manifest, s, c.view); err != nil {
+		return nil, err
+	}
 	out := &bake.Bundle{Manifest: c.index.Manifest, Inputs: c.inputs(), Size: c.index.FileBytes + c.index.ImageBytes, Write: c.write}
 	if out.Contents, err = b.bundleContents(s, c); err != nil {
 		return nil, err

@@ -67,6 +67,9 @@ func (in *installer) writeManifest(ctx context.Context) error {
 			return err
 		}
 		m.Components[i].SHA256 = hex.EncodeToString(sum.Sum(nil))
+		if c.SHA256 != "" && c.SHA256 != m.Components[i].SHA256 { // a script has replaced the bundle's
+			m.Components[i].Version = manifests.VersionUnknown
+		}
 	}
 	document, err := m.Marshal()
 	if err != nil {

@@ -48,6 +48,7 @@ func (in *installer) packages() (all []dpkgPackage) {
 			fields[name] = strings.TrimSpace(value)
 		}
 		p := dpkgPackage{Package: installlog.Package(fields["Package"], fields["Version"], fields["Architecture"], fields["Source"])}
+		p.Package = installlog.WithBuiltUsing(p.Package, fields["Built-Using"], fields["Static-Built-Using"])
 		p.state = fields["Status"][strings.LastIndex(fields["Status"], " ")+1:]
 		for item := range strings.SplitSeq(fields["Provides"], ",") {
 			name, _, _ := strings.Cut(strings.TrimSpace(item), " ")
