@@ -21,7 +21,7 @@ const gib = 1 << 30
 
 func boot(t *testing.T, cloud *fakecloud.Cloud, root vm.Disk, more ...vm.Disk) *harness.Guest {
 	t.Helper()
-	root.Image, root.Size = harness.Build(t, harness.Stock(t, "minimal")).Raw, 10*gib
+	root.Image, root.Size = harness.Build(t, harness.Stock(t, "minimal")+"images: ["+harness.Busybox+"]\n").Raw, 10*gib
 	return harness.Boot(t, vm.Config{Disks: append([]vm.Disk{root}, more...), SMBIOS: cloud.SMBIOS})
 }
 
