@@ -56,7 +56,7 @@ func newRelease(ctx context.Context, number, work string) (r *release, err error
 
 // readDocs takes only what git tracks: running an example leaves locks and disks beside it.
 func readDocs(ctx context.Context) (docs []file, err error) {
-	names, err := capture(ctx, nil, "git", "ls-files", "-z", "--", "README.md", "LICENSE", "docs")
+	names, err := capture(ctx, nil, "git", "ls-files", "-z", "--", "README.md", "CHANGELOG.md", "LICENSE", "docs")
 	if err != nil {
 		return nil, err
 	}
