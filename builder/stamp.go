@@ -42,7 +42,7 @@ type fileState struct {
 }
 
 func stateOf(st *unix.Stat_t) fileState {
-	return fileState{uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
+	return fileState{uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Dev has another type on macOS
 }
 
 // statFile reports false unless path leads to a regular file.

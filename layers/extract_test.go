@@ -64,7 +64,7 @@ func listHost(t *testing.T, dir string, umask uint32) []string {
 			return err
 		}
 		stat := info.Sys().(*syscall.Stat_t)
-		mode, content := uint32(stat.Mode)&0o7777&^umask, "directory"
+		mode, content := uint32(stat.Mode)&0o7777&^umask, "directory" //nolint:unconvert // Mode has another type on macOS
 		switch {
 		case info.Mode()&fs.ModeSymlink != 0:
 			mode, content = 0o777, "-> "+ocitest.Must(os.Readlink(name))

@@ -19,7 +19,7 @@ func TestExcludeAndMountPoints(t *testing.T) {
 		"{path: /var/run/a, content: a}":              "mounts a new /var/run",
 		"{path: /system/a, content: a}":               "",
 	} {
-		_, err := ParseRecipe("r.yaml", []byte(recipeWith("files: [" + entry + "]")))
+		_, err := ParseRecipe("r.yaml", []byte(recipeWith("files: ["+entry+"]")))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", entry, err, want)
 		}

@@ -55,8 +55,7 @@ func TestReleases(t *testing.T) {
 }
 
 func newProject(t *testing.T, r release) project {
-	// /tmp may be in memory, and images are large.
-	dir, err := os.MkdirTemp("/var/tmp", "nodebake-compat-")
+	dir, err := os.MkdirTemp("/var/tmp", "nodebake-compat-") //nolint:usetesting // /tmp may be in memory, and images are large
 	if err != nil {
 		t.Fatal(err)
 	}
