@@ -58,6 +58,11 @@ func Check(config map[string]any, prefix, version string) []Problem {
 	for _, name := range slices.Sorted(maps.Keys(stringRules)) {
 		c.strings(yamldoc.Key(prefix, name), stringRules[name], config[name])
 	}
+	for _, name := range slices.Sorted(maps.Keys(choices)) {
+		if word, _ := config[name].(string); word != "" && !c.allowUnknown && !slices.Contains(choices[name], word) {
+			c.add(yamldoc.Key(prefix, name), "want one of "+strings.Join(choices[name], ", "))
+		}
+	}
 	return c.problems
 }
 

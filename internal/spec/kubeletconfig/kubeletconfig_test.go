@@ -48,7 +48,8 @@ func TestCheck(t *testing.T) {
 		`evictionHard: {memory.availble: 1Gi}`:        `did you mean "memory.available"?`,
 		`evictionHard: {memory.available: 110%}`:      "want a quantity such as 500Mi, or a percentage",
 		`evictionSoftGracePeriod: {pid.available: x}`: "want a duration",
-		`kind: Pod`: "kind: want KubeletConfiguration",
+		`cpuManagerPolicy: statc`:                     "cpuManagerPolicy: want one of none, static",
+		`kind: Pod`:                                   "kind: want KubeletConfiguration",
 	} {
 		problems := Check(parse(t, text), "", "1.34.3")
 		if got := fmt.Sprint(problems); len(problems) != min(len(want), 1) || !strings.Contains(got, want) {

@@ -60,6 +60,18 @@ var stringRules = map[string]stringRule{
 	"systemReserved":          {reservable, quantity},
 }
 
+// choices are the fields that take one of a few words. A newer kubelet may know more.
+var choices = map[string][]string{
+	"cgroupDriver": {"cgroupfs", "systemd"},
+	"configMapAndSecretChangeDetectionStrategy": {"Cache", "Get", "Watch"},
+	"cpuManagerPolicy":                          {"none", "static"},
+	"hairpinMode":                               {"hairpin-veth", "none", "promiscuous-bridge"},
+	"memoryManagerPolicy":                       {"None", "Static"},
+	"tlsMinVersion":                             {"VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"},
+	"topologyManagerPolicy":                     {"best-effort", "none", "restricted", "single-numa-node"},
+	"topologyManagerScope":                      {"container", "pod"},
+}
+
 func exactly(text string) scalar {
 	return scalar{text + ", or leave it out", func(v any) bool { return v == text }}
 }
