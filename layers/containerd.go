@@ -43,9 +43,13 @@ func (b *baker) containerd(ctx context.Context, _ stack) (*layer, error) {
 	if err != nil {
 		return nil, err
 	}
+	mode := uint32(0o644)
+	if b.recipe.Containerd.Config != "" {
+		mode = 0o600 // it may hold a registry's password
+	}
 	return l.with(append(assetFiles("containerd.d"),
-		tree.NewFile(containerd.DefaultsPath, 0o644, config),
-		tree.NewFile(containerdConfigPath, 0o644, config),
+		tree.NewFile(containerd.DefaultsPath, mode, config),
+		tree.NewFile(containerdConfigPath, mode, config),
 		tree.NewDir(containerd.DropInDir, 0o755),
 		tree.NewDir(containerd.HostsDir, 0o755),
 	)...)

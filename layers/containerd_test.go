@@ -54,3 +54,19 @@ func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyRootReadsTheRecipesContainerdSettings(t *testing.T) {
+	const login = `plugins."io.containerd.grpc.v1.cri".registry.configs."r.test".auth.password = "p"`
+	b := testBaker(t, fmt.Sprintf("containerd: {config: %q}", login), map[string]string{})
+	b.lock.Runtime = manifests.LockedRuntime{Containerd: manifests.VersionDistro, Runc: manifests.VersionDistro}
+	b.lock.Kubernetes = []manifests.LockedKubernetes{{Images: []string{"registry.k8s.io/pause:3.10"}}}
+	l, err := b.containerd(t.Context(), nil)
+	must(t, err)
+	view, err := stack{l}.view()
+	must(t, err)
+	for _, name := range []string{containerd.DefaultsPath, containerd.ConfigPath} {
+		if mode := view.Stat(name).Mode; mode != 0o600 {
+			t.Errorf("%s has the mode %o", name, mode)
+		}
+	}
+}

@@ -87,6 +87,7 @@ func TestScan(t *testing.T) {
 		"/join.sh":                            {"kubeadm join --token k3x9qa.7hd02mzp4w8c1nvb", "join token"},
 		"/root/.aws/credentials":              {"aws_secret_access_key = " + random[:40], "AWS"},
 		"/x/.docker/config.json":              {`{"auths": {"r": {"auth": "` + encode("user:pass") + `"}}}`, "registry"},
+		"/usr/share/nodebake/containerd.toml": {`password = "p"`, "registry"},
 		"/etc/containerd/a.toml":              {`password = "p"`, "registry"},
 		"/etc/containerd/b.toml":              {`auth = "` + encode("me:pw") + `"`, "registry"},
 		"/etc/containerd/c.toml":              {`identitytoken = "t"`, "registry"},

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/filelist"
 	"github.com/nodebake/nodebake/internal/nodepath"
+
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 )
 
 const machineKey = "a machine's key"
@@ -115,6 +117,9 @@ func isLogin(match [][]byte) bool {
 }
 
 func inText(name string, data []byte) string {
+	if name == containerd.DefaultsPath {
+		name = containerd.ConfigPath // it is a copy of that
+	}
 	for _, r := range rules {
 		if strings.Contains(name, r.in) && r.finds(data, isSecret) {
 			return r.what
