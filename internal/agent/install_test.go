@@ -93,6 +93,23 @@ func TestInstallGoesOnWhereItStopped(t *testing.T) {
 	}
 }
 
+func TestInstallLeavesNoCommandThatItsAgentMayLack(t *testing.T) {
+	m := newStockMachine(t)
+	hooks := []string{
+		"/usr/lib/systemd/system/containerd.service.d/10-nodebake-config.conf", "/usr/lib/systemd/system/kubelet.service.d/15-nodebake-flags.conf",
+	}
+	for _, name := range hooks {
+		m.write(name, "from another bundle")
+	}
+	file, _ := testBundle(t, nil)
+	must(t, m.install("", file))
+	for _, name := range hooks {
+		if m.files.Exists(name) {
+			t.Errorf("%s stays", name)
+		}
+	}
+}
+
 func TestInstallMendsItsOwnHalfUnpackedPackage(t *testing.T) {
 	m := newStockMachine(t)
 	m.addPackage("own", "1", "half-installed", "")

@@ -19,6 +19,7 @@ import (
 	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 )
 
 const filesPart = "files"
@@ -37,10 +38,30 @@ func (in *installer) installAgent(context.Context) error {
 	return errors.Join(in.place(nodepath.Agent), in.advance())
 }
 
+// agentHooks make units run commands of the agent. A bundle whose agent has those commands brings them again.
+var agentHooks = []string{
+	"/usr/lib/systemd/system/containerd.service.d/10-nodebake-config.conf", containerd.DefaultsPath, containerd.MergedLink,
+	"/usr/lib/systemd/system/kubelet.service.d/15-nodebake-flags.conf",
+}
+
+func (in *installer) removeAgentHooks() error {
+	for _, name := range agentHooks {
+		if err := in.Host.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // installFiles writes each file once, because a script may have changed it since.
 func (in *installer) installFiles(ctx context.Context) error {
 	done := in.isDone(filesPart)
 	in.Log.Info("writing files")
+	if !done {
+		if err := in.removeAgentHooks(); err != nil {
+			return err
+		}
+	}
 	err := in.each(bundle.RootMembers, func(rest string) error {
 		name := "/" + rest
 		in.noteStale(name)
