@@ -18,5 +18,5 @@ func kubeletFlagsCommand(ctx context.Context, args []string, stdout io.Writer) e
 	if err != nil {
 		return err
 	}
-	return agent.SettleKubeletFlags(ctx, h, slog.New(slog.NewTextHandler(stdout, withoutTime())), os.Getenv)
+	return agent.SettleKubeletFlags(ctx, agent.Options{Host: h, Log: slog.New(slog.NewTextHandler(stdout, withoutTime()))}, os.Getenv)
 }

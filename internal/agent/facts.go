@@ -119,3 +119,8 @@ func (a *agent) guardMetadata(ctx context.Context) error {
 	}
 	return guard.Apply(ctx)
 }
+
+// guardMetadataAtKubeletStart is for a kubelet that does not wait for the agent, which may also have failed.
+func (a *agent) guardMetadataAtKubeletStart(ctx context.Context) error {
+	return podmetadata.Guard{Host: a.Host, Platform: a.platform, Provisioned: true, Log: a.Log}.ApplyOrDeny(ctx)
+}

@@ -2,11 +2,9 @@ package agent
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/kubelet"
 	"github.com/nodebake/nodebake/internal/nodepath"
 )
@@ -21,7 +19,8 @@ const (
 // SettleKubeletFlags runs before each start of kubelet, in its unit's environment. Only
 // there is it known which flags kubeadm and the administrator have set, however kubeadm was run.
 // It takes no lock, because a run of the agent may be waiting for this very start.
-func SettleKubeletFlags(ctx context.Context, h *host.Host, log *slog.Logger, getenv func(string) string) error {
+func SettleKubeletFlags(ctx context.Context, opts Options, getenv func(string) string) error {
+	h := opts.Host
 	if !h.Exists(kubeletRuntimeDir) {
 		return fault.New(fault.Usage, "%s is missing: only kubelet.service runs this command", kubeletRuntimeDir).Try("run \"systemctl restart kubelet\"")
 	}
@@ -29,8 +28,8 @@ func SettleKubeletFlags(ctx context.Context, h *host.Host, log *slog.Logger, get
 	offered := variable("KUBELET_NODEBAKE_ARGS")
 	// No user data describes this node: kubeadm was run by hand, or by cloud-init.
 	if !h.Exists(kubeletEnv) {
-		a := &agent{Options: Options{Host: h, Log: log}, pace: usualPace(), mode: idle}
-		for _, step := range []func(context.Context) error{a.readManifest, a.awaitAddress, a.prepareMounter} {
+		a := &agent{Options: opts, pace: usualPace(), mode: idle}
+		for _, step := range []func(context.Context) error{a.readManifest, a.awaitAddress, a.choosePlatform, a.guardMetadataAtKubeletStart, a.prepareMounter} {
 			if err := step(ctx); err != nil {
 				return err
 			}

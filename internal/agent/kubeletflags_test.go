@@ -27,8 +27,7 @@ func (m *machine) startFlags(kubeadms, extra string) string {
 		"KUBELET_CONFIG_ARGS": "--config=" + kubeletConfigFile, "KUBELET_KUBEADM_ARGS": kubeadms,
 		"KUBELET_NODEBAKE_ARGS": agents(), "KUBELET_EXTRA_ARGS": extra,
 	}
-	opts := m.options()
-	must(m.t, SettleKubeletFlags(m.t.Context(), opts.Host, opts.Log, func(name string) string { return env[name] }))
+	must(m.t, SettleKubeletFlags(m.t.Context(), m.options(), func(name string) string { return env[name] }))
 	return agents()
 }
 

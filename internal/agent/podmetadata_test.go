@@ -36,18 +36,25 @@ func TestPodsAreKeptFromServedSecrets(t *testing.T) {
 		config, customData, setting string
 		denied                      string
 	}{
-		"aws":                 {cloud: fakecloud.AWS, userData: worker, denied: "169.254.169.254 fd00:ec2::254"},
-		"gce":                 {cloud: fakecloud.GCE, userData: worker, denied: "169.254.169.254 fd20:ce::254"},
-		"azure's userData":    {cloud: fakecloud.Azure, userData: worker, denied: "169.254.169.254 168.63.129.16"},
-		"azure's customData":  {cloud: fakecloud.Azure, customData: worker},
-		"azure with both":     {cloud: fakecloud.Azure, customData: worker, userData: worker, denied: "169.254.169.254"},
-		"no user data":        {cloud: fakecloud.AWS},
-		"no secret":           {cloud: fakecloud.GCE, userData: tokenless, project: attributes{"enable-oslogin": "TRUE", "ssh-keys": "ops:ssh-ed25519 AAAA"}},
-		"registry password":   {cloud: fakecloud.AWS, userData: tokenless + "registries: [{host: r.test, username: u, password: p4ss}]\n", denied: "169.254.169.254"},
-		"proxy password":      {cloud: fakecloud.AWS, config: tokenless, userData: tokenless + "proxy: {http: \"http://u:p4ss@127.0.0.1:1\"}\n", denied: "169.254.169.254"},
-		"private file":        {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x}]\n", denied: "169.254.169.254"},
-		"public file":         {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x, mode: \"0644\"}]\n"},
-		"token in a comment":  {cloud: fakecloud.AWS, userData: tokenless + "# $TOKEN\n", denied: "169.254.169.254"},
+		"aws":                {cloud: fakecloud.AWS, userData: worker, denied: "169.254.169.254 fd00:ec2::254"},
+		"gce":                {cloud: fakecloud.GCE, userData: worker, denied: "169.254.169.254 fd20:ce::254"},
+		"azure's userData":   {cloud: fakecloud.Azure, userData: worker, denied: "169.254.169.254 168.63.129.16"},
+		"azure's customData": {cloud: fakecloud.Azure, customData: worker},
+		"azure with both":    {cloud: fakecloud.Azure, customData: worker, userData: worker, denied: "169.254.169.254"},
+		"no user data":       {cloud: fakecloud.AWS},
+		"no secret":          {cloud: fakecloud.GCE, userData: tokenless, project: attributes{"enable-oslogin": "TRUE", "ssh-keys": "ops:ssh-ed25519 AAAA"}},
+		"registry password":  {cloud: fakecloud.AWS, userData: tokenless + "registries: [{host: r.test, username: u, password: p4ss}]\n", denied: "169.254.169.254"},
+		"proxy password":     {cloud: fakecloud.AWS, config: tokenless, userData: tokenless + "proxy: {http: \"http://u:p4ss@127.0.0.1:1\"}\n", denied: "169.254.169.254"},
+		"private file":       {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x}]\n", denied: "169.254.169.254"},
+		"public file":        {cloud: fakecloud.AWS, userData: tokenless + "files: [{path: /etc/k, content: x, mode: \"0644\"}]\n"},
+		"token in a comment": {cloud: fakecloud.AWS, userData: tokenless + "# $TOKEN\n", denied: "169.254.169.254"},
+		"words in a comment": {cloud: fakecloud.AWS, userData: tokenless + "# no token: it comes from SSM\n"},
+		"settings with no secret": {cloud: fakecloud.AWS, userData: tokenless + `files: [{path: /etc/k, mode: "0644", content: "automountServiceAccountToken: false"},
+  {path: /etc/l, mode: "0644", content: "TOKEN=$(curl http://metadata.test/?api-version=1) && kubeadm join --token $T"}]`},
+		"password in a public file": {cloud: fakecloud.AWS, userData: tokenless + `files: [{path: /etc/k, mode: "0644", content: "password=p4ss"}]`, denied: "169.254.169.254"},
+		"signed URL":                {cloud: fakecloud.AWS, userData: tokenless + "# https://a.test/b?sig=abc\n", denied: "169.254.169.254"},
+		"denied by cloud-init": {cloud: fakecloud.GCE, config: worker, denied: "169.254.169.254",
+			userData: "#cloud-config\nwrite_files: [{path: /etc/nodebake/pod-metadata, content: deny}]\n"},
 		"project's attribute": {cloud: fakecloud.GCE, userData: tokenless, project: attributes{"join": testToken}, denied: "169.254.169.254"},
 		"startup script":      {cloud: fakecloud.GCE, userData: tokenless, instance: attributes{"startup-script": "true"}, denied: "169.254.169.254"},
 		"script and --config": {cloud: fakecloud.AWS, config: worker, userData: "#!/bin/sh\necho " + packed, denied: "169.254.169.254"},
@@ -100,6 +107,25 @@ func TestPodsAreKeptFromServedSecrets(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAKubeletThatDoesNotWaitForTheAgentIsGuarded(t *testing.T) {
+	for name, c := range map[string]struct {
+		instance fakecloud.Instance
+		denied   bool
+	}{
+		"a script with a token": {fakecloud.Instance{UserData: "#!/bin/sh\nkubeadm join --token " + testToken}, true},
+		"no answer":             {fakecloud.Instance{Failures: []int{403}}, true},
+		"no user data":          {fakecloud.Instance{}, false},
+	} {
+		m := newMachine(t)
+		rules := m.firewall()
+		must(t, m.files.MkdirAll(kubeletRuntimeDir))
+		must(t, SettleKubeletFlags(t.Context(), m.moveTo(fakecloud.GCE(c.instance)), func(string) string { return "" }))
+		if strings.Contains(rules.String(), "daddr 169.254.169.254") != c.denied {
+			t.Errorf("with %s the rules are %q", name, rules)
+		}
 	}
 }
 

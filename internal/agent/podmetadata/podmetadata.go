@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
@@ -34,7 +33,7 @@ type Guard struct {
 	Setting string
 	// CloudConfig may be nil. Its files are not written yet, unless Provisioned is set.
 	CloudConfig *cloudconfig.Config
-	// Provisioned says that this is a later boot of a provisioned node.
+	// Provisioned says that the machine is a node already, so that what was saved for it holds.
 	Provisioned bool
 	Log         *slog.Logger
 }
@@ -65,6 +64,16 @@ func (g Guard) Apply(ctx context.Context) error {
 	if err != nil || verdict == manifests.PodMetadataAllow {
 		return err
 	}
+	return g.deny(ctx)
+}
+
+// ApplyOrDeny is Apply for a caller that cannot try again: it denies where it cannot tell.
+func (g Guard) ApplyOrDeny(ctx context.Context) error {
+	err := g.Apply(ctx)
+	if err == nil {
+		return nil
+	}
+	g.Log.Warn("cannot tell whether pods may reach the metadata service", "error", err)
 	return g.deny(ctx)
 }
 
@@ -126,30 +135,39 @@ func (g Guard) judgeServed(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if setting := settingForCloudInit(served.Data); setting == manifests.PodMetadataAllow || setting == manifests.PodMetadataDeny {
+		return setting, nil
+	}
 	where := findSecret(served)
-	if where == "" || allowedByCloudInit(served.Data) {
+	if where == "" {
 		return manifests.PodMetadataAllow, nil
 	}
 	g.Log.Info("the metadata service may serve a secret", "in", where)
 	return manifests.PodMetadataDeny, nil
 }
 
-// allowedByCloudInit looks for the setting among the files that cloud-init, running beside the agent, may not have written yet.
-func allowedByCloudInit(userData []byte) bool {
+// settingForCloudInit looks among the files that cloud-init, running beside the agent, may not have written yet.
+func settingForCloudInit(userData []byte) (setting string) {
 	parts, _ := userdata.Unpack(userData)
-	return slices.ContainsFunc(parts, func(part userdata.Part) bool {
+	for _, part := range parts {
 		if part.Kind != userdata.CloudConfig {
-			return false
+			continue
 		}
 		config, _, _ := cloudconfig.Parse(string(part.Data))
-		text, _ := settingIn(config)
-		return strings.TrimSpace(text) == manifests.PodMetadataAllow
-	})
+		if text, ok := settingIn(config); ok {
+			setting = strings.TrimSpace(text)
+		}
+	}
+	return setting
 }
 
 func (g Guard) deny(ctx context.Context) error {
 	if err := denyRouted(ctx, g.Host, g.Platform.Addresses); err != nil {
 		return fault.New(fault.Other, "keep pods from the metadata service: %w", err).Try("the node needs the package nftables, and its modules")
+	}
+	// A printed cloud-config would stop at a kernel that lacks the hook. Its machine's own agent adds these rules.
+	if g.Host.Record != nil {
+		return nil
 	}
 	if err := denyAtCards(ctx, g.Host, g.Platform.Addresses); err != nil {
 		g.Log.Warn("only pods whose traffic the node routes are kept from the metadata service", "error", err)

@@ -3,6 +3,7 @@ package podmetadata
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,5 +64,22 @@ func fileHasSecret(mode uint32, content string) bool {
 	return mode&0o004 == 0 || looksSecret(content)
 }
 
-// looksSecret is for free text, in which only a secret's shape can tell.
-func looksSecret(text string) bool { return redact.All(text, nil) != text }
+var (
+	comment = regexp.MustCompile(`(?m)(^|\s)#.*$`)
+	// noValue is a setting's value that is a switch, or says where the real one is.
+	noValue = regexp.MustCompile(`(?m)[:= ][ \t]*["']?(true|false|null|\$\S*)["']?([\s,}\]]|$)`)
+	query   = regexp.MustCompile(`\?[^\s"']*`)
+	signed  = regexp.MustCompile(`(?i)sig|token|key|credential|password|secret`)
+)
+
+// looksSecret is for free text. A secret's own shape counts anywhere, and a setting that is named like one only if it has a value.
+func looksSecret(text string) bool {
+	text = query.ReplaceAllStringFunc(text, func(q string) string {
+		if signed.MatchString(q) {
+			return q
+		}
+		return ""
+	})
+	settings := noValue.ReplaceAllString(comment.ReplaceAllString(text, ""), "\n")
+	return redact.Known(text, nil) != text || redact.All(settings, nil) != settings
+}
