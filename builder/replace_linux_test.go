@@ -118,3 +118,10 @@ func TestSilentlyDamagedOutputIsWrittenAgain(t *testing.T) {
 	}
 	f.want("cat a.bundle.tar.zst", "one")
 }
+
+func TestReadOnlyFileBehindASymlinkStays(t *testing.T) {
+	f := newOutputFolder(t)
+	f.want("printf released >archived; chmod 444 archived; ln -s archived a.bundle.tar.zst", "")
+	f.build("a", "one", BuildOptions{})
+	f.want("cat archived a.bundle.tar.zst; echo; stat -c %a archived; find a.bundle.tar.zst -type f -perm -200", "releasedone 444 a.bundle.tar.zst")
+}

@@ -15,7 +15,7 @@ func resolve(path string) (string, error) {
 		return "", err
 	}
 	for {
-		if info, _ := os.Lstat(path); info == nil || info.Mode()&fs.ModeSymlink == 0 {
+		if !isSymlink(path) {
 			return path, nil
 		}
 		target, err := os.Readlink(path)
@@ -32,6 +32,11 @@ func resolve(path string) (string, error) {
 		}
 		path = filepath.Join(dir, name)
 	}
+}
+
+func isSymlink(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode()&fs.ModeSymlink != 0
 }
 
 // inherit gives f the owner, group and permissions in info, and xattrs, as if the file that has them had been written in place.

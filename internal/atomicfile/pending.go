@@ -22,10 +22,14 @@ type Pending struct {
 
 // Create starts a file that Commit will put at path, or where a symlink there leads. It takes the owner, group, mode,
 // ACL and xattrs of the file that it replaces, whose other hard links keep the old content. A new file's mode follows the umask.
+// A symlink to a read-only file is itself replaced, by a new file.
 func Create(path string) (*Pending, error) {
 	old, _ := os.Stat(path)
 	if old != nil && !old.Mode().IsRegular() {
 		return create(path, 0o600) // for Commit to refuse
+	}
+	if old != nil && old.Mode()&0o200 == 0 && isSymlink(path) {
+		return create(path, 0o666)
 	}
 	path, err := resolve(path)
 	if err != nil {
