@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/spare"
+	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/internal/atomicfile"
 	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
@@ -50,6 +51,8 @@ func (o *outputs) findLeftovers(ctx context.Context, name string) {
 			o.leftovers = append(o.leftovers, path)
 		case stamped:
 			o.log.Warn(fmt.Sprintf("kept %s, which has changed since it was built; it is not of this build", path))
+		case unstamped:
+			o.log.Warn(fmt.Sprintf("kept %s, which is not as a build wrote it; it is not of this build", path))
 		}
 	}
 }
@@ -82,7 +85,10 @@ func (o *outputs) recognizes(ctx context.Context, path, format, name string) boo
 	if s.Format != format || s.manifest.Name != name {
 		return false
 	}
-	return s.disk == nil || !wasBooted(s.disk.Disk) && (format == export.Raw || o.exportRepeats(ctx, s.disk, path))
+	if s.disk != nil && (wasBooted(s.disk.Disk) || format != export.Raw && !o.exportRepeats(ctx, s.disk, path)) {
+		return false
+	}
+	return format == manifestFormat || verify.IsIntact(ctx, path)
 }
 
 // namesNodebakeAsAuthor takes a CycloneDX SBOM or a statement of provenance.

@@ -1,11 +1,14 @@
 package builder
 
 import (
+	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/oci/ocitest"
 	"github.com/nodebake/nodebake/manifests"
@@ -78,4 +81,39 @@ func TestUsersUnpackedDiskAndChecksumsStay(t *testing.T) {
 	f.want("zstd -qd --sparse small.raw.zst; sha256sum small.raw.zst small.spdx.json >SHA256SUMS", "")
 	f.buildDisk(d, "raw.zst", BuildOptions{})
 	f.want(listOutputs, "SHA256SUMS small.manifest.json small.raw small.raw.zst small.spdx.json / small.raw.zst small.spdx.json")
+}
+
+func TestUnstampedDiskGoesOnlyIfItIsAsBuilt(t *testing.T) {
+	d := newEditedDisk(t, func(m *manifests.Manifest) { m.Name = "small" }, textFile("/root/.git-credentials", "https://me:hunter2@git.test\n"))
+	d.wantFaults("no secrets")
+	for edit, stays := range map[string]bool{
+		"echo {} >small.manifest.json": false,
+		fmt.Sprintf("/sbin/debugfs -w -R 'write small.spdx.json mine' small.raw?offset=%d >/dev/null 2>&1", d.disk.RootOffset): true,
+		"mcopy -i small.raw@@1M small.spdx.json ::mine": true,
+	} {
+		f := newOutputFolder(t)
+		f.buildDisk(d, "raw", BuildOptions{})
+		f.want(edit, "")
+		var log strings.Builder
+		f.in.Fetch.Cache, f.in.Fetch.Log = ocitest.Cache(t, t.TempDir()), slog.New(slog.NewTextHandler(&log, nil))
+		f.build("small", "a bundle", BuildOptions{})
+		raw := filepath.Join(f.dir, "small.raw")
+		if _, exists := statFile(raw); exists != stays || strings.Contains(log.String(), "kept "+raw) != stays {
+			t.Errorf("after %s the disk exists: %v\n%s", edit, exists, &log)
+		}
+	}
+}
+
+func TestUnstampedBundleGoesOnlyIfItIsAsBuilt(t *testing.T) {
+	for _, changed := range []bool{false, true} {
+		b := newBundleFixture(t)
+		b.index.Manifest.Name = "small"
+		b.add(bundle.RootMembers+"root/.git-credentials", "https://me:hunter2@git.test\n")
+		if changed {
+			b.members[0].content = []byte("my own program")
+		}
+		if got := new(outputs).recognizes(t.Context(), b.write(), bundle.Format, "small"); got == changed {
+			t.Errorf("changed: %v; taken for nodebake's: %v", changed, got)
+		}
+	}
 }

@@ -48,18 +48,26 @@ type bundleVerifier struct {
 
 // Bundle checks a bundle.
 func Bundle(ctx context.Context, file string, o Options) (Report, error) {
-	v := &bundleVerifier{
+	v := newBundleVerifier(file, o)
+	checks, err := run(ctx, file, v.checks())
+	return Report{Checks: checks, Manifest: v.manifest}, err
+}
+
+func newBundleVerifier(file string, o Options) *bundleVerifier {
+	return &bundleVerifier{
 		path: file, options: o, files: map[string]digest.Digest{}, links: map[string]string{},
 		images:  bundleImages{blobs: map[digest.Digest]*imageDocument{}, names: map[string][]digest.Digest{}},
 		secrets: bundleSecrets{found: map[string]string{}},
 	}
-	checks, err := run(ctx, file, []check{
+}
+
+func (v *bundleVerifier) checks() []check {
+	return []check{
 		{"file", true, v.read},
 		{"components", false, v.components},
 		{"cached images", false, v.cachedImages},
-		{"no secrets", false, v.noSecrets},
-	})
-	return Report{Checks: checks, Manifest: v.manifest}, err
+		{secretsCheck, false, v.noSecrets},
+	}
 }
 
 func (v *bundleVerifier) read(ctx context.Context) (string, error) {

@@ -40,6 +40,8 @@ func Image(ctx context.Context, path string, o Options) (*export.File, Report, e
 type verifier struct {
 	path    string
 	options Options
+	// alone leaves the manifest beside the image unread.
+	alone bool
 
 	file     *export.File
 	table    *disk.Table
@@ -64,7 +66,7 @@ func (v *verifier) checks() []check {
 		{"signature", false, v.signature},
 		{"cached images", false, v.cachedImages},
 		{"no identity", false, v.noIdentity},
-		{"no secrets", false, v.noSecrets},
+		{secretsCheck, false, v.noSecrets},
 	}
 }
 
@@ -94,8 +96,10 @@ func (v *verifier) readManifest(ctx context.Context) (_ string, err error) {
 	if _, err := v.root.Stat(manifests.InstallCompletePath); err != nil {
 		return "", err
 	}
-	if err := compareManifestFile(ctx, export.Stem(v.path, v.file.Format)+".manifest.json", hex.EncodeToString(sum[:])); err != nil {
-		return "", err
+	if !v.alone {
+		if err := compareManifestFile(ctx, export.Stem(v.path, v.file.Format)+".manifest.json", hex.EncodeToString(sum[:])); err != nil {
+			return "", err
+		}
 	}
 	m := v.manifest
 	return fmt.Sprintf("%s: %s %s, Kubernetes %s", m.Name, m.Distro, m.Release, strings.Join(m.Kubernetes, " and ")), nil

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/filelist"
@@ -49,6 +50,23 @@ type Check struct {
 	Detail string
 	Took   time.Duration
 }
+
+// IsIntact reports whether an image or a bundle passes the checks of its content.
+// Neither its secrets count, nor the manifest beside it, which may be a later build's.
+func IsIntact(ctx context.Context, path string) bool {
+	image := &verifier{path: path, alone: true}
+	checks := image.checks()
+	if IsBundle(ctx, path) {
+		checks = newBundleVerifier(path, Options{}).checks()
+	}
+	_, err := run(ctx, path, slices.DeleteFunc(checks, func(c check) bool { return c.name == secretsCheck }))
+	if image.file != nil {
+		image.file.Close()
+	}
+	return err == nil
+}
+
+const secretsCheck = "no secrets"
 
 type check struct {
 	name string
