@@ -99,17 +99,14 @@ func (b *baker) startMachine(ctx context.Context, m *machine, below stack) error
 	options := sandbox.Options{Network: !b.offline, Input: m.input}
 	cmd := sandbox.Command{Env: append(packageEnv(), "KERNEL_VERSION="+kernel)}
 	if options.Network {
-		if err := b.lendNetwork(ctx, view, &options, &cmd); err != nil {
+		if m.props, err = b.lendNetwork(ctx, view, &options, &cmd); err != nil {
 			return err
 		}
 	}
 	m.env = append([]string{"USER=root", "LOGNAME=root", "SHELL=/bin/bash"}, cmd.Env...)
-	m.props = slices.DeleteFunc(append(assetFiles("provision.d"), sudoSettings(cmd.Env)), func(e tree.Entry) bool { return view.Lstat(e.Path) != nil })
-	props, err := (&layer{name: "provision", replaces: true}).with(m.props...)
-	if err != nil {
-		return err
-	}
-	if view, err = append(slices.Clone(below), props).view(); err != nil {
+	m.props = append(append(m.props, assetFiles("provision.d")...), sudoSettings(cmd.Env))
+	m.props = slices.DeleteFunc(m.props, func(e tree.Entry) bool { return view.Lstat(e.Path) != nil })
+	if view, err = viewWithProps(below, m.props); err != nil {
 		return err
 	}
 	m.box, err = sandbox.Start(ctx, b.cache, view.Tree().Entries, options)
@@ -128,13 +125,7 @@ func sudoSettings(env []string) tree.Entry {
 }
 
 func (m *machine) changes(ctx context.Context, out *tree.Builder) error {
-	if err := m.box.Changes(ctx, out); err != nil {
-		return err
-	}
-	for _, prop := range m.props {
-		out.Remove(prop.Path)
-	}
-	return seal(out)
+	return changesWithoutProps(ctx, m.box, m.props, out)
 }
 
 func (m *machine) close() {

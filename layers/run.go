@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/apt"
 	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/sandbox"
@@ -87,8 +89,12 @@ func (b *baker) execute(ctx context.Context, script manifests.Script, seen stack
 	if err := os.WriteFile(filepath.Join(input, "script"), []byte(text), 0o700); err != nil {
 		return err
 	}
+	var props []tree.Entry
 	if script.Network {
-		if err := b.lendNetwork(ctx, view, &options, &cmd); err != nil {
+		if props, err = b.lendNetwork(ctx, view, &options, &cmd); err != nil {
+			return err
+		}
+		if view, err = viewWithProps(seen, props); err != nil {
 			return err
 		}
 	}
@@ -100,8 +106,24 @@ func (b *baker) execute(ctx context.Context, script manifests.Script, seen stack
 	if err := b.runIn(ctx, box, "the script", cmd); err != nil {
 		return err
 	}
+	return changesWithoutProps(ctx, box, props, out)
+}
+
+// viewWithProps adds props, which are files that a sandbox has and the image must not.
+func viewWithProps(below stack, props []tree.Entry) (*tree.View, error) {
+	top, err := (&layer{name: "props", replaces: true}).with(props...)
+	if err != nil {
+		return nil, err
+	}
+	return append(slices.Clone(below), top).view()
+}
+
+func changesWithoutProps(ctx context.Context, box *sandbox.Sandbox, props []tree.Entry, out *tree.Builder) error {
 	if err := box.Changes(ctx, out); err != nil {
 		return err
+	}
+	for _, prop := range props {
+		out.Remove(prop.Path)
 	}
 	return seal(out)
 }
@@ -118,7 +140,7 @@ func scriptText(script manifests.Script) string {
 
 // lendNetwork gives a script the host's proxies, and gives its apt the build's passwords,
 // and its mirror unless the recipe has a list of its own. None of it stays in the image.
-func (b *baker) lendNetwork(ctx context.Context, view *tree.View, o *sandbox.Options, cmd *sandbox.Command) error {
+func (b *baker) lendNetwork(ctx context.Context, view *tree.View, o *sandbox.Options, cmd *sandbox.Command) (props []tree.Entry, err error) {
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
@@ -126,16 +148,20 @@ func (b *baker) lendNetwork(ctx context.Context, view *tree.View, o *sandbox.Opt
 	}
 	loan, err := b.apt.Lend(ctx, sandbox.LentDir)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	// With a link, a script that copies /etc/apt copies no password.
+	if loan.Passwords != "" {
+		props = append(props, tree.NewSymlink(apt.PasswordsLink, loan.Passwords))
 	}
 	o.Files, o.Mounts, cmd.Env = loan.Files, loan.Mounts, append(cmd.Env, "APT_CONFIG="+loan.Config)
 	baked, _ := sourcesList(b.imageSources(ctx))
 	if current, _ := view.ReadFile(aptSourcesPath); string(current) != string(baked) {
-		return nil
+		return props, nil
 	}
 	list, _ := sourcesList(loan.Sources)
 	o.Overrides = map[string]string{aptSourcesPath: filepath.Join(o.Input, "sources")}
-	return os.WriteFile(o.Overrides[aptSourcesPath], list, 0o600)
+	return props, os.WriteFile(o.Overrides[aptSourcesPath], list, 0o600)
 }
 
 // checkUnseen refuses a change that would silently undo the work of a layer that the script could not see.

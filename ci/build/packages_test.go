@@ -164,6 +164,9 @@ run: [{network: true, script: "apt-get update --error-on=any; apt-get install --
 	if left := d.debugfs("ls /var/lib/apt/lists/auxfiles"); strings.Contains(left, "list") {
 		t.Errorf("the image holds apt's copy of the list of mirrors: %s", left)
 	}
+	if left := d.debugfs("ls /etc/apt/auth.conf.d"); strings.Contains(left, "nodebake-build") {
+		t.Errorf("the image holds the link to the host's passwords: %s", left)
+	}
 	if r := p.try("grep -rlF -e " + password + " -e the-hosts-mirrors -e nodebake-host/ out nodebake.lock"); r.ExitCode != 1 {
 		t.Errorf("something of the host's has stayed: %v", r)
 	}

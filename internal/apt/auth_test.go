@@ -3,7 +3,10 @@ package apt
 import (
 	"bytes"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -102,5 +105,37 @@ func TestALoanNamesNothingThatOnlyTheHostHas(t *testing.T) {
 	}
 	if list := strings.TrimPrefix(loan.Sources[0].URL, "mirror+file:"); strings.Contains(all, dir) || loan.Files[list] == nil || loan.Mounts["/lent/repository0"] != dir {
 		t.Errorf("got the source %s, the mounts %v and the settings:\n%s", loan.Sources[0].URL, loan.Mounts, loan.Files[loan.Config])
+	}
+}
+
+func TestLentPasswordsAddToTheImagesOwn(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); r.URL.Path != "/"+password {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		_, _ = w.Write([]byte("content"))
+	}))
+	defer server.Close()
+	host, root := t.TempDir(), t.TempDir()
+	writeFile(t, host+"/passwords", "machine "+server.URL+"/hosts login me password hosts")
+	writeFile(t, root+"/etc/apt/auth.conf", "machine "+server.URL+"/images login me password images")
+	t.Setenv("NODEBAKE_APT_AUTH_FILE", host+"/passwords")
+	loan, err := New(Config{Mirror: server.URL}, fetch.Options{}).Lend(t.Context(), root+"/lent")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, content := range loan.Files {
+		writeFile(t, name, string(content))
+	}
+	writeFile(t, root+"/etc/apt/auth.conf.d/empty.conf", "")
+	if err := os.Symlink(loan.Passwords, root+PasswordsLink); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("APT_CONFIG", loan.Config)
+	for _, name := range []string{"/hosts", "/images"} {
+		cmd := exec.CommandContext(t.Context(), aptHelper, "-o", "Dir::Etc="+root+"/etc/apt", "-o", "Acquire::http::Proxy::127.0.0.1=DIRECT", "download-file", server.URL+name, root+name)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", name, err, out)
+		}
 	}
 }

@@ -20,6 +20,8 @@ import (
 type Loan struct {
 	// Config is the path of the file for APT_CONFIG.
 	Config string
+	// Passwords is the path of the file that PasswordsLink must lead to, or empty if the host has none.
+	Passwords string
 	// Sources have URLs that work in the sandbox.
 	Sources []Source
 	// Files maps paths to their content, and Mounts to directories of the host.
@@ -30,6 +32,9 @@ type Loan struct {
 	// servers are the http and https URLs among the sources and in their lists of mirrors.
 	servers []*url.URL
 }
+
+// PasswordsLink is where apt finds the lent passwords, after the image's own.
+const PasswordsLink = "/etc/apt/auth.conf.d/zz-nodebake-build.conf"
 
 const hostCertificates = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -52,9 +57,8 @@ func (c *Client) Lend(ctx context.Context, dir string) (*Loan, error) {
 	}
 	// apt's own user can read neither these files nor, where they are private, the host's.
 	conf := []byte("APT::Sandbox::User \"root\";\n")
-	// This hides the image's own auth.conf, though not its auth.conf.d.
 	if len(bytes.TrimSpace(credentials)) > 0 {
-		conf = fmt.Appendf(conf, "Dir::Etc::netrc \"%s\";\n", l.add(credentials))
+		l.Passwords = l.add(credentials)
 	}
 	var detectsProxy, namesCAs bool
 	for line := range strings.Lines(string(c.NetworkSettings(ctx))) {
