@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,9 @@ func (b *baker) localSource(ctx context.Context, f fileEntry, exclude ignore.Pat
 	// This comes last because its cure is no cure for a copy of the signing key.
 	if err == nil && f.Mode == "" {
 		err = checkPublic(from, files)
+	}
+	if err == nil && f.Mode == "" && slices.ContainsFunc(t.Entries, isReadable) {
+		err = checkPublicParents(b.host.RecipeDir, from)
 	}
 	if err != nil {
 		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
@@ -101,7 +105,7 @@ func checkPublic(from string, files []hostfiles.File) error {
 			closed = &files[i]
 		}
 		if closed != nil && file.Info.Mode().IsRegular() {
-			return privateError(filepath.Join(from, closed.Name), closed.Info, from)
+			return privateError(filepath.Join(from, closed.Name), closed.Info, fmt.Sprintf("-R go+rX %q", from))
 		}
 		if closed != nil {
 			closedBy[file.Name] = closed
@@ -110,6 +114,43 @@ func checkPublic(from string, files []hostfiles.File) error {
 	return nil
 }
 
+// checkPublicParents refuses a source below a private directory that is inside the recipe's, as it is named or where its links lead.
+func checkPublicParents(recipeDir, from string) error {
+	top, err := os.Stat(recipeDir)
+	if err != nil {
+		return err
+	}
+	named, err := filepath.Abs(from)
+	if err != nil {
+		return err
+	}
+	resolved, err := filepath.EvalSymlinks(named)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(checkPublicUpTo(top, named), checkPublicUpTo(top, resolved))
+}
+
+// checkPublicUpTo passes a path that is not below top.
+func checkPublicUpTo(top fs.FileInfo, p string) error {
+	var refusal error
+	for p != filepath.Dir(p) {
+		p = filepath.Dir(p)
+		info, err := os.Stat(p)
+		switch {
+		case err != nil:
+			return err
+		case os.SameFile(info, top):
+			return refusal
+		case isPrivate(info):
+			refusal = privateError(p, info, fmt.Sprintf("go+rX %q", p))
+		}
+	}
+	return nil
+}
+
+func isReadable(e tree.Entry) bool { return e.Type == tree.File && e.Mode&0o004 != 0 }
+
 func isPrivate(info fs.FileInfo) bool {
 	if info.IsDir() {
 		return info.Mode()&0o005 != 0o005
@@ -117,9 +158,9 @@ func isPrivate(info fs.FileInfo) bool {
 	return info.Mode()&0o004 == 0
 }
 
-func privateError(name string, info fs.FileInfo, from string) error {
+func privateError(name string, info fs.FileInfo, chmodArgs string) error {
 	return fmt.Errorf(`%s is private (mode %04o), and every user of a node could read what it holds. To keep it private, add mode: "0600", or exclude it; `+
-		`if it is no secret, run: chmod -R go+rX %q`, name, info.Mode().Perm(), from)
+		`if it is no secret, run: chmod %s`, name, info.Mode().Perm(), chmodArgs)
 }
 
 // localArchive unpacks an archive from where it is, so that the cache holds its files only.
@@ -146,9 +187,14 @@ func (b *baker) localArchive(ctx context.Context, f fileEntry, from string, info
 		return nil, false, err
 	}
 	t = without(t, exclude)
-	isReadable := func(e tree.Entry) bool { return e.Type == tree.File && e.Mode&0o004 != 0 }
-	if f.Mode == "" && isPrivate(info) && slices.ContainsFunc(t.Entries, isReadable) {
-		return nil, false, b.recipe.Errorf(f.field+".from", "%w", privateError(from, info, from))
+	if f.Mode != "" || !slices.ContainsFunc(t.Entries, isReadable) {
+		return t, hit, nil
+	}
+	if err = checkPublicParents(b.host.RecipeDir, from); isPrivate(info) {
+		err = privateError(from, info, fmt.Sprintf("go+r %q", from))
+	}
+	if err != nil {
+		return nil, false, b.recipe.Errorf(f.field+".from", "%w", err)
 	}
 	return t, hit, nil
 }

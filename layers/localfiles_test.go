@@ -209,16 +209,20 @@ func TestAPrivateSourceNeedsAMode(t *testing.T) {
 		mode           os.FileMode
 		refused        bool
 	}{
-		"a file":                {"from: site/sub/token", "site/sub/token", 0o600, true},
-		"a file for its group":  {"from: site/sub/token", "site/sub/token", 0o640, true},
-		"a file in a directory": {"from: site", "site/sub/token", 0o700, true},
-		"a subdirectory":        {"from: site", "site/sub", 0o700, true},
-		"the directory":         {"from: site", "site", 0o750, true},
-		"an archive":            {"from: open.tar, extract: true", "open.tar", 0o600, true},
+		"a file":                       {"from: site/sub/token", "site/sub/token", 0o600, true},
+		"a file for its group":         {"from: site/sub/token", "site/sub/token", 0o640, true},
+		"a file in a directory":        {"from: site", "site/sub/token", 0o700, true},
+		"a subdirectory":               {"from: site", "site/sub", 0o700, true},
+		"the directory":                {"from: site", "site", 0o750, true},
+		"an archive":                   {"from: open.tar, extract: true", "open.tar", 0o600, true},
+		"a directory above the source": {"from: site/sub", "site", 0o700, true},
+		"a directory above a file":     {"from: site/sub/token", "site/sub", 0o700, true},
+		"a directory above an archive": {"from: packs/open.tar, extract: true", "packs", 0o700, true},
+		"a directory behind a link":    {"from: link", "site", 0o700, true},
 
-		"a directory above the source": {"from: site/sub", "site", 0o700, false},
-		"an excluded file":             {"from: site, exclude: [token]", "site/sub/token", 0o600, false},
-		"an archive of private files":  {"from: closed.tar, extract: true", "closed.tar", 0o600, false},
+		"the recipe's directory":      {"from: site/sub/token", ".", 0o700, false},
+		"an excluded file":            {"from: site, exclude: [token]", "site/sub/token", 0o600, false},
+		"an archive of private files": {"from: closed.tar, extract: true", "closed.tar", 0o600, false},
 	} {
 		for list, recipe := range map[string]string{"files[0]": "files: [{path: /x, ENTRY}]", "features.f.files[0]": "features: {f: {files: [{path: /x, ENTRY}]}}"} {
 			t.Run(name, func(t *testing.T) {
@@ -226,7 +230,10 @@ func TestAPrivateSourceNeedsAMode(t *testing.T) {
 				closed.Mode = 0o600
 				b := testBaker(t, strings.Replace(recipe, "ENTRY", c.entry, 1), map[string]string{
 					"site/sub/token": "", "open.tar": string(ocitest.Tar(ocitest.File("token", ""))), "closed.tar": string(ocitest.Tar(closed)),
+					"packs/open.tar": string(ocitest.Tar(ocitest.File("token", ""))), "link": "",
 				})
+				must(t, os.Remove(b.recipe.Dir+"/link"))
+				must(t, os.Symlink("site/sub/token", b.recipe.Dir+"/link"))
 				private := filepath.Join(b.recipe.Dir, c.private)
 				must(t, os.Chmod(private, c.mode))
 				_, err := firstEntry(t, b)
@@ -247,6 +254,13 @@ func TestAPrivateSourceNeedsAMode(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestDirectoriesOutsideTheRecipesMayBePrivate(t *testing.T) {
+	home := t.TempDir()
+	writeFile(t, home+"/site/page", "")
+	must(t, os.Chmod(home, 0o700))
+	wantTaken(t, testBaker(t, "files: [{path: /x, from: "+home+"/site}]", map[string]string{}), "page")
 }
 
 func TestEveryUmaskGivesOneLayerOrNone(t *testing.T) {
