@@ -105,6 +105,9 @@ func place(source *tree.Tree, f manifests.File) (t *tree.Tree, unused []string, 
 		if e.Type == tree.File && hasMode {
 			e.Mode = mode
 		}
+		if readers := mode & 0o444; e.Type == tree.Dir && hasMode {
+			e.Mode |= readers | readers>>2
+		}
 	}
 	if unused, err = rewriteRegistries(t.Entries, f.RewriteRegistry); err != nil {
 		return nil, nil, err

@@ -2,7 +2,9 @@ package layers
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -55,6 +57,26 @@ func TestFiles(t *testing.T) {
 /usr/bin/tool 644 0:0 tool`
 	if strings.Join(got, "\n") != want {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), want)
+	}
+}
+
+func TestModeOpensAnArchivesDirectoriesToItsReaders(t *testing.T) {
+	var zipped strings.Builder
+	w := zip.NewWriter(&zipped)
+	for name, mode := range map[string]fs.FileMode{"bin/": fs.ModeDir | 0o700, "bin/tool": 0o700} {
+		header := &zip.FileHeader{Name: name}
+		header.SetMode(mode)
+		ocitest.Must(w.CreateHeader(header))
+	}
+	must(t, w.Close())
+	for _, archive := range []string{zipped.String(), string(ocitest.Tar(ocitest.Dir("bin", 0o700), ocitest.File("bin/tool", "")))} {
+		for mode, want := range map[string]uint32{"": 0o700, ", mode: 755": 0o755, ", mode: 640": 0o750, ", mode: 600": 0o700} {
+			taken, err := firstEntry(t, testBaker(t, "files: [{path: /x, from: a, extract: true"+mode+"}]", map[string]string{"a": archive}))
+			must(t, err)
+			if dir := taken.Entries[2]; dir.Path != "/x/bin" || dir.Mode != want {
+				t.Errorf("with %q, %s has the mode %o, not %o", mode, dir.Path, dir.Mode, want)
+			}
+		}
 	}
 }
 
