@@ -147,7 +147,7 @@ func (f finished) checkUnmasked(unit string) error {
 	switch {
 	case mask == nil || mask.Target != "/dev/null" || slices.Contains(f.recipe.Units.Mask, unit):
 	case f.givenBy[mask] == "units":
-		return fmt.Errorf("%s is masked by default; to use it, add it to units.enable", unit)
+		return fmt.Errorf("%s is masked by default; to use it, add it to units.enable; to keep it off, remove this file or add the unit to units.mask", unit)
 	case f.givenBy[mask] == "sealed":
 		return fmt.Errorf("a sealed image masks %s, which would lay unverified files over its root", unit)
 	}

@@ -45,7 +45,7 @@ func finish(t *testing.T, b *baker, script ...tree.Entry) (*tree.View, error) {
 
 func TestWhatCannotTakeEffectIsRefused(t *testing.T) {
 	file := func(p string) string { return "files: [{path: " + p + ", content: \"\"}]\n" }
-	const masked, sealed = "apt-daily.timer is masked by default; to use it, add it to units.enable", "disk: {mode: sealed}\n"
+	const masked, sealed = "apt-daily.timer is masked by default; to use it, add it to units.enable; to keep it off, remove this file or add the unit to units.mask", "disk: {mode: sealed}\n"
 	for recipe, want := range map[string]string{
 		"files: [{path: /, from: root.tar, extract: true}]":                     "files[0]: /proc/x: each boot mounts a new /proc",
 		"files: [{path: /, from: root.tar, extract: true, exclude: [/proc/*]}]": "",
