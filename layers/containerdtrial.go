@@ -20,14 +20,17 @@ import (
 
 const (
 	// trialVersion changes whenever the way in which containerd is tried does.
-	trialVersion = 1
+	trialVersion = 2
 	// trialTimeout is for a containerd that hangs. A start takes a fraction of a second.
 	trialTimeout = 5 * time.Minute
 	// bootedMessage is what containerd logs once its plugins are loaded and it serves.
 	bootedMessage = "containerd successfully booted"
 )
 
-var errBooted = errors.New(bootedMessage)
+var (
+	errBooted  = errors.New(bootedMessage)
+	errWrapped = errors.New("what containerd needs of the image is not known")
+)
 
 // tryContainerd starts the image's containerd in a sandbox, with CRI as a required plugin.
 // "containerd config dump" would not do: a plugin checks its settings only as it loads.
@@ -40,41 +43,52 @@ func (b *baker) tryContainerd(ctx context.Context, files nodeFiles, config *cont
 	if program == "" {
 		return errors.New("the image has no containerd")
 	}
-	// A success is cached as an empty tree, under all that containerd reads.
-	inputs := slices.DeleteFunc(append(config.Paths(), program), func(p string) bool {
-		e := files.view.Stat(p)
+	return cachedTrial(ctx, b.cache, files.view, program, config.Paths(), text, func(root []tree.Entry) error {
+		return startContainerd(ctx, b.cache, root, program)
+	})
+}
+
+// cachedTrial calls start with a root for program. A success is cached as an empty tree, under all that containerd reads.
+func cachedTrial(ctx context.Context, c *cache.Cache, view *tree.View, program string, paths []string, config []byte, start func([]tree.Entry) error) error {
+	inputs := slices.DeleteFunc(append(paths, program), func(p string) bool {
+		e := view.Stat(p)
 		return e == nil || e.Type != tree.File
 	})
-	key := []any{"containerd trial", trialVersion, text}
+	key := []any{"containerd trial", trialVersion, config}
 	for _, p := range inputs {
-		key = append(key, p, files.view.Stat(p).SHA256)
+		key = append(key, p, view.Stat(p).SHA256)
 	}
-	_, _, err = tree.Cached(ctx, b.cache, cache.Key(key...), func(*tree.Builder) error {
-		root, err := trialRoot(files.view, program, inputs, text)
+	_, _, err := tree.Cached(ctx, c, cache.Key(key...), func(*tree.Builder) error {
+		root, err := trialRoot(view, program, inputs, config)
 		if err != nil {
 			return err
 		}
-		return startContainerd(ctx, b.cache, root, program)
+		return start(root)
 	})
+	if !errors.Is(err, errWrapped) {
+		return err
+	}
+	// A script that wraps containerd may need anything.
+	own, err := treeOf(tree.NewFile(containerd.MergedPath, 0o600, config))
+	if err != nil {
+		return err
+	}
+	stacked, err := tree.Stack(tree.Layer{Tree: view.Tree()}, tree.Layer{Tree: own, Replace: true})
+	if err != nil {
+		return err
+	}
+	whole := stacked.Tree()
+	_, _, err = tree.Cached(ctx, c, cache.Key(append(key, tree.Digest(whole))...), func(*tree.Builder) error { return start(whole.Entries) })
 	return err
 }
 
 // trialRoot returns what containerd needs of the image, which takes far less time to copy than all of it.
 func trialRoot(view *tree.View, program string, inputs []string, config []byte) ([]tree.Entry, error) {
 	libraries, err := sharedLibraries(view, program)
-	entries := []tree.Entry{tree.NewFile(containerd.MergedPath, 0o600, config)}
 	if err != nil {
-		// A script that wraps containerd may need anything.
-		own, err := treeOf(entries...)
-		if err != nil {
-			return nil, err
-		}
-		whole, err := tree.Stack(tree.Layer{Tree: view.Tree()}, tree.Layer{Tree: own, Replace: true})
-		if err != nil {
-			return nil, err
-		}
-		return whole.Tree().Entries, nil
+		return nil, fmt.Errorf("%w: %w", errWrapped, err)
 	}
+	entries := []tree.Entry{tree.NewFile(containerd.MergedPath, 0o600, config)}
 	for _, p := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(inputs, libraries)))) {
 		e := *view.Stat(p)
 		e.Path, e.LinkID, e.UID, e.GID, e.Xattrs = path.Clean(p), 0, 0, 0, nil
