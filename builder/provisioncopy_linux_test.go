@@ -3,10 +3,10 @@ package builder
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/export"
@@ -66,11 +66,7 @@ func TestCopyInLeavesOutWhatFilesDoAndStaysPrivate(t *testing.T) {
 	ocitest.Check(os.Symlink("cache", from+"/link"))
 	ocitest.Check(os.Chmod(from, 0o700))
 
-	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out"})
-	if err := box.CopyIn(t.Context(), to, os.DirFS(from)); err == nil || !strings.Contains(err.Error(), "out/build.log is in the output directory") {
-		t.Errorf("with a user's file among the outputs: %v", err)
-	}
-	ocitest.Check(os.Rename(from+"/out/build.log", from+"/out/node.qcow2"))
+	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out", Log: slog.New(slog.DiscardHandler)})
 	if err := box.CopyIn(t.Context(), to, os.DirFS(from)); err != nil {
 		t.Fatal(err)
 	}

@@ -81,34 +81,10 @@ func TestFromIsTheSameBeforeAndAfterABuild(t *testing.T) {
 	}
 }
 
-func TestFromRefusesAUsersFileInTheOutputDirectory(t *testing.T) {
-	b := testBaker(t, "files: [{path: /x, from: .}]", map[string]string{"out/bin/tool": ""})
+func TestFromLeavesOutTheOutputDirectoryWhole(t *testing.T) {
+	b := testBaker(t, "files: [{path: /x, from: .}]", map[string]string{"out/build.log": "", "out/t.raw.sig": ""})
 	b.host.Output = filepath.Join(t.TempDir(), "link")
 	must(t, os.Symlink(b.recipe.Dir+"/out", b.host.Output))
-	_, err := firstEntry(t, b)
-	for _, part := range []string{"out/bin/tool is in the output directory", "exclude", "--output"} {
-		wantError(t, err, part)
-	}
-	for _, pattern := range []string{"tool", "/out/bin", "out/"} {
-		b.recipe.Files[0].Exclude = []string{pattern}
-		wantTaken(t, b, "nodebake.yaml")
-	}
-}
-
-func TestFromLeavesOutAllThatBuildsPutInTheOutputDirectory(t *testing.T) {
-	// A first build was killed before it had renamed all its files.
-	files := map[string]string{"out/.nodebake-123": "", "out/SHA256SUMS": ""}
-	for _, suffix := range strings.Fields("raw raw.zst qcow2 vhd gce.tar.gz bundle.tar.zst cdx.json provenance.json") {
-		files["out/t."+suffix] = ""
-	}
-	b := testBaker(t, "files: [{path: /x, from: .}]", files)
-	b.host.Output = b.recipe.Dir + "/out"
-	wantTaken(t, b, "nodebake.yaml")
-
-	writeOutputs(t, b.host.Output, "other")
-	writeOutputs(t, b.host.Output+"/arm64", "t")
-	must(t, os.Mkdir(b.host.Output+"/killed", 0o755))
-	openCache(t, b.host.Output+"/cache")
 	wantTaken(t, b, "nodebake.yaml")
 }
 

@@ -34,7 +34,7 @@ type Input struct {
 
 // Host says where the build reads and writes on its host.
 func (in Input) Host() hostfiles.Build {
-	return hostfiles.Build{Name: in.Recipe.Name, RecipeDir: cmp.Or(in.Recipe.Dir, "."), Output: cmp.Or(in.FirstOutput, in.Output)}
+	return hostfiles.Build{Name: in.Recipe.Name, RecipeDir: cmp.Or(in.Recipe.Dir, "."), Output: cmp.Or(in.FirstOutput, in.Output), Log: in.Fetch.Log}
 }
 
 // Provision changes an image after its run scripts, by running programs in it.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -23,6 +24,7 @@ type Build struct {
 	Name string
 	// RecipeDir has the recipe. Output gets the outputs, and need not exist yet.
 	RecipeDir, Output string
+	Log               *slog.Logger
 }
 
 // File is a file, directory or link to take.
@@ -100,6 +102,9 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 		return false, nil
 	case info.IsDir() && isCache(w.files, name):
 		return true, nil
+	case info.IsDir() && w.isOutputDir(info) && !w.recipeParents.has(info):
+		w.warnOfOtherFiles(name, info)
+		return true, nil
 	}
 	at := len(w.taken)
 	w.taken = append(w.taken, File{name, info})
@@ -109,26 +114,19 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 	if forBuilds, err = w.walk(ctx, name, info); err != nil {
 		return false, err
 	}
-	if w.isOutputDir(info) && !w.recipeParents.has(info) {
-		if err := refuseFiles(w.taken[at:]); err != nil {
-			return false, err
-		}
-		forBuilds = true
-	}
 	if forBuilds {
 		w.taken = w.taken[:at]
 	}
 	return forBuilds, nil
 }
 
-// refuseFiles takes what the output directory holds besides outputs. To take it could bake the last build's
-// log or signature, and to leave it out would make the image depend on where it is written.
-func refuseFiles(others []File) error {
-	i := slices.IndexFunc(others, func(f File) bool { return !f.Info.IsDir() })
-	if i < 0 {
-		return nil
+// warnOfOtherFiles names what goes with the output directory, though no build wrote it. Mostly that is a log or a signature.
+func (w *walker) warnOfOtherFiles(dir string, info fs.FileInfo) {
+	entries, _ := fs.ReadDir(w.files, dir) // nothing in it is needed
+	images := w.imagesIn(w.files, dir, info, entries)
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !isOutput(e.Name(), images) }); i >= 0 {
+		w.Log.Warn(fmt.Sprintf("%s is left out of the image with all of the output directory", path.Join(dir, entries[i].Name())))
 	}
-	return fmt.Errorf("%s is in the output directory, and no build wrote it; remove it, leave it out with exclude, or take it by building with another --output", others[i].Name)
 }
 
 func (w *walker) stat(name string, entry fs.DirEntry) (fs.FileInfo, error) {
