@@ -31,7 +31,7 @@ func TestABasesTextStaysText(t *testing.T) {
 	bases := []string{
 		"files:\n- &a {path: /a, content: a, mode: 0600}\n- {<<: *a, path: /b}",
 		"node: {labels: {a: 1.30, b: no, c: \"\"}}\nkubernetes: {version: 1.30}",
-		"kubelet: {config: {a: null, b: [1.50, '1', on]}}\nusers:\nproxy: ~",
+		"kubelet: {config: {maxPods: null, memoryThrottlingFactor: 0.50, clusterDNS: ['1'], failSwapOn: on}}\nusers:\nproxy: ~",
 		"node: {name: &r standalone}\nfiles: [{path: /a, content: *r}]\nrole: *r",
 		"role: &r standalone\nnode: {name: *r}",
 		"role: standalone\nhooks: {beforeKubelet: &a [b], afterKubelet: *a} # a comment",
