@@ -159,7 +159,7 @@ func TestAzure(t *testing.T) {
 	}
 	checkLogin(t, g, "azureuser", private)
 	t.Run("pods keep the metadata service, which has no customData", func(t *testing.T) {
-		if got := cluster.RunPod(t, harness.Pod{Node: "pool00000a", Script: askAzure}); !strings.Contains(got, "westeurope") {
+		if got := cluster.RunPod(t, harness.Pod{Node: "pool00000a", Script: askAzure}); !strings.Contains(got, `"location":"WestEurope"`) {
 			t.Errorf("the pod got %q", got)
 		}
 	})
