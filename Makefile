@@ -1,6 +1,6 @@
 # See docs/testing.md.
 
-# ci/harness names the two Kubernetes versions too.
+# ci/internal/harness names the two Kubernetes versions too.
 KUBERNETES       := 1.34.3
 OLDER_KUBERNETES := 1.33.4
 GOLANGCI_LINT    := 2.12.2
@@ -35,7 +35,7 @@ PACKER_SDC_DIR := $(TOOLS)/packer-sdc-$(PACKER_SDC)
 EMULATOR_DIRS  := $(TOOLS)/moto-$(MOTO) $(TOOLS)/azurite-$(AZURITE) $(TOOLS)/fake-gcs-server-$(FAKE_GCS)
 TRIVY_DIR      := $(TOOLS)/trivy-$(TRIVY)
 FIRMWARE_DIR   := $(TOOLS)/virt-firmware-trixie
-MIRROR_SOURCES := $(wildcard ci/mirror/*.go ci/mirror/pause/*.go)
+MIRROR_SOURCES := $(wildcard ci/tools/mirror/*.go ci/tools/mirror/pause/*.go)
 
 # With the same settings everywhere, every step shares one set of compiled packages.
 export CGO_ENABLED := 0
@@ -49,13 +49,13 @@ export PATH := $(PATH):/usr/sbin:/sbin
 build:
 	go build -ldflags '-s -w' -o bin/ ./cmd/nodebake ./cmd/nodebake-agent ./cmd/packer-plugin-nodebake
 
-# See docs/install.md. An empty VERSION means the commit's tag, else the number in internal/version.
+# See docs/reference/install.md. An empty VERSION means the commit's tag, else the number in internal/version.
 VERSION   :=
 PLATFORMS := linux/amd64,linux/arm64,darwin/amd64,darwin/arm64
 DIST      := out/dist
 
 dist:
-	go run ./ci/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -out '$(DIST)'
+	go run ./ci/tools/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -out '$(DIST)'
 
 generate: $(PACKER_SDC_DIR)/installed
 	go generate ./manifests ./internal/spec/...
@@ -75,9 +75,9 @@ test-all: setup-all macos workflows
 
 TAGS    :=
 TIMEOUT := 45m
-SUITES  := ./ci/...
+SUITES  := ./ci/e2e/...
 # These pass on both kinds of root.
-AGENT_SUITES := $(addprefix ./ci/,clouds cluster features host network storage userdata)
+AGENT_SUITES := $(addprefix ./ci/e2e/,clouds cluster features host network storage userdata)
 ROOT         := writable
 
 # The linter's cache holds absolute paths, and gives false reports in another checkout.
@@ -92,7 +92,7 @@ macos:
 
 # actionlint has shellcheck read the workflows' scripts.
 workflows: $(ACTIONLINT_DIR)/installed
-	@ci/install-packages shellcheck
+	@ci/tools/install-packages shellcheck
 	$(ACTIONLINT_DIR)/bin/actionlint .github/workflows/*.yml docs/examples/github/*.yml
 
 unit: setup
@@ -114,18 +114,18 @@ setup: packages $(LINT_DIR)/installed $(PACKER_DIR)/installed $(TOOLS)/mirror.do
 setup-all: setup slow-packages $(CRICTL_DIR)/installed $(EMULATOR_DIRS:=/installed) $(FIRMWARE_DIR)/installed $(TRIVY_DIR)/installed $(TOOLS)/mirror-all.done
 
 packages:
-	@ci/install-packages $(PACKAGES)
+	@ci/tools/install-packages $(PACKAGES)
 
 slow-packages:
-	@ci/install-packages $(SLOW_PACKAGES)
+	@ci/tools/install-packages $(SLOW_PACKAGES)
 
 # Each tool's folder is NAME-VERSION.
 $(TOOLS)/%/installed: version = $(lastword $(subst -, ,$*))
 $(TOOLS)/%/installed:
-	@ci/install-tool $(*:%-$(version)=%) $(version) $(@D)
+	@ci/tools/install-tool $(*:%-$(version)=%) $(version) $(@D)
 
 # A host that reached Kubernetes' releases reaches its registry too, and needs no stand-ins.
-ASSEMBLE = go run ./ci/mirror -out $(MIRROR) $(if $(filter upstream,$(file < $(KUBE_DIR)/installed)),-upstream)
+ASSEMBLE = go run ./ci/tools/mirror -out $(MIRROR) $(if $(filter upstream,$(file < $(KUBE_DIR)/installed)),-upstream)
 
 $(TOOLS)/mirror.done: $(KUBE_DIR)/installed $(MIRROR_SOURCES) | packages
 	$(ASSEMBLE) -kubernetes $(KUBE_DIR)/bin -control-plane -test-images

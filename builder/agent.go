@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nodebake/nodebake/internal/agentfile"
+	"github.com/nodebake/nodebake/internal/build/agentfile"
 )
 
 func readAgent(path string) ([]byte, error) {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"
 )

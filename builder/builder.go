@@ -14,11 +14,12 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -41,36 +42,27 @@ type Options struct {
 	cold bool
 }
 
-// Event reports on a task, such as a download or a layer.
-type Event struct {
-	Task  string
-	State State
-	// Done and Total count bytes. Total is 0 while it is unknown.
-	Done, Total int64
-}
+// Event reports on a task, such as a download or a layer. Done and Total count bytes; Total is 0 while it is unknown.
+type Event = progress.Event
 
 // State says where a task stands.
-type State string
+type State = progress.State
 
 // A task is Running until it ends in one of the other states.
 const (
-	Running State = "running"
-	Done    State = "done"
-	Cached  State = "cached"
-	Failed  State = "failed"
+	Running = progress.Running
+	Done    = progress.Done
+	Cached  = progress.Cached
+	Failed  = progress.Failed
 )
 
-func relay(to func(Event)) progress.Func {
-	if to == nil {
-		return nil
-	}
-	return func(e progress.Event) { to(Event{Task: e.Task, State: State(e.State), Done: e.Done, Total: e.Total}) }
-}
+// UsageError is an invalid request, as opposed to a valid one that failed. Match it with errors.As.
+type UsageError = usage.Error
 
 // start checks the recipe and opens the cache, which the caller closes.
 func (o Options) start(recipe *manifests.Recipe) (bake.Input, error) {
 	in := bake.Input{Recipe: recipe, Fetch: fetch.Options{
-		Mirror: o.Mirror, MirrorOnly: o.MirrorOnly, Offline: o.Offline, Progress: relay(o.Progress), Log: o.Log,
+		Mirror: o.Mirror, MirrorOnly: o.MirrorOnly, Offline: o.Offline, Progress: o.Progress, Log: o.Log,
 	}}
 	if o.Log == nil {
 		in.Fetch.Log = slog.New(slog.DiscardHandler)
@@ -98,10 +90,10 @@ func (o Options) start(recipe *manifests.Recipe) (bake.Input, error) {
 // checkMirror catches a misspelt mirror, which would otherwise send every download to its origin.
 func (o Options) checkMirror() error {
 	if o.Mirror == "" && o.MirrorOnly {
-		return &bake.UsageError{Message: "--mirror-only needs a mirror: pass --mirror, or set NODEBAKE_MIRROR"}
+		return &usage.Error{Message: "--mirror-only needs a mirror: pass --mirror, or set NODEBAKE_MIRROR"}
 	}
 	if _, err := fetch.CheckMirror(o.Mirror); o.Mirror != "" && err != nil {
-		return &bake.UsageError{Message: err.Error()}
+		return &usage.Error{Message: err.Error()}
 	}
 	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/bundle"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/layers"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/sandbox"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // CacheUsage says what a cache holds.
@@ -68,7 +68,7 @@ type PruneResult struct {
 // it does not wait for them, and leaves them all that they use. It refuses a folder that is not a cache.
 func PruneCache(ctx context.Context, o PruneOptions) (*PruneResult, error) {
 	if o.OlderThan < 0 || o.MaxSize < 0 {
-		return nil, &bake.UsageError{Message: "a cache cannot be pruned to a negative age or size"}
+		return nil, &usage.Error{Message: "a cache cannot be pruned to a negative age or size"}
 	}
 	dir, err := Options{Cache: o.Cache}.cacheDir()
 	if err != nil {
@@ -120,7 +120,7 @@ func removeLeftovers(ctx context.Context, dir string, p *cache.Pruned) error {
 
 func cacheError(dir string, err error) error {
 	if errors.Is(err, cache.ErrNotACache) {
-		return &bake.UsageError{Message: dir + " is not a nodebake cache, and is left alone; name the folder that builds get as --cache"}
+		return &usage.Error{Message: dir + " is not a nodebake cache, and is left alone; name the folder that builds get as --cache"}
 	}
 	return fmt.Errorf("the cache %s: %w", dir, err)
 }

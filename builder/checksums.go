@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
-	"github.com/nodebake/nodebake/internal/sumfile"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/sumfile"
 )
 
 // addChecksums lists the outputs in the folder's SHA256SUMS if that is wanted, and takes out this image's other lines.

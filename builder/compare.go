@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -81,7 +81,7 @@ func differingFiles(ctx context.Context, imageA, imageB string) (lines []string,
 	changes, err := changedFiles(ctx, disks[0], disks[1])
 	for _, c := range changes {
 		switch {
-		case c.Path == manifests.ManifestPath, c.Path == nodepath.FileList: // they have the others' digests
+		case c.Path == manifests.ManifestPath, c.Path == paths.FileList: // they have the others' digests
 		case c.Kind == Removed:
 			lines = append(lines, c.Path+": only in the first")
 		case c.Kind == Added:

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 )
 
 // changedMembers reads both bundles whole, since no digest in the index covers their packages and apt's files.

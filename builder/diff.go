@@ -6,7 +6,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/manifests"
 )
 

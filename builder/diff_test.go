@@ -9,9 +9,9 @@ import (
 	"unicode/utf16"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -68,12 +68,12 @@ func TestDiffOfDisks(t *testing.T) {
 	m := smallManifest()
 	a := imagetest.Described(t, m)
 	wantDiff(t, a, imagetest.Export(t, a, "gce")) // which pads the disk to 1 GiB
-	wantDiff(t, a, savedAs(t, "m", ocitest.Must(m.Marshal())), "not files")
+	wantDiff(t, a, savedAs(t, "m", fakeregistry.Must(m.Marshal())), "not files")
 
 	b := imagetest.Described(t, m)
-	f := ocitest.Must(os.OpenFile(b, os.O_WRONLY, 0))
-	ocitest.Must(f.WriteAt([]byte("hidden"), 60*mib))
-	ocitest.Check(f.Close())
+	f := fakeregistry.Must(os.OpenFile(b, os.O_WRONLY, 0))
+	fakeregistry.Must(f.WriteAt([]byte("hidden"), 60*mib))
+	fakeregistry.Check(f.Close())
 	wantDiff(t, a, b, "disk bytes outside the files changed")
 
 	// The UUIDs follow the manifest, and are no difference of their own.
@@ -88,7 +88,7 @@ func TestDiffOfSealing(t *testing.T) {
 	saved := func(sealed *manifests.Sealed) string {
 		m := smallManifest()
 		m.Sealed = sealed
-		return savedAs(t, "m", ocitest.Must(m.Marshal()))
+		return savedAs(t, "m", fakeregistry.Must(m.Marshal()))
 	}
 	etc := saved(&manifests.Sealed{Writable: []string{"/etc"}})
 	wantDiff(t, saved(nil), etc, "system root changed writable sealed")
@@ -97,8 +97,8 @@ func TestDiffOfSealing(t *testing.T) {
 
 func TestDiffReadsALockAsPowerShellSavesIt(t *testing.T) {
 	const lock = "../manifests/testdata/v1/recipe.lock"
-	text := "\ufeff" + strings.ReplaceAll(string(ocitest.Must(os.ReadFile(lock))), "\n", "\r\n")
-	saved := savedAs(t, "lock", ocitest.Must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))))
+	text := "\ufeff" + strings.ReplaceAll(string(fakeregistry.Must(os.ReadFile(lock))), "\n", "\r\n")
+	saved := savedAs(t, "lock", fakeregistry.Must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))))
 	if d, err := Diff(t.Context(), lock, saved); err != nil || !d.Same {
 		t.Errorf("got %+v, %v", d, err)
 	}
@@ -114,6 +114,6 @@ func TestDiffOfBundles(t *testing.T) {
 
 	m.Components = []manifests.Component{{Name: "runc", Version: "1.1.0", SHA256: "cc"}, {Name: "kubelet", Version: "1.34.3", SHA256: "bb"}}
 	m.Packages, m.Layers = []manifests.Package{{Name: "runc"}}, []manifests.ManifestLayer{{Name: "base"}}
-	wantDiff(t, a, savedAs(t, "m", ocitest.Must(m.Marshal())), "components kubelet rebuilt 1.34.3 1.34.3",
+	wantDiff(t, a, savedAs(t, "m", fakeregistry.Must(m.Marshal())), "components kubelet rebuilt 1.34.3 1.34.3",
 		"not components", "not layers", "not system", "not kernel", "not packages", "not kernelArgs", "not install", "not files")
 }

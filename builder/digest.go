@@ -3,7 +3,7 @@ package builder
 import (
 	"context"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 )
 
 // Digest returns the SHA-256, in hex, of the raw disk in an image of any format.

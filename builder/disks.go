@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/spare"
 	"github.com/nodebake/nodebake/internal/atomicfile"
 )

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/internal/build/vm"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/safeurl"
-	"github.com/nodebake/nodebake/internal/sandbox"
 	"github.com/nodebake/nodebake/internal/version"
-	"github.com/nodebake/nodebake/internal/vm"
 	"github.com/nodebake/nodebake/layers"
 )
 

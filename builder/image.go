@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
 	"github.com/nodebake/nodebake/builder/internal/spare"
-	"github.com/nodebake/nodebake/internal/bake"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/manifests"
 )

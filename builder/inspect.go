@@ -2,18 +2,15 @@ package builder
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/x509"
-	"fmt"
 	"slices"
 	"unicode/utf16"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	"github.com/nodebake/nodebake/builder/internal/export"
-	"github.com/nodebake/nodebake/internal/bake"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/internal/initrd"
 	"github.com/nodebake/nodebake/internal/initrd/gpt"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -44,20 +41,7 @@ type DiskInspection struct {
 }
 
 // Signer describes a certificate for Secure Boot.
-type Signer struct {
-	Subject string `json:"subject"`
-	// SHA256 is its fingerprint.
-	SHA256 string `json:"sha256"`
-}
-
-func signerOf(certificate *x509.Certificate) *Signer {
-	if certificate == nil {
-		return nil
-	}
-	return &Signer{Subject: certificate.Subject.String(), SHA256: fmt.Sprintf("%x", sha256.Sum256(certificate.Raw))}
-}
-
-func (s *Signer) String() string { return fmt.Sprintf("%s (SHA-256 %s)", s.Subject, s.SHA256) }
+type Signer = boot.Identity
 
 // Partition is an entry of the partition table.
 type Partition struct {
@@ -92,7 +76,7 @@ func Inspect(ctx context.Context, path string) (*Inspection, error) {
 	in := &Inspection{Source: s.Source, Manifest: s.manifest}
 	switch {
 	case s.lock != nil:
-		return nil, &bake.UsageError{Message: path + " is a lock; inspect takes an image, a bundle or a manifest"}
+		return nil, &usage.Error{Message: path + " is a lock; inspect takes an image, a bundle or a manifest"}
 	case s.bundle != nil:
 		b := s.bundle
 		in.Bundle = &BundleInspection{
@@ -152,6 +136,6 @@ func inspectBoot(d export.Disk) (_ *DiskInspection, uki []byte, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	in.CommandLine, in.RootHash, in.Signer = sections.CommandLine, sections.Parameter(initrd.RootHashParameter), signerOf(certificate)
+	in.CommandLine, in.RootHash, in.Signer = sections.CommandLine, sections.Parameter(initrd.RootHashParameter), boot.IdentityOf(certificate)
 	return in, uki, nil
 }

@@ -13,13 +13,13 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/bundle"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/oci"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -38,19 +38,19 @@ func fileOfKiB(path string, size int, link uint32) tree.Entry {
 
 func savedAs(t *testing.T, name string, content []byte) string {
 	path := filepath.Join(t.TempDir(), name)
-	ocitest.Check(os.WriteFile(path, content, 0o644))
+	fakeregistry.Check(os.WriteFile(path, content, 0o644))
 	return path
 }
 
 // smallBundle has members that are given as a name and its content.
 func smallBundle(t *testing.T, index bundle.Index, members ...[2]string) string {
 	var out bytes.Buffer
-	w := ocitest.Must(bundle.NewWriter(&out, index, time.Unix(tree.Epoch, 0)))
+	w := fakeregistry.Must(bundle.NewWriter(&out, index, time.Unix(tree.Epoch, 0)))
 	for _, m := range members {
-		ocitest.Check(w.Start(m[0], 0o644, int64(len(m[1]))))
-		ocitest.Must(w.Write([]byte(m[1])))
+		fakeregistry.Check(w.Start(m[0], 0o644, int64(len(m[1]))))
+		fakeregistry.Must(w.Write([]byte(m[1])))
 	}
-	ocitest.Check(w.Close())
+	fakeregistry.Check(w.Close())
 	return savedAs(t, "any name", out.Bytes())
 }
 
@@ -62,14 +62,14 @@ func TestInspectSortsTheSpace(t *testing.T) {
 	sparse := tree.NewFile("/usr/lib/modules/sparse", 0o644, make([]byte, 8*mib))
 	sparse.Data.Holes = []tree.Span{{Length: 8 * mib}}
 	raw := imagetest.Described(t, m, imagetest.Tree(t,
-		fileOfKiB(nodepath.Agent, 1, 0), fileOfKiB("/usr/bin/ctr", 40, 0), fileOfKiB("/opt/gpu", 100, 0), sparse,
+		fileOfKiB(paths.Agent, 1, 0), fileOfKiB("/usr/bin/ctr", 40, 0), fileOfKiB("/opt/gpu", 100, 0), sparse,
 		fileOfKiB("/opt/cni/bin/bridge", 400, 1), fileOfKiB("/usr/lib/cni/bridge", 400, 1),
-		fileOfKiB(nodepath.MounterRoot+"/libc", 800, 2), fileOfKiB("/usr/lib/z/libc", 800, 2),
+		fileOfKiB(paths.MounterRoot+"/libc", 800, 2), fileOfKiB("/usr/lib/z/libc", 800, 2),
 		tree.NewSymlink("/lib", "usr/lib"), fileOfKiB("/usr/lib/z/driver", 200, 0),
 		tree.NewFile("/var/lib/dpkg/info/libc:amd64.list", 0o644, []byte("/usr/lib/z\n/usr/lib/z/libc\n")),
 		tree.NewFile("/var/lib/dpkg/info/driver:amd64.list", 0o644, []byte("/lib/z\n/lib/z/driver\n")),
 	))
-	in := ocitest.Must(Inspect(t.Context(), raw))
+	in := fakeregistry.Must(Inspect(t.Context(), raw))
 	space, got, sum := in.Disk.Space, map[string]int64{}, int64(0)
 	for _, p := range space.Parts {
 		got[p.Name], sum = p.Size>>10, sum+p.Size
@@ -90,7 +90,7 @@ func TestInspectSortsTheSpace(t *testing.T) {
 	if root.Name != "root" || root.Offset != 65*mib || !strings.HasPrefix(in.Disk.CommandLine, "root=PARTUUID="+root.UUID) || !strings.HasSuffix(in.Disk.CommandLine, " nosmt") {
 		t.Errorf("got %+v and %q", root, in.Disk.CommandLine)
 	}
-	other := ocitest.Must(Inspect(t.Context(), imagetest.Export(t, raw, "qcow2")))
+	other := fakeregistry.Must(Inspect(t.Context(), imagetest.Export(t, raw, "qcow2")))
 	if other.Format != "qcow2" || !reflect.DeepEqual(other.Disk, in.Disk) {
 		t.Errorf("as %s: %+v", other.Format, other.Disk)
 	}
@@ -99,18 +99,18 @@ func TestInspectSortsTheSpace(t *testing.T) {
 func TestInspectSizesImagesThatShareALayer(t *testing.T) {
 	t.Parallel()
 	layer := func(name string, size int) v1.Layer {
-		return ocitest.Plain(ocitest.File(name, strings.Repeat("x", size<<10)))
+		return fakeregistry.Plain(fakeregistry.File(name, strings.Repeat("x", size<<10)))
 	}
 	open := func(ref string, keep bool, layers ...v1.Layer) imagestore.Image {
 		dir := t.TempDir()
-		ocitest.AddToLayout(dir, ref, ocitest.Index(ocitest.Image("linux/amd64", layers...)))
-		return imagestore.Image{Image: ocitest.Must(oci.New(fetch.Options{}).OpenLocal(t.Context(), ref, dir, "amd64")), KeepLayers: keep}
+		fakeregistry.AddToLayout(dir, ref, fakeregistry.Index(fakeregistry.Image("linux/amd64", layers...)))
+		return imagestore.Image{Image: fakeregistry.Must(oci.New(fetch.Options{}).OpenLocal(t.Context(), ref, dir, "amd64")), KeepLayers: keep}
 	}
 	base := layer("base", 400)
-	parts, cached, err := imagestore.Build(t.Context(), ocitest.Cache(t, t.TempDir()), []imagestore.Image{
+	parts, cached, err := imagestore.Build(t.Context(), fakeregistry.Cache(t, t.TempDir()), []imagestore.Image{
 		open("a.test/one:1", false, base, layer("one", 100)), open("a.test/two:1", false, base), open("a.test/kept:1", true, layer("kept", 200)),
 	}, imagestore.Options{})
-	ocitest.Check(err)
+	fakeregistry.Check(err)
 	var trees []*tree.Tree
 	for _, p := range parts {
 		trees = append(trees, p.Tree)
@@ -118,7 +118,7 @@ func TestInspectSizesImagesThatShareALayer(t *testing.T) {
 	m := smallManifest()
 	m.Images = cached
 	var got string
-	for _, image := range ocitest.Must(Inspect(t.Context(), imagetest.Described(t, m, trees...))).Disk.Images {
+	for _, image := range fakeregistry.Must(Inspect(t.Context(), imagetest.Described(t, m, trees...))).Disk.Images {
 		got += fmt.Sprintln(image.Ref, image.Size>>10, image.Shared>>10)
 	}
 	// Each has three documents of 4 KiB, and each layer two folders. The kept archive is a block longer than its file.
@@ -134,7 +134,7 @@ func TestInspectSizesImagesThatShareALayer(t *testing.T) {
 
 func TestInspectBundle(t *testing.T) {
 	file := smallBundle(t, bundle.Index{Manifest: smallManifest(), Packages: []string{"socat"}, FileBytes: 5, ImageBytes: 7})
-	in := ocitest.Must(Inspect(t.Context(), file))
+	in := fakeregistry.Must(Inspect(t.Context(), file))
 	want := &BundleInspection{Packages: []string{"socat"}, Scripts: []string{}, FileSize: 5, ImageSize: 7}
 	if in.Format != "bundle" || in.Disk != nil || in.Manifest.Name != "worker" || !reflect.DeepEqual(in.Bundle, want) {
 		t.Errorf("got %+v with %+v", in, in.Bundle)
@@ -144,7 +144,7 @@ func TestInspectBundle(t *testing.T) {
 func TestInspectNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	cut := imagetest.Described(t, smallManifest())
-	ocitest.Check(os.Truncate(cut, 200*mib))
+	fakeregistry.Check(os.Truncate(cut, 200*mib))
 	for file, want := range map[string]string{
 		cut:                                      "cut short",
 		savedAs(t, "z", make([]byte, 4*mib)):     "not a nodebake image",

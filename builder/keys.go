@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -31,7 +31,7 @@ func signingOf(t *testing.T, key, certificate, more string) (*signing, error) {
 			t.Fatal(err)
 		}
 	}
-	return loadSigning(ocitest.Must(manifests.LoadRecipe(filepath.Join(dir, "nodebake.yaml"))))
+	return loadSigning(fakeregistry.Must(manifests.LoadRecipe(filepath.Join(dir, "nodebake.yaml"))))
 }
 
 func TestKeyFiles(t *testing.T) {
@@ -49,8 +49,8 @@ func TestKeyFiles(t *testing.T) {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content}))
 	}
 	fromWindows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
-	pkcs1 := x509.MarshalPKCS1PrivateKey(ocitest.Must(x509.ParsePKCS8PrivateKey(der(key))).(*rsa.PrivateKey))
-	ec := ocitest.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	pkcs1 := x509.MarshalPKCS1PrivateKey(fakeregistry.Must(x509.ParsePKCS8PrivateKey(der(key))).(*rsa.PrivateKey))
+	ec := fakeregistry.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	ecCertificate := &x509.Certificate{}
 	oldEncrypted := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Headers: map[string]string{"Proc-Type": "4,ENCRYPTED", "DEK-Info": "AES-128-CBC,00"}, Bytes: pkcs1})
 
@@ -64,14 +64,14 @@ func TestKeyFiles(t *testing.T) {
 
 		"a passphrase":        {armour("ENCRYPTED PRIVATE KEY", der(key)), certificate, "secureBoot.key: it has a passphrase"},
 		"an old passphrase":   {string(oldEncrypted), certificate, "secureBoot.key: it has a passphrase"},
-		"EC":                  {armour("PRIVATE KEY", ocitest.Must(x509.MarshalPKCS8PrivateKey(ec))), certificate, "not an RSA private key"},
-		"EC as in SEC 1":      {armour("EC PRIVATE KEY", ocitest.Must(x509.MarshalECPrivateKey(ec))), certificate, "not an RSA private key"},
-		"a short key":         {string(x509.MarshalPKCS1PrivateKey(ocitest.Must(rsa.GenerateKey(rand.Reader, 1024)))), certificate, "it has 1024 bits"},
+		"EC":                  {armour("PRIVATE KEY", fakeregistry.Must(x509.MarshalPKCS8PrivateKey(ec))), certificate, "not an RSA private key"},
+		"EC as in SEC 1":      {armour("EC PRIVATE KEY", fakeregistry.Must(x509.MarshalECPrivateKey(ec))), certificate, "not an RSA private key"},
+		"a short key":         {string(x509.MarshalPKCS1PrivateKey(fakeregistry.Must(rsa.GenerateKey(rand.Reader, 1024)))), certificate, "it has 1024 bits"},
 		"an empty key":        {"", certificate, "not an RSA private key"},
 		"two keys":            {key + key, certificate, "it holds 2 private keys"},
 		"a chain":             {key, certificate + certificate, "secureBoot.cert: it holds 2 certificates"},
 		"the key for both":    {key, string(der(key)), "secureBoot.cert: it is not an X.509 certificate"},
-		"another certificate": {key, string(ocitest.Must(x509.CreateCertificate(rand.Reader, ecCertificate, ecCertificate, ec.Public(), ec))), "not the key of the certificate"},
+		"another certificate": {key, string(fakeregistry.Must(x509.CreateCertificate(rand.Reader, ecCertificate, ecCertificate, ec.Public(), ec))), "not the key of the certificate"},
 	} {
 		s, err := signingOf(t, c.key, c.certificate, "")
 		switch {

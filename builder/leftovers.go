@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/spare"
 	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/internal/atomicfile"
-	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 )
 
 // optionalOutputs has the suffix of each format that one build of an image may write and the next may not.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -35,7 +35,7 @@ func TestOnlyTheLastBuildsOutputsStay(t *testing.T) {
 		f.build("other", "one", sums)
 		f.buildDisk(d, "raw raw.zst qcow2 vhd gce", allRecords)
 		if otherCache {
-			f.in.Fetch.Cache = ocitest.Cache(t, t.TempDir())
+			f.in.Fetch.Cache = fakeregistry.Cache(t, t.TempDir())
 		}
 		f.want("chmod 640 small.vhd", "")
 		f.build("small", "a bundle", sums)
@@ -64,11 +64,11 @@ func TestUsersFilesUnderOutputsNamesStay(t *testing.T) {
 		f.want(`qemu-img convert -O qcow2 small.raw small.qcow2; echo notes >small.raw.zst; mkdir small.gce.tar.gz
 			echo '{"bomFormat": "CycloneDX", "metadata": {"tools": {"components": [{"name": "trivy"}]}}}' >small.cdx.json`, "")
 		booted := d
-		booted.file = ocitest.Must(os.Open(filepath.Join(f.dir, "small.raw")))
+		booted.file = fakeregistry.Must(os.Open(filepath.Join(f.dir, "small.raw")))
 		booted.debugfs("ssv mnt_count 1")
 		noFault(t, booted.file.Close())
 		if otherCache {
-			f.in.Fetch.Cache = ocitest.Cache(t, t.TempDir())
+			f.in.Fetch.Cache = fakeregistry.Cache(t, t.TempDir())
 		}
 		f.buildDisk(d, "vhd", BuildOptions{})
 		f.want("ls -A", "small.cdx.json small.gce.tar.gz small.manifest.json small.qcow2 small.raw small.raw.zst small.spdx.json small.vhd")
@@ -95,7 +95,7 @@ func TestUnstampedDiskGoesOnlyIfItIsAsBuilt(t *testing.T) {
 		f.buildDisk(d, "raw", BuildOptions{})
 		f.want(edit, "")
 		var log strings.Builder
-		f.in.Fetch.Cache, f.in.Fetch.Log = ocitest.Cache(t, t.TempDir()), slog.New(slog.NewTextHandler(&log, nil))
+		f.in.Fetch.Cache, f.in.Fetch.Log = fakeregistry.Cache(t, t.TempDir()), slog.New(slog.NewTextHandler(&log, nil))
 		f.build("small", "a bundle", BuildOptions{})
 		raw := filepath.Join(f.dir, "small.raw")
 		if _, exists := statFile(raw); exists != stays || strings.Contains(log.String(), "kept "+raw) != stays {

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 
 	"github.com/nodebake/nodebake/internal/atomicfile"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"

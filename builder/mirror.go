@@ -10,9 +10,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/mirror"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/mirror"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -48,7 +49,7 @@ func Mirror(ctx context.Context, dir string, recipe *manifests.Recipe, o MirrorO
 	}()
 	info, err := os.Stat(dir)
 	if dir == "" || strings.Contains(dir, "://") || err == nil && !info.IsDir() {
-		return nil, &bake.UsageError{Message: "a mirror is written to a folder: name that first, and then the recipe"}
+		return nil, &usage.Error{Message: "a mirror is written to a folder: name that first, and then the recipe"}
 	}
 	// It comes before start, since it may be the mirror to copy from as well.
 	if errors.Is(err, fs.ErrNotExist) {

@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/spare"
 	"github.com/nodebake/nodebake/internal/atomicfile"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/progress"
 )

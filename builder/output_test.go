@@ -14,9 +14,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -32,7 +32,7 @@ type outputFolder struct {
 func newOutputFolder(t *testing.T) *outputFolder {
 	f := &outputFolder{t: t, dir: t.TempDir()}
 	f.in = bake.Input{Output: f.dir, Recipe: &manifests.Recipe{}, Lock: &manifests.Lock{}, Fetch: fetch.Options{
-		Cache: ocitest.Cache(t, t.TempDir()), Log: slog.New(slog.DiscardHandler),
+		Cache: fakeregistry.Cache(t, t.TempDir()), Log: slog.New(slog.DiscardHandler),
 		Progress: func(e progress.Event) {
 			if strings.HasPrefix(e.Task, "hash ") && e.State == progress.Done {
 				f.hashed.Add(1)
@@ -154,7 +154,7 @@ func TestOnlyABuildsOwnChecksumsMustRepeat(t *testing.T) {
 		for _, name := range others {
 			f.build(name, content, allRecords)
 		}
-		return &Result{Manifest: &manifests.Manifest{}, Files: ocitest.Must(f.try("a", content, allRecords))}
+		return &Result{Manifest: &manifests.Manifest{}, Files: fakeregistry.Must(f.try("a", content, allRecords))}
 	}
 	first := result("one", "b")
 	if err := compareBuilds(t.Context(), first, result("one")); err != nil {

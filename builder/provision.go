@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/sandbox"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
 )
 
 // Sandbox is an image under construction, as BuildOptions.Provision gets it.

@@ -11,7 +11,7 @@ import (
 	"os"
 	"path"
 
-	"github.com/nodebake/nodebake/internal/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
 )
 
 // Without --no-unquote, tar would read a backslash in a name as an escape.

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/sandbox"
-	"github.com/nodebake/nodebake/internal/sumfile"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/internal/build/sumfile"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -59,21 +59,21 @@ func TestCopyInLeavesOutWhatFilesDoAndStaysPrivate(t *testing.T) {
 	}
 	for _, name := range names {
 		name = filepath.Join(from, name)
-		ocitest.Check(os.MkdirAll(filepath.Dir(name), 0o755))
-		ocitest.Check(os.WriteFile(name, []byte(`{"apiVersion": "nodebake/v1"}`), 0o644))
+		fakeregistry.Check(os.MkdirAll(filepath.Dir(name), 0o755))
+		fakeregistry.Check(os.WriteFile(name, []byte(`{"apiVersion": "nodebake/v1"}`), 0o644))
 	}
-	ocitest.Cache(t, from+"/cache")
-	ocitest.Check(os.Symlink("cache", from+"/link"))
-	ocitest.Check(os.Chmod(from, 0o700))
+	fakeregistry.Cache(t, from+"/cache")
+	fakeregistry.Check(os.Symlink("cache", from+"/link"))
+	fakeregistry.Check(os.Chmod(from, 0o700))
 
 	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out", Log: slog.New(slog.DiscardHandler)})
 	if err := box.CopyIn(t.Context(), to, os.DirFS(from)); err != nil {
 		t.Fatal(err)
 	}
-	if got := ocitest.Must(os.ReadDir(to)); len(got) != 1 || got[0].Name() != "page" {
+	if got := fakeregistry.Must(os.ReadDir(to)); len(got) != 1 || got[0].Name() != "page" {
 		t.Errorf("copied %v", got)
 	}
-	if mode := ocitest.Must(os.Stat(to)).Mode().Perm(); mode != 0o700 {
+	if mode := fakeregistry.Must(os.Stat(to)).Mode().Perm(); mode != 0o700 {
 		t.Errorf("the copy of a private directory has the mode %o", mode)
 	}
 }

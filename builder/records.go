@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/nodebake/nodebake/builder/internal/sbom"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 )
 
 const (

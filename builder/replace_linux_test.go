@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 // anotherGroup returns a group that this user may give files to, beside their own.
@@ -20,7 +20,7 @@ func anotherGroup(t *testing.T) int {
 	if os.Geteuid() == 0 {
 		return 4242
 	}
-	groups := slices.DeleteFunc(ocitest.Must(os.Getgroups()), func(g int) bool { return g == os.Getegid() })
+	groups := slices.DeleteFunc(fakeregistry.Must(os.Getgroups()), func(g int) bool { return g == os.Getegid() })
 	if len(groups) == 0 {
 		t.Fatal("this test needs root, or a user with a second group")
 	}
@@ -54,7 +54,7 @@ func TestReplacedOutputsKeepACLsAndXattrs(t *testing.T) {
 	rebuildRaw(f, d, func() {})
 	// The owner may write, and the user 4242 read. See include/uapi/linux/posix_acl_xattr.h.
 	const none = 0xffffffff
-	acl := ocitest.Must(binary.Append(nil, binary.LittleEndian, []uint32{2, 0x60001, none, 0x40002, 4242, 0x4, none, 0x40010, none, 0x20, none}))
+	acl := fakeregistry.Must(binary.Append(nil, binary.LittleEndian, []uint32{2, 0x60001, none, 0x40002, 4242, 0x4, none, 0x40010, none, 0x20, none}))
 	raw, xattrs := filepath.Join(f.dir, "small.raw"), map[string][]byte{"system.posix_acl_access": acl, "user.team": []byte("nodes")}
 	for name, value := range xattrs {
 		noFault(t, unix.Setxattr(raw, name, value, 0))
@@ -94,9 +94,9 @@ func TestOutputsAreWrittenThroughSymlinksAndBesideHardLinks(t *testing.T) {
 func TestDamagedStampGivesNoWrongChecksum(t *testing.T) {
 	f, sums := newOutputFolder(t), BuildOptions{Checksums: true}
 	f.build("a", "one", sums)
-	digest := ocitest.Must(os.ReadFile(filepath.Join(f.dir, "SHA256SUMS")))[:64]
-	for _, file := range ocitest.Must(filepath.Glob(f.in.Fetch.Cache.Path(cache.Stamps, "*"))) {
-		noFault(t, os.WriteFile(file, bytes.Replace(ocitest.Must(os.ReadFile(file)), digest, bytes.Repeat([]byte("0"), 64), 1), 0o600))
+	digest := fakeregistry.Must(os.ReadFile(filepath.Join(f.dir, "SHA256SUMS")))[:64]
+	for _, file := range fakeregistry.Must(filepath.Glob(f.in.Fetch.Cache.Path(cache.Stamps, "*"))) {
+		noFault(t, os.WriteFile(file, bytes.Replace(fakeregistry.Must(os.ReadFile(file)), digest, bytes.Repeat([]byte("0"), 64), 1), 0o600))
 	}
 	f.build("a", "one", sums)
 	f.want(checkSums, "a.bundle.tar.zst: OK a.spdx.json: OK")
@@ -107,11 +107,11 @@ func TestSilentlyDamagedOutputIsWrittenAgain(t *testing.T) {
 	f := newOutputFolder(t)
 	f.build("a", "one", BuildOptions{})
 	out := &output{File: File{Path: filepath.Join(f.dir, "a.bundle.tar.zst")}, inputs: "one"}
-	file := ocitest.Must(os.OpenFile(out.Path, os.O_RDWR, 0))
+	file := fakeregistry.Must(os.OpenFile(out.Path, os.O_RDWR, 0))
 	defer file.Close()
 	stamps := newStamps(f.in.Fetch.Cache)
 	out.checksum = stamps.read(out.Path).Checksum
-	ocitest.Must(file.WriteString("0ne"))
+	fakeregistry.Must(file.WriteString("0ne"))
 	stamps.note(out, file)
 	if written := f.build("a", "one", BuildOptions{}); written != "bundle" {
 		t.Errorf("the build wrote %q", written)

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/sumfile"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/sumfile"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -42,7 +42,7 @@ func (e *NotReproducibleError) Error() string {
 // the outputs. Those of the first build are kept, even with a *NotReproducibleError.
 func CheckReproducible(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (*Result, error) {
 	if len(o.Shared.From) > 0 || o.Shared.To != "" {
-		return nil, &bake.UsageError{Message: "--check-reproducible builds every layer, and takes no --cache-from or --cache-to"}
+		return nil, &usage.Error{Message: "--check-reproducible builds every layer, and takes no --cache-from or --cache-to"}
 	}
 	in, err := o.start(recipe)
 	if err != nil {

@@ -10,15 +10,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/builder/internal/verity"
 	"github.com/nodebake/nodebake/internal/atomicfile"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/sealed"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 )
 
 // sealedRootStep is the step by which a sealed root grows. It is large because the state partition moves whenever it does.

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/oci"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // SharedCache keeps layers in OCI registries, for builds on other machines. A
@@ -29,16 +30,16 @@ func (s SharedCache) check(offline bool) (bake.Shared, error) {
 	}
 	for _, repository := range repositories {
 		if err := oci.CheckRepository(repository); err != nil {
-			return bake.Shared{}, &bake.UsageError{Message: "the shared cache: " + err.Error()}
+			return bake.Shared{}, &usage.Error{Message: "the shared cache: " + err.Error()}
 		}
 	}
 	for _, kind := range s.Layers {
 		if !slices.Contains(kinds, kind) {
-			return bake.Shared{}, &bake.UsageError{Message: fmt.Sprintf("--cache-layers %s: the layers that can be sent are %s", kind, strings.Join(kinds, ", "))}
+			return bake.Shared{}, &usage.Error{Message: fmt.Sprintf("--cache-layers %s: the layers that can be sent are %s", kind, strings.Join(kinds, ", "))}
 		}
 	}
 	if offline && len(repositories) > 0 {
-		return bake.Shared{}, &bake.UsageError{Message: "--cache-from and --cache-to need the network, and --offline is set"}
+		return bake.Shared{}, &usage.Error{Message: "--cache-from and --cache-to need the network, and --offline is set"}
 	}
 	if len(s.Layers) == 0 {
 		s.Layers = kinds[:2]

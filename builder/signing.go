@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/keyscan"
-	"github.com/nodebake/nodebake/internal/tree"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/keyscan"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

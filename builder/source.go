@@ -11,10 +11,10 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/verify"
-	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -52,11 +52,11 @@ func fixedParts() map[string]string {
 	parts := map[string]string{}
 	for name, paths := range map[string][]string{
 		partImages:       {imagestore.Root},
-		partMounter:      {path.Dir(nodepath.Mounter)},
-		"Kubernetes":     {nodepath.KubernetesDir, nodepath.CredentialProviderDir},
-		"CNI plugins":    {nodepath.CNIBinDir, "/usr/lib/cni"},
+		partMounter:      {path.Dir(paths.Mounter)},
+		"Kubernetes":     {paths.KubernetesDir, paths.CredentialProviderDir},
+		"CNI plugins":    {paths.CNIBinDir, "/usr/lib/cni"},
 		"kernel":         {"/boot", "/usr/lib/modules", "/usr/lib/firmware"},
-		"nodebake-agent": {nodepath.Agent},
+		"nodebake-agent": {paths.Agent},
 	} {
 		for _, p := range paths {
 			parts[p] = name

@@ -5,9 +5,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/smoke"
+	"github.com/nodebake/nodebake/builder/internal/boottest"
 	"github.com/nodebake/nodebake/builder/internal/verify"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // VerifyOptions are the settings of Verify. The zero value checks an image without booting it.
@@ -45,7 +45,7 @@ func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) 
 	}
 	if verify.IsBundle(ctx, path) {
 		if o.Boot || o.Certificate != "" {
-			return nil, &bake.UsageError{Message: path + " is a bundle, which cannot be booted and has no signature"}
+			return nil, &usage.Error{Message: path + " is a bundle, which cannot be booted and has no signature"}
 		}
 		report, err := verify.Bundle(ctx, path, options)
 		return publicChecks(report.Checks), err
@@ -60,7 +60,7 @@ func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) 
 		return checks, nil
 	}
 	bootable, format := file.Bootable()
-	booted, err := smoke.Run(ctx, bootable, format, report.Manifest, smoke.Options{Timeout: o.Timeout, Console: o.Console, Signer: report.Signer, Progress: relay(o.Progress)})
+	booted, err := boottest.Run(ctx, bootable, format, report.Manifest, boottest.Options{Timeout: o.Timeout, Console: o.Console, Signer: report.Signer, Progress: o.Progress})
 	for _, c := range booted {
 		checks = append(checks, Check(c))
 	}
@@ -72,13 +72,13 @@ func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) 
 
 func (o VerifyOptions) parse() (options verify.Options, err error) {
 	if options.AllowSecrets, err = verify.ParseAllowed(o.AllowSecrets); err != nil {
-		return options, &bake.UsageError{Message: err.Error()}
+		return options, &usage.Error{Message: err.Error()}
 	}
 	if o.Certificate == "" {
 		return options, nil
 	}
 	if options.Signer, err = readCertificate(o.Certificate); err != nil {
-		return options, &bake.UsageError{Message: "--cert: " + err.Error()}
+		return options, &usage.Error{Message: "--cert: " + err.Error()}
 	}
 	return options, nil
 }

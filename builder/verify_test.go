@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -31,7 +31,7 @@ func (d smallDisk) regions() []diskRegion {
 	const sector, block, group, fat = 512, 4096, 128 << 20, 512 << 10
 	root, esp := d.disk.RootOffset, d.disk.ESPOffset
 	located := d.debugfs("stat /data", "stat /holey", "stat /long", "stat /etc", "stat /indexed", "stat <8>", "stat "+snapshotFile,
-		"stat "+manifests.ManifestPath, "stat "+nodepath.FileList, "ea_list /holey", "imap /short", "stats")
+		"stat "+manifests.ManifestPath, "stat "+paths.FileList, "ea_list /holey", "imap /short", "stats")
 	// number returns what follows a pattern in the answer to a request.
 	number := func(request, pattern string) int64 {
 		_, answer, _ := strings.Cut(located, "debugfs: "+request)
@@ -71,7 +71,7 @@ func (d smallDisk) regions() []diskRegion {
 
 		{first("/data"), 5000, "/data is changed: content"}, {first("/data") + 5000, 2*block - 5000, "slack after the end of /data"},
 		{first(snapshotFile), 100, snapshotFile}, {first("/long"), 99, "/long is changed: target"}, {first("/long") + 99, block - 99, "/long"},
-		{first(manifests.ManifestPath), int64(len(d.document)), manifests.ManifestPath}, {first(nodepath.FileList), 2000, nodepath.FileList},
+		{first(manifests.ManifestPath), int64(len(d.document)), manifests.ManifestPath}, {first(paths.FileList), 2000, paths.FileList},
 		{at("stat /holey", `\(ETB0\):`), block, "/holey"}, {at("stat /holey", "File ACL: "), block, "/holey"},
 		{at("stat /holey", "File ACL: ") + block, 2 * block, "/holey"}, // the value that has an inode of its own
 		{first("/etc"), block, "/etc"}, {first("/indexed"), 48, "/indexed"}, {first("/indexed") + 48, block - 56, "index of the folder /indexed"},

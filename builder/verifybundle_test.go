@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // bundleFixture passes Verify as newBundleFixture returns it.
@@ -37,7 +37,7 @@ func newBundleFixture(t *testing.T) *bundleFixture {
 	b := &bundleFixture{t: t, index: bundle.Index{Manifest: m}}
 	for _, c := range m.Components {
 		name := bundle.RootMembers + c.Path[1:]
-		if c.Path == nodepath.Agent {
+		if c.Path == paths.Agent {
 			name = bundle.AgentMember
 		}
 		b.add(name, string(imagetest.NoiseFile(c.Path, 3000).Data.Bytes))
@@ -60,7 +60,7 @@ func (b *bundleFixture) write() string {
 	noFault(b.t, err)
 	for _, m := range b.members {
 		noFault(b.t, w.Start(m.name, 0o644, int64(len(m.content))))
-		ocitest.Must(w.Write(m.content))
+		fakeregistry.Must(w.Write(m.content))
 	}
 	noFault(b.t, w.Close())
 	file := filepath.Join(b.t.TempDir(), "small"+bundle.Suffix)
@@ -92,7 +92,7 @@ func TestBundleIsSearchedForSecrets(t *testing.T) {
 		printf 'Package: own\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' >p/DEBIAN/control
 		printf '#!/bin/sh\nTOKEN=k3x9qa.7hd02mzp4w8c1nvb\n' >p/DEBIAN/postinst; chmod 755 p/DEBIAN/postinst
 		for z in none gzip xz zstd; do dpkg-deb -Z$z --build p $z.deb; done`)
-	read := func(name string) string { return string(ocitest.Must(os.ReadFile(filepath.Join(dir, name)))) }
+	read := func(name string) string { return string(fakeregistry.Must(os.ReadFile(filepath.Join(dir, name)))) }
 	for _, compression := range []string{"none", "gzip", "xz", "zstd"} {
 		b := newBundleFixture(t)
 		b.index.Run = []string{"true", "kubeadm join --token k3x9qa.7hd02mzp4w8c1nvb"}
@@ -121,12 +121,12 @@ func dropLayers(b *bundleFixture) {
 	var out bytes.Buffer
 	r, w := tar.NewReader(bytes.NewReader(images.content)), tar.NewWriter(&out)
 	for h, err := r.Next(); err == nil; h, err = r.Next() {
-		if content := ocitest.Must(io.ReadAll(r)); !bytes.HasPrefix(content, []byte("\x1f\x8b")) {
-			ocitest.Check(w.WriteHeader(h))
-			ocitest.Must(w.Write(content))
+		if content := fakeregistry.Must(io.ReadAll(r)); !bytes.HasPrefix(content, []byte("\x1f\x8b")) {
+			fakeregistry.Check(w.WriteHeader(h))
+			fakeregistry.Must(w.Write(content))
 		}
 	}
-	ocitest.Check(w.Close())
+	fakeregistry.Check(w.Close())
 	images.content = out.Bytes()
 }
 

@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -80,7 +80,7 @@ func newEditedDisk(t testing.TB, edit func(*manifests.Manifest), extra ...tree.E
 	noFault(t, err)
 	defer c.Close()
 	// The root has two groups, and a rest that is too short for a third.
-	in := bake.Input{Recipe: &manifests.Recipe{}, Agent: view.Stat(nodepath.Agent).Data.Bytes, Fetch: fetch.Options{Cache: c}}
+	in := bake.Input{Recipe: &manifests.Recipe{}, Agent: view.Stat(paths.Agent).Data.Bytes, Fetch: fetch.Options{Cache: c}}
 	in.Recipe.Disk.Size = "323MiB"
 	d := smallDisk{t: t}
 	d.image, err = planImage(t.Context(), in, &bake.Root{View: view, Groups: view.Groups(), Manifest: m}, nil)

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 )
 
@@ -21,11 +21,11 @@ func (b *baker) agent(context.Context, stack) (*layer, error) {
 	if err := CheckAgent(b.agentBinary, b.recipe.Base.Arch); err != nil {
 		return nil, err
 	}
-	l := &layer{components: []component{{name: "nodebake-agent", version: version.Release(), path: nodepath.Agent}}}
+	l := &layer{components: []component{{name: "nodebake-agent", version: version.Release(), path: paths.Agent}}}
 	return l.with(append(assetFiles("agent.d"),
-		tree.NewFile(nodepath.Agent, 0o755, b.agentBinary),
-		tree.NewDir(nodepath.StateDir, 0o755),
-		tree.NewSymlink(nodepath.ProvisionCompleteLink, nodepath.ProvisionComplete),
+		tree.NewFile(paths.Agent, 0o755, b.agentBinary),
+		tree.NewDir(paths.StateDir, 0o755),
+		tree.NewSymlink(paths.ProvisionCompleteLink, paths.ProvisionComplete),
 	)...)
 }
 

@@ -15,17 +15,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/cache"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // A later release has the tool crictl and the package apparmor, and is given the first release's lock.
 func TestALaterReleasesBuiltIns(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		archive := ocitest.Tar(ocitest.File("crictl", "crictl "+path.Dir(r.URL.Path)), ocitest.File("LICENSE", ""))
+		archive := fakeregistry.Tar(fakeregistry.File("crictl", "crictl "+path.Dir(r.URL.Path)), fakeregistry.File("LICENSE", ""))
 		if path.Ext(r.URL.Path) == ".sha256" {
 			archive = fmt.Appendf(nil, "%x\n", sha256.Sum256(archive))
 		}

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -151,7 +151,7 @@ func (b *baker) describeBundle(s stack, view *tree.View, images []manifests.Cach
 	m = &manifests.Manifest{
 		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: b.recipe.Name, Nodebake: version.Release(),
 		Arch: b.recipe.Base.Arch, Kubernetes: b.kubernetesVersions(), Packages: []manifests.Package{}, Images: images,
-		MounterPackages: installedPackages(view, nodepath.MounterRoot, b.lock.Mounter),
+		MounterPackages: installedPackages(view, paths.MounterRoot, b.lock.Mounter),
 	}
 	if err := errors.Join(b.noteNeeds(images), b.checkKubernetesLinks(view)); err != nil {
 		return nil, err

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/bundle"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // bundleContent is all that goes into a bundle.
@@ -53,7 +53,7 @@ func (c *bundleContent) write(ctx context.Context, to io.Writer, advance func(in
 }
 
 func (c *bundleContent) writeMembers(ctx context.Context, w *memberWriter) error {
-	agent := *c.view.Stat(nodepath.Agent)
+	agent := *c.view.Stat(paths.Agent)
 	agent.LinkID = 0
 	if err := w.entry(bundle.AgentMember, agent); err != nil {
 		return err
@@ -76,7 +76,7 @@ func (c *bundleContent) writeMembers(ctx context.Context, w *memberWriter) error
 		}
 	}
 	for _, e := range c.view.Tree().Entries {
-		if e.Path == "/" || e.Path == nodepath.Agent || slices.Contains(mergedUsr(), e.Path) {
+		if e.Path == "/" || e.Path == paths.Agent || slices.Contains(mergedUsr(), e.Path) {
 			continue
 		}
 		if err := w.entry(bundle.RootMembers+e.Path[1:], e); err != nil {

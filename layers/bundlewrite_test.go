@@ -3,15 +3,15 @@ package layers
 import (
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 func TestBundleInputs(t *testing.T) {
 	view := func(owner uint32, content string) *tree.View {
 		file := tree.NewFile("/etc/note", 0o644, []byte(content))
 		file.UID = owner
-		return ocitest.Must(tree.Merge(tree.Layer{Tree: ocitest.Must(treeOf(file))}))
+		return fakeregistry.Must(tree.Merge(tree.Layer{Tree: fakeregistry.Must(treeOf(file))}))
 	}
 	plain := func() *bundleContent {
 		return &bundleContent{view: view(0, "first"), debs: []debFile{{sha256: "1"}}, repositories: []tree.Entry{tree.NewFile("/key", 0o644, []byte("1"))}}

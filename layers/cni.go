@@ -4,8 +4,8 @@ import (
 	"context"
 	"path"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -34,7 +34,7 @@ func (b *baker) cni(ctx context.Context, below stack) (*layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := []tree.Entry{tree.NewDir(nodepath.CNIBinDir, 0o755), tree.NewDir(nodepath.CNIConfigDir, 0o755)}
+	entries := []tree.Entry{tree.NewDir(paths.CNIBinDir, 0o755), tree.NewDir(paths.CNIConfigDir, 0o755)}
 	for i, found := range view.ReadDir(cniHome) {
 		if found.Type != tree.File {
 			continue
@@ -43,7 +43,7 @@ func (b *baker) cni(ctx context.Context, below stack) (*layer, error) {
 		home.LinkID = uint32(i) + 1
 		entries = append(entries, home)
 		if home.Mode&0o111 != 0 {
-			home.Path = path.Join(nodepath.CNIBinDir, path.Base(home.Path))
+			home.Path = path.Join(paths.CNIBinDir, path.Base(home.Path))
 			entries = append(entries, home)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	_ "embed"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

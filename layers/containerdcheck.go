@@ -7,9 +7,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/oci"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/sandbox"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 const (

@@ -3,7 +3,7 @@ package layers
 import (
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 func TestWrappedContainerdIsTriedAgainWhenTheRealOneChanges(t *testing.T) {

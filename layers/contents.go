@@ -9,15 +9,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // contents gathers what an SBOM needs beyond the manifest.
 func (b *baker) contents(s stack, view *tree.View, m *manifests.Manifest) (c bake.Contents, err error) {
-	for _, root := range []string{nodepath.MounterRoot, ""} {
+	for _, root := range []string{paths.MounterRoot, ""} {
 		text, _ := view.ReadFile(root + "/usr/lib/os-release") // a bundle has at most the mounter's
 		if found := regexp.MustCompile(`(?m)^VERSION_ID="?([0-9.]+)`).FindSubmatch(text); found != nil {
 			c.Distro, c.DistroVersion = b.recipe.Base.Distro, string(found[1])
@@ -121,7 +121,7 @@ func possibleGoPrograms(s stack, view *tree.View) (files []*tree.Entry) {
 		for _, t := range l.trees {
 			for i := range t.Entries {
 				e := &t.Entries[i]
-				if e.Type != tree.File || e.Size < smallest || isUnder(e.Path, nodepath.MounterRoot) {
+				if e.Type != tree.File || e.Size < smallest || isUnder(e.Path, paths.MounterRoot) {
 					continue
 				}
 				if final := view.Lstat(e.Path); final != nil && final.SHA256 == e.SHA256 && final.Mode&0o111 != 0 {

@@ -6,11 +6,11 @@ import (
 	"os"
 	"slices"
 
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/keyscan"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/keyscan"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/mountpoint"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mountpoint"
 	"github.com/nodebake/nodebake/manifests"
 )
 

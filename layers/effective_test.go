@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 // finish merges a recipe's files and the built-in layers over a small base. script is what a script wrote.
@@ -75,7 +75,7 @@ func TestWhatCannotTakeEffectIsRefused(t *testing.T) {
 	} {
 		t.Run(strings.TrimSpace(recipe), func(t *testing.T) {
 			_, err := finish(t, testBaker(t, recipe, map[string]string{
-				"root.tar": string(ocitest.Tar(ocitest.Dir("run", 0o755), ocitest.Dir("tmp", 0o1777), ocitest.File("proc/x", ""))), "var/run/x": "",
+				"root.tar": string(fakeregistry.Tar(fakeregistry.Dir("run", 0o755), fakeregistry.Dir("tmp", 0o1777), fakeregistry.File("proc/x", ""))), "var/run/x": "",
 			}))
 			if want == "" {
 				must(t, err)

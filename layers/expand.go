@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/internal/apt"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 // expander decompresses each package once, although the base and the mounter have most in common.

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/decompress"
+	"github.com/nodebake/nodebake/internal/build/decompress"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/ignore"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 // unpackVersion changes whenever unpack makes another tree of some archive.

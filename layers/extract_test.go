@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 // archiveSources makes "plain", which every format can hold, and "rich", which only some can.
@@ -67,9 +67,9 @@ func listHost(t *testing.T, dir string, umask uint32) []string {
 		mode, content := uint32(stat.Mode)&0o7777&^umask, "directory" //nolint:unconvert // Mode has another type on macOS
 		switch {
 		case info.Mode()&fs.ModeSymlink != 0:
-			mode, content = 0o777, "-> "+ocitest.Must(os.Readlink(name))
+			mode, content = 0o777, "-> "+fakeregistry.Must(os.Readlink(name))
 		case info.Mode().IsRegular():
-			content = fmt.Sprintf("%x", sha256.Sum256(ocitest.Must(os.ReadFile(name))))
+			content = fmt.Sprintf("%x", sha256.Sum256(fakeregistry.Must(os.ReadFile(name))))
 		}
 		l.add(strings.TrimPrefix(name, dir+"/"), mode, stat.Ino, content)
 		return nil
@@ -89,7 +89,7 @@ func listExtracted(t *testing.T, archive []byte) ([]string, error) {
 		case tree.Symlink:
 			content = "-> " + e.Target
 		case tree.File:
-			content = fmt.Sprintf("%x", sha256.Sum256(ocitest.Must(e.ReadAll())))
+			content = fmt.Sprintf("%x", sha256.Sum256(fakeregistry.Must(e.ReadAll())))
 		}
 		l.add(strings.TrimPrefix(e.Path, "/x/"), e.Mode, uint64(e.LinkID), content)
 	}
@@ -115,22 +115,22 @@ func archivesFrom(t *testing.T, archives map[string][]byte, scripts map[string]s
 	shell(t, dir, archiveSources)
 	for name, script := range scripts {
 		shell(t, dir, "rm -f a a.zip; "+script)
-		archives[name] = ocitest.Must(os.ReadFile(dir + "/a"))
+		archives[name] = fakeregistry.Must(os.ReadFile(dir + "/a"))
 	}
 	return archives
 }
 
 func TestExtractAgreesWithTar(t *testing.T) {
 	t.Parallel()
-	oldDirectory := ocitest.File("dirX", "")
+	oldDirectory := fakeregistry.File("dirX", "")
 	oldDirectory.Mode = 0o755
 	// Go's writer refuses a file whose name ends in a slash. The other change keeps the header's checksum.
-	slashed := ocitest.Tar(oldDirectory, ocitest.File("dir/a", "a"))
+	slashed := fakeregistry.Tar(oldDirectory, fakeregistry.File("dir/a", "a"))
 	slashed[3], slashed[500] = '/', 'X'-'/'
 	archives := archivesFrom(t, map[string][]byte{
 		"a directory known by its slash": slashed,
-		"the highest owner":              ocitest.Tar(ocitest.File("a", "a").Owner(1<<32-1, 1<<32-1)),
-		"from macOS": ocitest.Tar(ocitest.File("._a", "\x00\x05\x16\x07"), ocitest.Member{Header: tar.Header{
+		"the highest owner":              fakeregistry.Tar(fakeregistry.File("a", "a").Owner(1<<32-1, 1<<32-1)),
+		"from macOS": fakeregistry.Tar(fakeregistry.File("._a", "\x00\x05\x16\x07"), fakeregistry.Member{Header: tar.Header{
 			Name: "a", Mode: 0o644, Uid: 501, PAXRecords: map[string]string{"SCHILY.xattr.com.apple.quarantine": "0081", "LIBARCHIVE.creationtime": "1"},
 		}}),
 	}, map[string]string{
@@ -185,9 +185,9 @@ func zipOf(members ...zip.FileHeader) []byte {
 			content = nil
 		}
 		h.CRC32, h.CompressedSize64, h.UncompressedSize64 = crc32.ChecksumIEEE(content), uint64(len(content)), uint64(len(content))
-		ocitest.Must(ocitest.Must(w.CreateRaw(&h)).Write(content))
+		fakeregistry.Must(fakeregistry.Must(w.CreateRaw(&h)).Write(content))
 	}
-	ocitest.Check(w.Close())
+	fakeregistry.Check(w.Close())
 	return out.Bytes()
 }
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -140,7 +140,7 @@ func (b *baker) idleFeatures(u *unitLinks, below stack) error {
 			}
 		}
 		for _, name := range f.Units {
-			condition := fmt.Sprintf("[Unit]\nConditionPathExists=%s/%s\n", nodepath.FeatureUnitsDir, name)
+			condition := fmt.Sprintf("[Unit]\nConditionPathExists=%s/%s\n", paths.FeatureUnitsDir, name)
 			u.links = append(u.links, tree.NewFile("/usr/lib/systemd/system/"+name+".d/nodebake-feature.conf", 0o644, []byte(condition)))
 		}
 	}

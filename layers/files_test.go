@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 func TestFiles(t *testing.T) {
-	archive := ocitest.Tar(ocitest.Dir("./", 0o700), ocitest.Dir("bin", 0o700), ocitest.File("bin/tool", "tool").Owner(1000, 1000),
-		ocitest.Member{Header: tar.Header{Name: "opt/pipe", Typeflag: tar.TypeFifo, Mode: 0o600}})
+	archive := fakeregistry.Tar(fakeregistry.Dir("./", 0o700), fakeregistry.Dir("bin", 0o700), fakeregistry.File("bin/tool", "tool").Owner(1000, 1000),
+		fakeregistry.Member{Header: tar.Header{Name: "opt/pipe", Typeflag: tar.TypeFifo, Mode: 0o600}})
 	b := testBaker(t, `files:
 - {path: /etc/resolv.conf, content: mine, mode: 600, owner: "ops:50"}
 - {path: /root/sub/early, content: ""}
@@ -66,10 +66,10 @@ func TestModeOpensAnArchivesDirectoriesToItsReaders(t *testing.T) {
 	for name, mode := range map[string]fs.FileMode{"bin/": fs.ModeDir | 0o700, "bin/tool": 0o700} {
 		header := &zip.FileHeader{Name: name}
 		header.SetMode(mode)
-		ocitest.Must(w.CreateHeader(header))
+		fakeregistry.Must(w.CreateHeader(header))
 	}
 	must(t, w.Close())
-	for _, archive := range []string{zipped.String(), string(ocitest.Tar(ocitest.Dir("bin", 0o700), ocitest.File("bin/tool", "")))} {
+	for _, archive := range []string{zipped.String(), string(fakeregistry.Tar(fakeregistry.Dir("bin", 0o700), fakeregistry.File("bin/tool", "")))} {
 		for mode, want := range map[string]uint32{"": 0o700, ", mode: 755": 0o755, ", mode: 640": 0o750, ", mode: 600": 0o700} {
 			taken, err := firstEntry(t, testBaker(t, "files: [{path: /x, from: a, extract: true"+mode+"}]", map[string]string{"a": archive}))
 			must(t, err)
@@ -82,7 +82,7 @@ func TestModeOpensAnArchivesDirectoriesToItsReaders(t *testing.T) {
 
 func TestBadArchives(t *testing.T) {
 	for want, content := range map[string]string{
-		"points outside the archive": string(ocitest.Tar(ocitest.File("../../etc/passwd", "x"))),
+		"points outside the archive": string(fakeregistry.Tar(fakeregistry.File("../../etc/passwd", "x"))),
 		"neither a tar nor a zip":    "<html>Not found</html>",
 		"holds nothing":              "",
 	} {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/oci"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/oci"
 	"github.com/nodebake/nodebake/manifests"
 )
 

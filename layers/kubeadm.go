@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/oci"
-	"github.com/nodebake/nodebake/internal/sandbox"
 	"github.com/nodebake/nodebake/manifests"
 )
 

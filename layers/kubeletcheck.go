@@ -8,9 +8,9 @@ import (
 
 	debversion "pault.ag/go/debian/version"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -19,8 +19,8 @@ func checkKubeletSettings(view *tree.View, versions []string) error {
 	newest := slices.MaxFunc(versions, func(a, b string) int {
 		return debversion.Compare(debversion.Version{Version: a}, debversion.Version{Version: b})
 	})
-	files := []string{nodepath.KubeletDefaults}
-	for _, e := range view.ReadDir(nodepath.KubeletDropIns) {
+	files := []string{paths.KubeletDefaults}
+	for _, e := range view.ReadDir(paths.KubeletDropIns) {
 		if path.Ext(e.Path) == ".conf" {
 			files = append(files, e.Path)
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 func TestBakedKubeletSettingsAreChecked(t *testing.T) {
@@ -18,7 +18,7 @@ func TestBakedKubeletSettingsAreChecked(t *testing.T) {
 		{"10-a.conf", "sparkle: true", "1.100.0", "<nil>"},
 		{"README", "maxPods: lots", "1.34.3", "<nil>"},
 	} {
-		files, err := treeOf(append(assetFiles("kubernetes.d"), tree.NewFile(nodepath.KubeletDropIns+"/"+c.name, 0o644, []byte(c.text)))...)
+		files, err := treeOf(append(assetFiles("kubernetes.d"), tree.NewFile(paths.KubeletDropIns+"/"+c.name, 0o644, []byte(c.text)))...)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,8 +8,8 @@ import (
 	"os"
 	"path"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -59,14 +59,14 @@ func (b *baker) kubernetes(ctx context.Context, _ stack) (*layer, error) {
 	l := &layer{trees: make([]*tree.Tree, len(downloads)), components: make([]component, len(downloads))}
 	hits := make([]bool, len(downloads))
 	err := eachOf(ctx, downloads, func(ctx context.Context, i int, d download) (err error) {
-		c := component{name: d.name, version: d.version, path: path.Join(nodepath.KubernetesDir, d.version, d.name)}
+		c := component{name: d.name, version: d.version, path: path.Join(paths.KubernetesDir, d.version, d.name)}
 		switch t, isTool := findTool(d); {
 		case isTool:
 			c.path = path.Join(toolDir, d.name)
 			l.trees[i], hits[i], err = b.tool(ctx, t, d)
 		case d.version == "":
 			pin, _ := findDownload(b.lock, d)
-			c.version, c.path = "sha256:"+pin.SHA256, path.Join(nodepath.CredentialProviderDir, d.name)
+			c.version, c.path = "sha256:"+pin.SHA256, path.Join(paths.CredentialProviderDir, d.name)
 			l.trees[i], hits[i], err = b.program(ctx, d, c.path)
 		case d.name == "kubelet":
 			l.trees[i], hits[i], err = b.kubelet(ctx, d, c.path)
@@ -81,18 +81,18 @@ func (b *baker) kubernetes(ctx context.Context, _ stack) (*layer, error) {
 	}
 	l.cached = allHit(hits)
 	entries := append(assetFiles("kubernetes.d"),
-		tree.NewDir(nodepath.StaticPodDir, 0o755),
-		tree.NewSymlink(nodepath.KubernetesLink, path.Join(nodepath.KubernetesDir, b.recipe.Kubernetes.Version)),
+		tree.NewDir(paths.StaticPodDir, 0o755),
+		tree.NewSymlink(paths.KubernetesLink, path.Join(paths.KubernetesDir, b.recipe.Kubernetes.Version)),
 	)
 	for _, program := range kubernetesPrograms() {
-		entries = append(entries, tree.NewSymlink("/usr/bin/"+program, path.Join(nodepath.KubernetesLink, program)))
+		entries = append(entries, tree.NewSymlink("/usr/bin/"+program, path.Join(paths.KubernetesLink, program)))
 	}
 	if providers := b.recipe.Kubernetes.CredentialProviders; len(providers) > 0 {
 		config, err := credentialProviderConfig(providers)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, tree.NewFile(nodepath.CredentialProviderConfig, 0o644, config))
+		entries = append(entries, tree.NewFile(paths.CredentialProviderConfig, 0o644, config))
 	}
 	return l.with(entries...)
 }

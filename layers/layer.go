@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

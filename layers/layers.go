@@ -14,14 +14,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/internal/apt"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/hostfiles"
-	"github.com/nodebake/nodebake/internal/oci"
 	"github.com/nodebake/nodebake/internal/progress"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

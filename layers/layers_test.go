@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/tree"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )

@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/nodebake/nodebake/internal/build/hostfiles"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/hostfiles"
 	"github.com/nodebake/nodebake/internal/ignore"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 // localSource reads the file, directory or archive of the build host that an entry's from names.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -167,12 +167,12 @@ func TestFromMayNameOtherFilesInTheOutputDirectory(t *testing.T) {
 
 func TestExclude(t *testing.T) {
 	files := map[string]string{}
-	var members []ocitest.Member
+	var members []fakeregistry.Member
 	for _, name := range []string{"a.log", "keep.log", "logs/b.log", "tmp/c", "sub/tmp/d"} {
 		files["site/"+name] = ""
-		members = append(members, ocitest.File(name, ""))
+		members = append(members, fakeregistry.File(name, ""))
 	}
-	files["site.tar"] = string(ocitest.Tar(members...))
+	files["site.tar"] = string(fakeregistry.Tar(members...))
 	for _, source := range []string{"from: site", "from: site.tar, extract: true"} {
 		b := testBaker(t, `files: [{path: /x, `+source+`, exclude: ["*.log", "!keep.log", /tmp/]}]`, files)
 		wantTaken(t, b, "keep.log logs sub sub/tmp sub/tmp/d")
@@ -202,11 +202,11 @@ func TestAPrivateSourceNeedsAMode(t *testing.T) {
 	} {
 		for list, recipe := range map[string]string{"files[0]": "files: [{path: /x, ENTRY}]", "features.f.files[0]": "features: {f: {files: [{path: /x, ENTRY}]}}"} {
 			t.Run(name, func(t *testing.T) {
-				closed := ocitest.File("token", "")
+				closed := fakeregistry.File("token", "")
 				closed.Mode = 0o600
 				b := testBaker(t, strings.Replace(recipe, "ENTRY", c.entry, 1), map[string]string{
-					"site/sub/token": "", "open.tar": string(ocitest.Tar(ocitest.File("token", ""))), "closed.tar": string(ocitest.Tar(closed)),
-					"packs/open.tar": string(ocitest.Tar(ocitest.File("token", ""))), "link": "",
+					"site/sub/token": "", "open.tar": string(fakeregistry.Tar(fakeregistry.File("token", ""))), "closed.tar": string(fakeregistry.Tar(closed)),
+					"packs/open.tar": string(fakeregistry.Tar(fakeregistry.File("token", ""))), "link": "",
 				})
 				must(t, os.Remove(b.recipe.Dir+"/link"))
 				must(t, os.Symlink("site/sub/token", b.recipe.Dir+"/link"))

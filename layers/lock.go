@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -80,7 +81,7 @@ func (k *locker) checkNames() error {
 	parts := []string{"base", "mounter", "containerd", "runc", "cni", "kubernetes", "images", "files"}
 	for _, name := range k.refresh.Names {
 		if !k.seen[name] && !slices.Contains(parts, name) {
-			return &bake.UsageError{Message: fmt.Sprintf("the lock has nothing named %q to update; name an image, a package, a download, or one of: %s",
+			return &usage.Error{Message: fmt.Sprintf("the lock has nothing named %q to update; name an image, a package, a download, or one of: %s",
 				name, strings.Join(parts, ", "))}
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
+	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/manifests"
 )

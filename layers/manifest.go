@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/apt"
-	"github.com/nodebake/nodebake/internal/installlog"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/installlog"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -33,7 +33,7 @@ func (b *baker) manifestStep() step {
 		}
 		return (&layer{changeable: true}).with(append(updateStamps(below),
 			tree.NewFile(manifests.ManifestPath, 0o644, document),
-			tree.NewFile(nodepath.FileList, fileListMode, nil), // recordFiles completes both
+			tree.NewFile(paths.FileList, fileListMode, nil), // recordFiles completes both
 			tree.NewFile(manifests.InstallCompletePath, 0o644, installlog.Text(b.manifest)),
 		)...)
 	}}
@@ -53,7 +53,7 @@ func (b *baker) describe(ctx context.Context, s stack) (*manifests.Manifest, err
 		Distro: base.Distro, Release: base.Release, Arch: base.Arch, KernelArgs: base.KernelArgs, Kubernetes: b.kubernetesVersions(),
 		Sealed:          b.sealedInfo(),
 		Packages:        installedPackages(view, "", b.lock.Base),
-		MounterPackages: installedPackages(view, nodepath.MounterRoot, b.lock.Mounter),
+		MounterPackages: installedPackages(view, paths.MounterRoot, b.lock.Mounter),
 	}
 	if m.Kernel, err = b.kernelVersion(view); err != nil {
 		return nil, err

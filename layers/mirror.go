@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/mirror"
+	"github.com/nodebake/nodebake/internal/build/oci"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/mirror"
-	"github.com/nodebake/nodebake/internal/oci"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/manifests"
 )

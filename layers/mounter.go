@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // mounterSystem is the root in which the mounter runs mount. cifs-utils wants Python only for its diagnostic scripts.
@@ -32,7 +32,7 @@ func (k *locker) lockMounter(ctx context.Context) (err error) {
 
 // mounter is Kubernetes' mounter and the root with the NFS and CIFS helpers that the node itself lacks.
 func (b *baker) mounter(ctx context.Context, _ stack) (*layer, error) {
-	program, programHit, err := b.program(ctx, b.mounterDownload(), nodepath.Mounter)
+	program, programHit, err := b.program(ctx, b.mounterDownload(), paths.Mounter)
 	if err != nil {
 		return nil, err
 	}
@@ -41,8 +41,8 @@ func (b *baker) mounter(ctx context.Context, _ stack) (*layer, error) {
 		return nil, fmt.Errorf("mounter: %w", err)
 	}
 	return &layer{
-		trees: []*tree.Tree{root.Under(nodepath.MounterRoot), program}, cached: hit && programHit,
-		components: []component{{name: "mounter", version: b.recipe.Kubernetes.Version, path: nodepath.Mounter}},
+		trees: []*tree.Tree{root.Under(paths.MounterRoot), program}, cached: hit && programHit,
+		components: []component{{name: "mounter", version: b.recipe.Kubernetes.Version, path: paths.Mounter}},
 	}, nil
 }
 
@@ -92,7 +92,7 @@ func shareWithMounter(groups []tree.Group) {
 			continue
 		}
 		groups[g].Entries = slices.DeleteFunc(groups[g].Entries, func(e *tree.Entry) bool {
-			i, found := index[strings.TrimPrefix(e.Path, nodepath.MounterRoot)]
+			i, found := index[strings.TrimPrefix(e.Path, paths.MounterRoot)]
 			if !found || e.Shadowed || e.LinkID != 0 || !sameFile(e, base.Entries[i]) {
 				return false
 			}

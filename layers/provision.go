@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/sandbox"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // provision calls a program's callback, and makes a layer of what it changes, if anything.

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -32,7 +32,7 @@ func markReplaced(ctx context.Context, c *cache.Cache, m *manifests.Manifest, s 
 		}
 		next = next[len(l.components):]
 	}
-	return errors.Join(v.checkPackages(ctx, m.Packages, ""), v.checkPackages(ctx, m.MounterPackages, nodepath.MounterRoot))
+	return errors.Join(v.checkPackages(ctx, m.Packages, ""), v.checkPackages(ctx, m.MounterPackages, paths.MounterRoot))
 }
 
 // inventory holds the merged files against what the layers and packages brought.
@@ -198,7 +198,7 @@ func (v *inventory) runningPath(c component) string {
 	case "containerd", "runc":
 		dirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"} // systemd's PATH
 	case "cni-plugins":
-		dirs = []string{nodepath.CNIBinDir}
+		dirs = []string{paths.CNIBinDir}
 	}
 	own := v.view.Stat(c.path)
 	for _, dir := range dirs {

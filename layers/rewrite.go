@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 var (

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/apt"
-	"github.com/nodebake/nodebake/internal/sandbox"
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/manifests"
 )
 

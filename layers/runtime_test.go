@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -37,8 +37,8 @@ func TestAutoTakesTheContainerdThatIsTested(t *testing.T) {
 
 // The mirror has each project's files under the names, and with the checksum files, that it publishes.
 func TestUpstreamRuntime(t *testing.T) {
-	program := func(name string) ocitest.Member {
-		m := ocitest.File(name, name).Owner(1001, 127)
+	program := func(name string) fakeregistry.Member {
+		m := fakeregistry.File(name, name).Owner(1001, 127)
 		m.Mode = 0o755
 		return m
 	}
@@ -48,8 +48,8 @@ func TestUpstreamRuntime(t *testing.T) {
 		files["mirror/files/"+dir+checksums] = fmt.Sprintf(format, sha256.Sum256([]byte(content)), name)
 	}
 	const containerd, cni = "containerd-2.1.5-linux-amd64.tar.gz", "cni-plugins-linux-amd64-v1.8.0.tgz"
-	publish("github.com/containerd/containerd/releases/download/v2.1.5/", containerd, containerd+".sha256sum", "%x  %s\n", string(ocitest.Tar(program("bin/containerd"))))
-	publish("github.com/containernetworking/plugins/releases/download/v1.8.0/", cni, cni+".sha256", "%x  %s\n", string(ocitest.Tar(program("./bridge"), program("./loopback"), ocitest.File("./LICENSE", ""))))
+	publish("github.com/containerd/containerd/releases/download/v2.1.5/", containerd, containerd+".sha256sum", "%x  %s\n", string(fakeregistry.Tar(program("bin/containerd"))))
+	publish("github.com/containernetworking/plugins/releases/download/v1.8.0/", cni, cni+".sha256", "%x  %s\n", string(fakeregistry.Tar(program("./bridge"), program("./loopback"), fakeregistry.File("./LICENSE", ""))))
 	publish("github.com/opencontainers/runc/releases/download/v1.3.3/", "runc.amd64", "runc.sha256sum", "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n%x  %s\n", "runc")
 	for _, name := range kubernetesPrograms() {
 		publish("dl.k8s.io/release/v1.34.3/bin/linux/amd64/", name, name+".sha256", "%x%.0s", name)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // identityFiles are the patterns of files that no two machines may share.

@@ -9,9 +9,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/secretscan"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/secretscan"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // maxGeneratedKey bounds the files that every build searches. Larger generated ones are caches and databases.
@@ -36,7 +36,7 @@ func checkShareable(ctx context.Context, t *tree.Tree) error {
 		return nil
 	}
 	var found []string
-	if err := secretscan.ScanAll(ctx, walk, func(p, what string) { found = append(found, filelist.Printable(p)+" holds "+what) }); err != nil {
+	if err := secretscan.ScanAll(ctx, walk, func(p, what string) { found = append(found, mtree.Printable(p)+" holds "+what) }); err != nil {
 		return err
 	}
 	switch len(found) {
@@ -74,7 +74,7 @@ func checkGeneratedKeys(ctx context.Context, s stack, view *tree.View) error {
 			return err
 		}
 		if !shipped {
-			found = append(found, filelist.Printable(e.Path))
+			found = append(found, mtree.Printable(e.Path))
 		}
 	}
 	if found == nil {

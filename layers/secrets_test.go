@@ -6,15 +6,15 @@ import (
 	"encoding/pem"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
 // testKey returns a private key as DER and as PEM.
 func testKey() (der, armoured string) {
 	_, key, err := ed25519.GenerateKey(nil)
-	ocitest.Check(err)
-	raw := ocitest.Must(x509.MarshalPKCS8PrivateKey(key))
+	fakeregistry.Check(err)
+	raw := fakeregistry.Must(x509.MarshalPKCS8PrivateKey(key))
 	return string(raw), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: raw}))
 }
 

@@ -16,12 +16,12 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/oci"
 	"github.com/nodebake/nodebake/internal/progress"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 const sharedTreeType = "application/vnd.nodebake.tree.v1+zstd"

@@ -8,15 +8,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 func TestLayerWithASecretIsNotShared(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	host, _ := ocitest.Distribution(t)
+	host, _ := fakeregistry.Distribution(t)
 	der, armoured := testKey()
 	packaged := text("/var/lib/dpkg/info/p.md5sums", fmt.Sprintf("%x  usr/share/p/test.pem\n", md5.Sum([]byte(armoured))))
 	for name, c := range map[string]struct {
@@ -33,7 +33,7 @@ func TestLayerWithASecretIsNotShared(t *testing.T) {
 		for range 2 { // machines
 			s := newSharedCache(bake.Input{
 				Shared: bake.Shared{From: []string{host + "/cache"}, To: host + "/cache", Layers: []string{"run"}},
-				Fetch:  fetch.Options{Cache: ocitest.Cache(t, t.TempDir()), Log: slog.New(slog.NewTextHandler(&log, nil))},
+				Fetch:  fetch.Options{Cache: fakeregistry.Cache(t, t.TempDir()), Log: slog.New(slog.NewTextHandler(&log, nil))},
 			})
 			var err error
 			_, hit, err = s.tree(t.Context(), "run", name, func(b *tree.Builder) error { return b.AddAll(c.file, packaged) })

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/sealed"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 )
 
 // mountPath has none of the characters that mean something among a mount's options.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/ignore"
-	"github.com/nodebake/nodebake/internal/mountpoint"
+	"github.com/nodebake/nodebake/internal/spec/mountpoint"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 

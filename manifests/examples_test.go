@@ -10,7 +10,7 @@ import (
 func TestGPUExample(t *testing.T) {
 	files := map[string]string{}
 	// Any key will do for NVIDIA's, which the user downloads.
-	keys, _ := filepath.Glob("../internal/apt/keys/*.asc")
+	keys, _ := filepath.Glob("../internal/build/apt/keys/*.asc")
 	for name, path := range map[string]string{
 		"nodebake.yaml": "../docs/examples/gpu/nodebake.yaml", "cluster.yaml": "../docs/examples/gpu/cluster.yaml", "nvidia.asc": keys[0],
 	} {

@@ -271,7 +271,7 @@ func TestStockRecipes(t *testing.T) {
 }
 
 func TestDocumentedExamples(t *testing.T) {
-	page, err := os.ReadFile("../docs/recipe.md")
+	page, err := os.ReadFile("../docs/reference/recipe.md")
 	if err != nil {
 		t.Fatal(err)
 	}

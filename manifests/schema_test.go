@@ -102,7 +102,7 @@ func TestSchemasRefuse(t *testing.T) {
 }
 
 func TestDocumentedExamplesFitASchema(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*.md")
+	pages, _ := filepath.Glob("../docs/reference/*.md")
 	files, _ := filepath.Glob("../docs/examples/*/*/nodebake.yaml")
 	more, _ := filepath.Glob("../docs/examples/*/nodebake.yaml")
 	for _, name := range append(files, more...) {

@@ -23,7 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          # ci/compat builds earlier releases from the history.
+          # ci/e2e/compat builds earlier releases from the history.
           fetch-depth: 0
       - uses: ./.github/actions/host
       - uses: actions/setup-go@v6

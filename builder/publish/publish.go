@@ -7,7 +7,16 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/usage"
+)
+
+// Event, Signer and UsageError are the same types as in package builder.
+type (
+	Event      = progress.Event
+	Signer     = uki.Identity
+	UsageError = usage.Error
 )
 
 // The tags, or labels, that nodebake sets itself.
@@ -33,7 +42,7 @@ type Common struct {
 	// is asked for again. It defaults to a second, and doubles up to 16 times that.
 	RetryWait time.Duration
 	// Progress, if set, is called from any goroutine.
-	Progress func(builder.Event)
+	Progress func(Event)
 	// Log gets warnings, and at info level each retry.
 	Log *slog.Logger
 }
@@ -64,7 +73,7 @@ type Result struct {
 	// RootSizeGiB is the size of the boot disk of a machine that names none.
 	RootSizeGiB int `json:"rootSizeGiB"`
 	// Enrolled is the certificate of a signed image, which its machines trust under Secure Boot. A dry run sets it too.
-	Enrolled *builder.Signer `json:"enrolled,omitempty"`
+	Enrolled *Signer `json:"enrolled,omitempty"`
 	// Existed says that the image was there already.
 	Existed bool `json:"existed"`
 	// Uploaded counts the bytes of the image that were sent, without repeats.

@@ -14,7 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 var (
@@ -59,7 +60,7 @@ func TestBench(t *testing.T) {
 	command := fmt.Sprintf("make bench CASES=%s ROUNDS=%d SCALE=%g", strings.Join(chosen, ","), *rounds, *scale)
 	report := fmt.Sprintf("`%s` took %v on %s.\n\n%s", command, time.Since(start).Round(time.Second), machine, b.markdown())
 	fmt.Print("\n", report, "\n")
-	write(t, filepath.Join(harness.Path(t, "."), "out/bench.md"), report)
+	write(t, filepath.Join(testenv.Path(t, "."), "out/bench.md"), report)
 }
 
 func newBench(t *testing.T) *bench {
@@ -67,8 +68,8 @@ func newBench(t *testing.T) *bench {
 	b := &bench{recipe: harness.Stock(t, "worker"), mirror: dir + "/mirror", cache: dir + "/cache"}
 	b.stock = harness.Build(t, b.recipe)
 	b.lock = read(t, filepath.Join(b.stock.Raw, "../../nodebake.lock"))
-	copyDownloads(t, harness.Path(t, ".tools/cache"), b.cache)
-	link(t, harness.Path(t, ".tools/mirror")+"/.", b.mirror)
+	copyDownloads(t, testenv.Path(t, ".tools/cache"), b.cache)
+	link(t, testenv.Path(t, ".tools/mirror")+"/.", b.mirror)
 	// The mirror's older Kubernetes may come without a mounter; the newer one stands in.
 	programs := func(version string) string {
 		return b.mirror + "/files/dl.k8s.io/release/v" + version + "/bin/linux/" + b.stock.Manifest.Arch + "/"
@@ -92,7 +93,7 @@ func alternate(round int, contenders ...func()) {
 func slowRound(round int) bool { return round%3 == 0 }
 
 func describeMachine(t *testing.T) string {
-	return strings.TrimSpace(harness.Output(t, "bash", "-c", `
+	return strings.TrimSpace(testenv.Output(t, "bash", "-c", `
 		. /etc/os-release
 		echo "$(nproc) CPUs ($(lscpu | sed -n 's/^Model name: *//p' | head -1)), $(free -g | awk '/^Mem/ { print $2 }') GiB of memory," \
 			"$(findmnt -n -o FSTYPE -T "$TMPDIR"), $PRETTY_NAME, Linux $(uname -r), with a load of $(cut -d' ' -f1 /proc/loadavg) at the start"`))

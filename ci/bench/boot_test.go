@@ -13,10 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/vm"
+	"github.com/nodebake/nodebake/internal/build/vm"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 const (
@@ -48,7 +49,7 @@ func (b *bench) boot(t *testing.T) {
 	peers := b.newBootPeers(t, image)
 	port := harness.FreePorts(t, 1)[0]
 	r := race{harness.StartKubeadmCluster(t, ""), "http://127.0.0.1:" + port + "/api/v1"}
-	harness.Serve(t, harness.Path(t, ".tools/kubernetes-"+harness.Kubernetes+"/bin/kubectl"), "--kubeconfig="+r.Kubeconfig, "proxy", "--port="+port)
+	harness.Serve(t, testenv.Path(t, ".tools/kubernetes-"+harness.Kubernetes+"/bin/kubectl"), "--kubeconfig="+r.Kubeconfig, "proxy", "--port="+port)
 	harness.Eventually(t, "kubectl's proxy", func() error { _, err := r.get("/nodes"); return err })
 
 	for round := range *rounds {
@@ -103,7 +104,7 @@ func (b *bench) boot(t *testing.T) {
 func (r race) boot(t *testing.T, node, disk, userData string) (*harness.Guest, started) {
 	config := vm.Config{Disks: []vm.Disk{{Image: disk, Size: 10 << 30}, seed(t, node, userData)}}
 	// Every disk starts in the page cache.
-	harness.Output(t, "cksum", disk)
+	testenv.Output(t, "cksum", disk)
 	syscall.Sync()
 	g := harness.Boot(t, config)
 	// Boot returns at the firmware's first output. Before that it may have waited for a hypervisor that does not work.
@@ -163,7 +164,7 @@ func (r race) get(path string) (o object, err error) {
 // recordAgent records the agent's share of the time to Ready.
 func (b *bench) recordAgent(t *testing.T, g *harness.Guest, ready float64) {
 	g.Sh(t, "nodebake-agent status --wait")
-	s, err := status.Parse([]byte(g.Sh(t, "cat "+nodepath.Status)))
+	s, err := status.Parse([]byte(g.Sh(t, "cat "+paths.Status)))
 	check(t, err)
 	waits := []string{"network", "kubelet", "join"}
 	var own float64

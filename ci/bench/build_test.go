@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // edit is one state of the image, as each contender is given it.
@@ -33,7 +33,7 @@ func (b *bench) edits(t *testing.T) []edit {
 		p.build(t, e.recipe)
 		e.lock, e.tree = read(t, p.lock()), t.TempDir()
 		check(t, os.Chmod(e.tree, 0o755))
-		openRoot(t, p.raw()).extract(t, e.tree, "/etc/motd", nodepath.KubernetesDir, nodepath.Mounter, nodepath.MounterRoot, imageStore)
+		openRoot(t, p.raw()).extract(t, e.tree, "/etc/motd", paths.KubernetesDir, paths.Mounter, paths.MounterRoot, imageStore)
 	}
 	return edits
 }

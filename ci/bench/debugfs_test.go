@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 // rootFS is the root partition of a disk, as debugfs reads it.
@@ -22,7 +22,7 @@ type rootFS struct {
 
 func openRoot(t *testing.T, raw string) rootFS {
 	t.Helper()
-	last := strings.Fields(harness.Output(t, "partx", "--noheadings", "--output=START", "--nr=-1", raw))
+	last := strings.Fields(testenv.Output(t, "partx", "--noheadings", "--output=START", "--nr=-1", raw))
 	sector, err := strconv.ParseInt(last[0], 10, 64)
 	check(t, err)
 	fs := rootFS{device: fmt.Sprintf("%s?offset=%d", raw, sector*512)}
@@ -41,7 +41,7 @@ func (fs rootFS) ask(t *testing.T, requests ...string) []string {
 	script := t.TempDir() + "/requests"
 	write(t, script, strings.Join(requests, "\n")+"\n")
 	// debugfs exits with 0 whatever happens, but then says more than its version.
-	out := harness.Output(t, "bash", "-c", `debugfs -f "$0" "$1" 2>"$0.err" && ! grep -v '^debugfs [0-9]' "$0.err" >&2`, script, fs.device)
+	out := testenv.Output(t, "bash", "-c", `debugfs -f "$0" "$1" 2>"$0.err" && ! grep -v '^debugfs [0-9]' "$0.err" >&2`, script, fs.device)
 	answers := regexp.MustCompile(`(?m)^debugfs: .*\n`).Split(out, -1)[1:]
 	if len(answers) != len(requests) {
 		t.Fatalf("debugfs gave %d answers to %d requests", len(answers), len(requests))

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/ci/harness"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 const mb = 1e6
@@ -48,7 +48,7 @@ func link(t *testing.T, from, to string) {
 	t.Helper()
 	check(t, os.MkdirAll(filepath.Dir(to), 0o755))
 	if exec.CommandContext(t.Context(), "cp", "-alT", from, to).Run() != nil {
-		harness.Output(t, "cp", "-aT", from, to)
+		testenv.Output(t, "cp", "-aT", from, to)
 	}
 }
 
@@ -57,7 +57,7 @@ func timed(t *testing.T, program string, args ...string) (float64, string) {
 	t.Helper()
 	syscall.Sync()
 	start := time.Now()
-	out := harness.Output(t, program, args...)
+	out := testenv.Output(t, program, args...)
 	return time.Since(start).Seconds(), out
 }
 
@@ -66,14 +66,14 @@ func timedPeer(t *testing.T, file, program string, args ...string) (plain, flush
 	t.Helper()
 	plain, _ = timed(t, program, args...)
 	start := time.Now()
-	harness.Output(t, "sync", file)
+	testenv.Output(t, "sync", file)
 	return plain, plain + time.Since(start).Seconds()
 }
 
 // kept returns a folder under .tools/bench that fill has filled, once for each key.
 func kept(t *testing.T, name string, key any, fill func(dir string)) string {
 	t.Helper()
-	dir := filepath.Join(harness.Path(t, ".tools"), "bench", name+"-"+cache.Key(key)[:16])
+	dir := filepath.Join(testenv.Path(t, ".tools"), "bench", name+"-"+cache.Key(key)[:16])
 	if _, err := os.Stat(dir); err == nil {
 		return dir
 	}

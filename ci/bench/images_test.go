@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
 )
 
 // imageSpec describes a generated container image. No two seeds share any content.

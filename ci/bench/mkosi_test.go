@@ -7,7 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 // mkosi is the peer for builds, in a Debian 13 root of its own.
@@ -19,7 +20,7 @@ func (b *bench) newMkosi(t *testing.T) mkosi {
 	// With the kernel's version among the arguments, the peer is set up again when Debian has moved on.
 	m.root = harness.Prepare(t, "mkosi", file("setup.bash"), m.enter, file("mkosi.conf"), file("esp.conf"), file("root.conf"),
 		strings.Join(b.packages(), ","), b.stock.Manifest.Kernel) + "/root"
-	m.version = strings.TrimSpace(harness.Output(t, "unshare", m.args(m.scratch, "--version")...))
+	m.version = strings.TrimSpace(testenv.Output(t, "unshare", m.args(m.scratch, "--version")...))
 	return m
 }
 
@@ -43,7 +44,7 @@ func (m mkosi) build(t *testing.T, tree string, incremental bool) (plain, flushe
 	if got, want := openRoot(t, disk).ask(t, "cat /etc/motd")[0], read(t, tree+"/etc/motd"); got != want {
 		t.Fatalf("mkosi's image has the /etc/motd %q, not %q", got, want)
 	}
-	if listing := harness.Output(t, "mdir", "-b", "-i", disk+"@@1M", "::EFI/BOOT"); !strings.Contains(listing, ".EFI") {
+	if listing := testenv.Output(t, "mdir", "-b", "-i", disk+"@@1M", "::EFI/BOOT"); !strings.Contains(listing, ".EFI") {
 		t.Fatalf("mkosi's image has nothing to boot: %s", listing)
 	}
 	check(t, os.RemoveAll(m.scratch+"/out"))

@@ -19,9 +19,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/vm"
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/build/vm"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 // bootPeers are the disks that start with cloud-init and "kubeadm join".
@@ -34,14 +35,14 @@ type bootPeers struct {
 func (b *bench) newBootPeers(t *testing.T, image harness.Image) bootPeers {
 	served, settings, programs := t.TempDir(), t.TempDir(), t.TempDir()
 	root := openRoot(t, image.Raw)
-	root.extract(t, programs, nodepath.KubernetesDir)
-	harness.Output(t, "tar", "-cf", served+"/programs.tar", "-C", filepath.Join(programs, nodepath.KubernetesDir, harness.Kubernetes), "kubelet", "kubeadm", "kubectl")
+	root.extract(t, programs, paths.KubernetesDir)
+	testenv.Output(t, "tar", "-cf", served+"/programs.tar", "-C", filepath.Join(programs, paths.KubernetesDir, harness.Kubernetes), "kubelet", "kubeadm", "kubectl")
 	paths := []string{
 		"/etc/containerd/config.toml", "/etc/modules-load.d/kubernetes.conf", "/usr/lib/sysctl.d/60-kubernetes.conf",
 		"/usr/lib/systemd/system/kubelet.service", "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf",
 	}
 	root.extract(t, settings, paths...)
-	harness.Output(t, "tar", "-cf", served+"/settings.tar", "-C", settings, "etc", "usr")
+	testenv.Output(t, "tar", "-cf", served+"/settings.tar", "-C", settings, "etc", "usr")
 	b.saveImages(t, image, served+"/images.tar")
 	script := read(t, "install.bash")
 	write(t, served+"/install.bash", script)
@@ -74,7 +75,7 @@ func (b *bench) newBootPeers(t *testing.T, image harness.Image) bootPeers {
 			echo debian >/etc/hostname`)
 		check(t, err)
 		g.PowerOff(t)
-		harness.Output(t, "qemu-img", "convert", "-O", "raw", overlay, dir+"/disk.raw")
+		testenv.Output(t, "qemu-img", "convert", "-O", "raw", overlay, dir+"/disk.raw")
 	}) + "/disk.raw"
 	return peers
 }
@@ -113,6 +114,6 @@ func seed(t *testing.T, node, userData string) vm.Disk {
 	dir, iso := t.TempDir(), t.TempDir()+"/seed.iso"
 	write(t, dir+"/user-data", userData)
 	write(t, dir+"/meta-data", fmt.Sprintf("instance-id: %[1]s\nlocal-hostname: %[1]s\n", node))
-	harness.Output(t, "genisoimage", "-quiet", "-output", iso, "-volid", "cidata", "-joliet", "-rock", dir)
+	testenv.Output(t, "genisoimage", "-quiet", "-output", iso, "-volid", "cidata", "-joliet", "-rock", dir)
 	return vm.Disk{Image: iso}
 }

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 // project is a folder in which nodebake builds.
@@ -42,9 +43,9 @@ func (p project) build(t *testing.T, recipe string, flags ...string) built {
 	t.Helper()
 	// A recipe that is the same keeps its time too.
 	write(t, p.dir+"/next.yaml", recipe)
-	harness.Output(t, "sh", "-c", `cd "$0"; cmp -s next.yaml nodebake.yaml || mv next.yaml nodebake.yaml`, p.dir)
+	testenv.Output(t, "sh", "-c", `cd "$0"; cmp -s next.yaml nodebake.yaml || mv next.yaml nodebake.yaml`, p.dir)
 	// Unlike this process, GNU time passes no memory of its own on to its child's account.
-	args := []string{"-f", "%M", "-o", p.dir + "/peak", harness.Path(t, "bin/nodebake"), "build", p.dir + "/nodebake.yaml",
+	args := []string{"-f", "%M", "-o", p.dir + "/peak", testenv.Path(t, "bin/nodebake"), "build", p.dir + "/nodebake.yaml",
 		"--json", "--offline", "--output", p.dir + "/out", "--cache", p.cache, "--mirror", p.mirror}
 	seconds, out := timed(t, "time", append(args, flags...)...)
 	kib, err := strconv.ParseFloat(strings.TrimSpace(read(t, p.dir+"/peak")), 64)

@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/ci/internal/harness"
 )
 
 const writablePeer = "the same with a writable root"

@@ -11,7 +11,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/drift"
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/filelist"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // mostChanges is how many are printed without --all or --json.
@@ -34,7 +34,7 @@ type checkChange struct {
 }
 
 // patternsFlag can be repeated.
-type patternsFlag struct{ *filelist.Patterns }
+type patternsFlag struct{ *mtree.Patterns }
 
 func (p patternsFlag) Set(pattern string) error { return p.Add(pattern) }
 
@@ -83,7 +83,7 @@ func checkCommand(ctx context.Context, args []string, stdout io.Writer) error {
 	return err
 }
 
-func checkChanges(changes []filelist.Change) []checkChange {
+func checkChanges(changes []mtree.Change) []checkChange {
 	list := []checkChange{}
 	for _, c := range changes {
 		list = append(list, checkChange{c.Path(), c.Kind(), c.Detail()})
@@ -95,7 +95,7 @@ func (r checkReport) text(all bool) string {
 	var b strings.Builder
 	list := func(prefix string, changes []checkChange) {
 		for _, c := range changes {
-			fmt.Fprintln(&b, strings.TrimSuffix(fmt.Sprintf("%s%-8s %s: %s", prefix, c.Change, filelist.Printable(c.Path), c.Detail), ": "))
+			fmt.Fprintln(&b, strings.TrimSuffix(fmt.Sprintf("%s%-8s %s: %s", prefix, c.Change, mtree.Printable(c.Path), c.Detail), ": "))
 		}
 	}
 	if all {

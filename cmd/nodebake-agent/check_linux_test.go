@@ -14,8 +14,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -42,15 +42,15 @@ func newFolderNode(t *testing.T) folderNode {
 	n := folderNode{t, &host.Host{Root: t.TempDir()}}
 	n.sh(`mkdir -p etc/systemd usr/{bin,share/nodebake,lib/old/deep} opt/cni/bin var/log $S/{1,2}/fs
 		for f in etc/{passwd,hosts,motd} usr/bin/{kubelet,ls,cat} usr/lib/old/deep/f var/log/a $S/{1,2}/fs/app; do echo one >$f; done
-		ln -s usr/bin bin; touch .` + manifests.ManifestPath + " ." + nodepath.FileList)
+		ln -s usr/bin bin; touch .` + manifests.ManifestPath + " ." + paths.FileList)
 	var list bytes.Buffer
-	w := filelist.NewWriter(&list)
+	w := mtree.NewWriter(&list)
 	must(t, filepath.Walk(n.Root, func(real string, info fs.FileInfo, err error) error {
-		e := filelist.Entry{Path: filepath.Join("/", real[len(n.Root):]), Type: filelist.File, Mode: uint32(info.Mode().Perm()), UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
+		e := mtree.Entry{Path: filepath.Join("/", real[len(n.Root):]), Type: mtree.File, Mode: uint32(info.Mode().Perm()), UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
 		if e.Target, _ = os.Readlink(real); e.Target != "" {
-			e.Type = filelist.Symlink
+			e.Type = mtree.Symlink
 		} else if info.IsDir() {
-			e.Type = filelist.Dir
+			e.Type = mtree.Dir
 		} else if info.Size() > 0 {
 			e.Size, e.SHA256 = info.Size(), fmt.Sprintf("%x", sha256.Sum256([]byte("one\n")))
 		}
@@ -58,10 +58,10 @@ func newFolderNode(t *testing.T) folderNode {
 		return err
 	}))
 	must(t, w.Flush())
-	must(t, n.WriteFile(nodepath.FileList, list.Bytes(), 0o644))
+	must(t, n.WriteFile(paths.FileList, list.Bytes(), 0o644))
 	n.describe(manifests.Manifest{
 		Components: []manifests.Component{{Name: "kubelet", Path: "/bin/kubelet"}},
-		FileList:   &manifests.FileList{Path: nodepath.FileList, SHA256: fmt.Sprintf("%x", sha256.Sum256(list.Bytes()))},
+		FileList:   &manifests.FileList{Path: paths.FileList, SHA256: fmt.Sprintf("%x", sha256.Sum256(list.Bytes()))},
 	})
 	return n
 }
@@ -76,7 +76,7 @@ func (n folderNode) describe(m manifests.Manifest) {
 // provision runs a script, and then the clean-up, which records the baseline.
 func (n folderNode) provision(script string) {
 	n.sh(script)
-	must(n.t, n.WriteFile(nodepath.StateDir+"/cleanup.json", []byte(`{"paths": ["/usr/lib/old"]}`), 0o644))
+	must(n.t, n.WriteFile(paths.StateDir+"/cleanup.json", []byte(`{"paths": ["/usr/lib/old"]}`), 0o644))
 	must(n.t, agent.Cleanup(n.t.Context(), n.Host))
 }
 
@@ -138,7 +138,7 @@ func TestProvisioningCannotExcuseAChangedProgram(t *testing.T) {
 func TestCheckSaysWhyItCannot(t *testing.T) {
 	n := newFolderNode(t)
 	n.check(2, "nodebake-agent: invalid value", "--ignore", "etc")
-	n.sh("echo x >>." + nodepath.FileList)
+	n.sh("echo x >>." + paths.FileList)
 	n.check(186, "nodebake-agent: the image's list of files")
 	n.describe(manifests.Manifest{})
 	n.check(162, "nodebake-agent: this image is from before")

@@ -35,7 +35,7 @@ func containerdConfigCommand(ctx context.Context, args []string, stdout io.Write
 
 func containerdFault(err error) error {
 	if _, ok := errors.AsType[*containerd.Error](err); ok {
-		return fault.New(fault.BadConfig, "%w", err).Try("correct or remove that file; containerd does not start until then")
+		return fault.New(fault.BadConfig, "%w", err).WithHint("correct or remove that file; containerd does not start until then")
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func installCommand(ctx context.Context, args []string, stdout io.Writer) (err e
 		return err
 	}
 	if len(sources) == 0 {
-		return fault.New(fault.Usage, "--bundle is required").Try("see \"nodebake-agent install --help\"")
+		return fault.New(fault.Usage, "--bundle is required").WithHint("see \"nodebake-agent install --help\"")
 	}
 	if opts.Host, err = openHost(""); err != nil {
 		return err

@@ -22,10 +22,10 @@ func logsCommand(ctx context.Context, args []string, stdout io.Writer) error {
 		return err
 	}
 	if *root == "" && os.Geteuid() != 0 {
-		return fault.New(fault.Usage, "only root can read the logs").Try("run \"sudo nodebake-agent logs\"")
+		return fault.New(fault.Usage, "only root can read the logs").WithHint("run \"sudo nodebake-agent logs\"")
 	}
 	if info, err := os.Lstat(*output); err == nil && !info.Mode().IsRegular() {
-		return fault.New(fault.Usage, "--output %s is not a plain file", *output).Try("name a file, or - for standard output")
+		return fault.New(fault.Usage, "--output %s is not a plain file", *output).WithHint("name a file, or - for standard output")
 	}
 	h, err := openHost(*root)
 	if err != nil {

@@ -83,7 +83,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case "help", "--help", "-h":
 		fmt.Fprint(stdout, usage, examples(""))
 	default:
-		err = fault.New(fault.Usage, "there is no command %q", args[0]).Try("see \"nodebake-agent --help\"")
+		err = fault.New(fault.Usage, "there is no command %q", args[0]).WithHint("see \"nodebake-agent --help\"")
 	}
 	return report(stderr, err, args)
 }
@@ -124,7 +124,7 @@ func parseFlags(flags *flag.FlagSet, args []string, stdout io.Writer) error {
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	if err != nil {
-		return fault.New(fault.Usage, "%w", err).Try("see \"nodebake-agent " + flags.Name() + " --help\"")
+		return fault.New(fault.Usage, "%w", err).WithHint("see \"nodebake-agent " + flags.Name() + " --help\"")
 	}
 	// An unset shell variable must not turn a run on a folder into one on this machine.
 	flags.Visit(func(f *flag.Flag) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -106,7 +106,7 @@ func TestCommandsOnAFolder(t *testing.T) {
 	}
 
 	must(t, os.CopyFS(h.Root, os.DirFS("../../layers/kubernetes.d")))
-	must(t, h.WriteFile(nodepath.KubernetesDir+"/1.34.3/kubelet", nil, 0o755))
+	must(t, h.WriteFile(paths.KubernetesDir+"/1.34.3/kubelet", nil, 0o755))
 	manifest := `{"apiVersion": "nodebake/v1", "kind": "` + manifests.KindManifest + `", "kubernetes": ["1.34.3"], "components": [{"name": "mounter"}]}`
 	must(t, h.WriteFile(manifests.ManifestPath, []byte(manifest), 0o644))
 	want(2, "no such platform", "run", "--platform", "mainframe")
@@ -120,7 +120,7 @@ func TestCommandsOnAFolder(t *testing.T) {
 	}
 	want(0, "state=prepared", "run", "--config", config, "--platform", "local")
 	want(0, `"node": "n1"`, "status", "--json", "--wait")
-	if env := h.Text("/run/nodebake/kubelet.env"); !strings.Contains(env, "--node-ip=10.0.0.5") || h.Exists(nodepath.ProvisionComplete) {
+	if env := h.Text("/run/nodebake/kubelet.env"); !strings.Contains(env, "--node-ip=10.0.0.5") || h.Exists(paths.ProvisionComplete) {
 		t.Errorf("the folder is marked as provisioned, or has the wrong flags: %s", env)
 	}
 }

@@ -35,11 +35,11 @@ func runCommand(ctx context.Context, args []string, stdout, stderr io.Writer) er
 	log := withoutTime()
 	switch {
 	case *target == agent.TargetCloudInit && *dryRun:
-		return fault.New(fault.Usage, "--dry-run prints no secrets, but --target cloud-init must").Try("leave one out: neither changes anything")
+		return fault.New(fault.Usage, "--dry-run prints no secrets, but --target cloud-init must").WithHint("leave one out: neither changes anything")
 	case *target == agent.TargetCloudInit:
 		opts.Target, opts.Output, stdout, log.Level = *target, stdout, stderr, slog.LevelWarn
 	case *target != agent.TargetDirect:
-		return fault.New(fault.Usage, "--target %s: there is no such target", *target).Try("use direct or cloud-init")
+		return fault.New(fault.Usage, "--target %s: there is no such target", *target).WithHint("use direct or cloud-init")
 	case *dryRun:
 		opts.Host.Plan, log.Level = stdout, slog.LevelWarn
 	}

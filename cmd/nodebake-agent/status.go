@@ -12,7 +12,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 func statusCommand(ctx context.Context, args []string, stdout io.Writer) error {
@@ -41,10 +41,10 @@ func statusCommand(ctx context.Context, args []string, stdout io.Writer) error {
 		return errors.New("interrupted before the run had ended")
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return fault.New(fault.Other, "the agent has not run yet: there is no %s", nodepath.Status).Try("add --wait")
+		return fault.New(fault.Other, "the agent has not run yet: there is no %s", paths.Status).WithHint("add --wait")
 	}
 	if err != nil {
-		return fmt.Errorf("read %s: %w", nodepath.Status, err)
+		return fmt.Errorf("read %s: %w", paths.Status, err)
 	}
 
 	if *asJSON {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
 	"github.com/nodebake/nodebake/internal/limit"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/manifests"
 )
 

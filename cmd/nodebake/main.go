@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -79,7 +79,7 @@ func run() int {
 	err = safeurl.Error(err, os.Args...)
 
 	_, badDocument := errors.AsType[*manifests.ValidationError](err)
-	_, badUsage := errors.AsType[*bake.UsageError](err)
+	_, badUsage := errors.AsType[*usage.Error](err)
 	_, leftovers := errors.AsType[*publish.LeftoverError](err)
 	switch {
 	case err == nil:
@@ -108,5 +108,5 @@ func run() int {
 }
 
 func usageErrorf(format string, args ...any) error {
-	return &bake.UsageError{Message: fmt.Sprintf(format, args...)}
+	return &usage.Error{Message: fmt.Sprintf(format, args...)}
 }

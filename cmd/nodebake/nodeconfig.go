@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodebake/nodebake/internal/enroll"
+	"github.com/nodebake/nodebake/cmd/nodebake/internal/joinconfig"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 func nodeConfigCommand() *cobra.Command {
-	var opts enroll.Options
+	var opts joinconfig.Options
 	var ttl time.Duration
 	cmd := &cobra.Command{
 		Use:   "node-config --kubeconfig FILE",
@@ -50,7 +50,7 @@ func nodeConfigCommand() *cobra.Command {
 					return usageErrorf("--from: %v", err)
 				}
 			}
-			result, err := enroll.Run(cmd.Context(), opts)
+			result, err := joinconfig.Run(cmd.Context(), opts)
 			if err != nil {
 				return err
 			}
@@ -73,10 +73,10 @@ func nodeConfigCommand() *cobra.Command {
 	return cmd
 }
 
-func checkDownloads(opts enroll.Options) error {
+func checkDownloads(opts joinconfig.Options) error {
 	for _, d := range []struct {
 		flag string
-		enroll.Download
+		joinconfig.Download
 	}{{"--bundle", opts.Bundle}, {"--agent", opts.Agent}} {
 		for _, address := range d.URLs {
 			if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
@@ -102,7 +102,7 @@ func readBase(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, yamldoc.MaxSize+1))
 }
 
-func describeEnrollment(w io.Writer, r *enroll.Result) {
+func describeEnrollment(w io.Writer, r *joinconfig.Result) {
 	for _, warning := range r.Warnings {
 		fmt.Fprintln(w, "warning:", warning)
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/packer-plugin-sdk/plugin"
 	sdkversion "github.com/hashicorp/packer-plugin-sdk/version"
 
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/baker"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/installer"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/publisher"
+	baker "github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/postprocessor"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/provisioner"
 	"github.com/nodebake/nodebake/internal/version"
 )
 
@@ -26,7 +26,7 @@ func components() *plugin.Set {
 	set := plugin.NewSet()
 	set.SetVersion(sdkversion.InitializePluginVersion(version.Release(), ""))
 	set.RegisterBuilder(plugin.DEFAULT_NAME, redactedBuilder{&baker.Builder{}})
-	set.RegisterPostProcessor("publish", redactedPostProcessor{&publisher.PostProcessor{}})
-	set.RegisterProvisioner(plugin.DEFAULT_NAME, redactedProvisioner{&installer.Provisioner{}})
+	set.RegisterPostProcessor("publish", redactedPostProcessor{&postprocessor.PostProcessor{}})
+	set.RegisterProvisioner(plugin.DEFAULT_NAME, redactedProvisioner{&provisioner.Provisioner{}})
 	return set
 }

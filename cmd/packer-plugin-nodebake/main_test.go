@@ -14,16 +14,16 @@ import (
 	"github.com/hashicorp/hcl/v2/hcldec"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/baker"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/installer"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/publisher"
+	baker "github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/postprocessor"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/provisioner"
 )
 
 func specs() map[reflect.Type]hcldec.ObjectSpec {
 	return map[reflect.Type]hcldec.ObjectSpec{
-		reflect.TypeFor[baker.Config]():     new(baker.Builder).ConfigSpec(),
-		reflect.TypeFor[publisher.Config](): new(publisher.PostProcessor).ConfigSpec(),
-		reflect.TypeFor[installer.Config](): new(installer.Provisioner).ConfigSpec(),
+		reflect.TypeFor[baker.Config]():         new(baker.Builder).ConfigSpec(),
+		reflect.TypeFor[postprocessor.Config](): new(postprocessor.PostProcessor).ConfigSpec(),
+		reflect.TypeFor[provisioner.Config]():   new(provisioner.Provisioner).ConfigSpec(),
 	}
 }
 
@@ -87,7 +87,7 @@ func TestSpecsAreCurrent(t *testing.T) {
 }
 
 func TestEverySettingAndVariableIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/packer.md")
+	page, err := os.ReadFile("../../docs/reference/packer.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +110,7 @@ func TestEverySettingAndVariableIsDocumented(t *testing.T) {
 	}
 	for _, name := range names {
 		if !strings.HasPrefix(name, "packer_") && !bytes.Contains(page, []byte("`"+name+"`")) {
-			t.Errorf("docs/packer.md lacks %s", name)
+			t.Errorf("docs/reference/packer.md lacks %s", name)
 		}
 	}
 }

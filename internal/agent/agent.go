@@ -14,7 +14,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -120,10 +120,10 @@ func lock(h *host.Host) (unlock func(), err error) {
 	unlock, err = h.Lock(runDir + "/agent.lock")
 	if errors.Is(err, host.ErrLocked) {
 		return nil, fault.New(fault.Other, "another run of the agent is under way").
-			Try("watch it with \"nodebake-agent status\", or end it with \"systemctl stop nodebake-agent\"")
+			WithHint("watch it with \"nodebake-agent status\", or end it with \"systemctl stop nodebake-agent\"")
 	}
 	if err != nil {
-		return nil, fault.New(fault.Other, "take the agent's lock: %w", err).Try("run the agent as root")
+		return nil, fault.New(fault.Other, "take the agent's lock: %w", err).WithHint("run the agent as root")
 	}
 	return unlock, nil
 }
@@ -136,7 +136,7 @@ func run(ctx context.Context, opts Options, pace pace, steps []step) error {
 	defer unlock()
 
 	a := &agent{Options: opts, pace: pace, mode: provision}
-	if a.Host.Exists(nodepath.ProvisionComplete) {
+	if a.Host.Exists(paths.ProvisionComplete) {
 		a.mode = restore
 	}
 	a.begin()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -79,7 +79,7 @@ func TestWithoutConfig(t *testing.T) {
 	m.nics = func() []host.Interface { return nil }
 	m.provision()
 	s := m.status()
-	if s.State != status.Unconfigured || m.files.Exists(kubeletEnv) || m.files.Exists(nodepath.ProvisionComplete) {
+	if s.State != status.Unconfigured || m.files.Exists(kubeletEnv) || m.files.Exists(paths.ProvisionComplete) {
 		t.Errorf("state is %s after %q", s.State, m.calls)
 	}
 	wantIn(t, s.Message, "fw_cfg", "cidata", "--config")
@@ -88,7 +88,7 @@ func TestWithoutConfig(t *testing.T) {
 	m.nics = connected
 	m.configure(worker)
 	m.provision()
-	if !m.files.Exists(nodepath.ProvisionComplete) {
+	if !m.files.Exists(paths.ProvisionComplete) {
 		t.Error("a config that came later did not provision the node")
 	}
 }
@@ -98,7 +98,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	before, opts := m.snapshot(), m.options()
 	opts.Host.Plan = &m.output
 	must(t, m.run(opts))
-	if diff := changes(before, m.snapshot()); diff != "" || len(m.calls) > 0 || m.files.Exists(nodepath.StateDir) || m.files.Exists(runDir) {
+	if diff := changes(before, m.snapshot()); diff != "" || len(m.calls) > 0 || m.files.Exists(paths.StateDir) || m.files.Exists(runDir) {
 		t.Errorf("a dry run did %q and changed:%s", m.calls, diff)
 	}
 	wantIn(t, m.output.String(), "write /etc/x (0600, 16 bytes)", "mount /var/lib/kubelet on", "run systemctl restart kubelet.service")

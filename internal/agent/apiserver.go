@@ -71,7 +71,7 @@ func (s *apiServer) present(cert []byte) error {
 	}
 	pair, err := tls.X509KeyPair(cert, cert)
 	if err != nil {
-		return fault.Passing(fault.NotRegistered, "read %s: %w", kubeletCert, err).Try(kubeletLogHint)
+		return fault.Retryable(fault.NotRegistered, "read %s: %w", kubeletCert, err).WithHint(kubeletLogHint)
 	}
 	s.close()
 	s.transport, s.cert = s.transport.Clone(), cert
@@ -95,7 +95,7 @@ func (s *apiServer) checkToken(ctx context.Context, token string) error {
 
 // refused is passing, since a server that has just started refuses good tokens, and one can be made anew.
 func (s *apiServer) refused(token string) error {
-	return fault.Passing(fault.TokenRefused, "%s refuses the bootstrap token%s", s.server, tokenID(token)).Try(tokenHint)
+	return fault.Retryable(fault.TokenRefused, "%s refuses the bootstrap token%s", s.server, tokenID(token)).WithHint(tokenHint)
 }
 
 // configMap returns one key of a ConfigMap in kube-system, or "" if it is missing or forbidden.
@@ -126,10 +126,10 @@ func (s *apiServer) nodeBootID(ctx context.Context, cert []byte, name string) (s
 	case err != nil:
 		return "", err
 	case code == http.StatusNotFound:
-		return "", fault.Passing(fault.NotRegistered, "kubelet has its certificate, but has not registered the Node %s", name).Try(kubeletLogHint)
+		return "", fault.Retryable(fault.NotRegistered, "kubelet has its certificate, but has not registered the Node %s", name).WithHint(kubeletLogHint)
 	case code != http.StatusOK:
-		return "", fault.Passing(fault.NotRegistered, "%s answers %d %s when kubelet's certificate asks for the Node %s", s.server, code, http.StatusText(code), name).
-			Try("the API server needs the Node authorizer; if the certificate is from another name or cluster, remove " + kubeletDir + "/pki and /etc/kubernetes/kubelet.conf")
+		return "", fault.Retryable(fault.NotRegistered, "%s answers %d %s when kubelet's certificate asks for the Node %s", s.server, code, http.StatusText(code), name).
+			WithHint("the API server needs the Node authorizer; if the certificate is from another name or cluster, remove " + kubeletDir + "/pki and /etc/kubernetes/kubelet.conf")
 	}
 	var node struct {
 		Status struct {
@@ -190,21 +190,21 @@ func (s *apiServer) explain(err error) error {
 	var invalid x509.CertificateInvalidError
 	switch {
 	case errors.As(err, &op) && op.Op == "proxyconnect":
-		return fault.Passing(fault.ServerUnreachable, "the proxy on the way to %s cannot be used: %w", server, err).
-			Try("check proxy.https and trustedCAs, or add the server to proxy.noProxy")
+		return fault.Retryable(fault.ServerUnreachable, "the proxy on the way to %s cannot be used: %w", server, err).
+			WithHint("check proxy.https and trustedCAs, or add the server to proxy.noProxy")
 	case errors.As(err, new(*net.DNSError)):
-		return fault.Passing(fault.ServerName, "the name in %s does not resolve: %w", server, err).
-			Try("check cluster.server, and this machine's DNS servers with \"resolvectl\"")
+		return fault.Retryable(fault.ServerName, "the name in %s does not resolve: %w", server, err).
+			WithHint("check cluster.server, and this machine's DNS servers with \"resolvectl\"")
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return fault.New(fault.WrongCA, "cluster.ca did not sign the certificate of %s: %w", server, err).
-			Try("set cluster.ca to the certificate-authority-data in that cluster's kubeconfig")
+			WithHint("set cluster.ca to the certificate-authority-data in that cluster's kubeconfig")
 	case errors.As(err, new(x509.HostnameError)):
 		return fault.New(fault.WrongCA, "the certificate of %s is for other names: %w", server, err).
-			Try("use one of them in cluster.server, or add this one to the API server's certificate")
+			WithHint("use one of them in cluster.server, or add this one to the API server's certificate")
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
-		return fault.Passing(fault.WrongCA, "the certificate of %s is not valid at this time: %w", server, err).
-			Try("check this machine's clock with \"chronyc tracking\"")
+		return fault.Retryable(fault.WrongCA, "the certificate of %s is not valid at this time: %w", server, err).
+			WithHint("check this machine's clock with \"chronyc tracking\"")
 	}
-	return fault.Passing(fault.ServerUnreachable, "the API server at %s cannot be reached: %w", server, err).
-		Try("check cluster.server, and the routes and firewalls on the way there")
+	return fault.Retryable(fault.ServerUnreachable, "the API server at %s cannot be reached: %w", server, err).
+		WithHint("check cluster.server, and the routes and firewalls on the way there")
 }

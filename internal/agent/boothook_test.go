@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/userdata"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
 // Debian 13's cloud-init cannot run that boothook.

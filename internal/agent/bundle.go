@@ -12,7 +12,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/install"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/redact"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -67,7 +67,7 @@ func (a *agent) installBundle(ctx context.Context) error {
 	defer func() { a.config, a.userData = nil, nil }()
 	if !a.acting() {
 		return fault.New(fault.NoManifest, "this machine has no manifest, and a bundle is installed only by a real run on a running machine").
-			Try("leave out --root, --dry-run and --target, or first run \"nodebake-agent install\"")
+			WithHint("leave out --root, --dry-run and --target, or first run \"nodebake-agent install\"")
 	}
 	o := a.installOptions(a.config.Bundle.URLs, a.config.Bundle.SHA256)
 	if o.Start = true; len(a.proxyEnv()) > 0 {
@@ -98,7 +98,7 @@ func (a *agent) peekAtConfig(ctx context.Context) (err error) {
 	} else if err = a.choosePlatform(ctx); err == nil {
 		found, err = a.platform.UserData(ctx)
 	}
-	if err != nil && (fault.From(err).Passing || ctx.Err() != nil) {
+	if err != nil && (fault.From(err).Retryable || ctx.Err() != nil) {
 		return err
 	} else if err != nil {
 		a.Log.Warn("there is no telling whether the config names a bundle", "error", a.redact(err.Error()))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -81,7 +81,7 @@ func TestRunWithoutAManifest(t *testing.T) {
 				opts.Host.Plan = io.Discard
 			}
 			f, _ := errors.AsType[*status.Failure](m.run(opts))
-			if f == nil || f.Step != c.step || f.ExitCode != c.code || m.files.Exists(nodepath.Agent) {
+			if f == nil || f.Step != c.step || f.ExitCode != c.code || m.files.Exists(paths.Agent) {
 				t.Errorf("got %v, want step %s to exit %d", f, c.step, c.code)
 			}
 		})
@@ -92,7 +92,7 @@ func TestABakedImageIgnoresTheBundle(t *testing.T) {
 	m := newMachine(t)
 	m.configure(fmt.Sprintf(unbaked, "http://127.0.0.1:1/b", strings.Repeat("a", 64)))
 	m.provision()
-	if strings.Contains(m.files.Text(manifests.ManifestPath), `"bundle"`) || !m.files.Exists(nodepath.ProvisionComplete) {
+	if strings.Contains(m.files.Text(manifests.ManifestPath), `"bundle"`) || !m.files.Exists(paths.ProvisionComplete) {
 		t.Errorf("it did not take the fast path:\n%s", &m.output)
 	}
 }

@@ -17,14 +17,14 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
 	dpkgStatus     = "/var/lib/dpkg/status"
-	bundledKubelet = nodepath.KubernetesDir + "/1.34.3/kubelet"
+	bundledKubelet = paths.KubernetesDir + "/1.34.3/kubelet"
 )
 
 // stockMachine is someone else's Ubuntu, with an apt, a systemd and a ctr that refuse what the real ones would.
@@ -159,7 +159,7 @@ func testBundle(t *testing.T, change func(*bundle.Index), extra ...bundleMember)
 	if change != nil {
 		change(&index)
 	}
-	defaults, err := os.ReadFile("../../layers/kubernetes.d" + nodepath.KubeletDefaults)
+	defaults, err := os.ReadFile("../../layers/kubernetes.d" + paths.KubeletDefaults)
 	must(t, err)
 	plain := func(name, content string) bundleMember {
 		return bundleMember{tar.Header{Name: name, Mode: 0o644}, content}
@@ -173,7 +173,7 @@ func testBundle(t *testing.T, change func(*bundle.Index), extra ...bundleMember)
 		plain("root/etc/containerd/config.toml", "version = 2"),
 		plain("root/tmp/staged", "!"),
 		plain("root"+bundledKubelet, "kubelet"),
-		plain("root"+nodepath.KubeletDefaults, string(defaults)),
+		plain("root"+paths.KubeletDefaults, string(defaults)),
 	}, extra, []bundleMember{plain(bundle.ImagesMember, "the images")})
 	var out bytes.Buffer
 	w, err := bundle.NewWriter(&out, index, time.Unix(1, 0))

@@ -9,15 +9,15 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/drift"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
 	// cleanupPlan is there from when the clean-up is decided until it is done.
-	cleanupPlan = nodepath.StateDir + "/cleanup.json"
+	cleanupPlan = paths.StateDir + "/cleanup.json"
 	// cleanupStarted says that it has been decided, so that it happens once.
-	cleanupStarted = nodepath.StateDir + "/cleanup.started"
+	cleanupStarted = paths.StateDir + "/cleanup.started"
 )
 
 // cleanup is what this node does not need of its image.
@@ -65,7 +65,7 @@ func (a *agent) planCleanup() (plan cleanup) {
 	}
 	for _, other := range a.manifest.Kubernetes {
 		if other != version {
-			plan.Paths = append(plan.Paths, nodepath.KubernetesDir+"/"+other)
+			plan.Paths = append(plan.Paths, paths.KubernetesDir+"/"+other)
 		}
 	}
 	var kept []string
@@ -90,7 +90,7 @@ func (a *agent) planCleanup() (plan cleanup) {
 
 // versionInUse follows the link, which a script or a hook may have moved since the agent chose a version.
 func (a *agent) versionInUse() string {
-	dir, err := a.Host.Resolve(nodepath.KubernetesLink)
+	dir, err := a.Host.Resolve(paths.KubernetesLink)
 	if version := path.Base(dir); err == nil && slices.Contains(a.manifest.Kubernetes, version) {
 		return version
 	}
@@ -105,7 +105,7 @@ func (a *agent) writesFile(name string) bool {
 
 // isControlPlane also knows a node that a cloud-config made one.
 func (a *agent) isControlPlane() bool {
-	return a.controlPlane() || a.Host.Exists(nodepath.StaticPodDir+"/kube-apiserver.yaml")
+	return a.controlPlane() || a.Host.Exists(paths.StaticPodDir+"/kube-apiserver.yaml")
 }
 
 // unneededImages returns every name of the images that nothing in needs wants, but no name that a wanted image shares.

@@ -6,7 +6,7 @@ import (
 	"unicode"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/dropin"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
 )
 
 const (
@@ -25,7 +25,7 @@ func (a *agent) configureClock(ctx context.Context) error {
 	case a.config != nil && len(a.config.Network.NTP) > 0:
 		for _, server := range a.config.Network.NTP {
 			if server == "" || strings.ContainsFunc(server, unicode.IsSpace) {
-				return fault.New(fault.BadConfig, "network.ntp: %q is not a server", server).Try("give a host name or an address")
+				return fault.New(fault.BadConfig, "network.ntp: %q is not a server", server).WithHint("give a host name or an address")
 			}
 			sources += "server " + server + " iburst\n"
 		}
@@ -64,7 +64,7 @@ func (a *agent) configureClock(ctx context.Context) error {
 // configureTimesyncd is for a machine that was not baked, and has no chrony.
 func (a *agent) configureTimesyncd(ctx context.Context) error {
 	if !a.Host.Exists("/lib/systemd/systemd-timesyncd") {
-		return fault.New(fault.BadConfig, "network.ntp: this machine has neither chrony nor systemd-timesyncd").Try("add chrony to the recipe's base.packages")
+		return fault.New(fault.BadConfig, "network.ntp: this machine has neither chrony nor systemd-timesyncd").WithHint("add chrony to the recipe's base.packages")
 	}
 	if err := a.Host.WriteFile(timesyncdDropIn, []byte("[Time]\nNTP=\nNTP="+strings.Join(a.config.Network.NTP, " ")+"\n"), 0o644); err != nil {
 		return err

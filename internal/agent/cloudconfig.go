@@ -10,14 +10,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/dropin"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const (
-	cloudDir = nodepath.StateDir + "/cloud-config"
+	cloudDir = paths.StateDir + "/cloud-config"
 	// kubeadmFlagsFile is written by kubeadm just before it starts kubelet.
 	kubeadmFlagsFile = kubeletDir + "/kubeadm-flags.env"
 )
@@ -70,7 +70,7 @@ func (a *agent) startForeignKubelet(ctx context.Context) error {
 
 func (a *agent) tellKubelet(ctx context.Context, verb string) error {
 	if err := a.Host.Run(ctx, "systemctl", verb, "kubelet.service"); err != nil {
-		return fault.Passing(fault.Kubelet, "kubelet did not start: %w", err).Try(kubeletLogHint)
+		return fault.Retryable(fault.Kubelet, "kubelet did not start: %w", err).WithHint(kubeletLogHint)
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ func (a *agent) writeCloudFile(name string, f cloudconfig.File) error {
 	gid, groupErr := a.ownerID("/etc/group", group)
 	if err := errors.Join(userErr, groupErr); err != nil {
 		if a.Host.Running() && !a.Host.DryRun() {
-			return fault.New(fault.Account, "its owner: %w", err).Try("add the account to the cloud-config's users, or give a number")
+			return fault.New(fault.Account, "its owner: %w", err).WithHint("add the account to the cloud-config's users, or give a number")
 		}
 		a.Log.Warn("a file stays root's, since this kind of run makes no accounts", "path", name, "error", err)
 	}

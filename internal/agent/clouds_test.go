@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // moveTo makes m a machine of a fake cloud, and returns the options that lead there.
-func (m *machine) moveTo(cloud *fakecloud.Cloud) Options {
+func (m *machine) moveTo(cloud *fakemetadata.Cloud) Options {
 	for name, value := range cloud.DMI {
 		m.write("/sys/class/dmi/id/"+name, value+"\n")
 	}
@@ -42,17 +42,17 @@ func wantFailureAt(t *testing.T, err error, step string, code int) {
 func TestCloudsProvisionAndRestore(t *testing.T) {
 	long := "short." + strings.Repeat("a", 42) + "." + strings.Repeat("b", 41)
 	for _, c := range []struct {
-		cloud              func(fakecloud.Instance) *fakecloud.Cloud
+		cloud              func(fakemetadata.Instance) *fakemetadata.Cloud
 		node, zone, chrony string
 	}{
-		{fakecloud.AWS, "short", "eu-west-1b", "server 169.254.169.123 iburst"},
-		{fakecloud.GCE, "pool-1-x7k2", "europe-west4-a", "server metadata.google.internal iburst"},
-		{fakecloud.Azure, "worker-1", "westeurope-2", "refclock PHC /dev/ptp_hyperv poll 3 dpoll -2 stratum 2"},
+		{fakemetadata.AWS, "short", "eu-west-1b", "server 169.254.169.123 iburst"},
+		{fakemetadata.GCE, "pool-1-x7k2", "europe-west4-a", "server metadata.google.internal iburst"},
+		{fakemetadata.Azure, "worker-1", "westeurope-2", "refclock PHC /dev/ptp_hyperv poll 3 dpoll -2 stratum 2"},
 	} {
 		m := newMachine(t)
 		m.write("/dev/ptp_hyperv", "")
 		m.write(chronySources, "pool example.com\n")
-		cloud := c.cloud(fakecloud.Instance{Hostname: long, UserData: m.cluster.expand(worker + "node: {cloudProvider: external}\n")})
+		cloud := c.cloud(fakemetadata.Instance{Hostname: long, UserData: m.cluster.expand(worker + "node: {cloudProvider: external}\n")})
 		opts := m.moveTo(cloud)
 
 		before := m.snapshot()
@@ -87,7 +87,7 @@ func TestCloudsProvisionAndRestore(t *testing.T) {
 func TestConfigFlagOnACloud(t *testing.T) {
 	m := newMachine(t)
 	m.write("/node.yaml", m.cluster.expand(worker+"kubelet: {config: {providerID: own://1}}\n"))
-	opts := m.moveTo(fakecloud.AWS(fakecloud.Instance{UserData: "{"}))
+	opts := m.moveTo(fakemetadata.AWS(fakemetadata.Instance{UserData: "{"}))
 	opts.Config = m.files.Root + "/node.yaml"
 	must(t, m.run(opts))
 	if flags := m.files.Text(kubeletEnv); !strings.Contains(flags, "zone=eu-west-1b") || strings.Contains(flags, "provider") {
@@ -101,13 +101,13 @@ func TestAzureHearsReadyWhateverTheUserData(t *testing.T) {
 		config, step string
 		code         int
 	}{
-		"absent":         {ovf: fakecloud.OVF("")},
-		"not valid":      {ovf: fakecloud.OVF("{"), step: "config", code: 160},
+		"absent":         {ovf: fakemetadata.OVF("")},
+		"not valid":      {ovf: fakemetadata.OVF("{"), step: "config", code: 160},
 		"damaged disc":   {ovf: []byte("<Environment"), step: "user-data", code: 161},
-		"missing config": {ovf: fakecloud.OVF(""), config: "/missing", step: "user-data", code: 161},
+		"missing config": {ovf: fakemetadata.OVF(""), config: "/missing", step: "user-data", code: 161},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m, cloud := newMachine(t), fakecloud.Azure(fakecloud.Instance{})
+			m, cloud := newMachine(t), fakemetadata.Azure(fakemetadata.Instance{})
 			m.write("/dev/sr0", "")
 			m.volume = map[string][]byte{"ovf-env.xml": c.ovf}
 			opts := m.moveTo(cloud)
@@ -127,30 +127,30 @@ func TestAzureHearsReadyWhateverTheUserData(t *testing.T) {
 }
 
 func TestAzureReportIsTriedAgainByALaterRun(t *testing.T) {
-	m, cloud := newMachine(t), fakecloud.Azure(fakecloud.Instance{HasCustomData: true, WireStatus: 403})
+	m, cloud := newMachine(t), fakemetadata.Azure(fakemetadata.Instance{HasCustomData: true, WireStatus: 403})
 	m.write("/dev/sr0", "")
-	m.volume = map[string][]byte{"ovf-env.xml": fakecloud.OVF(m.cluster.expand(worker))}
+	m.volume = map[string][]byte{"ovf-env.xml": fakemetadata.OVF(m.cluster.expand(worker))}
 	opts := m.moveTo(cloud)
 	wantFailureAt(t, m.run(opts), "report-ready", 169)
-	wantIn(t, m.snapshot()[nodepath.StateDir+"/azure-custom-data.json"], "-rw-------")
+	wantIn(t, m.snapshot()[paths.StateDir+"/azure-custom-data.json"], "-rw-------")
 
-	cloud.Update(func(i *fakecloud.Instance) { i.WireStatus = 0 })
+	cloud.Update(func(i *fakemetadata.Instance) { i.WireStatus = 0 })
 	m.volume = nil
 	m.boot("boot-2")
 	must(t, m.run(opts))
-	if cloud.Seen().Ready != 1 || !m.files.Exists(nodepath.ProvisionComplete) {
+	if cloud.Seen().Ready != 1 || !m.files.Exists(paths.ProvisionComplete) {
 		t.Errorf("Azure has seen %+v, and the status is %+v", cloud.Seen(), m.status())
 	}
 }
 
 func TestNTPOverridesThePlatform(t *testing.T) {
 	const want = "server time.example.com iburst\nserver 192.0.2.1 iburst"
-	m, cloud := newMachine(t), fakecloud.Azure(fakecloud.Instance{})
+	m, cloud := newMachine(t), fakemetadata.Azure(fakemetadata.Instance{})
 	config := m.cluster.expand(worker + "network: {ntp: [time.example.com, 192.0.2.1]}\n")
 	m.write("/dev/ptp_hyperv", "")
 	opts := m.moveTo(cloud)
 	must(t, m.run(opts)) // without a config, so chrony gets Hyper-V's clock
-	cloud.Update(func(i *fakecloud.Instance) { i.UserData = config })
+	cloud.Update(func(i *fakemetadata.Instance) { i.UserData = config })
 	m.calls = nil
 	must(t, m.run(opts))
 	if m.files.Text(chronySources) != want || m.files.Exists(chronyRefclock) || m.files.Exists(chronyDropIn) {
@@ -169,7 +169,7 @@ func TestNTPOverridesThePlatform(t *testing.T) {
 
 func TestRoutesFollowTheLoadBalancers(t *testing.T) {
 	m := newMachine(t)
-	cloud := fakecloud.GCE(fakecloud.Instance{Forwarded: []string{"203.0.113.1", "203.0.113.2"}, Failures: []int{503}})
+	cloud := fakemetadata.GCE(fakemetadata.Instance{Forwarded: []string{"203.0.113.1", "203.0.113.2"}, Failures: []int{503}})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	table := map[string]bool{"203.0.113.1/32": true, "203.0.113.99/32": true}
@@ -185,7 +185,7 @@ func TestRoutesFollowTheLoadBalancers(t *testing.T) {
 		case verb == "delete" && table[route]:
 			delete(table, route)
 			history = append(history, fmt.Sprint(slices.Sorted(maps.Keys(table))))
-			cloud.Update(func(i *fakecloud.Instance) { i.Forwarded = nil })
+			cloud.Update(func(i *fakemetadata.Instance) { i.Forwarded = nil })
 			if len(table) == 0 {
 				cancel()
 			}
@@ -208,7 +208,7 @@ func TestRoutesLeaveTheEndpointAloneWhileItIsNeeded(t *testing.T) {
 		m := newMachine(t)
 		var order []string
 		m.programs["systemctl start"] = func(host.Command) error { order = append(order, "routes"); return nil }
-		a := &agent{Options: m.moveTo(fakecloud.GCE(fakecloud.Instance{})), mode: provision, config: &manifests.NodeConfig{Role: role}}
+		a := &agent{Options: m.moveTo(fakemetadata.GCE(fakemetadata.Instance{})), mode: provision, config: &manifests.NodeConfig{Role: role}}
 		for _, s := range steps() {
 			switch s.name {
 			case "discovery", "join":

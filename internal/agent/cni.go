@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const bridgeFormat = `{
@@ -53,5 +53,5 @@ func (a *agent) writeBridge(context.Context) error {
 		mtu = 1500
 	}
 	conf := fmt.Appendf(nil, bridgeFormat, mtu, strings.Join(ranges, ", "), strings.Join(routes, ", "))
-	return a.Host.WriteFile(nodepath.CNIConfigDir+"/10-nodebake.conflist", conf, 0o644)
+	return a.Host.WriteFile(paths.CNIConfigDir+"/10-nodebake.conflist", conf, 0o644)
 }

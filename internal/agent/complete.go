@@ -7,13 +7,13 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/platform"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // Later boots work from these copies, so they need no platform and ignore user data that has changed.
 const (
-	savedConfig   = nodepath.StateDir + "/node-config"
-	savedIdentity = nodepath.StateDir + "/identity.json"
+	savedConfig   = paths.StateDir + "/node-config"
+	savedIdentity = paths.StateDir + "/identity.json"
 )
 
 // identity is what provisioning chose and later boots must not choose anew.
@@ -33,7 +33,7 @@ const (
 // complete keeps what later boots need, and only then writes the marker.
 func (a *agent) complete(ctx context.Context) error {
 	switch {
-	case a.input.cloud != nil && a.Host.Exists(nodepath.ProvisionComplete):
+	case a.input.cloud != nil && a.Host.Exists(paths.ProvisionComplete):
 		// The cloud-config came from --target cloud-init, and has saved the node config that it was made from.
 		return a.recall(ctx)
 	case a.input.cloud != nil:
@@ -48,7 +48,7 @@ func (a *agent) complete(ctx context.Context) error {
 		return err
 	}
 	marker := fmt.Sprintf("%s is provisioned with Kubernetes %s\n", a.identity.Node, a.identity.Kubernetes)
-	return a.Host.WriteFile(nodepath.ProvisionComplete, []byte(marker), 0o644)
+	return a.Host.WriteFile(paths.ProvisionComplete, []byte(marker), 0o644)
 }
 
 // recall reads what complete kept.
@@ -66,8 +66,8 @@ func (a *agent) recall(context.Context) error {
 		err = json.Unmarshal(config, &attributes)
 	}
 	if err != nil {
-		return fault.New(fault.ConfigUnreadable, "read what provisioning saved in %s: %w", nodepath.StateDir, err).
-			Try("remove " + nodepath.ProvisionComplete + " and run the agent to provision again")
+		return fault.New(fault.ConfigUnreadable, "read what provisioning saved in %s: %w", paths.StateDir, err).
+			WithHint("remove " + paths.ProvisionComplete + " and run the agent to provision again")
 	}
 	a.status.Node, a.status.Kubernetes = a.identity.Node, a.identity.Kubernetes
 	switch a.identity.Format {

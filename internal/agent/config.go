@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/kubeenv"
 	"github.com/nodebake/nodebake/internal/agent/platform"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/agent/source/kubeenv"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -34,7 +34,7 @@ func (a *agent) readConfig(ctx context.Context) error {
 	source := a.found.Source
 	parts, err := userdata.Unpack(a.found.Data)
 	if err != nil {
-		return fault.New(fault.BadConfig, "the user data in %s cannot be unpacked: %w", source, err).Try("send it as plain text to see whether the wrapping is at fault")
+		return fault.New(fault.BadConfig, "the user data in %s cannot be unpacked: %w", source, err).WithHint("send it as plain text to see whether the wrapping is at fault")
 	}
 	part, err := a.choosePart(parts)
 	if err != nil {
@@ -108,9 +108,9 @@ func (a *agent) choosePart(parts []userdata.Part) (chosen userdata.Part, err err
 		switch {
 		case i == use:
 		case p.Kind == chosen.Kind:
-			return chosen, fault.New(fault.BadConfig, "%s, and so is %s", describe(p), chosen.Name).Try("merge them into one")
+			return chosen, fault.New(fault.BadConfig, "%s, and so is %s", describe(p), chosen.Name).WithHint("merge them into one")
 		case use < 0 && len(a.found.Attributes["kube-env"]) == 0:
-			return chosen, fault.New(fault.BadConfig, "%s, which the agent does not act on", describe(p)).Try(wayOut(p.Kind))
+			return chosen, fault.New(fault.BadConfig, "%s, which the agent does not act on", describe(p)).WithHint(wayOut(p.Kind))
 		default:
 			a.notice(fmt.Sprintf("Ignored: %s; %s.", describe(p), wayOut(p.Kind)))
 		}
@@ -156,7 +156,7 @@ func (a *agent) useConfig(found platform.UserData) error {
 	config, err := manifests.ParseNodeConfig(found.Source, found.Data)
 	if err != nil {
 		return fault.New(fault.BadConfig, "the node config is not valid:\n%w", err).
-			Try("check it with \"nodebake validate FILE\"; if it is meant as a cloud-config, its first line must be #cloud-config")
+			WithHint("check it with \"nodebake validate FILE\"; if it is meant as a cloud-config, its first line must be #cloud-config")
 	}
 	a.userData, a.config, a.status.Role = found.Data, config, config.Role
 	// The part of a token before the dot is its public name.
@@ -177,7 +177,7 @@ func (a *agent) renderCloudConfig(ctx context.Context, source string, template [
 	}
 	if err != nil {
 		return fault.New(fault.BadConfig, "the cloud-config in %s: %w", source, err).
-			Try("work the value out in a command instead, and put text that only looks like Jinja in a base64 file" + orCloudInit)
+			WithHint("work the value out in a command instead, and put text that only looks like Jinja in a base64 file" + orCloudInit)
 	}
 	return a.useCloudConfig(source, text)
 }
@@ -213,7 +213,7 @@ func (a *agent) templateFact(ctx context.Context, f cloudconfig.Fact) (value str
 func (a *agent) useCloudConfig(source, text string) error {
 	cloud, ignored, err := cloudconfig.Parse(text)
 	if err != nil {
-		return fault.New(fault.BadConfig, "the cloud-config in %s is not valid:\n%w", source, err).Try("see docs/user-data.md for what the agent reads of a cloud-config")
+		return fault.New(fault.BadConfig, "the cloud-config in %s is not valid:\n%w", source, err).WithHint("see docs/reference/user-data.md for what the agent reads of a cloud-config")
 	}
 	kubeadm := cloud.Kubeadm()
 	a.secrets = append(a.secrets, kubeadm.Secrets...)

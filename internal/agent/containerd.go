@@ -15,7 +15,7 @@ import (
 // Starting kubelet starts it again.
 func (a *agent) stopContainerd(ctx context.Context) error {
 	if err := a.Host.Run(ctx, "systemctl", "stop", "containerd.service"); err != nil {
-		return fault.Passing(fault.Unit, "stop containerd: %w", err).Try("read \"journalctl -u containerd\"")
+		return fault.Retryable(fault.Unit, "stop containerd: %w", err).WithHint("read \"journalctl -u containerd\"")
 	}
 	return nil
 }
@@ -23,7 +23,7 @@ func (a *agent) stopContainerd(ctx context.Context) error {
 // startContainerd is for a step that needs it before kubelet has started.
 func (a *agent) startContainerd(ctx context.Context) error {
 	if err := a.Host.Run(ctx, "systemctl", "start", "containerd.service"); err != nil {
-		return fault.Passing(fault.Unit, "containerd did not start: %w", err).Try("read \"journalctl -u containerd\"")
+		return fault.Retryable(fault.Unit, "containerd did not start: %w", err).WithHint("read \"journalctl -u containerd\"")
 	}
 	return nil
 }
@@ -42,7 +42,7 @@ func (a *agent) writeForContainerd(ctx context.Context, name string, data []byte
 // checkContainerd names the file that would keep containerd from starting. kubelet would only time out.
 func (a *agent) checkContainerd(ctx context.Context) error {
 	if err := containerd.Check(ctx, a.Host, a.Host.System.Run); err != nil {
-		return fault.New(fault.BadConfig, "%w", err).Try("correct that file where it comes from: the node config's files or hooks, or the recipe")
+		return fault.New(fault.BadConfig, "%w", err).WithHint("correct that file where it comes from: the node config's files or hooks, or the recipe")
 	}
 	// A bundle of release 0.1.0 has no baked defaults, and a unit that does not merge. On 1.7 the logins would replace all of CRI's settings.
 	if a.Host.Exists(containerd.DefaultsPath) || !a.Host.Exists(containerd.LoginsPath) {

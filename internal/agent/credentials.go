@@ -102,7 +102,7 @@ func (a *agent) readToken(ctx context.Context) error {
 		data, err = a.Host.ReadFile(from.File)
 		text, source = string(data), from.File
 	case !a.Host.Running():
-		return fault.New(fault.BadConfig, "cluster.tokenFrom.exec cannot run in a folder").Try("use cluster.token or cluster.tokenFrom.file with --root")
+		return fault.New(fault.BadConfig, "cluster.tokenFrom.exec cannot run in a folder").WithHint("use cluster.token or cluster.tokenFrom.file with --root")
 	default:
 		source = "the output of " + from.Exec[0]
 		text, err = a.runTokenProgram(ctx, from.Exec)
@@ -116,8 +116,8 @@ func (a *agent) readToken(ctx context.Context) error {
 		err = errors.New("it is not one token")
 	}
 	if err != nil {
-		return fault.Passing(fault.TokenRefused, "cluster.tokenFrom: get the token from %s: %w", source, err).
-			Try("it must give a bootstrap token and nothing else; hooks run too late to provide it")
+		return fault.Retryable(fault.TokenRefused, "cluster.tokenFrom: get the token from %s: %w", source, err).
+			WithHint("it must give a bootstrap token and nothing else; hooks run too late to provide it")
 	}
 	secret := token
 	if tokenID(token) != "" {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/clusterinfo"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/kubeadm"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -100,15 +100,15 @@ func (a *agent) findCA(ctx context.Context) (err error) {
 	pinned, hashes := clusterinfo.Pinned(info.CA, cluster.CAHash)
 	if pinned == nil {
 		return fault.New(fault.WrongCA, "cluster.caHash is not that of the CA at %s, which has %.300s", cluster.Server, strings.Join(hashes, ", ")).
-			Try("check cluster.server, and take the hash from \"kubeadm token create --print-join-command\" in that cluster")
+			WithHint("check cluster.server, and take the hash from \"kubeadm token create --print-join-command\" in that cluster")
 	}
 	// Anyone can repeat a public certificate. Now the server must prove that it has been issued one by it.
 	if info, err = a.fetchClusterInfo(ctx, pinned); err != nil {
 		return err
 	}
 	if err := info.CheckSignature(a.cluster.token); err != nil {
-		// Passing, since a new token's signature takes a moment.
-		return fault.Passing(fault.TokenRefused, "%s does not know the bootstrap token%s: %w", cluster.Server, tokenID(a.cluster.token), err).Try(tokenHint)
+		// Retryable, since a new token's signature takes a moment.
+		return fault.Retryable(fault.TokenRefused, "%s does not know the bootstrap token%s: %w", cluster.Server, tokenID(a.cluster.token), err).WithHint(tokenHint)
 	}
 	a.cluster.ca = info.CA
 	return nil
@@ -127,9 +127,9 @@ func (a *agent) fetchClusterInfo(ctx context.Context, ca []byte) (*clusterinfo.I
 		info, err = clusterinfo.Parse(body)
 	}
 	if err != nil {
-		// Passing, since the first member publishes it last.
-		return nil, fault.Passing(fault.WrongCA, "read kube-public/cluster-info from %s: %w", api.server, err).
-			Try("cluster.caHash needs a cluster that publishes its CA to anonymous users, as kubeadm's do; otherwise give cluster.ca")
+		// Retryable, since the first member publishes it last.
+		return nil, fault.Retryable(fault.WrongCA, "read kube-public/cluster-info from %s: %w", api.server, err).
+			WithHint("cluster.caHash needs a cluster that publishes its CA to anonymous users, as kubeadm's do; otherwise give cluster.ca")
 	}
 	return info, nil
 }
@@ -141,7 +141,7 @@ func (a *agent) readSetting(ctx context.Context, name, key string) (string, erro
 	}
 	// Once this member votes in etcd, the cluster may not answer until its kubelet
 	// runs again. So a run that goes on after a power cut works from a copy.
-	kept := nodepath.StateDir + "/cluster-" + name
+	kept := paths.StateDir + "/cluster-" + name
 	if text, err := a.Host.ReadFile(kept); err == nil && a.Host.Exists(kubeadmBegun) {
 		return string(text), nil
 	}
@@ -179,8 +179,8 @@ func (a *agent) readClusterKubelet(ctx context.Context) error {
 		err = errors.New("it is not one KubeletConfiguration")
 	}
 	if err != nil {
-		return fault.Passing(fault.Kubelet, "the cluster's kube-system/kubelet-config is unusable: %w", err).
-			Try("mend it with \"kubectl edit configmap --namespace kube-system kubelet-config\"")
+		return fault.Retryable(fault.Kubelet, "the cluster's kube-system/kubelet-config is unusable: %w", err).
+			WithHint("mend it with \"kubectl edit configmap --namespace kube-system kubelet-config\"")
 	}
 	a.cluster.kubelet = documents[0]
 	return nil

@@ -32,7 +32,7 @@ func (a *agent) configureSearchDomains(ctx context.Context) (err error) {
 		return err
 	}
 	if err := a.Host.Run(ctx, "systemctl", "try-restart", "systemd-resolved.service"); err != nil {
-		return fault.Passing(fault.Unit, "give systemd-resolved the search domains: %w", err).Try("read \"journalctl -u systemd-resolved\"")
+		return fault.Retryable(fault.Unit, "give systemd-resolved the search domains: %w", err).WithHint("read \"journalctl -u systemd-resolved\"")
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheManualHasEveryStepAndCode(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/agent.md")
+	manual, err := os.ReadFile("../../docs/reference/agent.md")
 	must(t, err)
 	_, rest, _ := strings.Cut(string(manual), "## Boot sequence")
 	for _, s := range steps() {

@@ -31,7 +31,7 @@ func checkEnvFile(name, text string) error {
 	for _, r := range text {
 		if r == utf8.RuneError || unicode.Is(unicode.Noncharacter_Code_Point, r) || unicode.IsControl(r) && r != '\t' && r != '\n' {
 			return fault.New(fault.BadConfig, "a value for %s holds %U, which systemd cannot pass on", name, r).
-				Try("look for it in kubelet's flags and settings, and in the machine's metadata")
+				WithHint("look for it in kubelet's flags and settings, and in the machine's metadata")
 		}
 	}
 	return nil

@@ -10,11 +10,11 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/podmetadata"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // savedPlatformFacts lets later boots give kubelet the same flags without asking the cloud.
-const savedPlatformFacts = nodepath.StateDir + "/platform.json"
+const savedPlatformFacts = paths.StateDir + "/platform.json"
 
 func (a *agent) choosePlatform(context.Context) (err error) {
 	a.platform, err = platform.New(a.Host, platform.Options{
@@ -30,7 +30,7 @@ func (a *agent) choosePlatform(context.Context) (err error) {
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.ConfigUnreadable, "read %s: %w", savedPlatformFacts, err).
-			Try("remove " + nodepath.ProvisionComplete + " and run the agent to provision again")
+			WithHint("remove " + paths.ProvisionComplete + " and run the agent to provision again")
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (a *agent) fetchUserData(ctx context.Context) (err error) {
 	if err == nil || !a.platform.Cloud() || ctx.Err() != nil {
 		return err
 	}
-	if f := fault.From(err); a.Config == "" && (f.Passing || f.Code == fault.Metadata) {
+	if f := fault.From(err); a.Config == "" && (f.Retryable || f.Code == fault.Metadata) {
 		return err
 	}
 	// The run may end here. Its owner still needs a way in, and Azure its report.

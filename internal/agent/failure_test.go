@@ -10,7 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -33,7 +33,7 @@ func TestFailures(t *testing.T) {
 		"foreign node.ip":  {func(m *machine) { m.configure(worker + "node: {ip: [10.9.9.9]}\n") }, "network", "10.9.9.9", 50, true},
 		"damaged mounter": {func(m *machine) {
 			m.bake(manifests.Component{Name: "mounter"})
-			m.remove(nodepath.MounterRoot + "/proc")
+			m.remove(paths.MounterRoot + "/proc")
 		}, "mounter", "rootfs/proc", 167, false},
 		"server down": {func(m *machine) { stalled(m); m.cluster.api.Close() }, "discovery", "cannot be reached", 51, true},
 		"wrong token": {func(m *machine) { m.configure(strings.Replace(named, "$TOKEN", "zzzzzz."+testSecret, 1)) }, "discovery", "refuses the bootstrap token with the ID zzzzzz", 165, true},
@@ -67,7 +67,7 @@ func TestFailures(t *testing.T) {
 			wantIn(t, failure.Cause, c.cause)
 			s := m.status()
 			last := s.Steps[len(s.Steps)-1]
-			if s.State != status.Failed || *s.Failure != *failure || last.State != status.Failed || m.files.Exists(nodepath.ProvisionComplete) {
+			if s.State != status.Failed || *s.Failure != *failure || last.State != status.Failed || m.files.Exists(paths.ProvisionComplete) {
 				t.Errorf("status is %+v", s)
 			}
 			if c.retried {
@@ -114,7 +114,7 @@ func TestPassingFaultIsRetriedUntilItPasses(t *testing.T) {
 	})
 	must(t, m.run(opts))
 	s := m.status()
-	if join := stepNamed(t, s, "join"); join.Retries != 1 || join.Seconds == 0 || s.Failure != nil || !m.files.Exists(nodepath.ProvisionComplete) {
+	if join := stepNamed(t, s, "join"); join.Retries != 1 || join.Seconds == 0 || s.Failure != nil || !m.files.Exists(paths.ProvisionComplete) {
 		t.Errorf("status is %+v", s)
 	}
 }
@@ -134,7 +134,7 @@ func TestInterruptKeepsTheCause(t *testing.T) {
 
 func TestUnknownServerNameHasItsOwnCode(t *testing.T) {
 	err := (&apiServer{}).explain(&net.OpError{Op: "dial", Err: &net.DNSError{Name: "api.invalid", IsNotFound: true}})
-	if f := fault.From(err); f.Code != 52 || !f.Passing {
+	if f := fault.From(err); f.Code != 52 || !f.Retryable {
 		t.Errorf("got %+v", f)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -60,13 +60,13 @@ func newMachine(t *testing.T) *machine {
 	must(t, os.CopyFS(m.files.Root, os.DirFS("../../layers/kubernetes.d")))
 	m.bake()
 	for _, version := range []string{"1.34.3", "1.33.4", "1.33.10"} {
-		m.write(nodepath.KubernetesDir+"/"+version+"/kubelet", "")
+		m.write(paths.KubernetesDir+"/"+version+"/kubelet", "")
 	}
-	must(t, m.files.Symlink(nodepath.KubernetesDir+"/1.34.3", nodepath.KubernetesLink))
+	must(t, m.files.Symlink(paths.KubernetesDir+"/1.34.3", paths.KubernetesLink))
 	for _, dir := range []string{"/var/lib/kubelet", "/var/lib/nfs", "/proc", "/dev", "/run", "/tmp"} {
-		must(t, m.files.MkdirAll(nodepath.MounterRoot+dir))
+		must(t, m.files.MkdirAll(paths.MounterRoot+dir))
 	}
-	m.write(nodepath.MounterRoot+"/etc/resolv.conf", "")
+	m.write(paths.MounterRoot+"/etc/resolv.conf", "")
 	m.write("/etc/hosts", "127.0.0.1\tlocalhost\n")
 	m.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
 	must(t, m.files.Symlink("../run/systemd/resolve/stub-resolv.conf", "/etc/resolv.conf"))
@@ -149,7 +149,7 @@ func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
 	case "udevadm settle --timeout=60":
 		m.settle()
 	case "systemctl restart kubelet.service", "systemctl start kubelet.service":
-		for _, needed := range []string{kubeletEnv, kubeletConfigFile, podResolvConf, nodepath.KubernetesLink + "/kubelet"} {
+		for _, needed := range []string{kubeletEnv, kubeletConfigFile, podResolvConf, paths.KubernetesLink + "/kubelet"} {
 			if !m.files.Exists(needed) {
 				m.t.Errorf("kubelet was started without %s", needed)
 			}
@@ -235,7 +235,7 @@ func (m *machine) snapshot() map[string]string {
 		return err
 	}))
 	// These differ from run to run.
-	delete(found, nodepath.Status)
+	delete(found, paths.Status)
 	delete(found, kubeletCert)
 	return found
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/kubeadm"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // savedFamilies has the families of the node's addresses, if the cluster decided them.
-const savedFamilies = nodepath.StateDir + "/ip-families"
+const savedFamilies = paths.StateDir + "/ip-families"
 
 // familyState is what the choice between IPv4 and IPv6 rests on.
 type familyState struct {

@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // chosenFeatures lists the features that are on. The rest are removed, so the choice is made once.
-const chosenFeatures = nodepath.StateDir + "/features/chosen"
+const chosenFeatures = paths.StateDir + "/features/chosen"
 
 type featureState struct{ on, off []manifests.BakedFeature }
 
@@ -31,7 +31,7 @@ func (a *agent) switchFeatures(ctx context.Context) error {
 	// These cannot wait for the clean-up: kubelet would run such a pod at once.
 	for _, f := range a.features.off {
 		for _, file := range f.Files {
-			if (strings.HasPrefix(file, nodepath.StaticPodDir+"/") || strings.HasPrefix(file, nodepath.CNIConfigDir+"/")) && !a.writesFile(file) {
+			if (strings.HasPrefix(file, paths.StaticPodDir+"/") || strings.HasPrefix(file, paths.CNIConfigDir+"/")) && !a.writesFile(file) {
 				if err := a.Host.RemoveAll(file); err != nil {
 					return err
 				}
@@ -68,7 +68,7 @@ func (a *agent) chooseFeatures() error {
 	for _, name := range asked {
 		if !slices.Contains(baked, name) {
 			return fault.New(fault.FeatureNotBaked, "the feature %s is not in this image, which has %v", name, baked).
-				Try("take it out of features in the node config, or add it to the recipe")
+				WithHint("take it out of features in the node config, or add it to the recipe")
 		}
 	}
 	if a.mode == restore || !a.Host.Exists(cleanupStarted) {
@@ -78,7 +78,7 @@ func (a *agent) chooseFeatures() error {
 	kept := strings.Fields(a.Host.Text(chosenFeatures))
 	for _, f := range a.features.on {
 		if !slices.Contains(kept, f.Name) {
-			return fault.New(fault.FeatureNotBaked, "the feature %s was removed when this node was first provisioned", f.Name).Try("start a new machine from the image")
+			return fault.New(fault.FeatureNotBaked, "the feature %s was removed when this node was first provisioned", f.Name).WithHint("start a new machine from the image")
 		}
 	}
 	return nil
@@ -100,7 +100,7 @@ func (a *agent) loadModules(ctx context.Context, f manifests.BakedFeature) error
 		return err
 	}
 	if err := a.Host.Run(ctx, append([]string{"modprobe", "--all"}, f.Modules...)...); err != nil {
-		return fault.New(fault.Module, "feature %s: %w", f.Name, err).Try("read \"dmesg\"; the machine may lack the hardware")
+		return fault.New(fault.Module, "feature %s: %w", f.Name, err).WithHint("read \"dmesg\"; the machine may lack the hardware")
 	}
 	return nil
 }
@@ -112,13 +112,13 @@ func (a *agent) startFeatureUnits(ctx context.Context) error {
 			continue
 		}
 		for _, unit := range f.Units {
-			if err := a.Host.WriteFile(nodepath.FeatureUnitsDir+"/"+unit, nil, 0o644); err != nil {
+			if err := a.Host.WriteFile(paths.FeatureUnitsDir+"/"+unit, nil, 0o644); err != nil {
 				return err
 			}
 		}
 		// Not waiting, because a unit may well be ordered after kubelet.
 		if err := a.Host.Run(ctx, append([]string{"systemctl", "start", "--no-block"}, f.Units...)...); err != nil {
-			return fault.New(fault.Unit, "feature %s: %w", f.Name, err).Try("see \"systemctl status " + strings.Join(f.Units, " ") + "\"")
+			return fault.New(fault.Unit, "feature %s: %w", f.Name, err).WithHint("see \"systemctl status " + strings.Join(f.Units, " ") + "\"")
 		}
 	}
 	return nil

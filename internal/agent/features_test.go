@@ -8,8 +8,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -30,12 +30,12 @@ func withFeatures(t *testing.T, config string) *machine {
 			{Name: "gpu", When: manifests.Hardware{PCIVendor: "10de"}, Packages: []string{"driver", "shared"}, Modules: []string{"gpu"}, Containerd: runtimes + "gpu = 1"},
 			{Name: "npd", Units: []string{"npd.service"}, Containerd: runtimes + "npd = 2"},
 			{Name: "rdma", When: manifests.Hardware{PCIVendor: "15b3"}, Packages: []string{"rdma", "shared"}, Units: []string{"rdma.service"},
-				Files: []string{nodepath.StaticPodDir + "/rdma.yaml", "/opt/rdma", containerd.DropInDir + "/rdma.toml"}},
+				Files: []string{paths.StaticPodDir + "/rdma.yaml", "/opt/rdma", containerd.DropInDir + "/rdma.toml"}},
 		},
 	})))
 	m.write("/sys/bus/pci/devices/0000:00:04.0/vendor", "0x10de\n")
 	m.write(containerd.ConfigPath, "version = 2\n"+runtimes+"runc = 0")
-	m.write(nodepath.StaticPodDir+"/rdma.yaml", "")
+	m.write(paths.StaticPodDir+"/rdma.yaml", "")
 	m.write("/opt/rdma", "")
 	m.write(containerd.DropInDir+"/rdma.toml", "")
 	for _, program := range []string{"modprobe --all", "systemctl stop", "systemctl start", "containerd", "ctr", "dpkg"} {
@@ -48,14 +48,14 @@ func withFeatures(t *testing.T, config string) *machine {
 func TestFeaturesAndCleanup(t *testing.T) {
 	m := withFeatures(t, "features: [npd]\n")
 	m.kubelet = func() {
-		if m.files.Exists(nodepath.StaticPodDir + "/rdma.yaml") {
+		if m.files.Exists(paths.StaticPodDir + "/rdma.yaml") {
 			t.Error("kubelet would run the pod of a feature that is off")
 		}
 		m.joinAsKubeletDoes()
 	}
 	m.provision()
 	wantIn(t, strings.Join(m.calls, "\n"), "systemctl stop containerd.service\nmodprobe --all gpu\nsystemctl start --no-block npd.service\n", "nodebake-cleanup.service")
-	if units := m.files.Names(nodepath.FeatureUnitsDir); !slices.Equal(units, []string{"npd.service"}) {
+	if units := m.files.Names(paths.FeatureUnitsDir); !slices.Equal(units, []string{"npd.service"}) {
 		t.Errorf("the units that may start are %v", units)
 	}
 	if got, want := m.files.Names(containerd.DropInDir), []string{"zz-nodebake-feature-gpu.toml", "zz-nodebake-feature-npd.toml"}; !slices.Equal(got, want) {
@@ -78,7 +78,7 @@ func TestFeaturesAndCleanup(t *testing.T) {
 	if !slices.Equal(m.calls, want) {
 		t.Errorf("the clean-up ran\n%q, want\n%q", m.calls, want)
 	}
-	if m.files.Exists("/opt/rdma") || m.files.Exists(nodepath.KubernetesDir+"/1.33.4") || !m.files.Exists(nodepath.KubernetesLink+"/kubelet") {
+	if m.files.Exists("/opt/rdma") || m.files.Exists(paths.KubernetesDir+"/1.33.4") || !m.files.Exists(paths.KubernetesLink+"/kubelet") {
 		t.Error("want the unused feature and version gone, and the one in use kept")
 	}
 
@@ -105,7 +105,7 @@ func TestFeatureFailures(t *testing.T) {
 
 	m = withFeatures(t, "")
 	m.provision()
-	m.remove(nodepath.ProvisionComplete)
+	m.remove(paths.ProvisionComplete)
 	m.configure(worker + "features: [rdma]\n")
 	wantCode(m, 174, "was removed")
 }

@@ -39,7 +39,7 @@ func (a *agent) writeFiles(ctx context.Context) error {
 
 func (a *agent) reloadUnits(ctx context.Context) error {
 	if err := a.Host.Run(ctx, "systemctl", "daemon-reload"); err != nil {
-		return fault.Passing(fault.Unit, "reload the units: %w", err)
+		return fault.Retryable(fault.Unit, "reload the units: %w", err)
 	}
 	return nil
 }

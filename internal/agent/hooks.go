@@ -13,12 +13,12 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/redact"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const (
 	// hookDir has each hook's script and, once that has succeeded, its digest.
-	hookDir       = nodepath.StateDir + "/hooks"
+	hookDir       = paths.StateDir + "/hooks"
 	hookFactsFile = runDir + "/facts.json"
 	maxHookBoots  = 3
 )
@@ -86,7 +86,7 @@ func (a *agent) runHook(ctx context.Context, name, file, script string) error {
 	hook := host.Command{Argv: append(host.Interpreter(script), file), Env: []string{"NODEBAKE_FACTS=" + hookFactsFile, "HOME=/root"}}
 	if err := a.execLogged(ctx, name, hook); err != nil {
 		return fault.New(fault.Hook, "%w", err).
-			Try("its script is " + file + " and its output in \"journalctl -u nodebake-agent\"; \"systemctl start nodebake-agent\" runs it again")
+			WithHint("its script is " + file + " and its output in \"journalctl -u nodebake-agent\"; \"systemctl start nodebake-agent\" runs it again")
 	}
 	if err := a.Host.RemoveAll(file + ".boots"); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (a *agent) countHookBoot(name, file string) error {
 	}
 	if len(boots) > maxHookBoots {
 		return fault.New(fault.Hook, "%s has not finished in %d boots", name, maxHookBoots).
-			Try("if it reboots, set \"reboot: true\" instead; to run it again, remove " + file)
+			WithHint("if it reboots, set \"reboot: true\" instead; to run it again, remove " + file)
 	}
 	return a.Host.WriteFile(file, []byte(strings.Join(boots, "\n")+"\n"), 0o600)
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/logs"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -113,7 +113,7 @@ ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 		t.Errorf("the order is %q", m.calls)
 	}
 	wantIn(t, m.output.String(), "http://[redacted]@proxy.test:3128 [redacted]")
-	seen := m.output.String() + strings.Join(m.calls, "\n") + m.files.Text(nodepath.Status)
+	seen := m.output.String() + strings.Join(m.calls, "\n") + m.files.Text(paths.Status)
 	for name, file := range m.snapshot() {
 		if name != fwCfg && !strings.HasPrefix(file, "-rw-------") {
 			seen += "\n" + name + " " + file
@@ -329,7 +329,7 @@ func TestLogsHoldNoSecret(t *testing.T) {
 				text, _ := io.ReadAll(r)
 				fmt.Fprintf(&all, "== %s\n%s\n", header.Name, text)
 			}
-			wantIn(t, all.String(), c.want, "d/files"+nodepath.Status, "d/files"+manifests.ManifestPath, "d/journal/kubelet.txt", "a line", "damaged.toml: it cannot be parsed")
+			wantIn(t, all.String(), c.want, "d/files"+paths.Status, "d/files"+manifests.ManifestPath, "d/journal/kubelet.txt", "a line", "damaged.toml: it cannot be parsed")
 			for line := range strings.Lines(all.String()) {
 				if strings.Contains(line, "hunter") || strings.Contains(line, "bWU6") || strings.Contains(line, testSecret) {
 					t.Errorf("a secret is in: %s", line)

@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -54,13 +54,13 @@ func TestInstall(t *testing.T) {
 	m.wantFile("/etc/containerd/config.toml.before-nodebake", "# the package's")
 	m.wantFile("/opt/cni/bin/bridge", "bridge")
 	m.wantFile("/opt/cni/bin/loopback", "theirs")
-	m.wantFile(nodepath.Agent, "the agent")
+	m.wantFile(paths.Agent, "the agent")
 	calls := strings.Join(m.calls, "\n")
 	wantIn(t, calls, "label a.test/pause:1 io.cri", "label a.test/pause@sha256:d io.cri", "label sha256:i io.cri", "enable -- containerd.service")
 	if m.imported != "the images" || strings.Contains(calls, "loose") || strings.Contains(calls, "systemctl start") {
 		t.Errorf("it imported %q, and ran:\n%s", m.imported, calls)
 	}
-	if left := slices.Concat(m.files.Names(nodepath.StateDir), m.files.Names("/tmp")); len(left) > 0 {
+	if left := slices.Concat(m.files.Names(paths.StateDir), m.files.Names("/tmp")); len(left) > 0 {
 		t.Errorf("it left %v", left)
 	}
 
@@ -225,10 +225,10 @@ func TestInstallSources(t *testing.T) {
 	m.wantFault(m.install("abc", good), fault.Usage, "64 hexadecimal")
 	m.wantFault(m.install("", file+".cut"), fault.Bundle, "cut short")
 	m.wantFault(m.install(sum, file+".cut"), fault.Bundle, sum)
-	if err := m.install(sum, wrong); fault.From(err).Passing || strings.Contains(err.Error()+m.output.String(), "hunter2") {
+	if err := m.install(sum, wrong); fault.From(err).Retryable || strings.Contains(err.Error()+m.output.String(), "hunter2") {
 		t.Errorf("a wrong digest is tried again, or its URL's query shows: %v\n%s", err, &m.output)
 	}
-	if err := m.install(sum, wrong, server.URL+"/late"); !fault.From(err).Passing || m.files.Exists(nodepath.Agent) {
+	if err := m.install(sum, wrong, server.URL+"/late"); !fault.From(err).Retryable || m.files.Exists(paths.Agent) {
 		t.Errorf("a file that may yet come is given up on, or the machine has changed: %v", err)
 	}
 	must(t, m.install(sum, file+".missing", wrong, good, server.URL+"/never"))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/networkd"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // A linkSource is where a set of networkd's files comes from. It starts their
@@ -23,7 +23,7 @@ const (
 
 // record is the file that lists the links that networkd has been told of.
 func (s linkSource) record() string {
-	return nodepath.StateDir + "/links-" + strings.Split(string(s), "-")[2] + ".json"
+	return paths.StateDir + "/links-" + strings.Split(string(s), "-")[2] + ".json"
 }
 
 func (a *agent) configureSeedNetwork(ctx context.Context) error {
@@ -37,7 +37,7 @@ func (a *agent) configureSeedNetwork(ctx context.Context) error {
 	links, ignored, err := networkd.FromSeed(data)
 	if err != nil {
 		return fault.New(fault.BadConfig, "network-config on the cidata volume: %w", err).
-			Try("mend it, or take it off the volume to use DHCP")
+			WithHint("mend it, or take it off the volume to use DHCP")
 	}
 	for _, field := range ignored {
 		a.Log.Warn("this part of network-config is not acted on; for it, put a file in "+networkd.Dir, "field", field)
@@ -48,11 +48,11 @@ func (a *agent) configureSeedNetwork(ctx context.Context) error {
 func (a *agent) configureInterfaces(ctx context.Context) error {
 	if a.fromBundle() && len(a.config.Network.Interfaces) > 0 {
 		return fault.New(fault.BadConfig, "network.interfaces: this machine has a bundle, and its network is not the agent's to configure").
-			Try("configure it as its own image does, such as with cloud-init or netplan")
+			WithHint("configure it as its own image does, such as with cloud-init or netplan")
 	}
 	links, err := networkd.FromInterfaces(a.config.Network.Interfaces, a.appliedLinks(fromSeed))
 	if err != nil {
-		return fault.New(fault.BadConfig, "network.interfaces: %w", err).Try("raise the mtu of the entry with no vlan")
+		return fault.New(fault.BadConfig, "network.interfaces: %w", err).WithHint("raise the mtu of the entry with no vlan")
 	}
 	if err := a.applyLinks(ctx, fromConfig, links); err != nil {
 		return err
@@ -88,8 +88,8 @@ func (a *agent) applyLinks(ctx context.Context, source linkSource, links []*netw
 	}
 	// Unlike networkctl, this is right even while networkd is starting.
 	if err := a.Host.Run(ctx, "systemctl", "reload-or-restart", "systemd-networkd.service"); err != nil {
-		return fault.Passing(fault.NoNetwork, "have systemd-networkd read its new files: %w", err).
-			Try("read \"journalctl -u systemd-networkd\"")
+		return fault.Retryable(fault.NoNetwork, "have systemd-networkd read its new files: %w", err).
+			WithHint("read \"journalctl -u systemd-networkd\"")
 	}
 	return a.Host.WriteFile(source.record(), record, 0o644)
 }

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 func (m *machine) allow(programs ...string) {
@@ -27,7 +27,7 @@ func TestCertificateKeyInOutput(t *testing.T) {
 		return fmt.Errorf("exit status 1")
 	}
 	_ = m.run(m.options())
-	if log, status := strings.Contains(m.output.String(), key), strings.Contains(m.files.Text(nodepath.Status), key); log || status {
+	if log, status := strings.Contains(m.output.String(), key), strings.Contains(m.files.Text(paths.Status), key); log || status {
 		t.Errorf("the key is in the log: %v, in the status: %v", log, status)
 	}
 }
@@ -61,8 +61,8 @@ func TestKubeEnvBesideUserData(t *testing.T) {
 	for _, data := range []string{"#!/bin/sh\n", kubeUp, "#cloud-config\nhostname: a"} {
 		m := newMachine(t)
 		m.allow("/bin/sh")
-		err := m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: data, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}})))
-		if said := m.files.Text(nodepath.Status); !strings.Contains(said, "kube-env") {
+		err := m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: data, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}})))
+		if said := m.files.Text(paths.Status); !strings.Contains(said, "kube-env") {
 			t.Errorf("%q: kube-env is neither read nor named: %v, %s", data, err, m.status().State)
 		}
 	}
@@ -70,7 +70,7 @@ func TestKubeEnvBesideUserData(t *testing.T) {
 
 func TestIdleKeepsHostname(t *testing.T) {
 	m := newMachine(t)
-	opts := m.moveTo(fakecloud.AWS(fakecloud.Instance{}))
+	opts := m.moveTo(fakemetadata.AWS(fakemetadata.Instance{}))
 	must(t, m.run(opts))
 	m.write("/etc/hostname", "chosen\n")
 	m.boot("boot-2")
@@ -92,7 +92,7 @@ func TestPlainCloudConfigRemovesNothing(t *testing.T) {
 func TestRoutesAfterClusterAPIJoin(t *testing.T) {
 	config := strings.Replace(clusterAPIJoin, "    kind: JoinConfiguration\n", "    kind: JoinConfiguration\n    controlPlane: {localAPIEndpoint: {}}\n", 1)
 	m := newKubeadmMachine(t, "")
-	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: config}))))
+	must(t, m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: config}))))
 	if routes, join := slices.Index(m.calls, "systemctl start --no-block "+routesUnit), slices.Index(m.calls, "/bin/sh "+runDir+"/runcmd"); routes < join {
 		t.Errorf("routes at %d, kubeadm at %d", routes, join)
 	}

@@ -30,7 +30,7 @@ func (a *agent) awaitKubelet(ctx context.Context) error {
 	}
 	for start := time.Now(); ; {
 		err := check(ctx)
-		if err == nil || !fault.From(err).Passing {
+		if err == nil || !fault.From(err).Retryable {
 			return err
 		}
 		if time.Since(start) > a.pace.patience {
@@ -56,15 +56,15 @@ func (a *agent) ownServer() string {
 func (a *agent) checkJoined(ctx context.Context, api *apiServer) error {
 	cert, err := a.Host.ReadFile(kubeletCert)
 	if err != nil && a.firstMember() {
-		return fault.Passing(fault.NotRegistered, "kubelet has not stored its certificate: %w", err).Try(kubeletLogHint)
+		return fault.Retryable(fault.NotRegistered, "kubelet has not stored its certificate: %w", err).WithHint(kubeletLogHint)
 	}
 	if err != nil {
 		// kubelet only logs why it gets no certificate, so the agent tries the same way in.
 		if err := api.checkToken(ctx, a.cluster.token); err != nil {
 			return err
 		}
-		return fault.Passing(fault.NotRegistered, "the API server takes the token, but kubelet has no certificate yet").
-			Try("see \"kubectl get csr\": the token's group needs the roles system:node-bootstrapper and " +
+		return fault.Retryable(fault.NotRegistered, "the API server takes the token, but kubelet has no certificate yet").
+			WithHint("see \"kubectl get csr\": the token's group needs the roles system:node-bootstrapper and " +
 				"system:certificates.k8s.io:certificatesigningrequests:nodeclient, and kube-controller-manager must be signing")
 	}
 	registeredIn, err := api.nodeBootID(ctx, cert, a.identity.Node)
@@ -73,8 +73,8 @@ func (a *agent) checkJoined(ctx context.Context, api *apiServer) error {
 	}
 	// A Node of this name may be left from the machine that this one replaces.
 	if registeredIn != bootID(a.Host) {
-		return fault.Passing(fault.NotRegistered, "the Node %s is still that of another machine or boot", a.identity.Node).
-			Try("give each machine a name of its own, and " + kubeletLogHint)
+		return fault.Retryable(fault.NotRegistered, "the Node %s is still that of another machine or boot", a.identity.Node).
+			WithHint("give each machine a name of its own, and " + kubeletLogHint)
 	}
 	return nil
 }
@@ -93,5 +93,5 @@ func (a *agent) checkHealth(ctx context.Context) error {
 		}
 		err = errors.New(resp.Status)
 	}
-	return fault.Passing(fault.Kubelet, "kubelet is not healthy: %w", err).Try(kubeletLogHint)
+	return fault.Retryable(fault.Kubelet, "kubelet is not healthy: %w", err).WithHint(kubeletLogHint)
 }

@@ -13,16 +13,16 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/kubeadm"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
-	kubeadmConfigFile = nodepath.StateDir + "/kubeadm.yaml"
+	kubeadmConfigFile = paths.StateDir + "/kubeadm.yaml"
 	// kubeadmBegun says that the etcd data and the API server here are this machine's own work.
-	kubeadmBegun  = nodepath.StateDir + "/kubeadm.begun"
-	kubeadmDone   = nodepath.StateDir + "/kubeadm.done"
-	addonsApplied = nodepath.StateDir + "/addons.done"
+	kubeadmBegun  = paths.StateDir + "/kubeadm.begun"
+	kubeadmDone   = paths.StateDir + "/kubeadm.done"
+	addonsApplied = paths.StateDir + "/addons.done"
 
 	pkiDir          = "/etc/kubernetes/pki"
 	adminKubeconfig = "/etc/kubernetes/admin.conf"
@@ -38,11 +38,11 @@ func (a *agent) configureKubeadm() (err error) {
 	if len(a.network.ips) > 0 {
 		if in.Address = a.network.ips[0]; in.Address.IsUnspecified() {
 			return fault.New(fault.BadConfig, "node.ip: a member of the control plane puts its address in certificates, so it cannot be %s", in.Address).
-				Try("name the address, or leave node.ip out")
+				WithHint("name the address, or leave node.ip out")
 		}
 	}
 	if a.cluster.kubeadm, err = kubeadm.New(in); err != nil {
-		return fault.New(fault.BadConfig, "controlPlane.kubeadmConfig: %w", err).Try("compare it with \"kubeadm config print init-defaults\"")
+		return fault.New(fault.BadConfig, "controlPlane.kubeadmConfig: %w", err).WithHint("compare it with \"kubeadm config print init-defaults\"")
 	}
 	if key := a.cluster.kubeadm.CertificateKey; key != "" {
 		a.secrets = append(a.secrets, key)
@@ -90,7 +90,7 @@ func (a *agent) startControlPlane(ctx context.Context) (err error) {
 		a.cluster.prepared = true
 	}
 	if a.cluster.ca, err = a.Host.ReadFile(caFile); err != nil && a.acting() {
-		return fault.New(fault.ControlPlane, "kubeadm made no CA: %w", err).Try("check skipPhases in controlPlane.kubeadmConfig")
+		return fault.New(fault.ControlPlane, "kubeadm made no CA: %w", err).WithHint("check skipPhases in controlPlane.kubeadmConfig")
 	}
 	if err := a.awaitOwnAPIServer(ctx); err != nil || done {
 		return err
@@ -111,7 +111,7 @@ func (a *agent) joinControlPlane(ctx context.Context) error {
 		missing := a.missingSharedFiles()
 		if len(missing) > 0 && config.CertificateKey == "" && a.acting() {
 			return fault.New(fault.BadConfig, "controlPlane.certificateKey is not set, and this machine lacks %s", strings.Join(missing, ", ")).
-				Try("make the config with \"nodebake node-config --role control-plane-join\", or provide those files")
+				WithHint("make the config with \"nodebake node-config --role control-plane-join\", or provide those files")
 		}
 		if err := a.beginKubeadm(ctx, config.Join(len(missing) == 0)); err != nil {
 			return err
@@ -199,12 +199,12 @@ func (a *agent) kubeadm(ctx context.Context, args []string) error {
 	hint := "read \"journalctl -u nodebake-agent -u kubelet\", and the control plane's logs in /var/log/pods"
 	switch {
 	case !inPhase && ctx.Err() == nil && a.firstMember() && reason != "":
-		return fault.New(fault.BadConfig, "kubeadm refuses its configuration: %.600s", reason).Try("check controlPlane in the node config, against " + kubeadmConfigFile)
+		return fault.New(fault.BadConfig, "kubeadm refuses its configuration: %.600s", reason).WithHint("check controlPlane in the node config, against " + kubeadmConfigFile)
 	case strings.Contains(reason, "download-certs"):
 		hint = "the uploaded certificates have expired, or have another key than controlPlane.certificateKey: " +
 			"make a new config with \"nodebake node-config --role control-plane-join\""
 	}
-	return fault.Passing(fault.ControlPlane, "kubeadm %s: %w: %.600s", args[0], err, reason).Try(hint)
+	return fault.Retryable(fault.ControlPlane, "kubeadm %s: %w: %.600s", args[0], err, reason).WithHint(hint)
 }
 
 // awaitOwnAPIServer waits until this member's API server is ready, and so its etcd.
@@ -234,8 +234,8 @@ func (a *agent) awaitOwnAPIServer(ctx context.Context) error {
 			return exits
 		}
 	}
-	return fault.Passing(fault.ControlPlane, "this member's control plane is not up: %w", err).
-		Try("read the logs of etcd and kube-apiserver in /var/log/pods, and " + kubeletLogHint)
+	return fault.Retryable(fault.ControlPlane, "this member's control plane is not up: %w", err).
+		WithHint("read the logs of etcd and kube-apiserver in /var/log/pods, and " + kubeletLogHint)
 }
 
 // markDurably writes a marker, once what it vouches for is on the disk.
@@ -254,7 +254,7 @@ func (a *agent) applyAddons(ctx context.Context) error {
 	}
 	for i, name := range addons {
 		if a.acting() && !a.Host.Exists(name) {
-			return fault.New(fault.BadConfig, "controlPlane.addons[%d]: %s does not exist", i, name).Try("put it in the recipe's or the node config's files")
+			return fault.New(fault.BadConfig, "controlPlane.addons[%d]: %s does not exist", i, name).WithHint("put it in the recipe's or the node config's files")
 		}
 		stderr := lastBytes{limit: 4096}
 		// On the server's side, because large CRDs do not fit in kubectl's annotation.
@@ -263,9 +263,9 @@ func (a *agent) applyAddons(ctx context.Context) error {
 			"--server-side", "--force-conflicts", "--recursive", "--filename", csvField(name),
 		}})
 		if err != nil {
-			// Passing, since an object may come before its CRD or webhook is ready.
-			return fault.Passing(fault.ControlPlane, "apply the add-on %s: %w: %.600s", name, err, a.redact(stderr.lines(3))).
-				Try("try it with \"kubectl apply --server-side --dry-run=server --filename\"")
+			// Retryable, since an object may come before its CRD or webhook is ready.
+			return fault.Retryable(fault.ControlPlane, "apply the add-on %s: %w: %.600s", name, err, a.redact(stderr.lines(3))).
+				WithHint("try it with \"kubectl apply --server-side --dry-run=server --filename\"")
 		}
 	}
 	return a.Host.WriteFile(addonsApplied, nil, 0o644)

@@ -32,7 +32,7 @@ func (a *agent) checkControlPlaneBaked() error {
 		return nil
 	}
 	return fault.New(fault.VersionNotBaked, "the role is %s, but this image has no control plane of Kubernetes %s", a.config.Role, a.identity.Kubernetes).
-		Try("build it with kubernetes.controlPlane: true")
+		WithHint("build it with kubernetes.controlPlane: true")
 }
 
 // checkNoCluster keeps a machine that replaces the first member from starting a second cluster.
@@ -57,7 +57,7 @@ func (a *agent) checkNoCluster(ctx context.Context) error {
 		}
 		if cert != nil && !a.isOwnCluster(cert) {
 			return fault.New(fault.ClusterExists, "an API server answers at %s already, so this machine does not start a second cluster", endpoint).
-				Try("to add it to that cluster, give it a config from \"nodebake node-config --role control-plane-join\"")
+				WithHint("to add it to that cluster, give it a config from \"nodebake node-config --role control-plane-join\"")
 		}
 		if err := sleep(ctx, 3*a.pace.poll); err != nil {
 			return err
@@ -73,12 +73,12 @@ func (a *agent) probeEndpoint(ctx context.Context, endpoint string) ([]*x509.Cer
 	defer api.close()
 	resp, err := api.request(ctx, "/version", "")
 	if errors.As(err, new(*net.DNSError)) {
-		return nil, fault.Passing(fault.ServerName, "the name in controlPlane.endpoint does not resolve, so there is no telling whether a cluster is there: %w", err).
-			Try("give it an address before the first member boots, and check this machine's DNS servers with \"resolvectl\"")
+		return nil, fault.Retryable(fault.ServerName, "the name in controlPlane.endpoint does not resolve, so there is no telling whether a cluster is there: %w", err).
+			WithHint("give it an address before the first member boots, and check this machine's DNS servers with \"resolvectl\"")
 	}
 	if errors.Is(err, syscall.ENETUNREACH) {
-		return nil, fault.Passing(fault.ServerUnreachable, "there is no route to controlPlane.endpoint, so there is no telling whether a cluster is there: %w", err).
-			Try("see \"ip route\"")
+		return nil, fault.Retryable(fault.ServerUnreachable, "there is no route to controlPlane.endpoint, so there is no telling whether a cluster is there: %w", err).
+			WithHint("see \"ip route\"")
 	}
 	if err != nil {
 		return nil, ctx.Err()
@@ -110,13 +110,13 @@ func (a *agent) checkNoEtcdData(cluster kubeadm.Cluster) error {
 	dir := cluster.EtcdDir()
 	if a.config.ControlPlane.EtcdDisk != "" && dir != "" && !strings.HasPrefix(dir+"/", "/var/lib/etcd/") {
 		return fault.New(fault.BadConfig, "controlPlane.etcdDisk is mounted on /var/lib/etcd, but this cluster keeps etcd's data in %s", dir).
-			Try("leave etcd.local.dataDir or controlPlane.etcdDisk out")
+			WithHint("leave etcd.local.dataDir or controlPlane.etcdDisk out")
 	}
 	if dir == "" || !a.Host.Exists(dir+"/member") || a.Host.Exists(kubeadmBegun) {
 		return nil
 	}
 	return fault.New(fault.ClusterExists, "%s holds the etcd data of another machine, which the agent neither uses nor overwrites", dir).
-		Try("if the cluster lives, remove the old member from etcd, move " + dir + "/member away and join with role control-plane-join; if not, restore from this data by hand")
+		WithHint("if the cluster lives, remove the old member from etcd, move " + dir + "/member away and join with role control-plane-join; if not, restore from this data by hand")
 }
 
 // checkMayJoin learns how the control plane is set up, and refuses before the node has joined anything.
@@ -127,12 +127,12 @@ func (a *agent) checkMayJoin(ctx context.Context) error {
 	}
 	cluster, err := kubeadm.ParseCluster(text)
 	if err != nil {
-		return fault.Passing(fault.ControlPlane, "this node cannot read a ClusterConfiguration from kube-system/kubeadm-config: %w", err).
-			Try("only a cluster that kubeadm made takes new members, with a token in the group system:bootstrappers:kubeadm:default-node-token")
+		return fault.Retryable(fault.ControlPlane, "this node cannot read a ClusterConfiguration from kube-system/kubeadm-config: %w", err).
+			WithHint("only a cluster that kubeadm made takes new members, with a token in the group system:bootstrappers:kubeadm:default-node-token")
 	}
 	if cluster.Endpoint == "" {
 		return fault.New(fault.ControlPlane, "the cluster has no controlPlaneEndpoint, so its control plane can have only one member").
-			Try("start a cluster with controlPlane.endpoint")
+			WithHint("start a cluster with controlPlane.endpoint")
 	}
 	a.cluster.kubeadm.Cluster = cluster
 	if cluster.KubernetesVersion != "v"+a.identity.Kubernetes || cluster.ImageRepository != a.controlPlaneRepository() {

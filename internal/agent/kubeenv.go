@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/kubeenv"
+	"github.com/nodebake/nodebake/internal/agent/source/kubeenv"
 )
 
 func (a *agent) useKubeEnv(attributes map[string][]byte) error {
 	node, err := kubeenv.Parse(attributes)
 	if err != nil {
-		return fault.New(fault.BadConfig, "kube-env is not valid:\n%w", err).Try("see docs/user-data.md for what the agent reads of it")
+		return fault.New(fault.BadConfig, "kube-env is not valid:\n%w", err).WithHint("see docs/reference/user-data.md for what the agent reads of it")
 	}
 	a.input.kubeEnv, a.config, a.status.Role = node, node.Config, node.Config.Role
 	a.secrets = append(a.secrets, node.Secrets...)
@@ -46,7 +46,7 @@ func (a *agent) applyKubeEnv(ctx context.Context) error {
 	}
 	for start := time.Now(); ; {
 		err := a.checkKubeEnvNode(ctx)
-		if err == nil || !fault.From(err).Passing {
+		if err == nil || !fault.From(err).Retryable {
 			return err
 		}
 		if time.Since(start) > a.pace.patience {
@@ -92,6 +92,6 @@ func (a *agent) checkKubeEnvNode(ctx context.Context) error {
 	if _, _, err := api.get(ctx, "/version", ""); err != nil {
 		return err
 	}
-	return fault.Passing(fault.NotRegistered, "the API server answers, but kubelet has no certificate yet").
-		Try("see \"kubectl get csr\": the user in KUBELET_CERT must be allowed to ask for one, and something must approve it")
+	return fault.Retryable(fault.NotRegistered, "the API server answers, but kubelet has no certificate yet").
+		WithHint("see \"kubectl get csr\": the user in KUBELET_CERT must be allowed to ask for one, and something must approve it")
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/dropin"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // kubeletEnv holds kubelet's flags. Its unit does not start until the file is
@@ -67,14 +67,14 @@ func (a *agent) nodeIPFlags() []string {
 
 // imageFlags point kubelet at the helpers that the image has.
 func (a *agent) imageFlags() (flags []string) {
-	if a.Host.Exists(nodepath.CredentialProviderConfig) {
+	if a.Host.Exists(paths.CredentialProviderConfig) {
 		flags = append(flags,
-			"--image-credential-provider-config="+nodepath.CredentialProviderConfig,
-			"--image-credential-provider-bin-dir="+nodepath.CredentialProviderDir)
+			"--image-credential-provider-config="+paths.CredentialProviderConfig,
+			"--image-credential-provider-bin-dir="+paths.CredentialProviderDir)
 	}
 	// A build bakes the mounter only if kubelet has this flag.
 	if a.baked("mounter") {
-		flags = append(flags, "--experimental-mounter-path="+nodepath.Mounter)
+		flags = append(flags, "--experimental-mounter-path="+paths.Mounter)
 	}
 	return flags
 }
@@ -95,7 +95,7 @@ func (a *agent) checkKubeletStays(ctx context.Context) error {
 			_, reason, _ = strings.Cut(strings.TrimSpace(line), "] ")
 		}
 	}
-	// Passing, because systemd goes on restarting it, and the cause may be containerd.
-	return fault.Passing(fault.Kubelet, "kubelet keeps exiting: %.500s", a.redact(reason)).
-		Try("check kubelet.config and kubelet.flags in the node config, and " + kubeletLogHint)
+	// Retryable, because systemd goes on restarting it, and the cause may be containerd.
+	return fault.Retryable(fault.Kubelet, "kubelet keeps exiting: %.500s", a.redact(reason)).
+		WithHint("check kubelet.config and kubelet.flags in the node config, and " + kubeletLogHint)
 }

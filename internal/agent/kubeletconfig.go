@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -41,12 +41,12 @@ type object = map[string]any
 // writeKubeletConfig merges over the baked settings the cluster's, the image's drop-ins, the role's and the node's.
 func (a *agent) writeKubeletConfig(context.Context) error {
 	config := object{}
-	baked, err := a.Host.ReadFile(nodepath.KubeletDefaults)
+	baked, err := a.Host.ReadFile(paths.KubeletDefaults)
 	if err == nil {
 		err = yaml.Unmarshal(baked, &config)
 	}
 	if err != nil {
-		return fmt.Errorf("read %s: %w", nodepath.KubeletDefaults, err)
+		return fmt.Errorf("read %s: %w", paths.KubeletDefaults, err)
 	}
 	yamldoc.MergePatch(config, withoutMachineSettings(a.cluster.kubelet))
 	if err := a.mergeKubeletDropIns(config); err != nil {
@@ -81,10 +81,10 @@ func (a *agent) writeKubeletConfig(context.Context) error {
 	}
 	if a.standalone() && a.healthURL == "" {
 		return fault.New(fault.BadConfig, "kubelet.config: healthzPort is 0, so there is no telling whether a standalone kubelet works").
-			Try("leave healthzPort out")
+			WithHint("leave healthzPort out")
 	}
 	// kubelet watches this folder only if it is there at the start.
-	if err := a.Host.MkdirAll(nodepath.StaticPodDir); err != nil {
+	if err := a.Host.MkdirAll(paths.StaticPodDir); err != nil {
 		return err
 	}
 	// staticPodURLHeader, for one, may hold a secret.
@@ -93,9 +93,9 @@ func (a *agent) writeKubeletConfig(context.Context) error {
 
 // kubeletDropIns lists the files that kubelet would read from the folder, in its order.
 func (a *agent) kubeletDropIns() (files []string) {
-	for _, name := range a.Host.Names(nodepath.KubeletDropIns) {
+	for _, name := range a.Host.Names(paths.KubeletDropIns) {
 		if strings.HasSuffix(name, ".conf") {
-			files = append(files, nodepath.KubeletDropIns+"/"+name)
+			files = append(files, paths.KubeletDropIns+"/"+name)
 		}
 	}
 	return files
@@ -111,7 +111,7 @@ func (a *agent) mergeKubeletDropIns(config object) error {
 			patches, err = yamldoc.Objects(data)
 		}
 		if err != nil {
-			return fault.New(fault.BadConfig, "read %s: %w", file, err).Try("mend it in the recipe's files")
+			return fault.New(fault.BadConfig, "read %s: %w", file, err).WithHint("mend it in the recipe's files")
 		}
 		for _, patch := range patches {
 			yamldoc.MergePatch(config, patch)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/kubelet"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 func SettleKubeletFlags(ctx context.Context, opts Options, getenv func(string) string) error {
 	h := opts.Host
 	if !h.Exists(kubeletRuntimeDir) {
-		return fault.New(fault.Usage, "%s is missing: only kubelet.service runs this command", kubeletRuntimeDir).Try("run \"systemctl restart kubelet\"")
+		return fault.New(fault.Usage, "%s is missing: only kubelet.service runs this command", kubeletRuntimeDir).WithHint("run \"systemctl restart kubelet\"")
 	}
 	variable := func(name string) kubelet.Flags { return kubelet.Split(getenv(name)) }
 	offered := variable("KUBELET_NODEBAKE_ARGS")
@@ -58,7 +58,7 @@ func (a *agent) defaultKubeletFlags() []string {
 	flags := slices.Concat(a.nodeIPFlags(), a.imageFlags())
 	// Here kubeadm writes config.yaml, so kubelet must merge the drop-ins itself.
 	if len(a.kubeletDropIns()) > 0 {
-		flags = append(flags, "--config-dir="+nodepath.KubeletDropIns)
+		flags = append(flags, "--config-dir="+paths.KubeletDropIns)
 	}
 	return flags
 }

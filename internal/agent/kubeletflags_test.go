@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/kubelet"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // startFlags does what kubelet's unit does before ExecStart, and returns KUBELET_NODEBAKE_ARGS as that sees it.
@@ -33,8 +33,8 @@ func (m *machine) startFlags(kubeadms, extra string) string {
 
 const (
 	ipFlag      = "--node-ip=10.0.2.15"
-	mounterFlag = "--experimental-mounter-path=" + nodepath.Mounter
-	dropInFlag  = "--config-dir=" + nodepath.KubeletDropIns
+	mounterFlag = "--experimental-mounter-path=" + paths.Mounter
+	dropInFlag  = "--config-dir=" + paths.KubeletDropIns
 )
 
 func TestImageFlagsYieldOnlyToFlagsThatAreSet(t *testing.T) {
@@ -73,7 +73,7 @@ func TestKubeadmByHandGetsTheImageFlags(t *testing.T) {
 
 func TestNodeConfigKeepsItsFlags(t *testing.T) {
 	m := newWorker(t)
-	m.write(nodepath.KubeletDropIns+"/50-hardened.conf", "podPidsLimit: 4096\n")
+	m.write(paths.KubeletDropIns+"/50-hardened.conf", "podPidsLimit: 4096\n")
 	m.provision()
 	if got := m.startFlags("", "--cloud-provider=external"); m.files.Exists(kubeletStartEnv) || !strings.Contains(got, ipFlag) {
 		t.Errorf("kubelet gets %q", got)
@@ -89,7 +89,7 @@ func TestEvictionThresholdsAreCompletedAtEachStart(t *testing.T) {
 	wantIn(t, m.startFlags("--eviction-hard=memory.available<1Gi", "--eviction-hard pid.available<5%"), "memory.available<1Gi", "pid.available<5%", "nodefs.available<10%")
 
 	m.write(kubeletConfigFile, "evictionHard: {memory.available: 2Gi}\n")
-	m.write(nodepath.KubeletDropIns+"/more/60.conf", "evictionHard: {imagefs.available: 1%}\n")
+	m.write(paths.KubeletDropIns+"/more/60.conf", "evictionHard: {imagefs.available: 1%}\n")
 	wantIn(t, m.startFlags("", ""), "memory.available<2Gi", "imagefs.available<1%", "nodefs.available<10%")
 }
 

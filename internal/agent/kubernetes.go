@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // chooseKubernetes points kubelet, kubeadm and kubectl at one of the baked versions.
@@ -21,15 +21,15 @@ func (a *agent) chooseKubernetes(context.Context) error {
 			field = "the version in SERVER_BINARY_TAR_URL"
 		}
 		return fault.New(fault.VersionNotBaked, "Kubernetes %s is not in this image, which has: %s", want, strings.Join(a.manifest.Kubernetes, ", ")).
-			Try("set " + field + " to one of those, or add it to the recipe's kubernetes.extraVersions")
+			WithHint("set " + field + " to one of those, or add it to the recipe's kubernetes.extraVersions")
 	}
-	dir := nodepath.KubernetesDir + "/" + version
+	dir := paths.KubernetesDir + "/" + version
 	if !a.Host.Exists(dir + "/kubelet") {
 		return fault.New(fault.VersionNotBaked, "the manifest lists Kubernetes %s, but %s/kubelet is missing", version, dir).
-			Try("check the image with \"nodebake verify\"")
+			WithHint("check the image with \"nodebake verify\"")
 	}
 	a.identity.Kubernetes, a.status.Kubernetes = version, version
-	return a.Host.Symlink(dir, nodepath.KubernetesLink)
+	return a.Host.Symlink(dir, paths.KubernetesLink)
 }
 
 // pickVersion returns the baked version that want names, or "". Nothing names

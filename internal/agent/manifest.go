@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -18,7 +18,7 @@ func (a *agent) readManifest(context.Context) error {
 	}
 	if err != nil {
 		return fault.New(fault.NoManifest, "this is not a baked image: its manifest is unusable: %w", err).
-			Try("boot an image that \"nodebake build\" made, or install a bundle: see requireBaked in the node config")
+			WithHint("boot an image that \"nodebake build\" made, or install a bundle: see requireBaked in the node config")
 	}
 	return nil
 }
@@ -26,6 +26,6 @@ func (a *agent) readManifest(context.Context) error {
 // baked ignores the credential providers, whose names are the recipe's to choose.
 func (a *agent) baked(component string) bool {
 	return slices.ContainsFunc(a.manifest.Components, func(c manifests.Component) bool {
-		return c.Name == component && path.Dir(c.Path) != nodepath.CredentialProviderDir
+		return c.Name == component && path.Dir(c.Path) != paths.CredentialProviderDir
 	})
 }

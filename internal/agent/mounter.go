@@ -5,13 +5,13 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const (
 	mounterRun = runDir + "/mounter"
 	// mounterNFS outlives a boot: rpc.statd notes there whom to tell that its locks are gone.
-	mounterNFS = nodepath.StateDir + "/mounter/nfs"
+	mounterNFS = paths.StateDir + "/mounter/nfs"
 )
 
 // prepareMounter makes the mounter's root fit to run mount in. It writes
@@ -31,9 +31,9 @@ func (a *agent) prepareMounter(context.Context) error {
 			return err
 		}
 	}
-	for _, m := range mounterMounts(nodepath.MounterRoot) {
+	for _, m := range mounterMounts(paths.MounterRoot) {
 		if err := a.Host.Mount(m); err != nil {
-			return fault.New(fault.Mount, "prepare the mounter: %w", err).Try("check the image with \"nodebake verify\"")
+			return fault.New(fault.Mount, "prepare the mounter: %w", err).WithHint("check the image with \"nodebake verify\"")
 		}
 	}
 	return nil

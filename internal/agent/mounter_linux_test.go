@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -51,7 +51,7 @@ func TestMounterMountsInTheKernel(t *testing.T) {
 	must(t, unix.Chroot(root))
 	must(t, unix.Chdir("/"))
 	const volume, early = kubeletDir + "/pods/p/volume", kubeletDir + "/pods/p/early"
-	const inner = nodepath.MounterRoot
+	const inner = paths.MounterRoot
 	for _, dir := range []string{"/proc", "/dev/pts", "/etc", volume, early, inner + kubeletDir, inner + "/var/lib/nfs", inner + "/proc", inner + "/dev", inner + "/run", inner + "/tmp", inner + "/etc"} {
 		must(t, os.MkdirAll(dir, 0o755))
 	}

@@ -81,18 +81,18 @@ func (a *agent) withoutAddress(wanted []netip.Addr, awaited string) error {
 	case a.mode == idle, a.Host.DryRun():
 		return nil
 	case len(wanted) > 0:
-		return fault.Passing(fault.NoNetwork, "node.ip is %v, which the network interfaces do not have", wanted).
-			Try("compare it with \"ip address\", or leave node.ip out")
+		return fault.Retryable(fault.NoNetwork, "node.ip is %v, which the network interfaces do not have", wanted).
+			WithHint("compare it with \"ip address\", or leave node.ip out")
 	case awaited != "":
-		return fault.Passing(fault.NoNetwork, "the node's address is to be %s, which is not there", awaited).
-			Try("see \"networkctl status --all\" for the link and for which card matches; node.ip chooses another address")
+		return fault.Retryable(fault.NoNetwork, "the node's address is to be %s, which is not there", awaited).
+			WithHint("see \"networkctl status --all\" for the link and for which card matches; node.ip chooses another address")
 	case a.standalone():
 		a.Log.Warn("no network interface has an address; a standalone kubelet makes do with loopback")
 		a.network.ips = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 		return nil
 	}
-	return fault.Passing(fault.NoNetwork, "no network interface has an address from which to reach the cluster").
-		Try("check the link and the DHCP server with \"networkctl status\"")
+	return fault.Retryable(fault.NoNetwork, "no network interface has an address from which to reach the cluster").
+		WithHint("check the link and the DHCP server with \"networkctl status\"")
 }
 
 // networkdValue returns KEY's value in one of systemd-networkd's state files, or "".

@@ -12,8 +12,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/redact"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
@@ -78,7 +78,7 @@ func (a *agent) runStep(ctx context.Context, s step) error {
 		entry.Seconds = seconds(time.Since(start))
 		previous := a.current.Failure
 		a.current.Failure = failure
-		if !f.Passing || entry.Retries == a.Retries || a.Host.DryRun() {
+		if !f.Retryable || entry.Retries == a.Retries || a.Host.DryRun() {
 			entry.State, a.current.State = status.Failed, status.Failed
 			a.warnUnless(a.save())
 			return failure
@@ -111,7 +111,7 @@ func (a *agent) interrupted() error {
 	if retried := a.current.Failure; retried != nil {
 		cause += " while retrying: " + retried.Cause
 	}
-	return fault.New(fault.Other, "%s", cause).Try("run \"systemctl start nodebake-agent\" to go on")
+	return fault.New(fault.Other, "%s", cause).WithHint("run \"systemctl start nodebake-agent\" to go on")
 }
 
 func (a *agent) finish() error {
@@ -160,7 +160,7 @@ func (a *agent) writeStatus(s status.Status) error {
 	if a.Host.DryRun() {
 		return nil
 	}
-	return a.Host.WriteFile(nodepath.Status, indentJSON(s), 0o644)
+	return a.Host.WriteFile(paths.Status, indentJSON(s), 0o644)
 }
 
 func (a *agent) warnUnless(err error) {
@@ -178,7 +178,7 @@ func (a *agent) redact(s string) string {
 
 // ReadStatus returns the status that the agent last saved.
 func ReadStatus(h *host.Host) (*status.Status, error) {
-	data, err := h.ReadFile(nodepath.Status)
+	data, err := h.ReadFile(paths.Status)
 	if err != nil {
 		return nil, err
 	}

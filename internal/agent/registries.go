@@ -67,7 +67,7 @@ func (a *agent) writeRegistryHosts(r manifests.Registry) error {
 		}
 	}
 	if text, err = hosts.AddTo(text, a.Host); err != nil {
-		return fault.New(fault.BadConfig, "%w", err).Try("correct it in the recipe's or the node config's files")
+		return fault.New(fault.BadConfig, "%w", err).WithHint("correct it in the recipe's or the node config's files")
 	}
 	return containerd.WriteHosts(a.Host, hosts.Path(), text)
 }

@@ -74,7 +74,7 @@ func (a *agent) withdrawRoutes(ctx context.Context) error {
 		return nil
 	}
 	if err := a.Host.Run(ctx, "systemctl", "stop", routesUnit); err != nil {
-		return fault.Passing(fault.Unit, "%w", err).Try("see \"systemctl status " + routesUnit + "\"")
+		return fault.Retryable(fault.Unit, "%w", err).WithHint("see \"systemctl status " + routesUnit + "\"")
 	}
 	if err := setLocalRoutes(ctx, a.Host, nil); err != nil {
 		return err
@@ -95,7 +95,7 @@ func followRoutes(ctx context.Context, opts Options, pace pace) error {
 		return err
 	}
 	if p.Forwarded == nil {
-		return fault.New(fault.Platform, "the platform %s forwards no addresses", p.Name).Try("only GCE needs this command")
+		return fault.New(fault.Platform, "the platform %s forwards no addresses", p.Name).WithHint("only GCE needs this command")
 	}
 	// Routes are checked even if nothing has changed, since a link that goes down loses them.
 	for clean := false; ; {

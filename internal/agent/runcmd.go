@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/redact"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -77,7 +77,7 @@ func (a *agent) runCloudCommands(ctx context.Context) error {
 		s.Done = true
 		return a.finishRuncmd(ctx, s, sameBoot)
 	case !sameBoot && !s.Failed && len(s.Boots) >= maxRuncmdBoots:
-		return fault.New(fault.Command, "runcmd was cut short in %d boots", len(s.Boots)).Try("if it reboots the machine, do that after kubeadm")
+		return fault.New(fault.Command, "runcmd was cut short in %d boots", len(s.Boots)).WithHint("if it reboots the machine, do that after kubeadm")
 	case begun:
 		if err := a.undoKubeadm(ctx, s, sameBoot); err != nil {
 			return err
@@ -149,9 +149,9 @@ func (a *agent) runRuncmd(ctx context.Context, s runcmdState) error {
 	if saveErr := a.saveRuncmd(s); err == nil {
 		return saveErr
 	}
-	f := fault.New(fault.Command, "%w", err).Try(runcmdHint)
+	f := fault.New(fault.Command, "%w", err).WithHint(runcmdHint)
 	// The Node of the try that was undone counts as Ready for a little longer.
-	f.Passing = again && strings.Contains(err.Error(), "already exists in the cluster")
+	f.Retryable = again && strings.Contains(err.Error(), "already exists in the cluster")
 	return f
 }
 
@@ -196,7 +196,7 @@ func (a *agent) workerJoined() bool {
 
 // With any of these files there, kubeadm has come so far that it might refuse to run again.
 var (
-	kubeadmOnlyFiles = []string{kubeadmFlagsFile, adminKubeconfig, nodepath.StaticPodDir + "/etcd.yaml"}
+	kubeadmOnlyFiles = []string{kubeadmFlagsFile, adminKubeconfig, paths.StaticPodDir + "/etcd.yaml"}
 	credentialFiles  = []string{caFile, bootstrapKubeconfig, kubeletKubeconfig}
 )
 
@@ -209,19 +209,19 @@ func (a *agent) leftByCommands(files []string) bool {
 // after a failure, someone may have finished a control plane by hand. And after a
 // reboot a new etcd member is down, so its cluster may have no quorum with which to drop it.
 func (a *agent) undoKubeadm(ctx context.Context, s runcmdState, sameBoot bool) error {
-	if !s.Fresh || !s.WantsSuccessFile || (s.Failed || !sameBoot) && a.Host.Exists(nodepath.StaticPodDir+"/etcd.yaml") {
+	if !s.Fresh || !s.WantsSuccessFile || (s.Failed || !sameBoot) && a.Host.Exists(paths.StaticPodDir+"/etcd.yaml") {
 		if err := a.startForeignKubelet(ctx); err != nil {
 			return err
 		}
 		return fault.New(fault.Command, "runcmd did not succeed, and running it again would need a \"kubeadm reset\", which might remove etcd's data or a working node").
-			Try("run \"kubeadm reset\" or, if the node works, create " + cloudconfig.SuccessFile + "; then run \"systemctl start nodebake-agent\"")
+			WithHint("run \"kubeadm reset\" or, if the node works, create " + cloudconfig.SuccessFile + "; then run \"systemctl start nodebake-agent\"")
 	}
 	a.Log.Warn("undoing what an earlier run of kubeadm left")
 	if err := a.startContainerd(ctx); err != nil {
 		return err
 	}
 	if err := a.Host.Run(ctx, "kubeadm", "reset", "--force"); err != nil {
-		return fault.New(fault.Command, "undo an earlier run of kubeadm: %w", err).Try(runcmdHint)
+		return fault.New(fault.Command, "undo an earlier run of kubeadm: %w", err).WithHint(runcmdHint)
 	}
 	return nil
 }

@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 func TestNoResetOfEtcdAfterAReboot(t *testing.T) {
 	m := newKubeadmMachine(t, strings.Replace(clusterAPIJoin, "    discovery:", "    controlPlane: {}\n    discovery:", 1))
 	_ = m.try("success", "")
-	m.write(nodepath.StaticPodDir+"/etcd.yaml", "")
+	m.write(paths.StaticPodDir+"/etcd.yaml", "")
 	m.write("/var/lib/etcd/member/wal", "a voting member's")
 	m.boot("boot-2")
 	_ = m.try("", "")
@@ -40,7 +40,7 @@ func TestBlankEtcdDiskAfterKubeadm(t *testing.T) {
 }
 
 func TestOwnFileOverAFeatures(t *testing.T) {
-	const pod = nodepath.StaticPodDir + "/x.yaml"
+	const pod = paths.StaticPodDir + "/x.yaml"
 	m := newMachine(t)
 	manifest, err := manifests.ParseManifest([]byte(m.files.Text(manifests.ManifestPath)))
 	must(t, err)

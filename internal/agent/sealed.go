@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/sealed"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 )
 
 // checkSealedFiles refuses, before anything is written, the files that a sealed node cannot write or would lose when it reboots.
@@ -40,7 +40,7 @@ func (a *agent) checkSealedFiles(context.Context) error {
 		return nil
 	}
 	return fault.New(fault.BadConfig, "this image is sealed: %s", strings.Join(problems, "; ")).
-		Try("put such files in the recipe; or add a read-only folder to its disk.writable")
+		WithHint("put such files in the recipe; or add a read-only folder to its disk.writable")
 }
 
 // placeOf returns where a file of that name is stored, once the links among its folders are followed.

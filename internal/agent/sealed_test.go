@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/sealed"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -35,7 +35,7 @@ func TestASealedNodeRefusesFiles(t *testing.T) {
 	for userData, cause := range map[string]string{
 		node("/usr/local/bin/tool"):                       readOnly,
 		node("/opt/database"):                             readOnly,
-		node(nodepath.KubernetesLink + "/kubelet"):        readOnly,
+		node(paths.KubernetesLink + "/kubelet"):           readOnly,
 		node("/etc/systemd/system/own.service"):           discarded,
 		cloud("/etc/systemd/system/kubelet.service.d/10"): discarded,
 		cloud("/etc/os-release"):                          readOnly,
@@ -90,7 +90,7 @@ func TestASealedNodesCleanup(t *testing.T) {
 	m.provision()
 	var plan cleanup
 	must(t, json.Unmarshal([]byte(m.files.Text(cleanupPlan)), &plan))
-	paths := []string{nodepath.StaticPodDir + "/rdma.yaml", "/etc/containerd/conf.d/rdma.toml", "/etc/rdma.conf", "/etc/sysctl.d/both.conf"}
+	paths := []string{paths.StaticPodDir + "/rdma.yaml", "/etc/containerd/conf.d/rdma.toml", "/etc/rdma.conf", "/etc/sysctl.d/both.conf"}
 	masks := []string{"/etc/sysctl.d/local.conf", "/etc/udev/rules.d/60-rdma.rules", "/etc/sysctl.d/both.conf"}
 	if !slices.Equal(plan.Paths, paths) || !slices.Equal(plan.Masks, masks) || plan.Packages != nil || plan.Images == nil {
 		t.Errorf("the plan is %+v, want the paths %q, the masks %q, images and no packages", plan, paths, masks)

@@ -26,7 +26,7 @@ func (a *agent) configureServices(ctx context.Context) error {
 		return err
 	}
 	if err := a.Host.Run(ctx, "systemctl", "start", "auditd.service"); err != nil {
-		return fault.New(fault.Unit, "auditd did not start: %w", err).Try("read \"journalctl -u auditd -u audit-rules\", or mask auditd.service in the recipe")
+		return fault.New(fault.Unit, "auditd did not start: %w", err).WithHint("read \"journalctl -u auditd -u audit-rules\", or mask auditd.service in the recipe")
 	}
 	// The image's own rules may have locked the set until the next boot.
 	if err := a.Host.Run(ctx, "augenrules", "--load"); err != nil {

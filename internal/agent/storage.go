@@ -6,10 +6,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/disks"
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/dropin"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -67,7 +67,7 @@ func (a *agent) prepareStorage(ctx context.Context) error {
 			if f := fault.From(err); f.Code != fault.Other {
 				return err
 			}
-			return fault.New(fault.Storage, "%w", err).Try("look at the disks with \"lsblk --fs\" and \"dmesg\"")
+			return fault.New(fault.Storage, "%w", err).WithHint("look at the disks with \"lsblk --fs\" and \"dmesg\"")
 		}
 		if err := a.Host.WriteFile(storageReady, []byte(digest+"\n"), 0o644); err != nil {
 			return err
@@ -141,7 +141,7 @@ func (a *agent) removeStorageGates(ctx context.Context) error {
 
 func (a *agent) systemctlForStorage(ctx context.Context, args ...string) error {
 	if err := a.Host.Run(ctx, append([]string{"systemctl"}, args...)...); err != nil {
-		return fault.Passing(fault.Unit, "%w", err).Try("read \"journalctl -u containerd -u kubelet\"")
+		return fault.Retryable(fault.Unit, "%w", err).WithHint("read \"journalctl -u containerd -u kubelet\"")
 	}
 	return nil
 }

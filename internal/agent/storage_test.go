@@ -9,8 +9,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/dropin"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 func newMachineWithStorage(t *testing.T, ephemeral string) *machine {
@@ -46,7 +46,7 @@ func TestUnitsWaitForStorage(t *testing.T) {
 	}
 
 	m.boot("boot-3")
-	m.remove(nodepath.ProvisionComplete)
+	m.remove(paths.ProvisionComplete)
 	m.configure(worker)
 	m.provision()
 	if slices.ContainsFunc(dropin.StorageGates(), func(gate dropin.File) bool { return m.files.Exists(gate.Path) }) {

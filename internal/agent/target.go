@@ -6,10 +6,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -31,8 +31,8 @@ var optionalCommands = [][]string{
 // printCloudConfig is a dry run that keeps every change, and writes them to out as a cloud-config.
 func printCloudConfig(ctx context.Context, opts Options, pace pace, all []step) error {
 	actual := opts.Host
-	if actual.Exists(nodepath.ProvisionComplete) {
-		return fault.New(fault.Usage, "--target cloud-init: this node is provisioned already").Try("run it on a machine, or with --root on a folder, that is not")
+	if actual.Exists(paths.ProvisionComplete) {
+		return fault.New(fault.Usage, "--target cloud-init: this node is provisioned already").WithHint("run it on a machine, or with --root on a folder, that is not")
 	}
 	var changes []host.Change
 	recording := &host.Host{Root: actual.Root, System: actual.System, Plan: io.Discard, Record: func(c host.Change) {
@@ -68,7 +68,7 @@ func printCloudConfig(ctx context.Context, opts Options, pace pace, all []step) 
 	if err := run(ctx, opts, pace, steps); err != nil {
 		return err
 	}
-	_, err := opts.Output.Write(cloudconfig.Format(changes, nodepath.ProvisionComplete))
+	_, err := opts.Output.Write(cloudconfig.Format(changes, paths.ProvisionComplete))
 	return err
 }
 
@@ -89,5 +89,5 @@ func (a *agent) checkPrintable() error {
 	default:
 		return nil
 	}
-	return fault.New(fault.Usage, "--target cloud-init: %s", reason).Try("use --target direct")
+	return fault.New(fault.Usage, "--target cloud-init: %s", reason).WithHint("use --target direct")
 }

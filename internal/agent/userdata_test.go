@@ -17,13 +17,13 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/internal/dropin"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -74,7 +74,7 @@ func TestUserDataThatIsNotActedOn(t *testing.T) {
 		m.configure(data)
 		err := m.run(m.options())
 		wantFailureAt(t, err, "config", int(fault.BadConfig))
-		wantIn(t, m.files.Text(nodepath.Status), want)
+		wantIn(t, m.files.Text(paths.Status), want)
 		m.wantNoSecrets(err)
 	}
 	for data, want := range map[string]string{
@@ -205,7 +205,7 @@ func TestClusterAPINode(t *testing.T) {
 	m.provision()
 	m.wantRan("boot pre kubeadm post")
 	m.wantNoSecrets(nil)
-	const flags = `KUBELET_NODEBAKE_ARGS="--node-ip=%s --experimental-mounter-path=` + nodepath.Mounter + `"`
+	const flags = `KUBELET_NODEBAKE_ARGS="--node-ip=%s --experimental-mounter-path=` + paths.Mounter + `"`
 	if s := m.status(); s.Node != "capi-10.0.2.15" || s.Role != "worker" || m.files.Text(kubeletEnv) != fmt.Sprintf(flags, "10.0.2.15") {
 		t.Errorf("kubelet has %s, and the status is %+v", m.files.Text(kubeletEnv), s)
 	}
@@ -248,7 +248,7 @@ func TestRuncmdAfterAKill(t *testing.T) {
 			if hosts := m.files.Text("/etc/hosts"); strings.Count(hosts, "appended") != 1 || !strings.Contains(hosts, "localhost") {
 				t.Errorf("/etc/hosts has %q", hosts)
 			}
-			for _, name := range []string{cloudconfig.SuccessFile, "/etc/kubernetes/pki/extra.crt", nodepath.ProvisionComplete} {
+			for _, name := range []string{cloudconfig.SuccessFile, "/etc/kubernetes/pki/extra.crt", paths.ProvisionComplete} {
 				if !m.files.Exists(name) {
 					t.Errorf("%s is missing", name)
 				}
@@ -281,10 +281,10 @@ func TestFailedKubeadmIsNamedAndEtcdIsKept(t *testing.T) {
 	wantIn(t, fmt.Sprint(err), cloudconfig.SuccessFile, "error: tls-bootstrap")
 	m.wantNoSecrets(err)
 
-	m.write(nodepath.StaticPodDir+"/etcd.yaml", "")
+	m.write(paths.StaticPodDir+"/etcd.yaml", "")
 	wantFailureAt(t, m.try("", ""), "cloud-config", int(fault.Command))
 	m.wantRan("boot pre kubeadm post")
-	m.remove(nodepath.StaticPodDir + "/etcd.yaml")
+	m.remove(paths.StaticPodDir + "/etcd.yaml")
 	must(t, m.try("", ""))
 	m.wantRan("boot pre kubeadm post reset pre kubeadm post")
 
@@ -308,7 +308,7 @@ func TestCloudFileOwner(t *testing.T) {
 func TestKubeEnvNode(t *testing.T) {
 	m := newMachine(t)
 	key := base64.StdEncoding.EncodeToString([]byte("-----BEGIN " + testSecret))
-	opts := m.moveTo(fakecloud.GCE(fakecloud.Instance{Attributes: map[string]string{
+	opts := m.moveTo(fakemetadata.GCE(fakemetadata.Instance{Attributes: map[string]string{
 		"kube-env": m.cluster.expand("KUBERNETES_MASTER_NAME: " + strings.TrimPrefix(m.cluster.api.URL, "https://") +
 			"\nCA_CERT: $CA\nKUBELET_CERT: $CA\nKUBELET_KEY: " + key + "\nKUBELET_ARGS: --v=2 --hostname-override=n1\nENABLE_X: 'true'"),
 		"kubelet-config": "maxPods: 7",

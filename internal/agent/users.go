@@ -56,7 +56,7 @@ func (a *agent) createUsers(ctx context.Context) error {
 			}
 		}
 		if err := a.ensureAccount(ctx, u); err != nil {
-			return fault.New(fault.Account, "set up the user %q: %w", u.Name, err).Try("check users in the user data")
+			return fault.New(fault.Account, "set up the user %q: %w", u.Name, err).WithHint("check users in the user data")
 		}
 	}
 	return a.authorizeKeys(ctx, platformKeys)

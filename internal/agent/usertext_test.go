@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -22,7 +22,7 @@ import (
 // scriptedMachine is a hardened machine with the mounter, on which runcmd has the effect of script.
 func scriptedMachine(t *testing.T, config string, script func(*kubeadmMachine) error) *kubeadmMachine {
 	m := newKubeadmMachine(t, config)
-	m.write(nodepath.KubeletDropIns+"/50-hardened.conf", "podPidsLimit: 4096\n")
+	m.write(paths.KubeletDropIns+"/50-hardened.conf", "podPidsLimit: 4096\n")
 	m.allow("systemctl stop", "systemctl daemon-reload")
 	m.programs["/bin/sh"] = func(host.Command) error {
 		m.ran = append(m.ran, "runcmd")
@@ -50,7 +50,7 @@ func TestImageFlagsWhateverTheCloudConfigSays(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := scriptedMachine(t, config, joins)
-			flags := []string{"--config-dir=" + nodepath.KubeletDropIns, "--node-ip=10.0.2.15", "--experimental-mounter-path=" + nodepath.Mounter}
+			flags := []string{"--config-dir=" + paths.KubeletDropIns, "--node-ip=10.0.2.15", "--experimental-mounter-path=" + paths.Mounter}
 			m.provision()
 			wantIn(t, m.files.Text(kubeletEnv), flags...)
 
@@ -64,8 +64,8 @@ func TestImageFlagsWhateverTheCloudConfigSays(t *testing.T) {
 }
 
 func TestCloudConfigAddsTheFirstDropIn(t *testing.T) {
-	m := scriptedMachine(t, "#cloud-config\nruncmd: [kubeadm join]\nwrite_files: [{path: "+nodepath.KubeletDropIns+"/own.conf}]", joins)
-	m.remove(nodepath.KubeletDropIns)
+	m := scriptedMachine(t, "#cloud-config\nruncmd: [kubeadm join]\nwrite_files: [{path: "+paths.KubeletDropIns+"/own.conf}]", joins)
+	m.remove(paths.KubeletDropIns)
 	m.provision()
 	wantIn(t, m.files.Text(kubeletEnv), "--config-dir=")
 }
@@ -78,12 +78,12 @@ func TestCleanupFollowsTheMachine(t *testing.T) {
 	}
 
 	// Someone picks another version and joins by hand.
-	must(t, m.files.Symlink(nodepath.KubernetesDir+"/1.33.4", nodepath.KubernetesLink))
+	must(t, m.files.Symlink(paths.KubernetesDir+"/1.33.4", paths.KubernetesLink))
 	must(t, joins(m))
 	m.boot("boot-2")
 	m.provision()
 	must(t, Cleanup(t.Context(), m.options().Host))
-	if left := m.files.Names(nodepath.KubernetesDir); !slices.Equal(left, []string{"1.33.4"}) {
+	if left := m.files.Names(paths.KubernetesDir); !slices.Equal(left, []string{"1.33.4"}) {
 		t.Errorf("the versions left are %q, want the one in use", left)
 	}
 }
@@ -236,7 +236,7 @@ func TestCommentAboutRequireBaked(t *testing.T) {
 func TestCommentAboutKubeEnvsUnit(t *testing.T) {
 	m := newMachine(t)
 	const config = "#cloud-config\n# In the place of kube-node-installation.service.\nwrite_files: [{path: /own}]\n"
-	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: config, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}}))))
+	must(t, m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: config, Attributes: map[string]string{"kube-env": "KUBERNETES_MASTER_NAME: x"}}))))
 	if !m.files.Exists("/own") {
 		t.Error("the cloud-config was ignored")
 	}
@@ -265,7 +265,7 @@ func TestRoutesWaitForAJoinInAScript(t *testing.T) {
 		}
 		return joins(m)
 	})
-	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: joinInScript}))))
+	must(t, m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: joinInScript}))))
 	wantIn(t, strings.Join(m.calls, "\n"), routesUnit)
 }
 
@@ -282,14 +282,14 @@ func TestRoutesDoNotWaitForAnInitInAScript(t *testing.T) {
 		}
 		return nil
 	})
-	must(t, m.run(m.moveTo(fakecloud.GCE(fakecloud.Instance{UserData: joinInScript}))))
+	must(t, m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: joinInScript}))))
 }
 
 func TestCredentialProviderNamedMounter(t *testing.T) {
 	m := newWorker(t)
-	m.bake(manifests.Component{Name: "mounter", Path: nodepath.CredentialProviderDir + "/mounter"})
+	m.bake(manifests.Component{Name: "mounter", Path: paths.CredentialProviderDir + "/mounter"})
 	m.provision()
-	if env := m.files.Text(kubeletEnv); strings.Contains(env, nodepath.Mounter) {
+	if env := m.files.Text(kubeletEnv); strings.Contains(env, paths.Mounter) {
 		t.Errorf("the image has no mounter, but kubelet gets %s", env)
 	}
 }

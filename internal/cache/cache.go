@@ -16,7 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/nodebake/nodebake/internal/keyscan"
+	"github.com/nodebake/nodebake/internal/build/keyscan"
 )
 
 // layout names the cache's format. A change that older code would misread gets a new one.

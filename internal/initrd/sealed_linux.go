@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodebake/nodebake/internal/initrd/gpt"
-	"github.com/nodebake/nodebake/internal/sealed"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -1,4 +1,4 @@
-// Package limit has the bounds that several readers of untrusted input share. docs/limits.md lists them with all others.
+// Package limit has the bounds that several readers of untrusted input share. docs/reference/limits.md lists them with all others.
 package limit
 
 import (

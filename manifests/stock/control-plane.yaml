@@ -1,5 +1,5 @@
 # A Kubernetes control plane node. Check it with "nodebake validate nodebake.yaml"
-# and build it with "nodebake build". Every field is described in docs/recipe.md.
+# and build it with "nodebake build". Every field is described in docs/reference/recipe.md.
 apiVersion: nodebake/v1
 kind: Image
 name: control-plane # the disk is written to out/control-plane.raw

@@ -1,5 +1,5 @@
 # A worker node with the file modes and kubelet settings of the CIS Kubernetes
-# Benchmark's section 4, auditd, and a locked-down sshd. docs/hardening.md says
+# Benchmark's section 4, auditd, and a locked-down sshd. docs/reference/hardening.md says
 # what it covers and what it does not. Build it with "nodebake build".
 apiVersion: nodebake/v1
 kind: Image

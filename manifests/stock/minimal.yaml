@@ -1,6 +1,6 @@
 # The least that makes a node: Debian, containerd, the CNI plugins, kubelet and a
 # worker's container images. It has no mounter, so no NFS or CIFS volumes.
-# Build it with "nodebake build". Every field is described in docs/recipe.md.
+# Build it with "nodebake build". Every field is described in docs/reference/recipe.md.
 apiVersion: nodebake/v1
 kind: Image
 name: minimal # the disk is written to out/minimal.raw

@@ -1,5 +1,5 @@
-# A Kubernetes worker node whose root is read-only and verified. docs/sealed.md
-# says what that protects, and docs/recipe.md describes every field.
+# A Kubernetes worker node whose root is read-only and verified. docs/reference/sealed.md
+# says what that protects, and docs/reference/recipe.md describes every field.
 apiVersion: nodebake/v1
 kind: Image
 name: sealed # the disk is written to out/sealed.raw

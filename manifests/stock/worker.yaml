@@ -1,5 +1,5 @@
 # A Kubernetes worker node. Check it with "nodebake validate nodebake.yaml" and
-# build it with "nodebake build". Every field is described in docs/recipe.md.
+# build it with "nodebake build". Every field is described in docs/reference/recipe.md.
 apiVersion: nodebake/v1
 kind: Image
 name: worker # the disk is written to out/worker.raw

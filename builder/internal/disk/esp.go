@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 const (

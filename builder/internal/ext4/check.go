@@ -11,8 +11,8 @@ import (
 	"path"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // Volume is what a file system lies on.
@@ -128,7 +128,7 @@ func (c *checker) name(info *Info) {
 			delete(c.unmet, number)
 		}
 	}
-	first, counted := c.claimInode(info.stored, filelist.Printable(info.Path)), func(dir *Info) bool { return dir.Links != 1 }
+	first, counted := c.claimInode(info.stored, mtree.Printable(info.Path)), func(dir *Info) bool { return dir.Links != 1 }
 	if info.Type != tree.Dir {
 		if links(info.Inode, -1); first {
 			links(info.Inode, info.Links)

@@ -8,7 +8,7 @@ import (
 	"os"
 	"sort"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 const (

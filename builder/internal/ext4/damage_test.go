@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 func TestDamagedDataFailsTheWrite(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 func TestPlanRefuses(t *testing.T) {

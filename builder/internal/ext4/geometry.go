@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // Every block group is laid out alike, whatever the content and the size:

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // blockGroups writes what describes a file system of so many blocks as a whole:

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/tree"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 const (

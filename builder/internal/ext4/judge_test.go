@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // expected is what a file system must hold at a path.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 const lostAndFound = "/lost+found"

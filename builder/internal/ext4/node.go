@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // node is an inode to be written, or the room that a shadowed one keeps.

@@ -8,7 +8,7 @@ package ext4
 import (
 	"math/bits"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 const (

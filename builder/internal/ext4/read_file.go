@@ -4,7 +4,7 @@ import (
 	"io"
 	"sort"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // File is the content of a file. It holds nothing that needs closing.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // Options name a file system. They reach only its superblocks.

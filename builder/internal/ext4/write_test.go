@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 func TestRandomTrees(t *testing.T) {

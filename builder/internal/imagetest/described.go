@@ -7,9 +7,9 @@ import (
 	"hash/crc32"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	"github.com/nodebake/nodebake/internal/tree"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/tree"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // Raw writes a disk of size bytes, a whole number of MiB from 224 on, and returns its path. It passes verify's checks. Its recipe's name
@@ -36,7 +36,7 @@ func rawWith(t testing.TB, size int64, seed byte, editUKI func([]byte) []byte, e
 	sum := sha256.Sum256(WriteManifest(t, view, m))
 	ids := disk.NewIDs(sum[:])
 	uki, err := boot.UKI(t.Context(), openCache(t), boot.Input{
-		Root: view, Arch: m.Arch, KernelVersion: m.Kernel, Agent: view.Stat(nodepath.Agent).Data.Bytes, CommandLine: boot.CommandLineOf(m, ids),
+		Root: view, Arch: m.Arch, KernelVersion: m.Kernel, Agent: view.Stat(paths.Agent).Data.Bytes, CommandLine: boot.CommandLineOf(m, ids),
 	})
 	check(t, err)
 	return writeDisk(t, size, ids, m.Arch, editUKI(uki), view)

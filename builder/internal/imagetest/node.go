@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/oci"
-	"github.com/nodebake/nodebake/internal/oci/ocitest"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -31,9 +31,9 @@ func Node(t testing.TB) (*manifests.Manifest, []tree.Entry) {
 		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: "worker", Nodebake: version.Release(),
 		Distro: "debian", Release: "trixie", Arch: "amd64", Kernel: "6.1", Kubernetes: []string{"1.34.3"}, SandboxImage: sandboxImage,
 	}
-	entries := append(bootFiles(t), textFile(manifests.InstallCompletePath, ""), textFile(manifests.ManifestPath, ""), textFile(nodepath.FileList, ""))
+	entries := append(bootFiles(t), textFile(manifests.InstallCompletePath, ""), textFile(manifests.ManifestPath, ""), textFile(paths.FileList, ""))
 	for _, c := range []manifests.Component{
-		{Name: "nodebake-agent", Path: nodepath.Agent}, {Name: "containerd", Path: "/usr/bin/containerd"},
+		{Name: "nodebake-agent", Path: paths.Agent}, {Name: "containerd", Path: "/usr/bin/containerd"},
 		{Name: "runc", Path: "/usr/sbin/runc"}, {Name: "kubelet", Version: m.Kubernetes[0], Path: "/usr/bin/kubelet"},
 	} {
 		file := NoiseFile(c.Path, 3000)
@@ -54,7 +54,7 @@ func Node(t testing.TB) (*manifests.Manifest, []tree.Entry) {
 func SandboxImage(t testing.TB) imagestore.Image {
 	t.Helper()
 	dir := t.TempDir()
-	ocitest.AddToLayout(dir, sandboxImage, ocitest.Index(ocitest.Image("linux/amd64", ocitest.Gzip(ocitest.File("pause", "pause")))))
+	fakeregistry.AddToLayout(dir, sandboxImage, fakeregistry.Index(fakeregistry.Image("linux/amd64", fakeregistry.Gzip(fakeregistry.File("pause", "pause")))))
 	image, err := oci.New(fetch.Options{}).OpenLocal(t.Context(), sandboxImage, dir, "amd64")
 	check(t, err)
 	return imagestore.Image{Image: image}
@@ -63,7 +63,7 @@ func SandboxImage(t testing.TB) imagestore.Image {
 // RecordFiles writes the view's list of files, and puts its digest in m.
 func RecordFiles(t testing.TB, view *tree.View, m *manifests.Manifest) {
 	t.Helper()
-	list := view.Lstat(nodepath.FileList)
+	list := view.Lstat(paths.FileList)
 	var text strings.Builder
 	check(t, view.WriteList(&text, list, view.Lstat(manifests.ManifestPath)))
 	*list = textFile(list.Path, text.String())

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 )
 
 // newSigner makes one key for a whole test binary.

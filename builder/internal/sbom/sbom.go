@@ -14,9 +14,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -72,7 +72,7 @@ func New(m *manifests.Manifest, c bake.Contents) (*Bill, error) {
 		b.addDebs(b.add(whole, system), m.Packages, distro)
 	}
 	if len(m.MounterPackages) > 0 {
-		root := b.add(whole, element{kind: rootKind, name: "mounter-root", path: nodepath.MounterRoot})
+		root := b.add(whole, element{kind: rootKind, name: "mounter-root", path: paths.MounterRoot})
 		if isBundle(m) { // without it, Trivy matches no package
 			b.add(root, system)
 		}

@@ -11,8 +11,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/tree"
 )
 
 const (

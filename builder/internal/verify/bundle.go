@@ -14,9 +14,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -97,7 +97,7 @@ func (v *bundleVerifier) read(ctx context.Context) (string, error) {
 			return "", err
 		}
 		if err := v.member(ctx, h, r); err != nil {
-			return "", fmt.Errorf("%s: %w", filelist.Printable(h.Name), err)
+			return "", fmt.Errorf("%s: %w", mtree.Printable(h.Name), err)
 		}
 	}
 }
@@ -121,7 +121,7 @@ func requireChecksum(f io.ReaderAt) error {
 func (v *bundleVerifier) member(ctx context.Context, h *tar.Header, content io.Reader) error {
 	switch h.Name {
 	case bundle.AgentMember:
-		return v.file(ctx, nodepath.Agent, h.Size, content)
+		return v.file(ctx, paths.Agent, h.Size, content)
 	case bundle.ImagesMember, bundle.KeptImagesMember:
 		return v.images.read(tar.NewReader(content))
 	}

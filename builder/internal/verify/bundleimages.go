@@ -15,7 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/nodebake/nodebake/internal/imagestore"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
 )
 
 // maxImageDocument is the size up to which registries must take a manifest.

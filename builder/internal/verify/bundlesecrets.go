@@ -14,10 +14,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/decompress"
+	"github.com/nodebake/nodebake/internal/build/decompress"
+	"github.com/nodebake/nodebake/internal/build/secretscan"
 	"github.com/nodebake/nodebake/internal/limit"
-	"github.com/nodebake/nodebake/internal/secretscan"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 )
 
 // bundleSecrets searches a bundle's members as they pass. The list of what is allowed may come last, so the findings wait for it.

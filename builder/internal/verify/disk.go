@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/internal/version"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // files holds every name in the image against the list that the manifest vouches for.
@@ -23,12 +23,12 @@ func (v *verifier) files(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	list, err := filelist.Open(ctx, file, recorded.SHA256)
+	list, err := mtree.Open(ctx, file, recorded.SHA256)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", recorded.Path, err)
 	}
 	var found findings
-	c, err := filelist.Compare(list, func(change filelist.Change) error {
+	c, err := mtree.Compare(list, func(change mtree.Change) error {
 		found.add(change.String())
 		return nil
 	})
@@ -66,7 +66,7 @@ func (known linkedDigests) of(ctx context.Context, info *ext4.Info) (string, err
 	if err != nil {
 		return "", err
 	}
-	sum, err := filelist.Digest(ctx, content)
+	sum, err := mtree.Digest(ctx, content)
 	if info.Links > 1 {
 		known[info.Identity()] = sum
 	}
@@ -91,7 +91,7 @@ func (v *verifier) noIdentity(context.Context) (string, error) {
 	}
 	for _, f := range files {
 		if isKey, _ := path.Match("ssh_host_*_key", path.Base(f.Path)); isKey {
-			found = append(found, filelist.Printable(f.Path))
+			found = append(found, mtree.Printable(f.Path))
 		}
 	}
 	if found != nil {

@@ -15,10 +15,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	"github.com/nodebake/nodebake/builder/internal/export"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/imagestore"
+	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -115,7 +115,7 @@ func compareManifestFile(ctx context.Context, path, want string) error {
 		return err
 	}
 	defer f.Close()
-	got, err := filelist.Digest(ctx, f)
+	got, err := mtree.Digest(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (v *verifier) components(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", c.Name, err)
 		}
-		sum, err := filelist.Digest(ctx, program)
+		sum, err := mtree.Digest(ctx, program)
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", c.Name, err)
 		}

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nodebake/nodebake/builder/internal/boot"
 	"github.com/nodebake/nodebake/builder/internal/disk"
+	boot "github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/builder/internal/verity"
 	"github.com/nodebake/nodebake/internal/initrd"
 )

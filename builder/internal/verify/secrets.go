@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/imagestore"
-	"github.com/nodebake/nodebake/internal/secretscan"
-	"github.com/nodebake/nodebake/internal/tree"
+	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/internal/build/secretscan"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 func (v *verifier) noSecrets(ctx context.Context) (string, error) {
@@ -50,18 +50,18 @@ func walkFiles(ctx context.Context, root *ext4.FS) secretscan.Walk {
 
 // secrets sorts what a search finds by whether it is allowed.
 type secrets struct {
-	allowed           filelist.Patterns
+	allowed           mtree.Patterns
 	refused, accepted findings
 }
 
 // newSecrets takes the content of secretscan.AllowedPath, and the patterns that the user gave.
-func newSecrets(list []byte, given filelist.Patterns) (*secrets, error) {
+func newSecrets(list []byte, given mtree.Patterns) (*secrets, error) {
 	listed, err := secretscan.ParseAllowed(list)
 	return &secrets{allowed: slices.Concat(listed, given)}, err
 }
 
 func (s *secrets) add(path, what string) {
-	finding := filelist.Printable(path) + " holds " + what
+	finding := mtree.Printable(path) + " holds " + what
 	if s.allowed.Match(path) {
 		s.accepted.add(finding)
 		return

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/filelist"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -19,14 +19,14 @@ const mib = 1 << 20
 // Options are the settings of Image and Bundle.
 type Options struct {
 	// AllowSecrets are the files that may hold a secret.
-	AllowSecrets filelist.Patterns
+	AllowSecrets mtree.Patterns
 	// Signer, if set, must have signed an image's UKI.
 	Signer *x509.Certificate
 }
 
 // ParseAllowed checks the patterns that a user gave for Options.AllowSecrets.
-func ParseAllowed(patterns []string) (filelist.Patterns, error) {
-	var allowed filelist.Patterns
+func ParseAllowed(patterns []string) (mtree.Patterns, error) {
+	var allowed mtree.Patterns
 	for _, pattern := range patterns {
 		if err := allowed.Add(pattern); err != nil {
 			return nil, fmt.Errorf("--allow-secret: %w", err)

@@ -9,14 +9,14 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 func TestCredentialsExpireOnTheWay(t *testing.T) {
 	w := newWorld(t)
 	signIn := func(p *publisher) { must(t, p.signIn(t.Context())) }
-	expired := cloudtest.Reply(http.StatusForbidden, `{"message": "The security token included in the request is expired"}`, "X-Amzn-ErrorType", "ExpiredTokenException")
+	expired := faults.Reply(http.StatusForbidden, `{"message": "The security token included in the request is expired"}`, "X-Amzn-ErrorType", "ExpiredTokenException")
 
 	// Nothing renews the keys in the environment.
 	w.inject(1, "PutSnapshotBlock", expired)

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 // scenario sets up a command that makes every kind of call. run checks the outcome if the command succeeds.
@@ -37,12 +37,12 @@ func publishing(w *world) func(context.Context) error {
 	}
 }
 
-func passingFaults() map[string]cloudtest.Fault {
-	return map[string]cloudtest.Fault{
+func passingFaults() map[string]faults.Fault {
+	return map[string]faults.Fault{
 		"throttle":   fakeaws.Throttle,
-		"5xx":        cloudtest.Reply(http.StatusBadGateway, "<html>Bad Gateway</html>"),
-		"drop":       cloudtest.Drop,
-		"lost reply": cloudtest.LoseReply,
+		"5xx":        faults.Reply(http.StatusBadGateway, "<html>Bad Gateway</html>"),
+		"drop":       faults.Drop,
+		"lost reply": faults.LoseReply,
 	}
 }
 
@@ -80,9 +80,9 @@ func TestFaultAtEveryCall(t *testing.T) {
 }
 
 func TestMixedFaults(t *testing.T) {
-	var faults []cloudtest.Fault
+	var injected []faults.Fault
 	for _, name := range slices.Sorted(maps.Keys(passingFaults())) {
-		faults = append(faults, passingFaults()[name])
+		injected = append(injected, passingFaults()[name])
 	}
 	for seed := range uint64(16) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -91,8 +91,8 @@ func TestMixedFaults(t *testing.T) {
 			w.Lag = int(seed % 3)
 			// The first answers come through: an endpoint that has never answered is soon given up.
 			answered := 0
-			random := cloudtest.Random(seed, 0.3, faults...)
-			w.faults.Set(func(r *http.Request) cloudtest.Fault {
+			random := faults.Random(seed, 0.3, injected...)
+			w.faults.Set(func(r *http.Request) faults.Fault {
 				if answered++; answered <= 2 {
 					return nil
 				}
@@ -150,7 +150,7 @@ func TestFaultsDuringCleanUp(t *testing.T) {
 			w := newWorld(t)
 			run, before := s(w), w.Billable()
 			w.Deny("ec2:" + last)
-			w.inject(1, action, cloudtest.LoseReply)
+			w.inject(1, action, faults.LoseReply)
 			if err := run(t.Context()); !refused(err, "UnauthorizedOperation") || errors.As(err, new(*publish.LeftoverError)) {
 				t.Errorf("with the reply to %s lost, got %v", action, err)
 			}

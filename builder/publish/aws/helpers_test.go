@@ -17,15 +17,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-func TestMain(m *testing.M) { harness.Isolate(m) }
+func TestMain(m *testing.M) { testenv.Isolate(m) }
 
 const (
 	home, abroad = "eu-west-1", "us-east-1"
@@ -40,20 +40,20 @@ func key(region, id string) string {
 type world struct {
 	*fakeaws.Cloud
 	t      *testing.T
-	faults *cloudtest.Faults
+	faults *faults.Faults
 	server *httptest.Server
 	o      Options
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	harness.ForbidMetadata(t)
+	testenv.ForbidMetadata(t)
 	for _, setting := range fakeaws.Env() {
 		name, v, _ := strings.Cut(setting, "=")
 		t.Setenv(name, v)
 	}
 	w := &world{Cloud: fakeaws.New(t), t: t}
-	w.faults = &cloudtest.Faults{Cloud: w.Cloud}
+	w.faults = &faults.Faults{Cloud: w.Cloud}
 	w.server = httptest.NewServer(w.faults)
 	t.Cleanup(w.server.Close)
 	w.o.RetryWait = 20 * time.Microsecond
@@ -161,12 +161,12 @@ func (w *world) onlyLooked() {
 }
 
 // inject meets the first n requests for an action with a fault.
-func (w *world) inject(n int, action string, fault cloudtest.Fault) {
-	w.faults.Set(cloudtest.Times(n, fakeaws.Is(action), fault))
+func (w *world) inject(n int, action string, fault faults.Fault) {
+	w.faults.Set(faults.Times(n, fakeaws.Is(action), fault))
 }
 
 // meanwhile runs another command just before the first request for an action, which then gets a fault, if there is one.
-func (w *world) meanwhile(action string, other func(), fault cloudtest.Fault) {
+func (w *world) meanwhile(action string, other func(), fault faults.Fault) {
 	w.inject(1, action, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		other()
 		if fault != nil {
@@ -178,8 +178,8 @@ func (w *world) meanwhile(action string, other func(), fault cloudtest.Fault) {
 }
 
 // nth is the rule that meets one request, counted from 0, with a fault.
-func nth(n int, fault cloudtest.Fault) cloudtest.Rule {
-	return cloudtest.Times(1, func(*http.Request) bool { n--; return n < 0 }, fault)
+func nth(n int, fault faults.Fault) faults.Rule {
+	return faults.Times(1, func(*http.Request) bool { n--; return n < 0 }, fault)
 }
 
 func must(t *testing.T, err error) {

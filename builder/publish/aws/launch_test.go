@@ -13,10 +13,10 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const publicIP = "203.0.113.7"
@@ -174,7 +174,7 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 		change(&o)
 		_, err := Launch(t.Context(), l.ami.ID, o)
 		mentions(t, err, want)
-		equal(t, want+" is a usage error", errors.As(err, new(*bake.UsageError)), true)
+		equal(t, want+" is a usage error", errors.As(err, new(*usage.Error)), true)
 	}
 	equal(t, "calls", l.Calls(), nil)
 }
@@ -221,7 +221,7 @@ func TestOnlyCapacityErrorsAreRetried(t *testing.T) {
 
 func TestInstanceThatDiesAtOnce(t *testing.T) {
 	l := newLaunch(newWorld(t))
-	l.faults.Set(cloudtest.Times(1, func(r *http.Request) bool { return fakeaws.Form(r).Has("InstanceId.1") }, cloudtest.Reply(200,
+	l.faults.Set(faults.Times(1, func(r *http.Request) bool { return fakeaws.Form(r).Has("InstanceId.1") }, faults.Reply(200,
 		`<DescribeInstancesResponse><reservationSet><item><instancesSet><item><instanceState><name>terminated</name></instanceState><stateReason>
 		<code>Client.InvalidKMSKey.InvalidState</code><message>The key is off</message></stateReason></item></instancesSet></item></reservationSet></DescribeInstancesResponse>`)))
 	l.fails("Client.InvalidKMSKey.InvalidState: The key is off")
@@ -235,7 +235,7 @@ func TestParallelLaunchesLeaveOneMachine(t *testing.T) {
 			l.o.InternalAddress = ""
 			var second *publish.Machine
 			var failure error
-			var fault cloudtest.Fault
+			var fault faults.Fault
 			want := "another run has just started"
 			if action == "AttachVolume" {
 				fault, want = fakeaws.Refuse(400, "Blocked", "No."), "Blocked"

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 )
 
 // documented returns the actions of some statements in the manual's policies.
 func documented(t *testing.T, sids string) (actions []string) {
 	t.Helper()
-	page, err := os.ReadFile("../../../docs/aws.md")
+	page, err := os.ReadFile("../../../docs/reference/aws.md")
 	must(t, err)
 	for _, block := range regexp.MustCompile("(?s)```json\n(.*?)```").FindAllSubmatch(page, -1) {
 		var policy struct {

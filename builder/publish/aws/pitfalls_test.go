@@ -12,17 +12,17 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 func TestWhichValidationErrorsPass(t *testing.T) {
 	w := newWorld(t)
 	put := fakeaws.Is("PutSnapshotBlock")
 	w.faults.Set(
-		cloudtest.Times(1, put, fakeaws.Refuse(400, "ValidationException", "Failed to read block data")),
-		cloudtest.Times(1, put, fakeaws.Refuse(400, "ThrottlingException", "Rate exceeded")),
-		cloudtest.Times(-1, put, fakeaws.Refuse(400, "ValidationException", "The block is wrong")))
+		faults.Times(1, put, fakeaws.Refuse(400, "ValidationException", "Failed to read block data")),
+		faults.Times(1, put, fakeaws.Refuse(400, "ThrottlingException", "Rate exceeded")),
+		faults.Times(-1, put, fakeaws.Refuse(400, "ValidationException", "The block is wrong")))
 	_ = w.fails("a", "write block 0", "The block is wrong")
 	equal(t, "attempts", w.faults.Injected(), 3)
 	w.holds()
@@ -36,7 +36,7 @@ func TestNewThingsAreNotFoundAtFirst(t *testing.T) {
 
 func TestLostBlockFailsTheSnapshot(t *testing.T) {
 	w := newWorld(t)
-	w.inject(1, "PutSnapshotBlock", cloudtest.Reply(http.StatusCreated, "{}"))
+	w.inject(1, "PutSnapshotBlock", faults.Reply(http.StatusCreated, "{}"))
 	_ = w.fails("ab", "wait for the snapshot", "error")
 	w.holds()
 }
@@ -52,14 +52,14 @@ func TestStrangerTakesTheNameMeanwhile(t *testing.T) {
 	w := newWorld(t)
 	w.o.Name = "contested"
 	var theirs *fakeaws.Image
-	w.meanwhile("RegisterImage", func() { theirs = w.AddImage(home, "contested") }, cloudtest.LoseReply)
+	w.meanwhile("RegisterImage", func() { theirs = w.AddImage(home, "contested") }, faults.LoseReply)
 	_ = w.fails("a", "nodebake did not publish")
 	w.holds(theirs.ID, theirs.Snapshot.ID)
 }
 
 func TestParallelRuns(t *testing.T) {
 	for _, action := range []string{"StartSnapshot", "CompleteSnapshot", "RegisterImage", "CopyImage", "ModifyImageAttribute"} {
-		for name, fault := range map[string]cloudtest.Fault{"both succeed": nil, "the first fails": fakeaws.Refuse(400, "Blocked", "No.")} {
+		for name, fault := range map[string]faults.Fault{"both succeed": nil, "the first fails": fakeaws.Refuse(400, "Blocked", "No.")} {
 			t.Run(action+"/"+name, func(t *testing.T) {
 				w := newWorld(t)
 				w.o.CopyTo, w.o.ShareWith = []string{abroad}, []string{friend}
@@ -111,7 +111,7 @@ func TestSilentConnection(t *testing.T) {
 	p, err := newPublisher(t.Context(), w.o)
 	must(t, err)
 	p.attemptLimit = 10 * time.Millisecond
-	w.faults.Set(func(*http.Request) cloudtest.Fault {
+	w.faults.Set(func(*http.Request) faults.Fault {
 		return func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
@@ -123,7 +123,7 @@ func TestSilentConnection(t *testing.T) {
 func TestRetriesEnd(t *testing.T) {
 	w := newWorld(t)
 	w.o.RetryFor = time.Minute
-	w.inject(-1, "DescribeImages", cloudtest.Reply(http.StatusTooManyRequests, "", "Retry-After", "120"))
+	w.inject(-1, "DescribeImages", faults.Reply(http.StatusTooManyRequests, "", "Retry-After", "120"))
 	_ = w.fails("a", "HTTP 429")
 	equal(t, "attempts, when told to wait longer than allowed", w.faults.Injected(), 1)
 }
@@ -133,7 +133,7 @@ func TestWrongEndpointOrCredentials(t *testing.T) {
 	w.o.EBSEndpoint = "http://127.0.0.1:1"
 	_ = w.fails("a", "start the snapshot in "+home, "127.0.0.1:1", "connection refused")
 
-	w.inject(-1, "DescribeImages", cloudtest.Reply(http.StatusNotFound, "<html>nginx</html>"))
+	w.inject(-1, "DescribeImages", faults.Reply(http.StatusNotFound, "<html>nginx</html>"))
 	_ = w.fails("a", "HTTP 404", "check the endpoint")
 	w.faults.Set()
 

@@ -9,17 +9,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublishFiles(t *testing.T) {
 	w := newWorld(t)
 	raw := imagetest.Raw(t, 224<<20, 1)
 	var sent int64
-	w.o.Progress = func(e builder.Event) {
+	w.o.Progress = func(e progress.Event) {
 		if e.Task == "upload" {
 			sent = e.Done
 		}
@@ -98,7 +98,7 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		change(&o)
 		_, err := Publish(t.Context(), "never-opened.raw", o)
 		mentions(t, err, want)
-		equal(t, want+" is a usage error", errors.As(err, new(*bake.UsageError)), true)
+		equal(t, want+" is a usage error", errors.As(err, new(*usage.Error)), true)
 	}
 	equal(t, "calls", w.Calls(), nil)
 }

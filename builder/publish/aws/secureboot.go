@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/uefivar"
+	"github.com/nodebake/nodebake/internal/build/uefivar"
 )
 
 // makeStore prepares the variables with which the machines of a signed image start. They switch Secure Boot on.

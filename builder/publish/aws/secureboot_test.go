@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/uefivar"
+	"github.com/nodebake/nodebake/internal/build/uefivar"
 )
 
 func signed(t *testing.T) func(*publisher) {

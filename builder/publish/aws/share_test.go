@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeaws"
+	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 )
 
 // sharing is a world whose settings share an AMI in two regions.

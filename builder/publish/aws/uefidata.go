@@ -9,7 +9,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/uefivar"
+	"github.com/nodebake/nodebake/internal/build/uefivar"
 )
 
 // EC2's variable store has no specification but AWS's own reader, python-uefivars. In version 0 it is

@@ -15,13 +15,13 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/ci/harness"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 // virtFirmware returns the variables that virt-fw-vars, which has AWS's dictionary, ends up with.
 func virtFirmware(t *testing.T, args ...string) (variables []string) {
 	t.Helper()
-	usr, out := harness.Path(t, ".tools/virt-firmware-*/usr"), filepath.Join(t.TempDir(), "variables.json")
+	usr, out := testenv.Path(t, ".tools/virt-firmware-*/usr"), filepath.Join(t.TempDir(), "variables.json")
 	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", append([]string{"-B", usr + "/bin/virt-fw-vars", "--output-json", out}, args...)...)
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+usr+"/lib/python3/dist-packages")
 	if text, err := cmd.CombinedOutput(); err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/pageblob"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 )
 
 func (p *publisher) containerURL() string { return p.o.BlobEndpoint + "/" + p.o.Container }

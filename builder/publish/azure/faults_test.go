@@ -18,8 +18,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeazure"
+	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 // scenario prepares a world. It returns the run that faults are to meet, and the check of a run that succeeded.
@@ -62,8 +62,8 @@ func scenarios(t *testing.T) map[string]scenario {
 }
 
 // atCall is the rule that meets the nth request, counted from 0.
-func atCall(n int, fault cloudtest.Fault) cloudtest.Rule {
-	return func(*http.Request) cloudtest.Fault {
+func atCall(n int, fault faults.Fault) faults.Rule {
+	return func(*http.Request) faults.Fault {
 		if n--; n == -1 {
 			return fault
 		}
@@ -86,12 +86,12 @@ func everyCall(t *testing.T, try func(w *world, n int)) {
 	}
 }
 
-func passingFaults() map[string]cloudtest.Fault {
-	return map[string]cloudtest.Fault{
-		"throttle":   cloudtest.Reply(http.StatusTooManyRequests, `{"error":{"code":"TooManyRequests","message":"Slow down."}}`, "Retry-After", "0"),
-		"5xx":        cloudtest.Reply(http.StatusBadGateway, "<html>Bad gateway</html>"),
-		"drop":       cloudtest.Drop,
-		"lost reply": cloudtest.LoseReply,
+func passingFaults() map[string]faults.Fault {
+	return map[string]faults.Fault{
+		"throttle":   faults.Reply(http.StatusTooManyRequests, `{"error":{"code":"TooManyRequests","message":"Slow down."}}`, "Retry-After", "0"),
+		"5xx":        faults.Reply(http.StatusBadGateway, "<html>Bad gateway</html>"),
+		"drop":       faults.Drop,
+		"lost reply": faults.LoseReply,
 	}
 }
 
@@ -103,7 +103,7 @@ func TestFaultAtEveryCall(t *testing.T) {
 				w := newWorld(t)
 				run, check := prepare(w)
 				met := map[string]bool{}
-				w.Faults.Set(func(r *http.Request) cloudtest.Fault {
+				w.Faults.Set(func(r *http.Request) faults.Fault {
 					call := r.Method + r.URL.String() + r.Header.Get("x-ms-range")
 					if met[call] = !met[call]; met[call] {
 						return passingFaults()[kind]
@@ -125,7 +125,7 @@ func TestLostReplyAtEveryCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everyCall(t, func(w *world, n int) {
 				run, check := prepare(w)
-				w.Faults.Set(atCall(n, cloudtest.LoseReply))
+				w.Faults.Set(atCall(n, faults.LoseReply))
 				if err := run(w.t.Context()); err != nil {
 					w.t.Fatal(err)
 				}
@@ -142,7 +142,7 @@ func TestMixedFaults(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				w := newWorld(t)
 				run, check := prepare(w)
-				w.Faults.Set(cloudtest.Random(seed, 0.3, f["throttle"], f["5xx"], f["drop"], f["lost reply"]))
+				w.Faults.Set(faults.Random(seed, 0.3, f["throttle"], f["5xx"], f["drop"], f["lost reply"]))
 				if err := run(t.Context()); err != nil || w.Faults.Injected() == 0 {
 					t.Fatalf("after %d faults: %v", w.Faults.Injected(), err)
 				}
@@ -163,7 +163,7 @@ func TestCancelAtEveryCall(t *testing.T) {
 				defer cancel()
 				w.Faults.Set(atCall(n, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 					cancel()
-					cloudtest.LoseReply(rw, r, next)
+					faults.LoseReply(rw, r, next)
 				}))
 				err := run(ctx)
 				if err == nil {
@@ -190,12 +190,12 @@ func TestCancelAtEveryCall(t *testing.T) {
 
 func TestAccessIsRevokedWhenTheDiskCannotBeDeleted(t *testing.T) {
 	image := tinyImage(t, 1)
-	refused := cloudtest.Reply(http.StatusBadRequest, "")
+	refused := faults.Reply(http.StatusBadRequest, "")
 	var pages atomic.Int32
-	for name, rules := range map[string][]cloudtest.Rule{
-		"in the upload":      {cloudtest.Times(1, func(r *http.Request) bool { return r.URL.Query().Has("sig") && pages.Add(1) == 2 }, refused)},
-		"before the footer":  {cloudtest.Times(1, request(http.MethodPut, "comp=page"), refused)},
-		"with no SAS to see": {cloudtest.Times(1, request(http.MethodPost, "beginGetAccess"), cloudtest.LoseReply), cloudtest.Times(1, request(http.MethodPost, "beginGetAccess"), refused)},
+	for name, rules := range map[string][]faults.Rule{
+		"in the upload":      {faults.Times(1, func(r *http.Request) bool { return r.URL.Query().Has("sig") && pages.Add(1) == 2 }, refused)},
+		"before the footer":  {faults.Times(1, request(http.MethodPut, "comp=page"), refused)},
+		"with no SAS to see": {faults.Times(1, request(http.MethodPost, "beginGetAccess"), faults.LoseReply), faults.Times(1, request(http.MethodPost, "beginGetAccess"), refused)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -231,7 +231,7 @@ func TestFailedOperations(t *testing.T) {
 
 func TestCorruptedPagesAreSentAgain(t *testing.T) {
 	w, image := newWorld(t), tinyImage(t, 1)
-	w.Faults.Set(cloudtest.Times(3, request(http.MethodPut, "comp=page"), func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+	w.Faults.Set(faults.Times(3, request(http.MethodPut, "comp=page"), func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body)
 		body[100] ^= 1
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -247,7 +247,7 @@ func TestRetryAfter(t *testing.T) {
 	w, image := newWorld(t), tinyImage(t, 1)
 	w.publish(image, w.options())
 	w.PollAfter(time.Second)
-	w.Faults.Set(cloudtest.Times(1, request(http.MethodPatch, ""), cloudtest.Reply(http.StatusTooManyRequests, "", "Retry-After", "1")))
+	w.Faults.Set(faults.Times(1, request(http.MethodPatch, ""), faults.Reply(http.StatusTooManyRequests, "", "Retry-After", "1")))
 	o, start := w.options(), time.Now()
 	o.TargetRegions = []string{"eastus"}
 	if w.publish(image, o); time.Since(start) < 2*time.Second {

@@ -22,9 +22,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeazure"
+	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const (
@@ -167,7 +167,7 @@ func TestMachineTypes(t *testing.T) {
 
 func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 	w := newWorld(t)
-	w.Faults.Set(cloudtest.Random(0, 1, cloudtest.Reply(http.StatusTeapot, "")))
+	w.Faults.Set(faults.Random(0, 1, faults.Reply(http.StatusTeapot, "")))
 	for want, change := range map[string]func(*LaunchOptions){
 		`machine name "n_1"`:      func(o *LaunchOptions) { o.Name = "n_1" },
 		"subnet is missing":       func(o *LaunchOptions) { o.Subnet = "" },
@@ -186,7 +186,7 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 		o := w.fullLaunch()
 		change(&o)
 		_, err := w.tryLaunch(t.Context(), o)
-		if wantError(t, err, want); !errors.As(err, new(*bake.UsageError)) || w.Faults.Injected() > 0 {
+		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) || w.Faults.Injected() > 0 {
 			t.Fatalf("%s: got a %T after %d requests", want, err, w.Faults.Injected())
 		}
 	}
@@ -198,7 +198,7 @@ func TestLaunchStopsAtOnce(t *testing.T) {
 	const emptyDisk = `"properties":{"diskSizeGB":1,"creationData":{"createOption":"Empty"}}}`
 	const theirNIC = `{"location":"westeurope","properties":{"ipConfigurations":[{"name":"a","properties":{"privateIPAllocationMethod":"Static",` +
 		`"privateIPAddress":"10.0.0.10","subnet":{"id":"` + fakeazure.Prefix + `Microsoft.Network/virtualNetworks/cluster/subnets/nodes"}}}]}}`
-	quota := cloudtest.Reply(http.StatusConflict, `{"error":{"code":"OperationNotAllowed","message":"Operation results in exceeding approved quota."}}`)
+	quota := faults.Reply(http.StatusConflict, `{"error":{"code":"OperationNotAllowed","message":"Operation results in exceeding approved quota."}}`)
 	for want, change := range map[string]func(*world, *LaunchOptions){
 		"not in eastus: publish it again": func(_ *world, o *LaunchOptions) { o.Location = "eastus" },
 		"there is no data disk":           func(_ *world, o *LaunchOptions) { o.DataDiskGiB = 0 },
@@ -212,7 +212,7 @@ func TestLaunchStopsAtOnce(t *testing.T) {
 		"PrivateIPAddressInUse":   func(w *world, _ *LaunchOptions) { w.Put(nicID+"2", theirNIC) },
 		"is attached to":          func(w *world, o *LaunchOptions) { w.launch(*o); o.Name = "n2" },
 		"exceeding approved quota": func(w *world, _ *LaunchOptions) {
-			w.Faults.Set(cloudtest.Times(1, request(http.MethodPut, "virtualMachines"), quota))
+			w.Faults.Set(faults.Times(1, request(http.MethodPut, "virtualMachines"), quota))
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -249,7 +249,7 @@ func TestCapacity(t *testing.T) {
 func TestNeverTwoMachines(t *testing.T) {
 	for _, at := range []string{"/disks/", "/networkInterfaces/", "/virtualMachines/"} {
 		w := withImage(t)
-		w.Faults.Set(cloudtest.Times(1, request(http.MethodPut, at), before(func() {
+		w.Faults.Set(faults.Times(1, request(http.MethodPut, at), before(func() {
 			if _, err := w.tryLaunch(t.Context(), w.fullLaunch()); err != nil {
 				t.Error(err)
 			}
@@ -288,8 +288,8 @@ func TestLaunchWaitsForAnInterfaceBeingUpdated(t *testing.T) {
 		next.ServeHTTP(reply, r)
 	}
 	w.Faults.Set(
-		cloudtest.Times(1, request(http.MethodPut, "/networkInterfaces/"), remember),
-		cloudtest.Times(1, request(http.MethodPut, "/virtualMachines/"), before(func() { update() })))
+		faults.Times(1, request(http.MethodPut, "/networkInterfaces/"), remember),
+		faults.Times(1, request(http.MethodPut, "/virtualMachines/"), before(func() { update() })))
 	w.launch(w.fullLaunch())
 	if log := w.logged(); !strings.Contains(log, "ReferencedResourceNotProvisioned") {
 		t.Errorf("the launch never met the update:\n%s", log)

@@ -21,16 +21,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeazure"
+	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	"github.com/nodebake/nodebake/internal/testenv"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-func TestMain(m *testing.M) { harness.Isolate(m) }
+func TestMain(m *testing.M) { testenv.Isolate(m) }
 
 const (
 	galleryID    = fakeazure.Prefix + "Microsoft.Compute/galleries/nodes"
@@ -52,7 +52,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	harness.ForbidMetadata(t)
+	testenv.ForbidMetadata(t)
 	w := &world{Cloud: fakeazure.New(t), t: t, arch: "amd64"}
 	t.Cleanup(func() { w.noSecret(w.logged()) })
 	return w
@@ -150,7 +150,7 @@ func (w *world) holds(id, raw string) {
 // holdsPadded requires that a version's disk be that of a raw file, enlarged to so many GiB.
 func (w *world) holdsPadded(id, raw string, gib int64) {
 	w.t.Helper()
-	harness.RequirePadded(w.t, w.Disk(id), raw, gib<<30)
+	testenv.RequirePadded(w.t, w.Disk(id), raw, gib<<30)
 }
 
 func open(t *testing.T, path string) *os.File {
@@ -203,7 +203,7 @@ func request(method, part string) func(*http.Request) bool {
 }
 
 // before is the fault that only runs something first. What it runs may use the cloud.
-func before(do func()) cloudtest.Fault {
+func before(do func()) faults.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		do()
 		next.ServeHTTP(w, r)

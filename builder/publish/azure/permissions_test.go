@@ -13,12 +13,12 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
-// documentedRole returns the permissions of a role in docs/azure.md.
+// documentedRole returns the permissions of a role in docs/reference/azure.md.
 func documentedRole(t *testing.T, name string) []string {
-	page, err := os.ReadFile("../../../docs/azure.md")
+	page, err := os.ReadFile("../../../docs/reference/azure.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +57,7 @@ func TestPermissions(t *testing.T) {
 		}
 		// An interface goes with its machine, and needs removing only if there was none.
 		refuseMachine := func(w *world) {
-			w.Faults.Set(cloudtest.Times(1, request(http.MethodPut, "virtualMachines"), cloudtest.Reply(http.StatusBadRequest, `{"error":{"code":"BadRequest"}}`)))
+			w.Faults.Set(faults.Times(1, request(http.MethodPut, "virtualMachines"), faults.Reply(http.StatusBadRequest, `{"error":{"code":"BadRequest"}}`)))
 		}
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

@@ -14,12 +14,12 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"github.com/nodebake/nodebake/builder"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakeazure"
+	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublish(t *testing.T) {
@@ -33,8 +33,8 @@ func TestPublish(t *testing.T) {
 			}
 			o := stagings[staging](w)
 			o.Tags, o.TargetRegions = map[string]string{"team": "platform"}, []string{"North Europe", "westeurope", "northeurope"}
-			var upload builder.Event
-			o.Progress = func(e builder.Event) {
+			var upload progress.Event
+			o.Progress = func(e progress.Event) {
 				if e.Task == "upload" {
 					upload = e
 				}
@@ -75,7 +75,7 @@ func TestPublish(t *testing.T) {
 
 func TestBadSettingsMakeNoRequest(t *testing.T) {
 	w, image := newWorld(t), imagetest.Raw(t, 224<<20, 1)
-	w.Faults.Set(cloudtest.Random(0, 1, cloudtest.Reply(http.StatusTeapot, "")))
+	w.Faults.Set(faults.Random(0, 1, faults.Reply(http.StatusTeapot, "")))
 	for want, change := range map[string]func(*Options){
 		"gallery is missing":        func(o *Options) { o.Gallery = "" },
 		"no hyphens":                func(o *Options) { o.Gallery = "my-nodes" },
@@ -104,7 +104,7 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		o := w.blobOptions()
 		change(&o)
 		_, err := w.tryPublish(t.Context(), image, o)
-		if wantError(t, err, want); !errors.As(err, new(*bake.UsageError)) || w.Faults.Injected() > 0 {
+		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) || w.Faults.Injected() > 0 {
 			t.Fatalf("%s: got a %T after %d requests", want, err, w.Faults.Injected())
 		}
 	}
@@ -242,7 +242,7 @@ func TestOvertaken(t *testing.T) {
 			w := newWorld(t)
 			o := w.options()
 			o.Version = c.version
-			w.Faults.Set(cloudtest.Times(1, request(http.MethodPut, at), before(func() {
+			w.Faults.Set(faults.Times(1, request(http.MethodPut, at), before(func() {
 				if _, err := w.tryPublish(t.Context(), c.other, o); err != nil {
 					t.Error(err)
 				}
@@ -287,7 +287,7 @@ func TestAfterAKilledRun(t *testing.T) {
 			foreign := fakeazure.Prefix + "Microsoft.Compute/disks/nodebake-staging-of-mine"
 			w.Put(foreign, `{"location":"westeurope","properties":{"diskSizeGB":1,"creationData":{"createOption":"Empty"}}}`)
 			w.Fail("versions", "BadRequest")
-			w.Faults.Set(cloudtest.Times(-1, request(http.MethodDelete, ""), cloudtest.Reply(http.StatusForbidden, "")))
+			w.Faults.Set(faults.Times(-1, request(http.MethodDelete, ""), faults.Reply(http.StatusForbidden, "")))
 			_, err := w.tryPublish(t.Context(), image, options(w))
 			left := slices.DeleteFunc(w.Billable(), func(id string) bool { return id == foreign })
 			if wantError(t, err, left...); len(left) != 2 {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 func TestRootSize(t *testing.T) {
@@ -63,7 +63,7 @@ func TestParallelRunWithAnotherRootSize(t *testing.T) {
 	o := w.options()
 	o.RootSizeGiB = 50
 	var failure error
-	w.Faults.Set(cloudtest.Times(1, request(http.MethodPost, "endGetAccess"), before(func() {
+	w.Faults.Set(faults.Times(1, request(http.MethodPost, "endGetAccess"), before(func() {
 		_, failure = Publish(t.Context(), raw, w.options())
 	})))
 	if r := w.publish(raw, o); failure != nil || r.ID != definitionID+"/versions/1.0.1" || r.RootSizeGiB != 50 {

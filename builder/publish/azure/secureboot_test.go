@@ -15,7 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/cloudtest"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 func signedWorld(t *testing.T) *world {
@@ -144,7 +144,7 @@ func TestLaunchWithSecureBoot(t *testing.T) {
 
 func TestManagedImageOfAKilledRunIsSwept(t *testing.T) {
 	w, image := signedWorld(t), tinyImage(t, 1)
-	w.Faults.Set(cloudtest.Times(-1, request(http.MethodDelete, ""), cloudtest.Reply(http.StatusForbidden, "")))
+	w.Faults.Set(faults.Times(-1, request(http.MethodDelete, ""), faults.Reply(http.StatusForbidden, "")))
 	_, err := w.tryPublish(t.Context(), image, w.options())
 	wantError(t, err, "the managed image ", "the disk ")
 	w.Faults.Set()

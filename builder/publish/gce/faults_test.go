@@ -17,8 +17,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
 // undisturbed returns the calls of a publish, and a function that publishes and requires the same outcome.
@@ -53,12 +53,12 @@ func TestPublishInterrupted(t *testing.T) {
 func count(calls []string, name string) int { return len(calls) - len(without(calls, []string{name})) }
 
 // cutShort delivers only the first bytes of a chunk. The reply, which says so, is sent or lost.
-func cutShort(bytes int64, lose bool) cloudtest.Fault {
+func cutShort(bytes int64, lose bool) faults.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		rest := r.Body
 		r.Body = io.NopCloser(io.MultiReader(io.LimitReader(rest, bytes), iotest.ErrReader(io.ErrUnexpectedEOF)))
 		if lose {
-			cloudtest.LoseReply(w, r, next)
+			faults.LoseReply(w, r, next)
 		}
 		next.ServeHTTP(w, r)
 		_, _ = io.Copy(io.Discard, rest)
@@ -77,38 +77,38 @@ func TestUploadRecovers(t *testing.T) {
 	isChunk := func(r *http.Request) bool { return r.Method == http.MethodPut && r.ContentLength > 0 }
 	for name, c := range map[string]struct {
 		sessions int
-		rules    func(*world) []cloudtest.Rule
+		rules    func(*world) []faults.Rule
 	}{
-		"every chunk is cut short": {1, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(-1, func(r *http.Request) bool { return r.ContentLength > 300<<10 }, cutShort(300<<10, true))}
+		"every chunk is cut short": {1, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(-1, func(r *http.Request) bool { return r.ContentLength > 300<<10 }, cutShort(300<<10, true))}
 		}},
-		"the server keeps a part": {1, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(2, isChunk, cutShort(600<<10, false))}
+		"the server keeps a part": {1, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(2, isChunk, cutShort(600<<10, false))}
 		}},
-		"the server keeps nothing": {1, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(2, isChunk, cutShort(1, false))}
+		"the server keeps nothing": {1, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(2, isChunk, cutShort(1, false))}
 		}},
-		"the complete session is forgotten": {1, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{
-				cloudtest.Times(1, isLastChunk, cloudtest.LoseReply),
-				cloudtest.Times(1, func(r *http.Request) bool { return r.Method == http.MethodPut && !isChunk(r) }, reply(404, "notFound")),
+		"the complete session is forgotten": {1, func(*world) []faults.Rule {
+			return []faults.Rule{
+				faults.Times(1, isLastChunk, faults.LoseReply),
+				faults.Times(1, func(r *http.Request) bool { return r.Method == http.MethodPut && !isChunk(r) }, reply(404, "notFound")),
 			}
 		}},
-		"the session expires": {2, func(w *world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(1, isLastChunk, before(w.ExpireUploads))}
+		"the session expires": {2, func(w *world) []faults.Rule {
+			return []faults.Rule{faults.Times(1, isLastChunk, before(w.ExpireUploads))}
 		}},
-		"the server finds damage": {2, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(1, isChunk, corrupt)}
+		"the server finds damage": {2, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(1, isChunk, corrupt)}
 		}},
-		"the server misses damage": {2, func(*world) []cloudtest.Rule {
-			return []cloudtest.Rule{cloudtest.Times(1, isLastChunk, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		"the server misses damage": {2, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(1, isLastChunk, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				r.Header.Del("X-Goog-Hash")
 				corrupt(w, r, next)
 			})}
 		}},
-		"the import fails once": {1, func(w *world) []cloudtest.Rule {
+		"the import fails once": {1, func(w *world) []faults.Rule {
 			w.FailInserts(1, 503, "INTERNAL_ERROR", "Internal error. Please try again.")
-			return []cloudtest.Rule{cloudtest.Times(2, is(http.MethodPost, "/images"), reply(403, "rateLimitExceeded"))}
+			return []faults.Rule{faults.Times(2, is(http.MethodPost, "/images"), reply(403, "rateLimitExceeded"))}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -145,13 +145,13 @@ func TestPublishFails(t *testing.T) {
 		"'projects/absent' was not found":      func(_ *world, o *Options) { o.Project = "absent" },
 		"resource.guestOsFeatures":             func(_ *world, o *Options) { o.GuestFeatures = []string{"TELEPATHY"} },
 		"QUOTA_EXCEEDED: Quota 'IMAGES'":       func(w *world, _ *Options) { w.FailInserts(1, 403, "QUOTA_EXCEEDED", "Quota 'IMAGES' exceeded.") },
-		"doesn't match calculated CRC32C":      func(w *world, _ *Options) { w.faults.Set(cloudtest.Times(-1, isLastChunk, corrupt)) },
+		"doesn't match calculated CRC32C":      func(w *world, _ *Options) { w.faults.Set(faults.Times(-1, isLastChunk, corrupt)) },
 		"backendError: Injected. (gave up": func(w *world, o *Options) {
 			// The pause that is asked for is longer than the time for retries.
-			w.faults.Set(cloudtest.Times(-1, isLastChunk, reply(503, "backendError", "Retry-After", "3600")))
+			w.faults.Set(faults.Times(-1, isLastChunk, reply(503, "backendError", "Retry-After", "3600")))
 		},
 		"invalid character '<'": func(w *world, _ *Options) {
-			w.faults.Set(cloudtest.Times(-1, is(http.MethodGet, ""), cloudtest.Reply(200, "<html>")))
+			w.faults.Set(faults.Times(-1, is(http.MethodGet, ""), faults.Reply(200, "<html>")))
 		},
 		"HTTP response to HTTPS client": func(w *world, o *Options) { o.ComputeEndpoint = strings.Replace(w.url, "http", "https", 1) },
 		"connection refused": func(_ *world, o *Options) {
@@ -177,7 +177,7 @@ func TestSilentConnection(t *testing.T) {
 	_, run := undisturbed(t, newDisk(t, 1))
 	w := newWorld(t)
 	w.timeout = time.Second / 2
-	w.faults.Set(cloudtest.Times(1, isLastChunk, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+	w.faults.Set(faults.Times(1, isLastChunk, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	}))

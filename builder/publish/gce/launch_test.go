@@ -16,9 +16,9 @@ import (
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const baseID = fakegce.Images + "base"
@@ -156,7 +156,7 @@ func TestLaunchSettingsAreCheckedFirst(t *testing.T) {
 			image = "out/base.raw"
 		}
 		_, err := w.launch(t.Context(), image, o)
-		if wantError(t, err, want); !errors.As(err, new(*bake.UsageError)) {
+		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) {
 			t.Errorf("%v is no usage error", err)
 		}
 	}
@@ -217,7 +217,7 @@ func TestParallelLaunches(t *testing.T) {
 	o := w.launchOptions()
 	var ready, done sync.WaitGroup
 	ready.Add(3)
-	w.faults.Set(cloudtest.Times(3, is(http.MethodPost, "/instances"), before(func() { ready.Done(); ready.Wait() })))
+	w.faults.Set(faults.Times(3, is(http.MethodPost, "/instances"), before(func() { ready.Done(); ready.Wait() })))
 	for range 3 {
 		done.Go(func() {
 			if _, err := w.launch(t.Context(), "base", o); err != nil {
@@ -272,7 +272,7 @@ func TestFailedLaunchCleansUpOnlyItsOwn(t *testing.T) {
 	w := newWorld(t)
 	o := w.launchOptions()
 	// The disk appears after the run has decided to make it.
-	w.faults.Set(cloudtest.Times(1, is(http.MethodPost, "/instances"), before(func() { w.AddDisk("etcd", 20) })))
+	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), before(func() { w.AddDisk("etcd", 20) })))
 	w.FailInserts(1, 403, "QUOTA_EXCEEDED", "No.")
 	_, err := w.launch(t.Context(), "base", o)
 	wantError(t, err, "QUOTA_EXCEEDED")
@@ -282,7 +282,7 @@ func TestFailedLaunchCleansUpOnlyItsOwn(t *testing.T) {
 	w.Deny("compute.instances.delete")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.faults.Set(cloudtest.Times(1, is(http.MethodPost, "/instances"), interrupt(cancel, true)))
+	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), interrupt(cancel, true)))
 	_, err = w.launch(ctx, "base", w.launchOptions())
 	wantError(t, err, machineID, dataID, "compute.instances.delete")
 }

@@ -20,12 +20,12 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-func TestMain(m *testing.M) { harness.Isolate(m) }
+func TestMain(m *testing.M) { testenv.Isolate(m) }
 
 const (
 	imageID   = fakegce.Images + "worker-1-2-3"
@@ -37,7 +37,7 @@ const (
 type world struct {
 	*fakegce.Cloud
 	t      *testing.T
-	faults *cloudtest.Faults
+	faults *faults.Faults
 	url    string
 	common publish.Common
 	// timeout, if set, is that of each attempt in publish.
@@ -45,9 +45,9 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	harness.ForbidMetadata(t)
+	testenv.ForbidMetadata(t)
 	w := &world{Cloud: fakegce.New(t), t: t}
-	w.faults = &cloudtest.Faults{Cloud: w.Cloud}
+	w.faults = &faults.Faults{Cloud: w.Cloud}
 	server := httptest.NewUnstartedServer(w.faults)
 	// On a used connection, net/http would repeat some requests unseen.
 	server.Config.SetKeepAlivesEnabled(false)
@@ -180,12 +180,12 @@ func nth(n int) func(*http.Request) bool {
 
 func isLastChunk(r *http.Request) bool { return r.Header.Get("X-Goog-Hash") != "" }
 
-func reply(status int, reason string, header ...string) cloudtest.Fault {
-	return cloudtest.Reply(status, fakegce.Error(status, reason, "Injected."), header...)
+func reply(status int, reason string, header ...string) faults.Fault {
+	return faults.Reply(status, fakegce.Error(status, reason, "Injected."), header...)
 }
 
 // before does something, and then lets the request through.
-func before(do func()) cloudtest.Fault {
+func before(do func()) faults.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		do()
 		next.ServeHTTP(w, r)
@@ -193,7 +193,7 @@ func before(do func()) cloudtest.Fault {
 }
 
 // interrupt cancels the run while a request is on its way, which the cloud may or may not have carried out.
-func interrupt(cancel func(), carriedOut bool) cloudtest.Fault {
+func interrupt(cancel func(), carriedOut bool) faults.Fault {
 	return func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 		if carriedOut {
 			next.ServeHTTP(httptest.NewRecorder(), r)
@@ -205,17 +205,17 @@ func interrupt(cancel func(), carriedOut bool) cloudtest.Fault {
 
 var faultKinds = []struct {
 	name  string
-	fault cloudtest.Fault
+	fault faults.Fault
 }{
 	{"throttle", reply(http.StatusTooManyRequests, "rateLimitExceeded", "Retry-After", "0")},
-	{"5xx", cloudtest.Reply(http.StatusBadGateway, "<html>Bad gateway</html>")},
-	{"drop", cloudtest.Drop},
-	{"lost reply", cloudtest.LoseReply},
+	{"5xx", faults.Reply(http.StatusBadGateway, "<html>Bad gateway</html>")},
+	{"drop", faults.Drop},
+	{"lost reply", faults.LoseReply},
 }
 
 // underFaults calls run with each kind of fault at each of the calls, and then with seeded mixes.
 func underFaults(t *testing.T, calls []string, run func(*testing.T, *world)) {
-	try := func(name string, rule cloudtest.Rule) {
+	try := func(name string, rule faults.Rule) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.faults.Set(rule)
@@ -224,15 +224,15 @@ func underFaults(t *testing.T, calls []string, run func(*testing.T, *world)) {
 			}
 		})
 	}
-	var all []cloudtest.Fault
+	var all []faults.Fault
 	for _, kind := range faultKinds {
 		all = append(all, kind.fault)
 		for n, call := range calls {
-			try(fmt.Sprint(kind.name, " at ", n, " ", call), cloudtest.Times(1, nth(n), kind.fault))
+			try(fmt.Sprint(kind.name, " at ", n, " ", call), faults.Times(1, nth(n), kind.fault))
 		}
 	}
 	for seed := range uint64(5) {
-		try(fmt.Sprint("seed ", seed), cloudtest.Random(seed, 0.4, all...))
+		try(fmt.Sprint("seed ", seed), faults.Random(seed, 0.4, all...))
 	}
 }
 
@@ -244,7 +244,7 @@ func underInterrupts(t *testing.T, calls []string, run func(context.Context, *wo
 				w := newWorld(t)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
-				w.faults.Set(cloudtest.Times(1, nth(n), interrupt(cancel, carriedOut)))
+				w.faults.Set(faults.Times(1, nth(n), interrupt(cancel, carriedOut)))
 				err := run(ctx, w)
 				left := without(w.Billable(), kept)
 				// Setting the labels is what makes a thing final.

@@ -12,12 +12,12 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
 // role returns the permissions of a role in the manual.
 func role(t *testing.T, title string) []string {
-	page, err := os.ReadFile("../../../docs/gce.md")
+	page, err := os.ReadFile("../../../docs/reference/gce.md")
 	must(t, err)
 	_, rest, _ := strings.Cut(string(page), "```yaml\ntitle: "+title+"\n")
 	block, _, _ := strings.Cut(rest, "```")

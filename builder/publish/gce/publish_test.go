@@ -15,14 +15,14 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder"
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/bake"
-	"github.com/nodebake/nodebake/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	"github.com/nodebake/nodebake/internal/fake/faults"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
+	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/internal/testenv"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublish(t *testing.T) {
@@ -30,8 +30,8 @@ func TestPublish(t *testing.T) {
 	w := newWorld(t)
 	o := w.options()
 	o.Version, o.Family, o.StorageLocation, o.GuestFeatures = "", "worker", "eu", []string{"SEV_CAPABLE", "GVNIC"}
-	var upload builder.Event
-	o.Progress = func(e builder.Event) {
+	var upload progress.Event
+	o.Progress = func(e progress.Event) {
 		if e.Task == "upload the disk" {
 			upload = e
 		}
@@ -50,7 +50,7 @@ func TestPublish(t *testing.T) {
 	if fmt.Sprint(*result) != fmt.Sprint(want) {
 		t.Errorf("got %+v, want %+v", *result, want)
 	}
-	if upload.State != builder.Done || upload.Done != 1<<30 || upload.Total != 1<<30 {
+	if upload.State != progress.Done || upload.Done != 1<<30 || upload.Total != 1<<30 {
 		t.Errorf("the upload's last event is %+v", upload)
 	}
 	image := fakegce.Get[fakegce.Image](w.Cloud, result.ID)
@@ -61,7 +61,7 @@ func TestPublish(t *testing.T) {
 		t.Errorf("the image has the labels %v and the description %q", image.Labels, image.Description)
 	}
 	// Padding moves the partition table's copy, so the disks are compared from the first partition to the old copy.
-	harness.Output(t, "cmp", "--ignore-initial=1MiB", "--bytes=254MiB", raw, w.WriteDisk(result.ID))
+	testenv.Output(t, "cmp", "--ignore-initial=1MiB", "--bytes=254MiB", raw, w.WriteDisk(result.ID))
 
 	for _, format := range []string{"qcow2", "gce"} {
 		other := newWorld(t)
@@ -102,7 +102,7 @@ func TestSettingsAreCheckedFirst(t *testing.T) {
 		o := w.options()
 		spoil(&o)
 		_, err := Publish(t.Context(), "absent.raw", o)
-		if wantError(t, err, want); !errors.As(err, new(*bake.UsageError)) {
+		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) {
 			t.Errorf("%v is no usage error", err)
 		}
 	}
@@ -187,14 +187,14 @@ func TestTakenNameIsLeftAlone(t *testing.T) {
 	} {
 		o, d := o, d
 		change(&o, &d)
-		o.Progress = func(e builder.Event) { t.Errorf("%s: shows the task %q", want, e.Task) }
+		o.Progress = func(e progress.Event) { t.Errorf("%s: shows the task %q", want, e.Task) }
 		_, err := w.publish(t.Context(), d, o)
 		wantError(t, err, want)
 	}
 	w.onlyRead()
 
 	// The name is taken during the upload.
-	w.faults.Set(cloudtest.Times(1, isLastChunk, before(func() { w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "late"}}) })))
+	w.faults.Set(faults.Times(1, isLastChunk, before(func() { w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "late"}}) })))
 	o.Name = "late"
 	_, err := w.publish(t.Context(), newDisk(t, 2), o)
 	wantError(t, err, "nodebake did not make it")
@@ -224,7 +224,7 @@ func TestParallelPublishes(t *testing.T) {
 	const runs = 3
 	var uploaded, done sync.WaitGroup
 	uploaded.Add(runs)
-	w.faults.Set(cloudtest.Times(runs, is(http.MethodPost, "/images"), before(func() { uploaded.Done(); uploaded.Wait() })))
+	w.faults.Set(faults.Times(runs, is(http.MethodPost, "/images"), before(func() { uploaded.Done(); uploaded.Wait() })))
 	var existed [runs]bool
 	for n := range runs {
 		done.Go(func() {
@@ -247,8 +247,8 @@ func TestCleanUpSparesWhatAnotherRunReturned(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	w.faults.Set(
-		cloudtest.Times(1, is(http.MethodPost, "/images"), interrupt(cancel, true)),
-		cloudtest.Times(1, is(http.MethodPost, "/setLabels"), before(func() {
+		faults.Times(1, is(http.MethodPost, "/images"), interrupt(cancel, true)),
+		faults.Times(1, is(http.MethodPost, "/setLabels"), before(func() {
 			if result, err := w.publish(t.Context(), d, w.options()); err != nil || !result.Existed {
 				t.Errorf("the second run gives %+v, %v", result, err)
 			}
@@ -260,7 +260,7 @@ func TestCleanUpSparesWhatAnotherRunReturned(t *testing.T) {
 
 func TestCredentials(t *testing.T) {
 	w, d := newWorld(t), newDisk(t, 1)
-	w.faults.Set(cloudtest.Times(-1, is(http.MethodPost, "/token"), cloudtest.Reply(400, `{"error": "invalid_grant", "error_description": "Account not found."}`)))
+	w.faults.Set(faults.Times(-1, is(http.MethodPost, "/token"), faults.Reply(400, `{"error": "invalid_grant", "error_description": "Account not found."}`)))
 	_, err := w.publish(t.Context(), d, w.options())
 	if wantError(t, err, "get an access token: invalid_grant: Account not found."); w.faults.Injected() != 1 {
 		t.Errorf("asked %d times", w.faults.Injected())

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/ci/harness"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
+	"github.com/nodebake/nodebake/internal/testenv"
 )
 
 func TestDefaultRootSize(t *testing.T) {
@@ -20,7 +20,7 @@ func TestDefaultRootSize(t *testing.T) {
 	o.Common = w.common
 	result, err := Publish(t.Context(), raw, o)
 	must(t, err)
-	harness.RequirePadded(t, w.WriteDisk(result.ID), raw, 20<<30)
+	testenv.RequirePadded(t, w.WriteDisk(result.ID), raw, 20<<30)
 	if result.Uploaded > 4<<20 {
 		t.Errorf("uploaded %d bytes for 3 MiB of noise", result.Uploaded)
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/internal/cloudtest/fakegce"
+	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
 func TestSignedImage(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 )
 
 // ephemeralAlias is cloud-init's name for the platform's first ephemeral disk.
@@ -115,7 +115,7 @@ func (m *Manager) setUpDisk(ctx context.Context, disk cloudconfig.Disk) error {
 		return err
 	}
 	if !m.await(ctx, func() bool { return len(m.partitions(d)) > 0 }) && !m.Host.DryRun() {
-		return fault.Passing(fault.Storage, "the new partition of %s has not appeared", name)
+		return fault.Retryable(fault.Storage, "the new partition of %s has not appeared", name)
 	}
 	return nil
 }
@@ -151,7 +151,7 @@ func (m *Manager) setUpFileSystem(ctx context.Context, fs cloudconfig.FileSystem
 	if partition = cmp.Or(partition, fs.Partition); isNumber(partition) && partition != "0" {
 		p, ok := m.partitionOf(disk, partition)
 		if !ok {
-			return fault.New(fault.Storage, "%s has no partition %s", name, partition).Try("add it to disk_setup")
+			return fault.New(fault.Storage, "%s has no partition %s", name, partition).WithHint("add it to disk_setup")
 		}
 		choices = []device{p}
 	} else if len(choices) == 0 || partition == "none" {

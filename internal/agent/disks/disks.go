@@ -54,8 +54,8 @@ func (m *Manager) await(ctx context.Context, done func() bool) bool {
 func (m *Manager) awaitDevice(ctx context.Context, name string) (device, error) {
 	var d device
 	if !m.await(ctx, func() (ok bool) { d, ok = m.lookUp(name); return ok }) {
-		return d, fault.Passing(fault.Storage, "there is no disk %s", name).
-			Try("attach it, or find its name with \"ls -l /dev/disk/by-id\"")
+		return d, fault.Retryable(fault.Storage, "there is no disk %s", name).
+			WithHint("attach it, or find its name with \"ls -l /dev/disk/by-id\"")
 	}
 	return d, nil
 }
@@ -94,7 +94,7 @@ func (m *Manager) Require(kind string) error {
 		return nil
 	}
 	return fault.New(fault.Storage, "%s needs %s, which this image does not have", kind, program).
-		Try("add " + pkg + " to base.packages in the recipe and build the image again")
+		WithHint("add " + pkg + " to base.packages in the recipe and build the image again")
 }
 
 // format makes a file system. The caller has judged what is on the device.

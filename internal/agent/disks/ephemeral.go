@@ -161,8 +161,8 @@ func (m *Manager) findMembers(ctx context.Context, wanted []string) ([]member, e
 	// With nothing to use on the first boot, the names are more likely wrong than the disks gone.
 	if len(members) == 0 && !auto && !m.Provisioned {
 		f := fault.New(fault.Storage, "no disk of storage.ephemeral can be used: %s", strings.Join(passed, "; "))
-		f.Passing = absent
-		return nil, f.Try("check the names with \"ls -l /dev/disk/by-id\"; \"wipefs --all DEVICE\" gives up a disk's data")
+		f.Retryable = absent
+		return nil, f.WithHint("check the names with \"ls -l /dev/disk/by-id\"; \"wipefs --all DEVICE\" gives up a disk's data")
 	}
 	if len(passed) > 0 {
 		m.warn("not used as ephemeral disks: %s", strings.Join(passed, "; "))

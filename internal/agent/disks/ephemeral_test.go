@@ -174,10 +174,10 @@ func TestNamedDisks(t *testing.T) {
 	// vda3 is a blank partition.
 	err := named(false, "/dev/vda", "/dev/vda3", "/dev/nvme2n1")
 	wantIn(t, err, "/dev/vda is on the root's disk", "/dev/vda3 is on the root's disk", "read-only")
-	if f := fault.From(err); f.Code != fault.Storage || f.Passing {
+	if f := fault.From(err); f.Code != fault.Storage || f.Retryable {
 		t.Errorf("the fault is %+v", f)
 	}
-	if f := fault.From(named(false, "/dev/sdz")); !f.Passing {
+	if f := fault.From(named(false, "/dev/sdz")); !f.Retryable {
 		t.Errorf("a disk that may yet be attached gives %+v", f)
 	}
 	must(t, named(true, "/dev/sdz"))

@@ -19,7 +19,7 @@ const (
 func (m *Manager) Etcd(ctx context.Context, name string) error {
 	if !m.mounted(etcdDir) && m.Host.Exists(etcdDir+"/member") {
 		return fault.New(fault.Storage, "%s on the root's disk holds etcd's data, which %s would hide", etcdDir, name).
-			Try("move that data to the disk, or leave controlPlane.etcdDisk out")
+			WithHint("move that data to the disk, or leave controlPlane.etcdDisk out")
 	}
 	if !m.mounted(etcdStaging) {
 		if err := m.mountEtcdDisk(ctx, name); err != nil {
@@ -34,10 +34,10 @@ func (m *Manager) Etcd(ctx context.Context, name string) error {
 		source = etcdStaging
 	case slices.Contains(names, "etcd"), m.Host.DryRun():
 	case m.Provisioned:
-		return fault.New(fault.Storage, "the etcd disk %s has no data of etcd's", name).Try(lostDataHint)
+		return fault.New(fault.Storage, "the etcd disk %s has no data of etcd's", name).WithHint(lostDataHint)
 	case len(names) > 0:
 		return fault.New(fault.Storage, "the etcd disk %s holds other data, such as %q", name, names[0]).
-			Try("give etcd a blank disk, or one with its data in the folder etcd")
+			WithHint("give etcd a blank disk, or one with its data in the folder etcd")
 	default:
 		if err := m.Host.MkdirAll(source); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (m *Manager) mountEtcdDisk(ctx context.Context, name string) error {
 		return err
 	}
 	refuse := func(reason, hint string) error {
-		return fault.New(fault.Storage, "the etcd disk %s %s", name, reason).Try(hint)
+		return fault.New(fault.Storage, "the etcd disk %s %s", name, reason).WithHint(hint)
 	}
 	const hint = "give etcd a blank persistent disk, or a disk or partition with ext4, XFS or btrfs on it"
 	if reason := m.unavailable(d); reason != "" {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 )
 
 // setUpMount mounts an entry of a cloud-config's mounts. None goes into fstab,
@@ -28,7 +28,7 @@ func (m *Manager) setUpMount(ctx context.Context, c *cloudconfig.Config, fields 
 		return nil
 	case strings.Contains(","+options, ",password="), strings.Contains(","+options, ",pass="):
 		return fault.New(fault.BadConfig, "the options for %s hold a password, which every process could read", target).
-			Try("put it in a file and name that with credentials=")
+			WithHint("put it in a file and name that with credentials=")
 	case !path.IsAbs(target) || path.Clean(target) == "/":
 		return fault.New(fault.BadConfig, "want a folder to mount %s on, not %q", spec, target)
 	}
@@ -44,7 +44,7 @@ func (m *Manager) setUpMount(ctx context.Context, c *cloudconfig.Config, fields 
 		}
 		if err == nil {
 			if err = m.Host.Run(ctx, "mount", "--types", kind, "--options", options, "--source", source, "--target", target); err != nil {
-				err = fault.Passing(fault.Storage, "%w", err).Try("check the entry, and the disk with \"lsblk --fs\"")
+				err = fault.Retryable(fault.Storage, "%w", err).WithHint("check the entry, and the disk with \"lsblk --fs\"")
 			}
 		}
 		if err != nil && optional && ctx.Err() == nil {

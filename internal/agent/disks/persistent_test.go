@@ -4,14 +4,14 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 )
 
 func TestEtcdDisk(t *testing.T) {
 	m := newMachine(t, "aws")
 	m.boot()
-	if f := fault.From(m.manager(false).Etcd(t.Context(), "/dev/sdb")); !f.Passing || f.Code != fault.Storage {
+	if f := fault.From(m.manager(false).Etcd(t.Context(), "/dev/sdb")); !f.Retryable || f.Code != fault.Storage {
 		t.Errorf("a disk that is not attached yet gives %+v", f)
 	}
 	d := m.add("sdb", "")
@@ -107,7 +107,7 @@ func TestClusterAPIOnAzure(t *testing.T) {
 	// etcd must not start afresh on a disk that has lost its data.
 	data.medium = &medium{}
 	m.boot()
-	if f := fault.From(m.manager(true).CloudConfig(t.Context(), c)); !f.Passing {
+	if f := fault.From(m.manager(true).CloudConfig(t.Context(), c)); !f.Retryable {
 		t.Errorf("a blank data disk on a later boot gives %+v", f)
 	}
 	m.wantUnformatted()

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nodebake/nodebake/internal/filelist"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // describe returns all of a name but its digest.
@@ -18,31 +18,31 @@ func describe(real, p string) (f found, err error) {
 	if err := unix.Lstat(real, &st); err != nil {
 		return f, &fs.PathError{Op: "lstat", Path: real, Err: err}
 	}
-	e := &filelist.Entry{Path: p, Mode: st.Mode &^ unix.S_IFMT, UID: st.Uid, GID: st.Gid}
+	e := &mtree.Entry{Path: p, Mode: st.Mode &^ unix.S_IFMT, UID: st.Uid, GID: st.Gid}
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
-		e.Type = filelist.Dir
+		e.Type = mtree.Dir
 	case unix.S_IFREG:
-		e.Type, e.Size = filelist.File, st.Size
+		e.Type, e.Size = mtree.File, st.Size
 	case unix.S_IFLNK:
-		e.Type = filelist.Symlink
+		e.Type = mtree.Symlink
 		e.Target, err = os.Readlink(real)
 	case unix.S_IFCHR:
-		e.Type = filelist.CharDevice
+		e.Type = mtree.CharDevice
 		e.SetDevice(unix.Major(st.Rdev), unix.Minor(st.Rdev))
 	case unix.S_IFBLK:
-		e.Type = filelist.BlockDevice
+		e.Type = mtree.BlockDevice
 		e.SetDevice(unix.Major(st.Rdev), unix.Minor(st.Rdev))
 	case unix.S_IFIFO:
-		e.Type = filelist.FIFO
+		e.Type = mtree.FIFO
 	default:
-		e.Type = filelist.Socket
+		e.Type = mtree.Socket
 	}
 	// An image's change times are its whole-second modification times. Any change sets the clock's time, which no program can set back.
 	return found{Entry: e, device: st.Dev, untouched: st.Ctim == st.Mtim && st.Ctim.Nsec == 0}, errors.Join(err, addXattrs(e, real))
 }
 
-func addXattrs(e *filelist.Entry, real string) error {
+func addXattrs(e *mtree.Entry, real string) error {
 	const most = 64 << 10 // of Linux, for the names and for a value
 	if size, err := unix.Llistxattr(real, nil); err == nil && size == 0 || errors.Is(err, unix.ENOTSUP) {
 		return nil

@@ -12,8 +12,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -21,16 +21,16 @@ const (
 	// IgnorePath may hold a pattern on each line, for what a node is meant to change.
 	IgnorePath = "/etc/nodebake/check-ignore"
 	// baselinePath lists how provisioning left the names that it changed.
-	baselinePath = nodepath.StateDir + "/baseline.mtree"
+	baselinePath = paths.StateDir + "/baseline.mtree"
 	// removed is the type, in that list, of a name that provisioning took away.
-	removed filelist.Type = "removed"
+	removed mtree.Type = "removed"
 )
 
 // Options are the settings of Check.
 type Options struct {
 	// Quick reads only the files whose change time shows that they have been touched.
 	Quick  bool
-	Ignore filelist.Patterns
+	Ignore mtree.Patterns
 }
 
 // Report is the outcome of Check. Its lists are in the order of their paths.
@@ -40,7 +40,7 @@ type Report struct {
 	// HasBaseline is false on a node that the agent has not provisioned.
 	HasBaseline bool
 	// Provisioned differ from the image just as provisioning left them. Drift is all other changes.
-	Provisioned, Drift []filelist.Change
+	Provisioned, Drift []mtree.Change
 }
 
 // Record notes how the node now differs from its image, as the work of provisioning.
@@ -57,9 +57,9 @@ func Record(ctx context.Context, h *host.Host) error {
 		}
 	}
 	lines := []byte("#mtree\n")
-	w := &walker{quick: true, hasty: true, ignored: volatile(), report: func(c filelist.Change) error {
+	w := &walker{quick: true, hasty: true, ignored: volatile(), report: func(c mtree.Change) error {
 		if c.Now == nil {
-			lines = fmt.Appendln(lines, filelist.Entry{Path: c.Path(), Type: removed})
+			lines = fmt.Appendln(lines, mtree.Entry{Path: c.Path(), Type: removed})
 		} else if !programs[c.Path()] {
 			lines = fmt.Appendln(lines, c.Now)
 		}
@@ -79,16 +79,16 @@ func Check(ctx context.Context, h *host.Host, o Options) (*Report, error) {
 		return nil, err
 	case m.Bundle != "":
 		return nil, fault.New(fault.Platform, "this machine was made from a bundle: its system comes from its own distribution, so there is no image to compare it with").
-			Try(`check its packages with "dpkg --verify"`)
+			WithHint(`check its packages with "dpkg --verify"`)
 	case m.FileList == nil:
-		return nil, fault.New(fault.Platform, "this image is from before nodebake recorded a list of files").Try("build it again")
+		return nil, fault.New(fault.Platform, "this image is from before nodebake recorded a list of files").WithHint("build it again")
 	}
 	baseline, err := readBaseline(h)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", baselinePath, err)
 	}
 	r := &Report{Image: m.Name, HasBaseline: baseline != nil}
-	w := &walker{quick: o.Quick, images: true, ignored: append(volatile(), o.Ignore...), report: func(c filelist.Change) error {
+	w := &walker{quick: o.Quick, images: true, ignored: append(volatile(), o.Ignore...), report: func(c mtree.Change) error {
 		r.sort(c, baseline[c.Path()])
 		delete(baseline, c.Path())
 		return nil
@@ -104,22 +104,22 @@ func Check(ctx context.Context, h *host.Host, o Options) (*Report, error) {
 }
 
 // sort puts a difference from the image in one of the lists. left is how provisioning left the name, if it changed it.
-func (r *Report) sort(c filelist.Change, left *filelist.Entry) {
+func (r *Report) sort(c mtree.Change, left *mtree.Entry) {
 	switch {
 	case left == nil:
 		r.Drift = append(r.Drift, c)
 	case c.Now == nil && left.Type == removed, c.Now != nil && len(left.Differences(c.Now)) == 0:
 		r.Provisioned = append(r.Provisioned, c)
 	case left.Type == removed:
-		r.Drift = append(r.Drift, filelist.Change{Now: c.Now})
+		r.Drift = append(r.Drift, mtree.Change{Now: c.Now})
 	default:
-		r.Drift = append(r.Drift, filelist.Change{Was: left, Now: c.Now})
+		r.Drift = append(r.Drift, mtree.Change{Was: left, Now: c.Now})
 	}
 }
 
 // addUndone adds the names that provisioning changed, and that are as in the image again.
-func (r *Report) addUndone(ctx context.Context, w *walker, baseline map[string]*filelist.Entry) error {
-	w.report = func(c filelist.Change) error {
+func (r *Report) addUndone(ctx context.Context, w *walker, baseline map[string]*mtree.Entry) error {
+	w.report = func(c mtree.Change) error {
 		r.sort(c, c.Was)
 		return nil
 	}
@@ -128,12 +128,12 @@ func (r *Report) addUndone(ctx context.Context, w *walker, baseline map[string]*
 		if err != nil && w.exists(p) {
 			return err
 		}
-		if err := w.changed(ctx, filelist.Change{Was: left, Now: now.Entry}); err != nil {
+		if err := w.changed(ctx, mtree.Change{Was: left, Now: now.Entry}); err != nil {
 			return err
 		}
 	}
-	for _, list := range [][]filelist.Change{r.Provisioned, r.Drift} {
-		slices.SortFunc(list, func(a, b filelist.Change) int { return filelist.ComparePaths(a.Path(), b.Path()) })
+	for _, list := range [][]mtree.Change{r.Provisioned, r.Drift} {
+		slices.SortFunc(list, func(a, b mtree.Change) int { return mtree.ComparePaths(a.Path(), b.Path()) })
 	}
 	return nil
 }
@@ -145,12 +145,12 @@ func (w *walker) walk(ctx context.Context, h *host.Host, m *manifests.Manifest) 
 	w.open = openFolders(m)
 	file, err := h.Open(m.FileList.Path)
 	if errors.Is(err, fs.ErrPermission) {
-		return fault.New(fault.Other, "%w", err).Try("run it as root")
+		return fault.New(fault.Other, "%w", err).WithHint("run it as root")
 	}
-	var list *filelist.Reader
+	var list *mtree.Reader
 	if err == nil {
 		defer file.Close()
-		list, err = filelist.Open(ctx, file, m.FileList.SHA256)
+		list, err = mtree.Open(ctx, file, m.FileList.SHA256)
 	}
 	if err != nil {
 		return fault.New(fault.NoManifest, "the image's list of files, %s, is unusable: %w", m.FileList.Path, err)
@@ -170,17 +170,17 @@ func readManifest(h *host.Host) (m *manifests.Manifest, _ error) {
 }
 
 // readBaseline returns nil if there is none.
-func readBaseline(h *host.Host) (map[string]*filelist.Entry, error) {
+func readBaseline(h *host.Host) (map[string]*mtree.Entry, error) {
 	data, err := h.ReadFile(baselinePath)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fault.New(fault.Other, "%w", err).Try("run it as root")
+		return nil, fault.New(fault.Other, "%w", err).WithHint("run it as root")
 	case err != nil:
 		return nil, err
 	}
-	baseline, list := map[string]*filelist.Entry{}, filelist.NewReader(bytes.NewReader(data))
+	baseline, list := map[string]*mtree.Entry{}, mtree.NewReader(bytes.NewReader(data))
 	for {
 		e, err := list.Next()
 		if e == nil {

@@ -4,10 +4,10 @@ import (
 	"path"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/filelist"
-	"github.com/nodebake/nodebake/internal/nodepath"
-	"github.com/nodebake/nodebake/internal/sealed"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/sealed"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -23,22 +23,22 @@ func stores() []string {
 }
 
 // volatile is what a healthy node changes in the system by itself, at any time.
-func volatile() filelist.Patterns {
-	patterns := filelist.Patterns{
+func volatile() mtree.Patterns {
+	patterns := mtree.Patterns{
 		"/etc/machine-id", "/etc/hostname", "/etc/hosts", "/etc/ssh/ssh_host_*", "/etc/iscsi/initiatorname.iscsi", "/etc/nvme/host*",
 		"/etc/.updated", "/etc/.pwd.lock", "/etc/adjtime", "/etc/ld.so.cache", "/etc/udev/hwdb.bin", "/etc/mtab",
-		"/etc/lvm/archive", "/etc/lvm/backup", "/etc/lvm/devices", "/etc/nodebake/proxy.env", nodepath.CNIConfigDir,
+		"/etc/lvm/archive", "/etc/lvm/backup", "/etc/lvm/devices", "/etc/nodebake/proxy.env", paths.CNIConfigDir,
 		containerd.MergedPath, containerd.MergedLink, // a change shows in the files that they are made from
 	}
 	for _, mounted := range []string{"/dev", "/proc", "/run", "/tmp", "/var", "/etc/resolv.conf"} {
-		patterns = append(patterns, nodepath.MounterRoot+mounted)
+		patterns = append(patterns, paths.MounterRoot+mounted)
 	}
 	return patterns
 }
 
 // openFolders are where a cluster's DaemonSets add their programs and data.
 func openFolders(m *manifests.Manifest) []string {
-	dirs := []string{nodepath.CNIBinDir, "/usr/libexec/kubernetes/kubelet-plugins"}
+	dirs := []string{paths.CNIBinDir, "/usr/libexec/kubernetes/kubelet-plugins"}
 	if m.Sealed != nil {
 		for _, dir := range m.Sealed.Writable {
 			if !slices.Contains(sealed.Writable(), dir) { // the recipe has added it
@@ -55,12 +55,12 @@ func state() []string {
 }
 
 func isIn(p string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return p == dir || filelist.IsBelow(p, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return p == dir || mtree.IsBelow(p, dir) })
 }
 
 // leadsTo reports whether one of dirs is p or below it.
 func leadsTo(p string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return p == dir || filelist.IsBelow(dir, p) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return p == dir || mtree.IsBelow(dir, p) })
 }
 
 // storeEntry returns the snapshot or blob that p is or is in, or "".

@@ -9,35 +9,35 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/filelist"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
 // walker compares a node's files with its image's. It follows no symlink, and changes nothing.
 type walker struct {
 	root    string
-	ignored filelist.Patterns
+	ignored mtree.Patterns
 	// open are the folders in which files may be added.
 	open []string
 	// quick trusts a file that has not been written to, and images includes containerd's store.
 	quick, images bool
 	// hasty trusts the files in a folder of /usr that has neither gained nor lost a name, which is nearly all files.
 	hasty  bool
-	report func(filelist.Change) error
+	report func(mtree.Change) error
 
-	compare *filelist.Comparer
+	compare *mtree.Comparer
 	entries int
 }
 
 // found is a name on the node.
 type found struct {
-	*filelist.Entry
+	*mtree.Entry
 	device uint64
 	// untouched says that nothing has changed it since the image was built.
 	untouched bool
 }
 
-func (w *walker) run(ctx context.Context, list *filelist.Reader) (err error) {
-	if w.compare, err = filelist.Compare(list, func(c filelist.Change) error { return w.changed(ctx, c) }); err != nil {
+func (w *walker) run(ctx context.Context, list *mtree.Reader) (err error) {
+	if w.compare, err = mtree.Compare(list, func(c mtree.Change) error { return w.changed(ctx, c) }); err != nil {
 		return err
 	}
 	if err := w.visit(ctx, "/", 0); err != nil {
@@ -78,7 +78,7 @@ func (w *walker) visit(ctx context.Context, p string, parentDevice uint64) error
 	if err != nil {
 		return err
 	}
-	if was == nil && (w.mayBeAdded(p) || now.Type == filelist.Dir && now.device != parentDevice) { // a disk of data is mounted there
+	if was == nil && (w.mayBeAdded(p) || now.Type == mtree.Dir && now.device != parentDevice) { // a disk of data is mounted there
 		return nil
 	}
 	if watched {
@@ -93,10 +93,10 @@ func (w *walker) visit(ctx context.Context, p string, parentDevice uint64) error
 			return err
 		}
 	}
-	if now.Type != filelist.Dir {
+	if now.Type != mtree.Dir {
 		return w.compare.Skip(p)
 	}
-	if w.hasty && now.untouched && filelist.IsBelow(p, "/usr") && !isIn(p, []string{"/usr/local"}) {
+	if w.hasty && now.untouched && mtree.IsBelow(p, "/usr") && !isIn(p, []string{"/usr/local"}) {
 		return w.visitListedFolders(ctx, now)
 	}
 	return w.visitFolder(ctx, now)
@@ -106,10 +106,10 @@ func (w *walker) visit(ctx context.Context, p string, parentDevice uint64) error
 func (w *walker) visitListedFolders(ctx context.Context, dir found) (err error) {
 	for err == nil {
 		next := w.compare.Peek()
-		if next == nil || !filelist.IsBelow(next.Path, dir.Path) {
+		if next == nil || !mtree.IsBelow(next.Path, dir.Path) {
 			break
 		}
-		if next.Type == filelist.Dir {
+		if next.Type == mtree.Dir {
 			err = w.visit(ctx, next.Path, dir.device)
 		}
 		if err == nil && w.compare.Peek() == next {
@@ -148,7 +148,7 @@ func (w *walker) digest(ctx context.Context, p string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	return filelist.Digest(ctx, f)
+	return mtree.Digest(ctx, f)
 }
 
 func (w *walker) exists(p string) bool {
@@ -157,15 +157,15 @@ func (w *walker) exists(p string) bool {
 }
 
 // changed passes on the changes that matter.
-func (w *walker) changed(ctx context.Context, c filelist.Change) (err error) {
+func (w *walker) changed(ctx context.Context, c mtree.Change) (err error) {
 	p := c.Path()
 	switch entry := storeEntry(p); {
 	case !w.watches(p), slices.Contains(stores(), p), entry != "" && !w.exists(entry):
 		return nil
-	case c.Was == nil && c.Now.Type == filelist.Dir: // a folder counts by what is in it
+	case c.Was == nil && c.Now.Type == mtree.Dir: // a folder counts by what is in it
 		return nil
 	}
-	if c.Now != nil && c.Now.Type == filelist.File && c.Now.SHA256 == "" {
+	if c.Now != nil && c.Now.Type == mtree.File && c.Now.SHA256 == "" {
 		if c.Now.SHA256, err = w.digest(ctx, p); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 // Code is an exit code. Those that Azure's node provisioning scripts also use keep their meaning.
 type Code int
 
-// The agent's exit codes; docs/agent.md lists them too.
+// The agent's exit codes; docs/reference/agent.md lists them too.
 const (
 	Other             Code = 1
 	Usage             Code = 2
@@ -49,22 +49,22 @@ type Error struct {
 	Err  error
 	// Hint says what to try.
 	Hint string
-	// Passing marks a fault that may go away by itself, so that its step is tried again.
-	Passing bool
+	// Retryable marks an error that may go away by itself, so that its step is retried.
+	Retryable bool
 }
 
-// New returns a fault that trying again will not mend.
+// New returns an error that is not retried.
 func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Err: fmt.Errorf(format, args...)}
 }
 
-// Passing returns a fault that is worth trying again.
-func Passing(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Err: fmt.Errorf(format, args...), Passing: true}
+// Retryable returns an error that is retried.
+func Retryable(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Err: fmt.Errorf(format, args...), Retryable: true}
 }
 
-// Try sets the hint and returns e.
-func (e *Error) Try(hint string) *Error {
+// WithHint sets the hint and returns e.
+func (e *Error) WithHint(hint string) *Error {
 	e.Hint = hint
 	return e
 }
@@ -72,11 +72,11 @@ func (e *Error) Try(hint string) *Error {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// From explains any error, keeping the context that was wrapped around a fault.
+// From explains any error, keeping the context that was wrapped around an *Error.
 func From(err error) *Error {
 	var f *Error
 	if errors.As(err, &f) {
-		return &Error{Code: f.Code, Err: err, Hint: f.Hint, Passing: f.Passing}
+		return &Error{Code: f.Code, Err: err, Hint: f.Hint, Retryable: f.Retryable}
 	}
 	return &Error{Code: Other, Err: err}
 }

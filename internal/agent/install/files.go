@@ -16,10 +16,10 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/limit"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const filesPart = "files"
@@ -35,7 +35,7 @@ func (in *installer) installAgent(context.Context) error {
 	if in.member == nil || in.member.Name != bundle.AgentMember {
 		return fault.New(fault.Bundle, "the bundle has no agent")
 	}
-	return errors.Join(in.place(nodepath.Agent), in.advance())
+	return errors.Join(in.place(paths.Agent), in.advance())
 }
 
 // agentHooks make units run commands of the agent. A bundle whose agent has those commands brings them again.
@@ -170,7 +170,7 @@ func (in *installer) lookUp(o owner) (uid, gid int, err error) {
 // noteStale knows the files that a boot would act on and a running machine does not.
 func (in *installer) noteStale(name string) {
 	for part, command := range map[string]string{"/sysusers.d/": "systemd-sysusers", "/tmpfiles.d/": "systemd-tmpfiles --create", ".so": "ldconfig"} {
-		if strings.Contains(name, part) && !strings.HasPrefix(name, nodepath.MounterRoot) && !slices.Contains(in.stale, command) {
+		if strings.Contains(name, part) && !strings.HasPrefix(name, paths.MounterRoot) && !slices.Contains(in.stale, command) {
 			in.stale = append(in.stale, command)
 		}
 	}
@@ -196,7 +196,7 @@ func (in *installer) settleFiles(ctx context.Context) error {
 		o := in.progress.Owners[name]
 		uid, gid, err := in.lookUp(o)
 		if err != nil {
-			return fault.New(fault.Install, "%s: %w", name, err).Try("add it with a package or a run script, or give its number")
+			return fault.New(fault.Install, "%s: %w", name, err).WithHint("add it with a package or a run script, or give its number")
 		}
 		if err := in.Host.SetOwner(name, uid, gid, o.Mode); err != nil {
 			return err
@@ -219,7 +219,7 @@ func (in *installer) runScripts(ctx context.Context) error {
 		}
 		env := append(packageEnv(), "KERNEL_VERSION="+in.kernel(), "HOME=/root")
 		if err := in.Exec(ctx, name, host.Command{Argv: append(host.Interpreter(script), file), Env: env, Dir: "/"}); err != nil {
-			return fault.New(fault.Install, "%w", err).Try("its script is " + file + "; the next install starts with it")
+			return fault.New(fault.Install, "%w", err).WithHint("its script is " + file + "; the next install starts with it")
 		}
 		if err := in.markDone(ctx, name); err != nil {
 			return err

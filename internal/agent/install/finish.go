@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/installlog"
+	"github.com/nodebake/nodebake/internal/spec/installlog"
 	"github.com/nodebake/nodebake/manifests"
 )
 

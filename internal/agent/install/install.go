@@ -20,7 +20,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/bundle"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 )
 
 // Options say what to install, and how.
@@ -66,11 +66,11 @@ func Run(ctx context.Context, o Options) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return fault.New(fault.Other, "interrupted").Try("run it again to go on")
+		return fault.New(fault.Other, "interrupted").WithHint("run it again to go on")
 	case errors.Is(err, syscall.ENOSPC):
-		return fault.New(fault.Unfit, "%w", err).Try("make room, or give the machine a larger disk, and run it again")
+		return fault.New(fault.Unfit, "%w", err).WithHint("make room, or give the machine a larger disk, and run it again")
 	case f.Code == fault.Other:
-		return fault.New(fault.Install, "%w", err).Try("mend the cause and run it again; it goes on where it stopped")
+		return fault.New(fault.Install, "%w", err).WithHint("mend the cause and run it again; it goes on where it stopped")
 	}
 	return err
 }
@@ -153,7 +153,7 @@ func (in *installer) each(prefix string, use func(rest string) error) error {
 
 func (in *installer) systemctl(ctx context.Context, args ...string) error {
 	if err := in.Host.Run(ctx, append([]string{"systemctl"}, args...)...); err != nil {
-		return fault.New(fault.Unit, "%w", err).Try("read \"journalctl -e\", and run it again")
+		return fault.New(fault.Unit, "%w", err).WithHint("read \"journalctl -e\", and run it again")
 	}
 	return nil
 }

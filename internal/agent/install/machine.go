@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -37,7 +37,7 @@ func (in *installer) checkSystem() error {
 	case !slices.Contains(kin, "debian") && !slices.Contains(kin, "ubuntu"):
 		return fault.New(fault.Unfit, "a bundle needs Debian or Ubuntu, and /etc/os-release says %q", cmp.Or(in.osRelease("PRETTY_NAME"), in.osRelease("ID")))
 	case !in.Host.Exists("/run/systemd/system"):
-		return fault.New(fault.Unfit, "systemd is not running").Try("install on a booted machine, not in a container or chroot")
+		return fault.New(fault.Unfit, "systemd is not running").WithHint("install on a booted machine, not in a container or chroot")
 	}
 	return nil
 }
@@ -47,13 +47,13 @@ func (in *installer) checkUnused() error {
 	const replace = "a node is upgraded by replacing it: start a new machine"
 	switch m := in.manifest(); {
 	case m != nil && m.Bundle == "":
-		return fault.New(fault.Unfit, "this machine runs the baked image %s", m.Name).Try("change its recipe and build it again")
-	case in.Host.Exists(nodepath.ProvisionComplete), in.Host.Exists("/etc/kubernetes/kubelet.conf"):
-		return fault.New(fault.Unfit, "this machine is a Kubernetes node already").Try(replace)
+		return fault.New(fault.Unfit, "this machine runs the baked image %s", m.Name).WithHint("change its recipe and build it again")
+	case in.Host.Exists(paths.ProvisionComplete), in.Host.Exists("/etc/kubernetes/kubelet.conf"):
+		return fault.New(fault.Unfit, "this machine is a Kubernetes node already").WithHint(replace)
 	}
 	for _, p := range in.packages() {
 		if p.installed() && slices.Contains([]string{"kubelet", "kubeadm", "kubectl"}, p.Name) {
-			return fault.New(fault.Unfit, "the package %s is installed, and the bundle brings its own %[1]s", p.Name).Try("remove it with \"apt-get purge " + p.Name + "\"")
+			return fault.New(fault.Unfit, "the package %s is installed, and the bundle brings its own %[1]s", p.Name).WithHint("remove it with \"apt-get purge " + p.Name + "\"")
 		}
 	}
 	return nil
@@ -78,7 +78,7 @@ func (in *installer) checkFit(context.Context) error {
 		}
 		if needed[id] += part.bytes; needed[id] > free {
 			return fault.New(fault.Unfit, "the file system of %s has %s free, and the bundle needs at least %s", part.dir, megabytes(free), megabytes(needed[id])).
-				Try("give the machine a larger disk")
+				WithHint("give the machine a larger disk")
 		}
 	}
 	return nil

@@ -13,10 +13,10 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/bundle"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // ownCache holds a download, whole or in part, until the install is done.
@@ -33,7 +33,7 @@ func (in *installer) checkSources() error {
 		case isURL(source) && !strings.HasPrefix(source, "http://") && !strings.HasPrefix(source, "https://"):
 			return fault.New(fault.Usage, "--bundle: want a file, or an http or https URL")
 		case in.SHA256 == "" && (isURL(source) || len(in.Sources) > 1):
-			return fault.New(fault.Usage, "a URL or a list of mirrors needs --sha256").Try("give what sha256sum prints for the bundle")
+			return fault.New(fault.Usage, "a URL or a list of mirrors needs --sha256").WithHint("give what sha256sum prints for the bundle")
 		}
 	}
 	if len(in.Sources) == 0 {
@@ -51,7 +51,7 @@ func (in *installer) learnDigest(ctx context.Context) error {
 	defer f.Close()
 	sum := sha256.New()
 	if err := bundle.Check(ctx, io.TeeReader(f, sum)); err != nil {
-		return fault.New(fault.Bundle, "%s: %w", f.Name(), err).Try("check it with \"nodebake verify\"")
+		return fault.New(fault.Bundle, "%s: %w", f.Name(), err).WithHint("check it with \"nodebake verify\"")
 	}
 	in.SHA256 = hex.EncodeToString(sum.Sum(nil))
 	return nil
@@ -59,7 +59,7 @@ func (in *installer) learnDigest(ctx context.Context) error {
 
 // obtain returns the first copy that has the digest.
 func (in *installer) obtain(ctx context.Context) (*os.File, error) {
-	if f, err := in.openChecked(filepath.Join(in.Host.Root, nodepath.StagedBundle)); err == nil {
+	if f, err := in.openChecked(filepath.Join(in.Host.Root, paths.StagedBundle)); err == nil {
 		return f, nil
 	}
 	var failures []error
@@ -80,8 +80,8 @@ func (in *installer) obtain(ctx context.Context) (*os.File, error) {
 		in.Log.Warn("a source of the bundle failed", "error", err)
 		failures = append(failures, err)
 	}
-	f := fault.New(fault.Bundle, "no source has the bundle: %w", errors.Join(failures...)).Try("check the addresses, and compare the digest with what sha256sum prints")
-	f.Passing = passing
+	f := fault.New(fault.Bundle, "no source has the bundle: %w", errors.Join(failures...)).WithHint("check the addresses, and compare the digest with what sha256sum prints")
+	f.Retryable = passing
 	return nil, f
 }
 

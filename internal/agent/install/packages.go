@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/installlog"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/installlog"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -119,7 +119,7 @@ func (in *installer) aptInstall(ctx context.Context, args ...string) error {
 	apt := []string{"apt-get", "--quiet", "--yes", "-o", "Acquire::Retries=3"}
 	// A repository that is out of order matters only if it has one of the packages.
 	updating, err := in.runLocking(ctx, append(apt, "update")...)
-	if f := fault.From(err); err != nil && (ctx.Err() != nil || f.Passing) {
+	if f := fault.From(err); err != nil && (ctx.Err() != nil || f.Retryable) {
 		return err
 	} else if err != nil {
 		in.Log.Warn("apt goes on with the lists that it has", "error", err)
@@ -129,12 +129,12 @@ func (in *installer) aptInstall(ctx context.Context, args ...string) error {
 		"-o", "APT::Keep-Downloaded-Packages=false", "install", "--no-install-recommends", "--no-remove",
 	}, args)...)
 	switch {
-	case err == nil || fault.From(err).Passing:
+	case err == nil || fault.From(err).Retryable:
 		return err
 	case strings.Contains(updating+installing, "Failed to fetch"):
-		return fault.Passing(fault.Install, "%w", err).Try("apt cannot reach a repository: see \"apt-get update\"")
+		return fault.Retryable(fault.Install, "%w", err).WithHint("apt cannot reach a repository: see \"apt-get update\"")
 	}
-	return fault.New(fault.Install, "%w", err).Try("base.packages must exist, by name and version, in this machine's repositories, and conflict with nothing that it has")
+	return fault.New(fault.Install, "%w", err).WithHint("base.packages must exist, by name and version, in this machine's repositories, and conflict with nothing that it has")
 }
 
 func packageEnv() []string {
@@ -152,7 +152,7 @@ func (in *installer) runLocking(ctx context.Context, argv ...string) (output str
 		case err == nil || !locked.Match(out.Bytes()):
 			return out.String(), err
 		case try >= lockTries:
-			return "", fault.Passing(fault.Install, "another program keeps apt's lock: %w", err)
+			return "", fault.Retryable(fault.Install, "another program keeps apt's lock: %w", err)
 		case try == 0:
 			in.Log.Info("waiting for apt's lock")
 		}

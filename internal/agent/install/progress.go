@@ -6,13 +6,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
 	// workDir is there only while an install is under way.
-	workDir      = nodepath.StateDir + "/install"
+	workDir      = paths.StateDir + "/install"
 	progressFile = workDir + "/progress.json"
 )
 
@@ -73,7 +73,7 @@ func (in *installer) markDone(ctx context.Context, part string) error {
 
 // tidy removes what only an install needs.
 func (in *installer) tidy() error {
-	err := errors.Join(in.Host.RemoveAll(workDir), in.Host.RemoveAll(nodepath.StagedBundle))
+	err := errors.Join(in.Host.RemoveAll(workDir), in.Host.RemoveAll(paths.StagedBundle))
 	if in.Cache == "" {
 		err = errors.Join(err, in.Host.RemoveAll(ownCache))
 	}

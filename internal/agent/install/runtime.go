@@ -13,9 +13,9 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/bundle"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -38,7 +38,7 @@ func (in *installer) setRuntimeConfigAside(ours []byte) error {
 	}
 	if store(theirs) != store(ours) {
 		return fault.New(fault.Unfit, "%s keeps containerd's store in %s, and the bundle's config in %s", runtimeConfig, store(theirs), store(ours)).
-			Try("mount or link the store at " + store(ours) + ", and take root out of that file")
+			WithHint("mount or link the store at " + store(ours) + ", and take root out of that file")
 	}
 	if in.Host.Exists(formerRuntimeConfig) {
 		return nil
@@ -53,7 +53,7 @@ func (in *installer) linkPlugins() error {
 	}
 	home := path.Dir(in.find("bridge", "/usr/lib/cni", "/usr/libexec/cni"))
 	for _, plugin := range in.Host.Names(home) {
-		if name := path.Join(nodepath.CNIBinDir, plugin); !in.Host.Exists(name) {
+		if name := path.Join(paths.CNIBinDir, plugin); !in.Host.Exists(name) {
 			if err := in.Host.Link(path.Join(home, plugin), name); err != nil {
 				return err
 			}
@@ -106,7 +106,7 @@ func (in *installer) learnRuntime(ctx context.Context) error {
 		var major, minor int
 		if _, err := fmt.Sscanf(c.Version, "%d.%d", &major, &minor); err == nil && cmp.Or(major-part.major, minor-part.minor) < 0 {
 			return fault.New(fault.Unfit, "this machine has %s %s, and a node needs %d.%d or later: %s", c.Name, c.Version, part.major, part.minor, part.reason).
-				Try("set " + part.field + " in the recipe to an upstream release, which the bundle then carries")
+				WithHint("set " + part.field + " in the recipe to an upstream release, which the bundle then carries")
 		}
 	}
 	return nil
@@ -146,10 +146,10 @@ func (in *installer) startRuntime(ctx context.Context) error {
 	}
 	// Before the restart, so that a mistake leaves the machine's containerd running.
 	if err := containerd.Check(ctx, in.Host, in.Host.System.Run); err != nil {
-		return fault.New(fault.Install, "%w", err).Try("correct or remove that file, and run the install again")
+		return fault.New(fault.Install, "%w", err).WithHint("correct or remove that file, and run the install again")
 	}
 	if err := in.Host.Run(ctx, "systemctl", "restart", "containerd.service"); err != nil {
-		return fault.New(fault.Unit, "containerd did not start: %w", err).Try("read \"journalctl -u containerd\"")
+		return fault.New(fault.Unit, "containerd did not start: %w", err).WithHint("read \"journalctl -u containerd\"")
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (in *installer) importImages(ctx context.Context) error {
 	ctr := func(c host.Command) error {
 		// Asking for the warnings would give containerd a UUID, which every copy of the machine would share.
 		c.Env = []string{"CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true"}
-		c.Argv = append([]string{in.program("ctr"), "--address", nodepath.ContainerdSocket, "--namespace", "k8s.io", "images"}, c.Argv...)
+		c.Argv = append([]string{in.program("ctr"), "--address", paths.ContainerdSocket, "--namespace", "k8s.io", "images"}, c.Argv...)
 		return in.Exec(ctx, "ctr", c)
 	}
 	in.Log.Info("importing images", "images", len(in.index.Manifest.Images))
@@ -174,7 +174,7 @@ func (in *installer) importImages(ctx context.Context) error {
 		}
 	}
 	if in.member != nil {
-		return fault.New(fault.Bundle, "this agent does not know the bundle's member %s", in.member.Name).Try("use the agent that the bundle holds")
+		return fault.New(fault.Bundle, "this agent does not know the bundle's member %s", in.member.Name).WithHint("use the agent that the bundle holds")
 	}
 	for _, image := range in.index.Manifest.Images {
 		if !image.Pinned {

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -187,7 +187,7 @@ func (in Input) documents() []Object {
 	if endpoint, err := netip.ParseAddrPort(cp.Endpoint); err == nil && endpoint.Addr() == in.Address {
 		local["bindPort"] = endpoint.Port()
 	}
-	node := Object{"name": in.Node, "criSocket": "unix://" + nodepath.ContainerdSocket}
+	node := Object{"name": in.Node, "criSocket": "unix://" + paths.ContainerdSocket}
 	own := given(Object{"localAPIEndpoint": local, "certificateKey": cp.CertificateKey})
 	if in.Join {
 		return []Object{{

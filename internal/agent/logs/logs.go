@@ -21,10 +21,10 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/redact"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -58,7 +58,7 @@ func commands() [][2]string {
 
 func texts() []string {
 	return []string{
-		nodepath.Status, manifests.ManifestPath, "/run/nodebake/facts.json", "/run/nodebake/kubelet.env", "/run/nodebake/kubelet/flags.env", "/var/lib/kubelet/kubeadm-flags.env",
+		paths.Status, manifests.ManifestPath, "/run/nodebake/facts.json", "/run/nodebake/kubelet.env", "/run/nodebake/kubelet/flags.env", "/var/lib/kubelet/kubeadm-flags.env",
 		"/etc/nodebake/proxy.env", "/etc/hostname", "/etc/hosts", "/etc/fstab", "/etc/resolv.conf", "/run/nodebake/resolv.conf",
 		"/etc/systemd/network/*.network", "/run/systemd/network/*.network", "/proc/cmdline", "/proc/meminfo", "/proc/mdstat",
 	}
@@ -67,7 +67,7 @@ func texts() []string {
 // documents are redacted by field.
 func documents() []string {
 	return []string{
-		"/var/lib/kubelet/config.yaml", nodepath.CNIConfigDir + "/*.conf*",
+		"/var/lib/kubelet/config.yaml", paths.CNIConfigDir + "/*.conf*",
 		"/etc/containerd/config.toml", "/etc/containerd/conf.d/*.toml", "/etc/containerd/certs.d/*/hosts.toml",
 	}
 }
@@ -142,7 +142,7 @@ func (c *collector) glob(patterns []string) (names []string) {
 
 // nodeConfig adds the saved config only if it is valid: in anything else a secret could be anywhere.
 func (c *collector) nodeConfig() {
-	data, _ := c.read(nodepath.StateDir + "/node-config")
+	data, _ := c.read(paths.StateDir + "/node-config")
 	if cloud, _, err := cloudconfig.Parse(string(data)); err == nil {
 		c.secrets = append(c.secrets, cloud.Kubeadm().Secrets...)
 		for _, user := range cloud.Users {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/dropin"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
 )
 
 // azure speaks to Azure's instance metadata service and wire server, and reads its provisioning disc.

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // savedCustomData outlasts the disc, which Azure takes away once the machine has reported ready.
-const savedCustomData = nodepath.StateDir + "/azure-custom-data.json"
+const savedCustomData = paths.StateDir + "/azure-custom-data.json"
 
 type customDataCopy struct {
 	// VMID keeps a machine made from this one's disk from using the copy.
@@ -46,7 +46,7 @@ func (c *azure) customData(ctx context.Context, vm azureInstance) ([]byte, error
 		err = c.host.WriteFile(savedCustomData, text, 0o600)
 	}
 	if err != nil {
-		return nil, fault.Passing(fault.Other, "keep a copy of customData: %w", err).Try("check that the disk is not full")
+		return nil, fault.Retryable(fault.Other, "keep a copy of customData: %w", err).WithHint("check that the disk is not full")
 	}
 	return data, nil
 }
@@ -74,8 +74,8 @@ func (c *azure) awaitDisc(ctx context.Context, expected string) ([]byte, error) 
 	}
 	f := fault.New(fault.ConfigUnreadable, "the machine has customData, but its provisioning disc cannot be read: %w", err)
 	// In the end the report that the machine is ready matters more than the disc that it takes away.
-	f.Passing = time.Since(c.discSought) < 15*c.Patience
-	return nil, f.Try("check that the kernel has the modules sr_mod and udf, or give the config with --config")
+	f.Retryable = time.Since(c.discSought) < 15*c.Patience
+	return nil, f.WithHint("check that the kernel has the modules sr_mod and udf, or give the config with --config")
 }
 
 func (c *azure) readDisc() ([]byte, error) {
@@ -103,7 +103,7 @@ func parseOVF(ovf []byte) ([]byte, error) {
 		CustomData string   `xml:"ProvisioningSection>LinuxProvisioningConfigurationSet>CustomData"`
 	}
 	if err := parseXML(ovf, &env); err != nil {
-		return nil, fault.New(fault.ConfigUnreadable, "read ovf-env.xml on the provisioning disc: %w", err).Try("give the config with --config")
+		return nil, fault.New(fault.ConfigUnreadable, "read ovf-env.xml on the provisioning disc: %w", err).WithHint("give the config with --config")
 	}
 	return decodeBase64("the machine's customData", env.CustomData)
 }

@@ -16,12 +16,12 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/platform/fakecloud"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 )
 
 const key = "ssh-ed25519 AAAA me"
 
-type instance = fakecloud.Instance
+type instance = fakemetadata.Instance
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -35,7 +35,7 @@ func options(t *testing.T, url string) Options {
 }
 
 // folder has the cloud's DMI strings.
-func folder(t *testing.T, cloud *fakecloud.Cloud) *host.Host {
+func folder(t *testing.T, cloud *fakemetadata.Cloud) *host.Host {
 	h := &host.Host{Root: t.TempDir()}
 	for name, value := range cloud.DMI {
 		must(t, h.WriteFile("/sys/class/dmi/id/"+name, []byte(value+"\n"), 0o644))
@@ -43,14 +43,14 @@ func folder(t *testing.T, cloud *fakecloud.Cloud) *host.Host {
 	return h
 }
 
-func open(t *testing.T, cloud *fakecloud.Cloud) Platform {
+func open(t *testing.T, cloud *fakemetadata.Cloud) Platform {
 	p, err := New(folder(t, cloud), options(t, cloud.Serve(t)))
 	must(t, err)
 	return p
 }
 
-func eachCloud(t *testing.T, i instance, test func(*testing.T, *fakecloud.Cloud)) {
-	for _, cloud := range []*fakecloud.Cloud{fakecloud.AWS(i), fakecloud.Azure(i), fakecloud.GCE(i)} {
+func eachCloud(t *testing.T, i instance, test func(*testing.T, *fakemetadata.Cloud)) {
+	for _, cloud := range []*fakemetadata.Cloud{fakemetadata.AWS(i), fakemetadata.Azure(i), fakemetadata.GCE(i)} {
 		t.Run(cloud.Name, func(t *testing.T) { test(t, cloud) })
 	}
 }
@@ -64,7 +64,7 @@ func wantUserData(t *testing.T, p Platform, want string) {
 
 func wantFault(t *testing.T, err error, code fault.Code, passing bool) {
 	t.Helper()
-	if f := fault.From(err); err == nil || f.Code != code || f.Passing != passing || f.Hint == "" {
+	if f := fault.From(err); err == nil || f.Code != code || f.Retryable != passing || f.Hint == "" {
 		t.Errorf("got %#v (%v), want code %d, passing %t and a hint", f, err, code, passing)
 	}
 }
@@ -73,23 +73,23 @@ func TestFacts(t *testing.T) {
 	const group = "azure:///subscriptions/0a1b2c3d-0000-4000-8000-000000000000/resourceGroups/my-group/providers/Microsoft.Compute/"
 	const vmID, private = "02aab8a4-74ef-476e-8182-f6d2ba4166a6", "ip-10-0-2-15.eu-west-1.compute.internal"
 	for _, c := range []struct {
-		cloud    *fakecloud.Cloud
+		cloud    *fakemetadata.Cloud
 		hostname string
 		want     Facts
 	}{
-		{fakecloud.AWS(instance{SSHKey: key, Hostname: private + " second.example"}), private, Facts{
+		{fakemetadata.AWS(instance{SSHKey: key, Hostname: private + " second.example"}), private, Facts{
 			"i-0123456789abcdef0", private, "10.0.2.15", "aws:///eu-west-1b/i-0123456789abcdef0",
 			"eu-west-1b", "eu-west-1", "m6i.large", map[string][]string{"": {key}},
 		}},
-		{fakecloud.GCE(instance{Hostname: "custom.example.com"}), "pool-1-x7k2", Facts{
+		{fakemetadata.GCE(instance{Hostname: "custom.example.com"}), "pool-1-x7k2", Facts{
 			"9223372036854775809", "custom.example.com", "10.0.2.15", "gce://my-project/europe-west4-a/pool-1-x7k2",
 			"europe-west4-a", "europe-west4", "n2-standard-4", nil,
 		}},
-		{fakecloud.Azure(instance{SSHKey: key}), "Worker-1", Facts{
+		{fakemetadata.Azure(instance{SSHKey: key}), "Worker-1", Facts{
 			vmID, "computer1", "10.0.2.15", group + "virtualMachines/Worker-1",
 			"westeurope-2", "westeurope", "Standard_D4s_v5", map[string][]string{"azureuser": {key}},
 		}},
-		{fakecloud.Azure(instance{ScaleSet: true, NoZone: true}), "Pool00000A", Facts{
+		{fakemetadata.Azure(instance{ScaleSet: true, NoZone: true}), "Pool00000A", Facts{
 			vmID, "Pool00000A", "10.0.2.15", group + "virtualMachineScaleSets/Pool/virtualMachines/10",
 			"0", "westeurope", "Standard_D4s_v5", nil,
 		}},
@@ -106,7 +106,7 @@ func TestFacts(t *testing.T) {
 }
 
 func TestAbsentValuesAreAskedForOnce(t *testing.T) {
-	eachCloud(t, instance{}, func(t *testing.T, cloud *fakecloud.Cloud) {
+	eachCloud(t, instance{}, func(t *testing.T, cloud *fakemetadata.Cloud) {
 		p := open(t, cloud)
 		wantUserData(t, p, "")
 		_, err := p.Facts(t.Context())
@@ -118,15 +118,15 @@ func TestAbsentValuesAreAskedForOnce(t *testing.T) {
 }
 
 func TestPassingStatusesAreRetried(t *testing.T) {
-	eachCloud(t, instance{UserData: "data", Failures: []int{404, 404, 429, 500, 503}}, func(t *testing.T, cloud *fakecloud.Cloud) {
+	eachCloud(t, instance{UserData: "data", Failures: []int{404, 404, 429, 500, 503}}, func(t *testing.T, cloud *fakemetadata.Cloud) {
 		wantUserData(t, open(t, cloud), "data")
 	})
-	wantUserData(t, open(t, fakecloud.Azure(instance{UserData: "data", Failures: []int{410, 400}})), "data")
+	wantUserData(t, open(t, fakemetadata.Azure(instance{UserData: "data", Failures: []int{410, 400}})), "data")
 }
 
 func TestRefusalIsFinal(t *testing.T) {
 	for _, status := range []int{403, 302} {
-		eachCloud(t, instance{Failures: []int{status}}, func(t *testing.T, cloud *fakecloud.Cloud) {
+		eachCloud(t, instance{Failures: []int{status}}, func(t *testing.T, cloud *fakemetadata.Cloud) {
 			_, err := open(t, cloud).UserData(t.Context())
 			wantFault(t, err, fault.Metadata, false)
 		})
@@ -134,7 +134,7 @@ func TestRefusalIsFinal(t *testing.T) {
 }
 
 func TestRequiredValueIsAwaited(t *testing.T) {
-	cloud := fakecloud.AWS(instance{Missing: "local-hostname"})
+	cloud := fakemetadata.AWS(instance{Missing: "local-hostname"})
 	go func() {
 		for cloud.Seen().Requests < 8 && t.Context().Err() == nil {
 			time.Sleep(time.Millisecond)
@@ -145,7 +145,7 @@ func TestRequiredValueIsAwaited(t *testing.T) {
 }
 
 func TestAWSTokenIsRenewed(t *testing.T) {
-	cloud := fakecloud.AWS(instance{UserData: "\x1f\x8b\x00"})
+	cloud := fakemetadata.AWS(instance{UserData: "\x1f\x8b\x00"})
 	p := open(t, cloud)
 	wantUserData(t, p, "\x1f\x8b\x00")
 	// The 404 for the new token must not pass for "no user data".
@@ -174,7 +174,7 @@ func (s silent) Accept() (net.Conn, error) {
 	}
 }
 
-func serveLater(t *testing.T, cloud *fakecloud.Cloud) (url string, wake func()) {
+func serveLater(t *testing.T, cloud *fakemetadata.Cloud) (url string, wake func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	s, server := silent{listener, make(chan struct{})}, &http.Server{Handler: cloud, ReadHeaderTimeout: time.Minute}
@@ -184,7 +184,7 @@ func serveLater(t *testing.T, cloud *fakecloud.Cloud) (url string, wake func()) 
 }
 
 func TestUnreachableThenReachable(t *testing.T) {
-	eachCloud(t, instance{UserData: "data"}, func(t *testing.T, cloud *fakecloud.Cloud) {
+	eachCloud(t, instance{UserData: "data"}, func(t *testing.T, cloud *fakemetadata.Cloud) {
 		url, wake := serveLater(t, cloud)
 		o := options(t, url)
 		o.Patience = 10 * time.Millisecond
@@ -202,7 +202,7 @@ func TestUnreachableThenReachable(t *testing.T) {
 
 // That is how a machine without IPv4 comes to use the IPv6 address.
 func TestSecondAddress(t *testing.T) {
-	cloud := fakecloud.AWS(instance{Failures: []int{403}})
+	cloud := fakemetadata.AWS(instance{Failures: []int{403}})
 	dead, _ := serveLater(t, cloud)
 	live := cloud.Serve(t)
 	c := &aws{service: newService(options(t, ""), "test", dead, live)}
@@ -220,7 +220,7 @@ func TestTransportHasNoProxy(t *testing.T) {
 }
 
 func TestFolderNeedsMetadataURL(t *testing.T) {
-	eachCloud(t, instance{}, func(t *testing.T, cloud *fakecloud.Cloud) {
+	eachCloud(t, instance{}, func(t *testing.T, cloud *fakemetadata.Cloud) {
 		_, err := New(folder(t, cloud), Options{})
 		wantFault(t, err, fault.Platform, false)
 		_, err = New(&host.Host{Root: t.TempDir()}, Options{Name: cloud.Name})
@@ -232,16 +232,16 @@ func TestFolderNeedsMetadataURL(t *testing.T) {
 
 func TestGCEUserData(t *testing.T) {
 	type attributes = map[string]string
-	found, err := open(t, fakecloud.GCE(instance{Attributes: attributes{"kube-env": "A: b", "kubeconfig": "k", "other": "x"}})).UserData(t.Context())
+	found, err := open(t, fakemetadata.GCE(instance{Attributes: attributes{"kube-env": "A: b", "kubeconfig": "k", "other": "x"}})).UserData(t.Context())
 	if want := (map[string][]byte{"kube-env": []byte("A: b"), "kubeconfig": []byte("k")}); err != nil || !reflect.DeepEqual(found.Attributes, want) {
 		t.Errorf("got %q, %v", found.Attributes, err)
 	}
-	found, err = open(t, fakecloud.GCE(instance{UserData: "ZGF0\nYQ==\n", Attributes: attributes{"kube-env": "A: b", "user-data-encoding": "base64"}})).UserData(t.Context())
+	found, err = open(t, fakemetadata.GCE(instance{UserData: "ZGF0\nYQ==\n", Attributes: attributes{"kube-env": "A: b", "user-data-encoding": "base64"}})).UserData(t.Context())
 	if err != nil || string(found.Data) != "data" || found.Attributes["kube-env"] == nil {
 		t.Errorf("got %q, %v", found, err)
 	}
 	for _, encoding := range []string{"base64", "rot13"} {
-		_, err = open(t, fakecloud.GCE(instance{UserData: "a: b", Attributes: attributes{"user-data-encoding": encoding}})).UserData(t.Context())
+		_, err = open(t, fakemetadata.GCE(instance{UserData: "a: b", Attributes: attributes{"user-data-encoding": encoding}})).UserData(t.Context())
 		wantFault(t, err, fault.BadConfig, false)
 	}
 }
@@ -262,7 +262,7 @@ func TestGCEKeys(t *testing.T) {
 		{attributes{"ssh-keys": "a:" + expiring("2020-01-01T00:00:00+0000") + "\na:" + expiring("soon")}, nil, "map[]"},
 		{attributes{"ssh-keys": "a:" + expiring("2999-01-01T02:00:00+02:00")}, nil, `map[a:[expiry-time="29990101000000Z" ` + expiring("2999-01-01T02:00:00+02:00") + "]]"},
 	} {
-		facts, err := open(t, fakecloud.GCE(instance{Attributes: c.instance, ProjectAttributes: c.project})).Facts(t.Context())
+		facts, err := open(t, fakemetadata.GCE(instance{Attributes: c.instance, ProjectAttributes: c.project})).Facts(t.Context())
 		if got := fmt.Sprint(facts.SSHKeys); err != nil || got != c.want {
 			t.Errorf("%q and %q give %s, %v; want %s", c.instance, c.project, got, err, c.want)
 		}
@@ -270,7 +270,7 @@ func TestGCEKeys(t *testing.T) {
 }
 
 func TestForwardedWaitsForAChange(t *testing.T) {
-	cloud := fakecloud.GCE(instance{Forwarded: []string{"203.0.113.7", "nonsense", "0.0.0.0/0", "2001:db8::/96"}})
+	cloud := fakemetadata.GCE(instance{Forwarded: []string{"203.0.113.7", "nonsense", "0.0.0.0/0", "2001:db8::/96"}})
 	p := open(t, cloud)
 	if got, err := p.Forwarded(t.Context()); err != nil || fmt.Sprint(got) != "[203.0.113.7/32 2001:db8::/96]" {
 		t.Errorf("got %v, %v", got, err)
@@ -296,8 +296,8 @@ func (d *drive) ReadVolume(string, ...string) (map[string][]byte, error) {
 }
 
 func TestAzureDisc(t *testing.T) {
-	cloud := fakecloud.Azure(instance{HasCustomData: true, UserData: "second"})
-	h, disc := folder(t, cloud), &drive{ovf: fakecloud.OVF("first"), empty: 3}
+	cloud := fakemetadata.Azure(instance{HasCustomData: true, UserData: "second"})
+	h, disc := folder(t, cloud), &drive{ovf: fakemetadata.OVF("first"), empty: 3}
 	h.System = disc
 	must(t, h.WriteFile("/dev/sr0", nil, 0o600))
 	o := options(t, cloud.Serve(t))
@@ -317,7 +317,7 @@ func TestAzureDisc(t *testing.T) {
 	_, err := p.UserData(t.Context())
 	wantFault(t, err, fault.ConfigUnreadable, true)
 	for range 20 {
-		if _, err = p.UserData(t.Context()); err == nil || !fault.From(err).Passing {
+		if _, err = p.UserData(t.Context()); err == nil || !fault.From(err).Retryable {
 			break
 		}
 	}
@@ -338,18 +338,18 @@ func TestXMLBombsAreRefused(t *testing.T) {
 func TestInterruptEndsTheWait(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, err := open(t, fakecloud.GCE(instance{Missing: "/"})).Facts(ctx); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := open(t, fakemetadata.GCE(instance{Missing: "/"})).Facts(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func FuzzOVF(f *testing.F) {
-	f.Add(fakecloud.OVF("data"))
+	f.Add(fakemetadata.OVF("data"))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if data, err := parseOVF(input); err == nil && base64.StdEncoding.EncodedLen(len(data)) > len(input) {
 			t.Errorf("%d bytes became %d", len(input), len(data))
 		}
-		if data, err := parseOVF(fakecloud.OVF(string(input))); len(input) <= 64<<10 && (err != nil || !bytes.Equal(data, input)) {
+		if data, err := parseOVF(fakemetadata.OVF(string(input))); len(input) <= 64<<10 && (err != nil || !bytes.Equal(data, input)) {
 			t.Errorf("%q came back as %q, %v", input, data, err)
 		}
 	})

@@ -32,7 +32,7 @@ func Load(ctx context.Context, source string) (UserData, error) {
 		data, err = readUserData(f)
 	}
 	if err != nil {
-		return UserData{}, fault.New(fault.ConfigUnreadable, "read the node config: %w", safeurl.Error(err, source)).Try("give --config a file or an http or https URL")
+		return UserData{}, fault.New(fault.ConfigUnreadable, "read the node config: %w", safeurl.Error(err, source)).WithHint("give --config a file or an http or https URL")
 	}
 	return UserData{Data: data, Source: source}, nil
 }
@@ -59,8 +59,8 @@ func get(ctx context.Context, address string, proxy func(*http.Request) (*url.UR
 			err = safeurl.Error(withURL.Err, address, withURL.URL)
 		}
 		f := fault.New(fault.ConfigUnreadable, "fetch %s: %w", safeurl.Label(address), err)
-		f.Passing = passing
-		return f.Try("check the URL, and that this machine can reach it")
+		f.Retryable = passing
+		return f.WithHint("check the URL, and that this machine can reach it")
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {

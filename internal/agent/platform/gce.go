@@ -140,7 +140,7 @@ func decodeGCEUserData(attributes map[string]string) ([]byte, error) {
 	case "base64":
 		return decodeBase64(gceUserDataSource, attributes["user-data"])
 	default:
-		return nil, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).Try("set it to base64, or remove it")
+		return nil, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).WithHint("set it to base64, or remove it")
 	}
 }
 
@@ -168,7 +168,7 @@ func (c *gce) served(ctx context.Context) (UserData, error) {
 func decodeBase64(what, text string) ([]byte, error) {
 	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 	if err != nil {
-		return nil, fault.New(fault.BadConfig, "decode %s: %w", what, err).Try("encode it with \"base64 -w0\"")
+		return nil, fault.New(fault.BadConfig, "decode %s: %w", what, err).WithHint("encode it with \"base64 -w0\"")
 	}
 	return data, nil
 }

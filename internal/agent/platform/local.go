@@ -13,14 +13,14 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 const (
 	fwCfgDir  = "/sys/firmware/qemu_fw_cfg"
-	fwCfgFile = fwCfgDir + "/by_name/" + nodepath.FwCfgName + "/raw"
+	fwCfgFile = fwCfgDir + "/by_name/" + paths.FwCfgName + "/raw"
 )
 
 // local is any machine outside a cloud. Its config comes from QEMU's fw_cfg or
@@ -41,10 +41,10 @@ func local(h *host.Host, metadataURL string) Platform {
 		UserData: func(ctx context.Context) (UserData, error) {
 			data, err := fwCfg(ctx)
 			if err != nil || len(data) > 0 {
-				return UserData{Data: data, Source: "fw_cfg " + nodepath.FwCfgName}, err
+				return UserData{Data: data, Source: "fw_cfg " + paths.FwCfgName}, err
 			}
 			if data, err = s.read(ctx, "user-data"); len(bytes.TrimSpace(data)) == 0 {
-				return UserData{Source: "the fw_cfg entry " + nodepath.FwCfgName + " or " + s.name("user-data")}, err
+				return UserData{Source: "the fw_cfg entry " + paths.FwCfgName + " or " + s.name("user-data")}, err
 			}
 			return UserData{Data: data, Source: s.name("user-data")}, err
 		},
@@ -68,7 +68,7 @@ func readFwCfg(ctx context.Context, h *host.Host) ([]byte, error) {
 	}
 	data, err := h.ReadFile(fwCfgFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.New(fault.ConfigUnreadable, "read the fw_cfg entry %s: %w", nodepath.FwCfgName, err).Try("run the agent as root")
+		return nil, fault.New(fault.ConfigUnreadable, "read the fw_cfg entry %s: %w", paths.FwCfgName, err).WithHint("run the agent as root")
 	}
 	return data, nil
 }
@@ -105,7 +105,7 @@ func (s *seed) read(ctx context.Context, file string) ([]byte, error) {
 	if s.volume == nil && s.host.Running() {
 		volume, err := s.readVolume(ctx)
 		if err != nil {
-			return nil, fault.New(fault.ConfigUnreadable, "read the cidata volume: %w", err).Try("make it an ISO 9660 or FAT file system")
+			return nil, fault.New(fault.ConfigUnreadable, "read the cidata volume: %w", err).WithHint("make it an ISO 9660 or FAT file system")
 		}
 		s.volume = volume
 	}
@@ -183,7 +183,7 @@ func (s *seed) meta(ctx context.Context) (meta seedMeta, err error) {
 	}
 	if err != nil {
 		return seedMeta{}, fault.New(fault.BadConfig, "%s: %w", s.name("meta-data"), err).
-			Try("write it as YAML, such as \"local-hostname: node1\"")
+			WithHint("write it as YAML, such as \"local-hostname: node1\"")
 	}
 	return meta, nil
 }

@@ -84,7 +84,7 @@ type Options struct {
 func New(h *host.Host, o Options) (Platform, error) {
 	if o.MetadataURL != "" {
 		if u, err := url.Parse(o.MetadataURL); err != nil || !IsURL(o.MetadataURL) || u.Host == "" {
-			return Platform{}, fault.New(fault.Usage, "--metadata-url is not an http or https URL").Try("give one such as http://127.0.0.1:8080")
+			return Platform{}, fault.New(fault.Usage, "--metadata-url is not an http or https URL").WithHint("give one such as http://127.0.0.1:8080")
 		}
 	}
 	if o.Name == "" {
@@ -101,12 +101,12 @@ func New(h *host.Host, o Options) (Platform, error) {
 	case "gce":
 		cloud = newGCE
 	default:
-		return Platform{}, fault.New(fault.Usage, "--platform %s: there is no such platform", o.Name).Try("use aws, azure, gce or local")
+		return Platform{}, fault.New(fault.Usage, "--platform %s: there is no such platform", o.Name).WithHint("use aws, azure, gce or local")
 	}
 	// The usual address would answer for the machine that holds the folder.
 	if o.MetadataURL == "" && (h.Root != "/" || !h.Running()) {
 		return Platform{}, fault.New(fault.Platform, "a folder has no metadata service of %s", o.Name).
-			Try("with --root, give --metadata-url or use --platform local")
+			WithHint("with --root, give --metadata-url or use --platform local")
 	}
 	return cloud(h, o), nil
 }

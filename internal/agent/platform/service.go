@@ -133,7 +133,7 @@ func (s *service) await(ctx context.Context, exchange func(base string) error) e
 			pause, backoff = backoff, min(2*backoff, 20*s.Poll)
 			if status := (*statusError)(nil); errors.As(err, &status) {
 				if !s.passes(status.code) {
-					return fault.New(fault.Metadata, "%s refuses: %w", s.name, err).Try(s.refusedHint)
+					return fault.New(fault.Metadata, "%s refuses: %w", s.name, err).WithHint(s.refusedHint)
 				}
 				pause = max(pause, min(status.retryAfter, time.Minute))
 			}
@@ -142,8 +142,8 @@ func (s *service) await(ctx context.Context, exchange func(base string) error) e
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fault.Passing(fault.Metadata, "ask %s: %w", s.name, err).
-				Try("check the link and the DHCP lease with \"networkctl status eth0\", and that no firewall blocks that address")
+			return fault.Retryable(fault.Metadata, "ask %s: %w", s.name, err).
+				WithHint("check the link and the DHCP lease with \"networkctl status eth0\", and that no firewall blocks that address")
 		}
 	}
 }

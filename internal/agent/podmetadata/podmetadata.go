@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
-	"github.com/nodebake/nodebake/internal/agent/userdata"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -22,7 +22,7 @@ const (
 	// settingFile holds a value of network.podMetadata. A recipe or a cloud-config may write it too.
 	settingFile = "/etc/nodebake/pod-metadata"
 	// savedVerdict is what "auto" came to, so that later boots need not wait for the metadata service.
-	savedVerdict = nodepath.StateDir + "/pod-metadata-auto"
+	savedVerdict = paths.StateDir + "/pod-metadata-auto"
 )
 
 // Guard sets the firewall for one boot.
@@ -112,7 +112,7 @@ func parseSetting(text string) (string, error) {
 	case manifests.PodMetadataAuto, manifests.PodMetadataAllow, manifests.PodMetadataDeny:
 		return setting, nil
 	}
-	return "", fault.New(fault.BadConfig, "%s: want auto, allow or deny", settingFile).Try("write one of those words in it, and nothing else")
+	return "", fault.New(fault.BadConfig, "%s: want auto, allow or deny", settingFile).WithHint("write one of those words in it, and nothing else")
 }
 
 // verdict returns what "auto" means on this machine.
@@ -163,7 +163,7 @@ func settingForCloudInit(userData []byte) (setting string) {
 
 func (g Guard) deny(ctx context.Context) error {
 	if err := denyRouted(ctx, g.Host, g.Platform.Addresses); err != nil {
-		return fault.New(fault.Other, "keep pods from the metadata service: %w", err).Try("the node needs the package nftables, and its modules")
+		return fault.New(fault.Other, "keep pods from the metadata service: %w", err).WithHint("the node needs the package nftables, and its modules")
 	}
 	// A printed cloud-config would stop at a kernel that lacks the hook. Its machine's own agent adds these rules.
 	if g.Host.Record != nil {

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // probeContainerd lists the pods over gRPC. Any answer will do, also that CRI is not ready yet.
@@ -21,7 +21,7 @@ func probeContainerd(ctx context.Context, h *host.Host) error {
 	transport := &http.Transport{
 		Protocols: new(http.Protocols),
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.Root, nodepath.ContainerdSocket))
+			return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.Root, paths.ContainerdSocket))
 		},
 		DisableKeepAlives: true,
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 type systemd struct {
@@ -78,8 +78,8 @@ func TestWatchdog(t *testing.T) {
 				return listener.Addr()
 			}
 			if c.containerd != absent {
-				must(t, h.MkdirAll(filepath.Dir(nodepath.ContainerdSocket)))
-				serve(c.containerd, "unix", root+nodepath.ContainerdSocket)
+				must(t, h.MkdirAll(filepath.Dir(paths.ContainerdSocket)))
+				serve(c.containerd, "unix", root+paths.ContainerdSocket)
 			}
 			if c.kubelet != absent {
 				port := serve(c.kubelet, "tcp", "127.0.0.1:0").(*net.TCPAddr).Port

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/nodebake/nodebake/internal/nodepath"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // Image is the rest of an image or bundle, with which the configuration must agree.
@@ -36,8 +36,8 @@ func (c *Config) CheckImage(image Image) error {
 		}
 	}
 	socket := key{"grpc", "address"}
-	if address := get[string](c.settings, socket); address != "" && strings.TrimPrefix(address, "/var") != nodepath.ContainerdSocket {
-		return c.errorf(socket, "%s is %s, and kubelet connects to %s", socket, address, nodepath.ContainerdSocket)
+	if address := get[string](c.settings, socket); address != "" && strings.TrimPrefix(address, "/var") != paths.ContainerdSocket {
+		return c.errorf(socket, "%s is %s, and kubelet connects to %s", socket, address, paths.ContainerdSocket)
 	}
 	for _, name := range []string{"runc", c.defaultRuntime()} {
 		if uses, known := c.systemdCgroup(name); known && !uses {

@@ -16,7 +16,7 @@ import (
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
-//go:generate go run -C ../../../ci/kubeletfields . ../../internal/spec/kubeletconfig/fields.json
+//go:generate go run -C ../../../ci/tools/kubeletfields . ../../../internal/spec/kubeletconfig/fields.json
 
 //go:embed fields.json
 var fieldsJSON []byte

@@ -1,20 +1,13 @@
 package job
 
 import (
-	"crypto/sha256"
 	"crypto/x509"
-	"fmt"
 
-	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/builder/internal/uki"
 )
 
 // Enrolled describes an image's certificate for a result. Both are nil for an image that is not signed.
-func Enrolled(certificate *x509.Certificate) *builder.Signer {
-	if certificate == nil {
-		return nil
-	}
-	return &builder.Signer{Subject: certificate.Subject.String(), SHA256: fmt.Sprintf("%x", sha256.Sum256(certificate.Raw))}
-}
+func Enrolled(certificate *x509.Certificate) *uki.Identity { return uki.IdentityOf(certificate) }
 
 // WouldEnrol notes, in a dry run, that a new image would get the certificate, if there is one.
 func (j *Job) WouldEnrol(certificate *x509.Certificate) {

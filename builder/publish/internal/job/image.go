@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/export"
+	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/manifests"

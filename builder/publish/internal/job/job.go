@@ -10,11 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodebake/nodebake/builder"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/internal/bake"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // Job is one run of Publish or Launch. It is safe for concurrent use.
@@ -34,14 +33,14 @@ func New(c publish.Common) *Job {
 	maps.Copy(tags, c.Tags)
 	c.Tags = tags
 	if c.Progress == nil {
-		c.Progress = func(builder.Event) {}
+		c.Progress = func(progress.Event) {}
 	}
 	return &Job{Common: c}
 }
 
 // Usagef returns the error for a setting that is wrong, for which the CLI exits 2.
 func Usagef(format string, args ...any) error {
-	return &bake.UsageError{Message: safeurl.Sprintf(format, args...)}
+	return &usage.Error{Message: safeurl.Sprintf(format, args...)}
 }
 
 // Would notes a change that a dry run leaves undone, and reports whether this is one.
@@ -64,14 +63,14 @@ func (j *Job) Plan() []string {
 // Task shows work as it runs. work may call advance, from any goroutine, with each further part of total bytes.
 func (j *Job) Task(name string, total int64, work func(advance func(bytes int64)) error) error {
 	// The last event keeps its count, from which a display takes the rate.
-	var last builder.Event
+	var last progress.Event
 	report := progress.Func(func(e progress.Event) {
-		last = builder.Event{Task: e.Task, State: builder.State(e.State), Done: e.Done, Total: e.Total}
+		last = e
 		j.Progress(last)
 	})
 	err := work(report.Counter(name, total))
-	if last.State = builder.Done; err != nil {
-		last.State = builder.Failed
+	if last.State = progress.Done; err != nil {
+		last.State = progress.Failed
 	}
 	j.Progress(last)
 	return err

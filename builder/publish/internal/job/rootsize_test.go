@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/bake"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestNewRootSize(t *testing.T) {
@@ -21,7 +21,7 @@ func TestNewRootSize(t *testing.T) {
 		{2, 2<<30 + 1<<20, RootSize{}},
 	} {
 		got, err := NewRootSize(c.option, c.disk)
-		if got != c.want || errors.As(err, new(*bake.UsageError)) != (c.want.GiB == 0) {
+		if got != c.want || errors.As(err, new(*usage.Error)) != (c.want.GiB == 0) {
 			t.Errorf("%d GiB for %d bytes: got %+v, %v, want %+v", c.option, c.disk, got, err, c.want)
 		}
 	}

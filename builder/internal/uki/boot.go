@@ -1,0 +1,111 @@
+// Package uki makes what firmware starts: a unified kernel image (UKI) of
+// systemd's stub, the kernel, its command line and our initramfs.
+package uki
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
+)
+
+const stubDir = "/usr/lib/systemd/boot/efi"
+
+// Section names, from the UAPI Group's Unified Kernel Image specification.
+const (
+	sectionKernel      = ".linux"
+	sectionInitramfs   = ".initrd"
+	sectionOSRelease   = ".osrel"
+	sectionVersion     = ".uname"
+	sectionCommandLine = ".cmdline"
+)
+
+// Input is what a UKI is made from.
+type Input struct {
+	// Root gives the kernel, its modules with depmod's files, the stub and os-release.
+	Root          *tree.View
+	Arch          string // Debian's name
+	KernelVersion string // as uname -r prints it
+	CommandLine   string
+	Agent         []byte // becomes /init
+	// Sealed adds the modules that a verified root needs.
+	Sealed bool
+}
+
+// UKI returns an unsigned unified kernel image. Command lines of one length
+// give images of one size, which differ only in the command line and the checksum.
+func UKI(ctx context.Context, c *cache.Cache, in Input) (image []byte, err error) {
+	a, err := architectureOf(in.Arch)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkCommandLine(in.CommandLine); err != nil {
+		return nil, err
+	}
+	if len(in.Agent) == 0 {
+		return nil, errors.New("make the initramfs: the agent is empty")
+	}
+	stubPath := path.Join(stubDir, a.stub)
+	stub, err := readRequired(in.Root, stubPath, "it comes with the package systemd-boot-efi")
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := readRequired(in.Root, "/boot/vmlinuz-"+in.KernelVersion, "check base.kernel")
+	if err != nil {
+		return nil, err
+	}
+	osReleasePath := "/etc/os-release"
+	if in.Root.Stat(osReleasePath) == nil {
+		osReleasePath = "/usr/lib/os-release"
+	}
+	osRelease, err := readRequired(in.Root, osReleasePath, "it comes with the package base-files")
+	if err != nil {
+		return nil, err
+	}
+	archive, err := initramfs(ctx, c, in)
+	if err != nil {
+		return nil, fmt.Errorf("make the initramfs: %w", err)
+	}
+	// Least changeable first, so that a section that grows moves little. The kernel
+	// need not be last: the stub only runs it in place if it is older than 5.8.
+	image, err = appendSections(stub, a.machine, []section{
+		{sectionKernel, kernel},
+		{sectionVersion, []byte(in.KernelVersion)},
+		{sectionInitramfs, archive},
+		{sectionOSRelease, osRelease},
+		{sectionCommandLine, []byte(in.CommandLine)},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make the kernel image from %s: %w", stubPath, err)
+	}
+	return image, nil
+}
+
+// WithCommandLine returns a copy of an image from UKI that has another command line of the same length.
+func WithCommandLine(image []byte, line string) ([]byte, error) {
+	p, err := parsePE(image)
+	if err != nil {
+		return nil, err
+	}
+	i := p.find(sectionCommandLine)
+	if i < 0 || int(p.sections[i].VirtualSize) != len(line) {
+		return nil, fmt.Errorf("the kernel image has no command line of %d bytes to replace", len(line))
+	}
+	image = slices.Clone(image)
+	copy(image[p.sections[i].PointerToRawData:], line)
+	p.setChecksum(image)
+	return image, nil
+}
+
+func readRequired(root *tree.View, p, advice string) ([]byte, error) {
+	content, err := root.ReadFile(p)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the image has no %s: %s", p, advice)
+	}
+	return content, err
+}

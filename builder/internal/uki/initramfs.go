@@ -1,0 +1,136 @@
+package uki
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"runtime"
+	"slices"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodebake/nodebake/internal/build/decompress"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/initrd"
+)
+
+// initramfsFormat changes whenever the same inputs would give another archive.
+const initramfsFormat = 2
+
+// initramfs returns the archive, from the cache if the agent and the modules are unchanged.
+func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
+	set, err := readModules(in.Root, in.KernelVersion)
+	if err != nil {
+		return nil, err
+	}
+	wanted := storageModules()
+	if in.Sealed {
+		wanted = append(wanted, sealedModules()...)
+	}
+	drivers, err := storageDrivers(set, in.KernelVersion, wanted)
+	if err != nil {
+		return nil, err
+	}
+	index, err := json.Marshal(drivers)
+	if err != nil {
+		return nil, err
+	}
+	files, digests := map[string]*tree.Entry{}, map[string][sha256.Size]byte{}
+	for _, d := range drivers {
+		for _, name := range d.Modules {
+			e := in.Root.Stat(set.modules[name].path)
+			if e == nil {
+				return nil, fmt.Errorf("the module %s is in modules.dep, but the image has no %s", name, set.modules[name].path)
+			}
+			files[name], digests[name] = e, e.SHA256
+		}
+	}
+	key := cache.Key("initramfs", initramfsFormat, sha256.Sum256(in.Agent), index, digests)
+	t, _, err := tree.Cached(ctx, c, key, func(b *tree.Builder) error {
+		modules, err := unpackModules(ctx, files)
+		if err != nil {
+			return err
+		}
+		archive, err := writeCPIO(append([]member{
+			// The kernel opens this for /init before anything is mounted.
+			{path: "/dev", mode: modeDir | 0o755},
+			{path: "/dev/console", mode: modeCharDevice | 0o600, major: 5, minor: 1},
+			{path: initrd.InitPath, mode: modeFile | 0o755, data: in.Agent},
+			{path: initrd.ModuleDir, mode: modeDir | 0o755},
+			{path: initrd.IndexPath, mode: modeFile | 0o644, data: index},
+		}, modules...))
+		if err != nil {
+			return err
+		}
+		packed, err := compress(archive)
+		if err != nil {
+			return err
+		}
+		return b.AddFile(tree.Entry{Path: "/initramfs", Mode: 0o644}, packed)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t.Entries[len(t.Entries)-1].ReadAll()
+}
+
+// compress uses gzip, which every kernel can read. The kernel unpacks while it
+// starts its drivers, so a faster format gains nothing, whereas firmware must
+// read and measure every byte before anything else happens.
+func compress(archive []byte) (*bytes.Buffer, error) {
+	var packed bytes.Buffer
+	z := gzip.NewWriter(&packed)
+	_, err := z.Write(archive)
+	return &packed, errors.Join(err, z.Close())
+}
+
+// unpackModules decompresses modules once here rather than at every boot. Their
+// signatures cover the uncompressed form, so they still hold.
+func unpackModules(ctx context.Context, files map[string]*tree.Entry) ([]member, error) {
+	members := make([]member, len(files))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range slices.Sorted(maps.Keys(files)) {
+		g.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			data, err := unpackModule(files[name])
+			if err != nil {
+				return fmt.Errorf("unpack the module %s: %w", files[name].Path, err)
+			}
+			members[i] = member{path: path.Join(initrd.ModuleDir, name+".ko"), mode: modeFile | 0o644, data: data}
+			return nil
+		})
+	}
+	return members, g.Wait()
+}
+
+func unpackModule(e *tree.Entry) ([]byte, error) {
+	packed, err := e.ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	r, err := decompress.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	const most = 256 << 20
+	data, err := io.ReadAll(io.LimitReader(r, most+1))
+	if len(data) > most {
+		return nil, fmt.Errorf("it is larger than %d MiB", most>>20)
+	}
+	if err == nil && !bytes.HasPrefix(data, []byte("\x7fELF")) {
+		err = errors.New("it is not an ELF file, plain or compressed with xz, zstd or gzip")
+	}
+	return data, err
+}

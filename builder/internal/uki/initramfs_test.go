@@ -1,0 +1,97 @@
+package uki
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/initrd"
+)
+
+func TestInitramfsSatisfiesCpio(t *testing.T) {
+	c := must(ReadUKI(build(t, newFiles(t).input(t))))(t)
+	archive := archiveOf(t, c)
+	content := map[string]string{"init": "the agent"}
+	want := []string{"dev", "dev/console", "init", "modules", "modules/index.json"}
+	for name := range strings.FieldsSeq(`crc32c_generic crc32c_intel early ext4 hv_storvsc hv_vmbus jbd2 late
+		pci_hyperv scsi_common scsi_mod sd_mod virtio_blk virtio_scsi xen_blkfront`) {
+		want = append(want, "modules/"+name+".ko")
+		content["modules/"+name+".ko"] = "\x7fELF" + name
+	}
+	if got := strings.Fields(run(t, archive, "cpio", "-t")); !slices.Equal(got, want) {
+		t.Errorf("cpio lists %q, want %q", got, want)
+	}
+	listing := run(t, archive, "cpio", "-tvn")
+	for _, line := range []string{`crw------- +1 0 +0 +5, +1 .* dev/console`, `-rwxr-xr-x +1 0 +0 +9 .* init`, `drwxr-xr-x .* modules`} {
+		if !regexp.MustCompile(`(?m)^` + line + `$`).MatchString(listing) {
+			t.Errorf("no line matches %s in\n%s", line, listing)
+		}
+	}
+	listed := must(c.Files())(t)
+	if len(listed) != len(want) {
+		t.Errorf("Files gives %d entries, want %d", len(listed), len(want))
+	}
+	for name, data := range content {
+		if got := run(t, archive, "cpio", "-i", "--to-stdout", name); got != data {
+			t.Errorf("%s holds %q, want %q", name, got, data)
+		}
+		if !slices.Contains(listed, File{"/" + name, int64(len(data)), sha256.Sum256([]byte(data))}) {
+			t.Errorf("Files lacks %s, or has it wrong", name)
+		}
+	}
+}
+
+func TestIndexHasDependenciesInOrder(t *testing.T) {
+	c := must(ReadUKI(build(t, newFiles(t).input(t))))(t)
+	archive := archiveOf(t, c)
+	var got []initrd.Driver
+	if err := json.Unmarshal([]byte(run(t, archive, "cpio", "-i", "--to-stdout", initrd.IndexPath[1:])), &got); err != nil {
+		t.Fatal(err)
+	}
+	driver := func(aliases, modules string) initrd.Driver {
+		return initrd.Driver{Aliases: strings.Fields(aliases), Modules: strings.Fields(modules)}
+	}
+	want := []initrd.Driver{
+		driver("fs-ext4", "crc32c_intel crc32c_generic jbd2 ext4"),
+		driver("virtio:d00000002v*", "virtio_blk"),
+		driver("scsi:t-0x00* scsi:t-0x0e*", "scsi_common scsi_mod sd_mod"),
+		driver("virtio:d00000008v*", "scsi_common scsi_mod virtio_scsi"),
+		driver("acpi*:VMBUS:*", "hv_vmbus"),
+		driver("vmbus:01", "scsi_common scsi_mod hv_vmbus hv_storvsc"),
+		driver("vmbus:02", "hv_vmbus pci_hyperv"),
+		driver("xen:vbd", "early xen_blkfront late"),
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func TestInitramfsIsCachedByItsInputs(t *testing.T) {
+	c, f := newCache(t), newFiles(t)
+	check := func(change string, in Input, entries int) {
+		t.Helper()
+		if !bytes.Equal(must(UKI(t.Context(), c, in))(t), build(t, in)) {
+			t.Errorf("%s: the cache changes the result", change)
+		}
+		if got := len(must(os.ReadDir(c.Path("trees")))(t)); got != entries {
+			t.Errorf("%s: the cache has %d entries, want %d", change, got, entries)
+		}
+	}
+	check("first build", f.input(t), 1)
+	f[moduleDir+"kernel/nfs.ko"] += "x"
+	in := f.input(t)
+	in.CommandLine += " x"
+	check("command line and an unused module", in, 1)
+	in.Agent = []byte("another agent")
+	check("agent", in, 2)
+	f[moduleDir+"kernel/jbd2.ko"] += "x"
+	check("module", f.input(t), 3)
+	f[moduleDir+"modules.alias"] += "alias xen:new xen_blkfront\n"
+	check("alias", f.input(t), 4)
+}

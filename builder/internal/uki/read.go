@@ -1,0 +1,91 @@
+package uki
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/build/decompress"
+)
+
+// maxMembers bounds the memory that the list of an initramfs takes.
+const maxMembers = 10_000
+
+// Contents are the sections of a unified kernel image.
+type Contents struct {
+	Kernel, Initramfs                     []byte // parts of the image, not copies
+	KernelVersion, CommandLine, OSRelease string
+}
+
+// File is an entry of an initramfs.
+type File struct {
+	Path   string // absolute; the agent is initrd.InitPath
+	Size   int64
+	SHA256 [sha256.Size]byte
+}
+
+// ReadUKI takes an image apart. It fails if a section that UKI writes is missing.
+func ReadUKI(image []byte) (*Contents, error) {
+	p, err := parsePE(image)
+	if err != nil {
+		return nil, fmt.Errorf("read the kernel image: %w", err)
+	}
+	data := func(name string) []byte {
+		i := p.find(name)
+		if i < 0 {
+			err = fmt.Errorf("the kernel image has no section %s", name)
+			return nil
+		}
+		s := p.sections[i]
+		return image[s.PointerToRawData:][:min(s.VirtualSize, s.SizeOfRawData)]
+	}
+	c := &Contents{
+		KernelVersion: string(data(sectionVersion)),
+		CommandLine:   string(data(sectionCommandLine)),
+		OSRelease:     string(data(sectionOSRelease)),
+		Initramfs:     data(sectionInitramfs),
+		Kernel:        data(sectionKernel),
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Files lists the initramfs, in the order of the archive.
+func (c *Contents) Files() ([]File, error) {
+	r, err := decompress.NewReader(bytes.NewReader(c.Initramfs))
+	if err != nil {
+		return nil, fmt.Errorf("read the initramfs: %w", err)
+	}
+	defer r.Close()
+	var files []File
+	err = readCPIO(r, func(path string, content io.Reader) error {
+		if len(files) == maxMembers {
+			return fmt.Errorf("it has more than %d entries", maxMembers)
+		}
+		h := sha256.New()
+		size, err := io.Copy(h, content)
+		files = append(files, File{Path: path, Size: size, SHA256: [sha256.Size]byte(h.Sum(nil))})
+		return err
+	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, r) // the checksum comes last
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the initramfs: %w", err)
+	}
+	return files, nil
+}
+
+// Parameter returns the value of a kernel parameter, or "". As for the kernel, the last one counts.
+func (c *Contents) Parameter(name string) (value string) {
+	for word := range strings.FieldsSeq(c.CommandLine) {
+		if v, found := strings.CutPrefix(word, name+"="); found {
+			value = v
+		}
+	}
+	return value
+}

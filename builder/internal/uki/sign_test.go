@@ -1,0 +1,90 @@
+package uki
+
+import (
+	"bytes"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// opensslSigner has a key that another program made, and returns its certificate's path too.
+func opensslSigner(t *testing.T) (*Signer, string) {
+	t.Helper()
+	dir := t.TempDir()
+	if out, err := exec.CommandContext(t.Context(), "openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=test",
+		"-keyout", dir+"/key", "-out", dir+"/cert").CombinedOutput(); err != nil {
+		t.Fatalf("openssl: %v\n%s", err, out)
+	}
+	read := func(name string) []byte {
+		text, err := os.ReadFile(dir + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		block, _ := pem.Decode(text)
+		return block.Bytes
+	}
+	key, err := x509.ParsePKCS8PrivateKey(read("/key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	certificate, err := x509.ParseCertificate(read("/cert"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Signer{key.(*rsa.PrivateKey), certificate}, dir + "/cert"
+}
+
+func TestSigning(t *testing.T) {
+	image := build(t, newFiles(t).input(t))
+	signer, certificate := opensslSigner(t)
+	signed, err := signer.Sign(image)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again, _ := signer.Sign(image); !bytes.Equal(again, signed) || int64(len(signed)-len(image)) > signer.Overhead() {
+		t.Errorf("signing is not repeatable, or adds %d bytes, over the bound of %d", len(signed)-len(image), signer.Overhead())
+	}
+	sbverify := func(image []byte) error {
+		path := t.TempDir() + "/uki.efi"
+		if err := os.WriteFile(path, image, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		out, err := exec.CommandContext(t.Context(), "sbverify", "--cert", certificate, path).CombinedOutput()
+		if err == nil && strings.Contains(string(out), "warning") {
+			t.Errorf("sbverify: %s", out)
+		}
+		return err
+	}
+	if err := sbverify(signed); err != nil {
+		t.Errorf("sbverify: %v", err)
+	}
+	if by, err := SignedBy(signed); err != nil || !by.Equal(signer.Certificate) {
+		t.Errorf("signed by %v, %v", by, err)
+	}
+	if by, err := SignedBy(image); by != nil || err != nil {
+		t.Errorf("an image with no signature is signed by %v, %v", by, err)
+	}
+
+	bare, err := Bare(image)
+	if again, _ := Bare(signed); err != nil || !bytes.Equal(again, bare) || len(bare) != len(image) {
+		t.Errorf("the bare image depends on the signature, or: %v", err)
+	}
+
+	flipped := slices.Clone(signed)
+	flipped[bytes.Index(signed, []byte("PARTUUID"))] ^= 1
+	if _, err := SignedBy(flipped); err == nil || sbverify(flipped) == nil {
+		t.Errorf("with another command line: %v", err)
+	}
+	for at := len(image); at < len(signed); at += 7 {
+		flipped := slices.Clone(signed)
+		flipped[at] ^= 1
+		if by, err := SignedBy(flipped); err == nil && by.Equal(signer.Certificate) {
+			t.Errorf("byte %d of the signature may be flipped", at-len(image))
+		}
+	}
+}

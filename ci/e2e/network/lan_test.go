@@ -1,0 +1,171 @@
+//go:build e2e && slow && linux
+
+// Package network_test boots nodes on networks that the tests control.
+package network_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/build/vm"
+	"github.com/nodebake/nodebake/internal/testenv"
+)
+
+func TestMain(m *testing.M) { harness.Isolate(m) }
+
+// An Ethernet frame starts with two addresses. An IEEE 802.1Q tag may follow them.
+const (
+	addressBytes = 12
+	tagBytes     = 4
+	tagType      = 0x8100
+	maxFrame     = 1 << 16
+)
+
+// lan is a switch between a guest's cards and tap devices, one for each VLAN.
+// It does the tagging itself, so the host needs no 8021q module.
+type lan struct {
+	listener net.Listener
+
+	mu    sync.Mutex
+	cards []net.Conn
+	taps  map[uint16]*os.File
+}
+
+func newLAN(t *testing.T) *lan {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	l := &lan{listener: listener, taps: map[uint16]*os.File{}}
+	go func() {
+		for card, err := listener.Accept(); err == nil; card, err = listener.Accept() {
+			l.mu.Lock()
+			l.cards = append(l.cards, card)
+			l.mu.Unlock()
+			go l.fromCard(card)
+		}
+	}()
+	return l
+}
+
+const firstMAC, secondMAC = "52:54:00:aa:00:01", "52:54:00:aa:00:02"
+
+func (l *lan) twoCards() []vm.NIC {
+	return []vm.NIC{{MAC: firstMAC, Connect: l.listener.Addr().String()}, {MAC: secondMAC, Connect: l.listener.Addr().String()}}
+}
+
+// tap gives the host an interface in a VLAN, or for 0 in the untagged network, and returns its name.
+func (l *lan) tap(t *testing.T, vlan uint16, addresses ...string) string {
+	t.Helper()
+	name := fmt.Sprint("tap", vlan)
+	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	must(t, os.NewSyscallError("open /dev/net/tun", err))
+	request, err := unix.NewIfreq(name)
+	must(t, err)
+	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI)
+	must(t, unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
+	tap := os.NewFile(uintptr(fd), name)
+	t.Cleanup(func() { _ = tap.Close() })
+	testenv.Output(t, "ip", "link", "set", name, "up")
+	for _, address := range addresses {
+		testenv.Output(t, "ip", "address", "add", address, "dev", name)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.taps[vlan] = tap
+	go l.fromTap(tap, vlan)
+	return name
+}
+
+func (l *lan) fromCard(card net.Conn) {
+	defer card.Close()
+	for {
+		var size uint32
+		if binary.Read(card, binary.BigEndian, &size) != nil || size > maxFrame {
+			return
+		}
+		frame := make([]byte, size)
+		if _, err := io.ReadFull(card, frame); err != nil {
+			return
+		}
+		var vlan uint16
+		if size >= addressBytes+tagBytes && binary.BigEndian.Uint16(frame[addressBytes:]) == tagType {
+			vlan = binary.BigEndian.Uint16(frame[addressBytes+2:]) & 0xfff
+			frame = slices.Delete(frame, addressBytes, addressBytes+tagBytes)
+		}
+		l.mu.Lock()
+		tap := l.taps[vlan]
+		l.mu.Unlock()
+		if tap != nil {
+			_, _ = tap.Write(frame)
+		}
+	}
+}
+
+func (l *lan) fromTap(tap *os.File, vlan uint16) {
+	buf := make([]byte, maxFrame)
+	for n, err := tap.Read(buf); err == nil; n, err = tap.Read(buf) {
+		frame := buf[:n]
+		if vlan != 0 {
+			frame = slices.Insert(frame, addressBytes, tagType>>8, tagType&0xff, byte(vlan>>8), byte(vlan))
+		}
+		packet := append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
+		l.mu.Lock()
+		for _, card := range l.cards {
+			_, _ = card.Write(packet)
+		}
+		l.mu.Unlock()
+	}
+}
+
+// serveDHCP runs dnsmasq on a tap device until the test ends. It serves no DNS.
+func serveDHCP(t *testing.T, tap string, args ...string) {
+	t.Helper()
+	harness.Serve(t, "/usr/sbin/dnsmasq", append([]string{
+		"--no-daemon", "--conf-file=/dev/null", "--port=0", "--no-ping", "--dhcp-authoritative",
+		"--interface=" + tap, "--dhcp-leasefile=" + filepath.Join(t.TempDir(), "leases"),
+	}, args...)...)
+}
+
+// expose makes the API server, which listens on loopback, answer at the address in its URL.
+func expose(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	server, err := url.Parse(c.Join.Server)
+	must(t, err)
+	listener, err := net.Listen("tcp", server.Host)
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	pass := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go func() {
+		for guest, err := listener.Accept(); err == nil; guest, err = listener.Accept() {
+			api, err := net.Dial("tcp", "127.0.0.1:"+server.Port())
+			if err != nil {
+				_ = guest.Close()
+				continue
+			}
+			go pass(api, guest)
+			go pass(guest, api)
+		}
+	}()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,124 @@
+//go:build e2e && slow && linux
+
+// Package userdata_test boots images with user data other than a plain node config.
+package userdata_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	_ "embed"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/ci/internal/harness"
+	"github.com/nodebake/nodebake/internal/build/vm"
+	"github.com/nodebake/nodebake/internal/testenv"
+)
+
+//go:embed worker.yaml
+var workerTemplate string
+
+const node = "capi-w1"
+
+func TestMain(m *testing.M) { harness.Isolate(m) }
+
+func rootDisk(t *testing.T) vm.Disk {
+	t.Helper()
+	image := harness.Build(t, harness.Stock(t, "worker")+"\nimages: ["+harness.Busybox+"]\n")
+	return vm.Disk{Image: image.Raw, Size: 20 << 30, Overlay: filepath.Join(t.TempDir(), "root.qcow2")}
+}
+
+// seed returns a cidata volume with the worker's cloud-config, beside a script, in a compressed MIME message.
+func seed(t *testing.T, cluster *harness.Cluster, beforeKubeadm string) vm.Disk {
+	t.Helper()
+	config := strings.NewReplacer("$ENDPOINT", cluster.Endpoint(), "$HASH", cluster.CAHash, "$TOKEN", harness.Token, "$BEFORE", beforeKubeadm).Replace(workerTemplate)
+	message := "Content-Type: multipart/mixed; boundary=\"//\"\nMIME-Version: 1.0\n\n" +
+		"--//\nContent-Type: text/x-shellscript\n\n#!/bin/sh\necho script >>/var/lib/ran\n" +
+		"--//\nContent-Type: text/jinja2\n\n" + config + "--//--\n"
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write([]byte(strings.ReplaceAll(message, "\n", "\r\n")))
+	dir, iso := t.TempDir(), filepath.Join(t.TempDir(), "cidata.iso")
+	if err := errors.Join(err, w.Close(), os.WriteFile(dir+"/user-data", packed.Bytes(), 0o644),
+		os.WriteFile(dir+"/meta-data", []byte("local-hostname: w1.example.test\n"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Output(t, "genisoimage", "-quiet", "-output", iso, "-volid", "cidata", "-joliet", "-rock", dir)
+	return vm.Disk{Image: iso}
+}
+
+func TestClusterAPIWorker(t *testing.T) {
+	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "")
+	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root, seed(t, cluster, "true")}})
+	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
+	cluster.AwaitReady(t, node, g)
+
+	t.Run("commands and files", func(t *testing.T) {
+		g.Expect(t, "echo $(cat /var/lib/ran /run/cluster-api/bootstrap-success.complete)", "boot pre post success")
+		g.Expect(t, "stat -c '%U:%G %a' /etc/owned; cat /etc/owned; grep -c appended.test /etc/hosts", "capi:capi 640\nowned\n1")
+		g.Sh(t, "grep -rq 192.0.2.123 /etc/chrony")
+		g.Sh(t, "grep -q 'part 1 (text/x-shellscript)' /var/lib/nodebake/status.json")
+	})
+	t.Run("journal has kubeadm's output and no token", func(t *testing.T) {
+		journal := g.Sh(t, "journalctl --unit=nodebake-agent --output=cat")
+		if _, secret, _ := strings.Cut(harness.Token, "."); !strings.Contains(journal, "This node has joined the cluster") || strings.Contains(journal, secret) {
+			t.Error(journal)
+		}
+	})
+	t.Run("kubelet has both kubeadm's flags and the agent's", func(t *testing.T) { checkFlags(t, g) })
+	t.Run("cached pod", func(t *testing.T) {
+		if got := cluster.RunPod(t, harness.Pod{Node: node, Script: "echo hello"}); got != "hello" {
+			t.Errorf("the pod printed %q", got)
+		}
+	})
+	g.PowerOff(t)
+
+	g = harness.Boot(t, vm.Config{Disks: []vm.Disk{root}})
+	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
+	cluster.AwaitReady(t, node, g)
+	g.Expect(t, "echo $(cat /var/lib/ran); grep -c appended.test /etc/hosts", "boot pre post boot\n1")
+	// With these flags and no restart, it cannot have started before the agent.
+	checkFlags(t, g)
+	g.Expect(t, "systemctl show --value -p NRestarts kubelet", "0")
+}
+
+func checkFlags(t *testing.T, g *harness.Guest) {
+	t.Helper()
+	flags := g.Sh(t, `tr '\0' ' ' </proc/$(systemctl show --value -p MainPID kubelet)/cmdline`)
+	for _, want := range []string{"--hostname-override=" + node, "--node-labels=address=" + vm.GuestAddress, "--node-ip=" + vm.GuestAddress, "--experimental-mounter-path="} {
+		if strings.Count(flags, want) != 1 || strings.Count(flags, "--hostname-override") != 1 {
+			t.Errorf("want %s once in %s", want, flags)
+		}
+	}
+}
+
+func TestKilledDuringKubeadm(t *testing.T) {
+	const kill = "if mkdir /var/lib/killed; then (until [ -e /etc/kubernetes/pki/ca.crt ]; do sleep 0.1; done; systemctl kill -s KILL nodebake-agent) & fi"
+	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "")
+	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root, seed(t, cluster, kill)}})
+	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
+	cluster.AwaitReady(t, node, g)
+	g.Expect(t, "systemctl show --value -p NRestarts nodebake-agent", "1")
+	g.Expect(t, "grep -c post /var/lib/ran; grep -c appended.test /etc/hosts; cat /run/cluster-api/bootstrap-success.complete", "1\n1\nsuccess")
+	t.Log(g.Sh(t, "journalctl --unit=nodebake-agent --output=cat | grep -v 'step done' | cut -c-200"))
+}
+
+// The printed cloud-config is applied by the agent, since the image has no cloud-init.
+func TestTargetCloudInit(t *testing.T) {
+	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "10.100.0.0/16")
+	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root}})
+	config := base64.StdEncoding.EncodeToString(harness.JSON(t, cluster.NodeConfig("n1")))
+	g.Sh(t, fmt.Sprintf(`nodebake-agent status --wait || true
+		while systemctl is-active --quiet nodebake-agent; do sleep 0.2; done
+		echo %s >/root/config
+		nodebake-agent run --platform local --config /root/config --target cloud-init >/root/cloud-config
+		test ! -e /var/lib/kubelet/config.yaml
+		nodebake-agent run --platform local --config /root/cloud-config --retries 0`, config))
+	cluster.AwaitReady(t, "n1", g)
+	g.Sh(t, "grep -q 10.100.0.10 /var/lib/kubelet/config.yaml; mountpoint /usr/lib/nodebake/mounter/rootfs/proc")
+}

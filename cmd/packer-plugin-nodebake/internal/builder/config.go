@@ -1,0 +1,123 @@
+package builder
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/packer-plugin-sdk/common"
+
+	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+//go:generate packer-sdc mapstructure-to-hcl2 -type Config
+
+// Config is a source block. docs/reference/packer.md describes it.
+type Config struct {
+	common.PackerConfig `mapstructure:",squash"`
+
+	Recipe          string `mapstructure:"recipe"`
+	OutputDirectory string `mapstructure:"output_directory"`
+
+	// These replace the recipe's values.
+	ImageName         string   `mapstructure:"image_name"`
+	Arch              string   `mapstructure:"arch"`
+	Kernel            string   `mapstructure:"kernel"`
+	AptMirror         string   `mapstructure:"apt_mirror"`
+	KubernetesVersion string   `mapstructure:"kubernetes_version"`
+	ControlPlane      *bool    `mapstructure:"control_plane"`
+	ImageRepository   string   `mapstructure:"image_repository"`
+	ContainerdVersion string   `mapstructure:"containerd_version"`
+	RuncVersion       string   `mapstructure:"runc_version"`
+	CNIVersion        string   `mapstructure:"cni_version"`
+	Mounter           *bool    `mapstructure:"mounter"`
+	DiskSize          string   `mapstructure:"disk_size"`
+	DiskMode          string   `mapstructure:"disk_mode"`
+	Formats           []string `mapstructure:"formats"`
+
+	// These add to the recipe's lists.
+	ExtraKubernetesVersions []string `mapstructure:"extra_kubernetes_versions"`
+	Packages                []string `mapstructure:"packages"`
+	Images                  []string `mapstructure:"images"`
+	KernelArgs              []string `mapstructure:"kernel_args"`
+	EnableUnits             []string `mapstructure:"enable_units"`
+	MaskUnits               []string `mapstructure:"mask_units"`
+
+	// These are the flags of "nodebake build".
+	Lock        string   `mapstructure:"lock"`
+	Locked      bool     `mapstructure:"locked"`
+	Cache       string   `mapstructure:"cache"`
+	Mirror      *string  `mapstructure:"mirror"`
+	MirrorOnly  *bool    `mapstructure:"mirror_only"`
+	Offline     bool     `mapstructure:"offline"`
+	Agent       string   `mapstructure:"agent"`
+	CacheFrom   []string `mapstructure:"cache_from"`
+	CacheTo     string   `mapstructure:"cache_to"`
+	CacheLayers []string `mapstructure:"cache_layers"`
+	CycloneDX   bool     `mapstructure:"cyclonedx"`
+	Provenance  bool     `mapstructure:"provenance"`
+	Checksums   bool     `mapstructure:"checksums"`
+}
+
+// flag matches one of the CLI's in a message. Its setting has the same words.
+var flag = regexp.MustCompile(`\B--[a-z-]+`)
+
+// options completes the settings from the environment, as the CLI does, and checks them.
+func (c *Config) options(recipe *manifests.Recipe) (builder.BuildOptions, error) {
+	o := builder.BuildOptions{
+		Options: builder.Options{
+			LockFile: cmp.Or(c.Lock, c.defaultLock(recipe)),
+			Cache:    cmp.Or(c.Cache, os.Getenv("NODEBAKE_CACHE")),
+			Mirror:   os.Getenv("NODEBAKE_MIRROR"),
+			Offline:  c.Offline,
+		},
+		Output: cmp.Or(c.OutputDirectory, "output-"+c.PackerBuildName),
+		Locked: c.Locked,
+		Shared: builder.SharedCache{From: c.CacheFrom, To: c.CacheTo, Layers: c.CacheLayers},
+		Agent:  cmp.Or(c.Agent, os.Getenv("NODEBAKE_AGENT")),
+
+		CycloneDX: c.CycloneDX, Provenance: c.Provenance, Checksums: c.Checksums,
+	}
+	var faults []error
+	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
+	if c.Mirror != nil {
+		o.Mirror = *c.Mirror
+	}
+	if value := os.Getenv("NODEBAKE_MIRROR_ONLY"); c.MirrorOnly != nil {
+		o.MirrorOnly = *c.MirrorOnly
+	} else if value != "" {
+		var err error
+		if o.MirrorOnly, err = strconv.ParseBool(value); err != nil {
+			fault("NODEBAKE_MIRROR_ONLY is %q; set it to 1 or 0", value)
+		}
+	}
+	if err := o.Validate(); err != nil {
+		fault("%s", flag.ReplaceAllStringFunc(err.Error(), func(name string) string { return strings.ReplaceAll(name[2:], "-", "_") }))
+	}
+	if c.Recipe != "" && filepath.Clean(o.LockFile) == filepath.Clean(c.Recipe) {
+		fault("lock: %s cannot be both the recipe and its lock", c.Recipe)
+	}
+	if _, err := os.Stat(o.LockFile); o.Locked && err != nil {
+		fault("locked: needs the lock: %w; build once without locked to write it", err)
+	}
+	if _, err := os.Stat(o.Agent); o.Agent != "" && err != nil {
+		fault("agent: %w", err)
+	}
+	if info, err := os.Stat(o.Output); err == nil && !info.IsDir() {
+		fault("output_directory: %s is not a folder", o.Output)
+	}
+	return o, errors.Join(faults...)
+}
+
+func (c *Config) defaultLock(recipe *manifests.Recipe) string {
+	if c.Recipe == "" {
+		return recipe.Name + ".lock"
+	}
+	return strings.TrimSuffix(c.Recipe, filepath.Ext(c.Recipe)) + ".lock"
+}

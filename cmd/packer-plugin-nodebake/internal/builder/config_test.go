@@ -1,0 +1,143 @@
+package builder
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+const recipeText = `name: worker
+base: {packages: [jq], kernelArgs: [a=1]}
+kubernetes: {version: 1.34.3, controlPlane: true}
+mounter: true
+images: [example.com/a:1]
+formats: [vhd]
+`
+
+type settings = map[string]any
+
+func prepare(t *testing.T, s settings, env ...string) (*Builder, []string, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for name, content := range map[string]string{"worker.yaml": recipeText, "bad.yaml": recipeText + "disk: {size: big}\n", "agent": ""} {
+		if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, setting := range append([]string{"CACHE", "MIRROR", "MIRROR_ONLY", "AGENT"}, env...) {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv("NODEBAKE_"+name, value)
+	}
+	b := &Builder{}
+	_, warnings, err := b.Prepare(settings{"packer_build_name": "main", "recipe": "worker.yaml"}, s)
+	return b, warnings, err
+}
+
+func TestSettingsAreLaidOverTheRecipe(t *testing.T) {
+	b, _, err := prepare(t, settings{
+		"image_name": "other", "kernel": "linux-image-amd64", "apt_mirror": "https://apt.example.com/debian",
+		"kubernetes_version": "v1.33.4", "extra_kubernetes_versions": []string{"1.34.3"}, "control_plane": false, "image_repository": "example.com/k8s",
+		"containerd_version": "2.1.5", "runc_version": "1.3.0", "cni_version": "distro", "disk_size": "8GiB", "formats": []string{"qcow2"},
+		"packages": []string{"jq", "tree"}, "images": []string{"example.com/b:1"}, "kernel_args": []string{"b=2"},
+		"enable_units": []string{"a.service"}, "mask_units": []string{"b.timer"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := manifests.ParseRecipe("want", []byte(`name: other
+base: {kernel: linux-image-amd64, mirror: "https://apt.example.com/debian", packages: [jq, tree], kernelArgs: [a=1, b=2]}
+kubernetes: {version: 1.33.4, extraVersions: [1.34.3], imageRepository: example.com/k8s}
+containerd: {version: 2.1.5}
+runc: {version: 1.3.0}
+cni: {version: distro}
+mounter: true
+images: [example.com/a:1, example.com/b:1]
+units: {enable: [a.service], mask: [b.timer]}
+disk: {size: 8GiB}
+formats: [qcow2]
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[manifests.Recipe]()) {
+		got, want := reflect.ValueOf(*b.recipe).FieldByIndex(field.Index), reflect.ValueOf(*want).FieldByIndex(field.Index)
+		if field.IsExported() && field.Name != "Dir" && !reflect.DeepEqual(got.Interface(), want.Interface()) {
+			t.Errorf("%s is %+v, want %+v", field.Name, got, want)
+		}
+	}
+}
+
+func TestOptions(t *testing.T) {
+	env := []string{"CACHE=c", "MIRROR=https://m.example.com", "MIRROR_ONLY=1", "AGENT=agent"}
+	for _, c := range []struct {
+		settings settings
+		want     builder.BuildOptions
+	}{
+		{settings{"cache_from": []string{"example.com/from"}, "cache_to": "example.com/to", "cache_layers": []string{"run"}}, builder.BuildOptions{Output: "output-main", Agent: "agent",
+			Shared:  builder.SharedCache{From: []string{"example.com/from"}, To: "example.com/to", Layers: []string{"run"}},
+			Options: builder.Options{LockFile: "worker.lock", Cache: "c", Mirror: "https://m.example.com", MirrorOnly: true}}},
+		{settings{"recipe": "", "image_name": "n", "kubernetes_version": "1.34.3", "cache": "d", "mirror": "", "mirror_only": false, "offline": true, "output_directory": "o"},
+			builder.BuildOptions{Output: "o", Agent: "agent", Options: builder.Options{LockFile: "n.lock", Cache: "d", Offline: true}}},
+	} {
+		if b, _, err := prepare(t, c.settings, env...); err != nil || !reflect.DeepEqual(b.options, c.want) {
+			t.Errorf("%v: got %+v and %v, want %+v", c.settings, b.options, err, c.want)
+		}
+	}
+}
+
+func TestFaultsNameTheSetting(t *testing.T) {
+	for want, s := range map[string]settings{
+		"recipe: open absent.yaml":        {"recipe": "absent.yaml"},
+		"bad.yaml:7:14: disk.size":        {"recipe": "bad.yaml"},
+		"image_name: is required":         {"recipe": ""},
+		"kubernetes_version: is required": {"recipe": ""},
+		"kubernetes_version: ":            {"kubernetes_version": "1.34"},
+		"disk_size: ":                     {"disk_size": "big"},
+		"packages[1]: ":                   {"packages": []string{"jq", "Not a name"}},
+		"packages[0]: stat":               {"packages": []string{"./absent.deb"}},
+		"images[0]: ":                     {"images": []string{"A B"}},
+		"formats[1]: ":                    {"formats": []string{"raw", "iso"}},
+		"mirror_only needs a mirror":      {"mirror_only": true},
+		"cache_layers images: ":           {"cache_layers": []string{"images"}},
+		"the mirror absent":               {"mirror": "absent"},
+		"lock: worker.yaml":               {"lock": "./worker.yaml"},
+		"locked: ":                        {"locked": true},
+		"agent: stat absent":              {"agent": "absent"},
+		"output_directory: ":              {"output_directory": "agent"},
+	} {
+		if _, _, err := prepare(t, s); !strings.Contains(fmt.Sprint("\n", err), "\n"+want) {
+			t.Errorf("%v: got %v, want a line that starts with %q", s, err, want)
+		}
+	}
+}
+
+func TestAnUnknownValuePutsTheChecksOff(t *testing.T) {
+	b, warnings, err := prepare(t, settings{"packages": []string{"<unknown>"}})
+	if err != nil || len(warnings) != 1 {
+		t.Errorf("got %v and the warnings %q", err, warnings)
+	}
+	if _, err := b.Run(t.Context(), nil, nil); err == nil {
+		t.Error("it ran unchecked")
+	}
+}
+
+func TestARecipeMayExtendAnother(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{"base.yaml": recipeText, "gpu.yaml": "extends: base.yaml\nbase: {packages: [git]}"} {
+		if err := os.WriteFile(dir+"/"+name, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	b, _, err := prepare(t, settings{"recipe": dir + "/gpu.yaml", "packages": []string{"tree"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Join(b.recipe.Base.Packages, " "); got != "jq git tree" || b.options.LockFile != dir+"/gpu.lock" {
+		t.Errorf("got the packages %s and the lock %s", got, b.options.LockFile)
+	}
+}

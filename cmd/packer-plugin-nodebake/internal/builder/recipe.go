@@ -1,0 +1,114 @@
+package builder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// load reads the recipe file, or starts an empty recipe in the working folder.
+func (c *Config) load() (*manifests.Recipe, error) {
+	if c.Recipe == "" {
+		dir, err := os.Getwd()
+		return &manifests.Recipe{Dir: dir}, err
+	}
+	recipe, err := manifests.LoadRecipe(c.Recipe)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return nil, fmt.Errorf("recipe: %w", err)
+	}
+	return recipe, err
+}
+
+// overlay notes which setting each field of a recipe came from, so that a fault can name the setting.
+type overlay map[string]string
+
+func (o overlay) set(field, setting string, to *string, value string) {
+	if value != "" || *to == "" {
+		*to, o[field] = value, setting
+	}
+}
+
+// add leaves out what the recipe has already.
+func add[T comparable](o overlay, field, setting string, to *[]T, values []T) {
+	own := *to
+	for i, value := range values {
+		if !slices.Contains(own, value) {
+			o[fmt.Sprintf("%s[%d]", field, len(*to))] = fmt.Sprintf("%s[%d]", setting, i)
+			*to = append(*to, value)
+		}
+	}
+}
+
+// apply lays the settings over a valid or empty recipe, and checks the result.
+func (c *Config) apply(r *manifests.Recipe) error {
+	o := overlay{}
+	if c.Arch != "" && r.Base.Kernel == "linux-image-cloud-"+r.Base.Arch {
+		r.Base.Kernel = "" // the default follows the architecture
+	}
+	o.set("name", "image_name", &r.Name, c.ImageName)
+	o.set("base.arch", "arch", &r.Base.Arch, c.Arch)
+	o.set("base.kernel", "kernel", &r.Base.Kernel, c.Kernel)
+	o.set("base.mirror", "apt_mirror", &r.Base.Mirror, c.AptMirror)
+	o.set("kubernetes.version", "kubernetes_version", &r.Kubernetes.Version, c.KubernetesVersion)
+	o.set("kubernetes.imageRepository", "image_repository", &r.Kubernetes.ImageRepository, c.ImageRepository)
+	o.set("containerd.version", "containerd_version", &r.Containerd.Version, c.ContainerdVersion)
+	o.set("runc.version", "runc_version", &r.Runc.Version, c.RuncVersion)
+	o.set("cni.version", "cni_version", &r.CNI.Version, c.CNIVersion)
+	o.set("disk.size", "disk_size", &r.Disk.Size, c.DiskSize)
+	o.set("disk.mode", "disk_mode", &r.Disk.Mode, c.DiskMode)
+	if c.ControlPlane != nil {
+		r.Kubernetes.ControlPlane = *c.ControlPlane
+	}
+	if c.Mounter != nil {
+		r.Mounter = *c.Mounter
+	}
+	if len(c.Formats) > 0 {
+		r.Formats = nil
+	}
+	add(o, "formats", "formats", &r.Formats, c.Formats)
+	add(o, "kubernetes.extraVersions", "extra_kubernetes_versions", &r.Kubernetes.ExtraVersions, c.ExtraKubernetesVersions)
+	add(o, "base.packages", "packages", &r.Base.Packages, c.Packages)
+	add(o, "base.kernelArgs", "kernel_args", &r.Base.KernelArgs, c.KernelArgs)
+	add(o, "units.enable", "enable_units", &r.Units.Enable, c.EnableUnits)
+	add(o, "units.mask", "mask_units", &r.Units.Mask, c.MaskUnits)
+	images := make([]manifests.Image, len(c.Images))
+	for i, ref := range c.Images {
+		images[i].Ref = ref
+	}
+	add(o, "images", "images", &r.Images, images)
+	return errors.Join(o.rename(r.Validate()), c.checkDebs(r.Dir))
+}
+
+func (o overlay) rename(err error) error {
+	if invalid, ok := errors.AsType[*manifests.ValidationError](err); ok {
+		for i, p := range invalid.Problems {
+			if setting, ok := o[strings.TrimSuffix(p.Field, ".ref")]; ok {
+				invalid.Problems[i] = manifests.Problem{Field: setting, Message: p.Message}
+			}
+		}
+	}
+	return err
+}
+
+// checkDebs does for the setting what loading does for a recipe's own packages.
+func (c *Config) checkDebs(dir string) error {
+	var faults []error
+	for i, name := range c.Packages {
+		if !strings.HasSuffix(name, ".deb") || strings.Contains(name, "://") {
+			continue
+		}
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(dir, name)
+		}
+		if _, err := os.Stat(name); err != nil {
+			faults = append(faults, fmt.Errorf("packages[%d]: %w", i, err))
+		}
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,216 @@
+package apt
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/build/decompress"
+)
+
+const (
+	arMagic = "!<arch>\n"
+	// maxControl bounds a control file; the largest real ones are tens of kilobytes.
+	maxControl = 4 << 20
+	// maxData bounds a package's files, whose size must fit in the ten digits of an arHeader.
+	maxData = 9 << 30
+)
+
+// arHeader precedes each member of a .deb file; see ar(5) and deb(5).
+type arHeader struct {
+	Name     [16]byte
+	ModTime  [12]byte
+	UID, GID [6]byte
+	Mode     [8]byte
+	Size     [10]byte
+	End      [2]byte
+}
+
+// Deb is a package's file.
+type Deb struct {
+	Control
+	Path string
+	// Stanza is the whole control file, and MD5Sums the list of its files' digests, if it has one.
+	Stanza, MD5Sums []byte
+
+	data     arHeader
+	dataAt   int64 // where data's header is
+	dataSize int64
+}
+
+// OpenDeb reads a package's control file.
+func OpenDeb(file string) (*Deb, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	d := &Deb{Path: file}
+	if err := d.read(f); err != nil {
+		return nil, fmt.Errorf("not a Debian package: %w", err)
+	}
+	return d, nil
+}
+
+func (d *Deb) read(f *os.File) error {
+	magic := make([]byte, len(arMagic))
+	if _, err := io.ReadFull(f, magic); err != nil || string(magic) != arMagic {
+		return errors.New("it is no ar archive")
+	}
+	for at := int64(len(arMagic)); ; {
+		var h arHeader
+		headerSize := int64(binary.Size(h))
+		if err := binary.Read(io.NewSectionReader(f, at, headerSize), binary.BigEndian, &h); err != nil {
+			return errors.New("it has no data.tar")
+		}
+		size, err := strconv.ParseInt(strings.TrimSpace(string(h.Size[:])), 10, 64)
+		if err != nil || size < 0 {
+			return errors.New("a member has no size")
+		}
+		switch {
+		case bytes.HasPrefix(h.Name[:], []byte("control.tar")):
+			if err := d.readControl(io.NewSectionReader(f, at+headerSize, size)); err != nil {
+				return err
+			}
+		case bytes.HasPrefix(h.Name[:], []byte("data.tar")):
+			if d.Package == "" {
+				return errors.New("it has no control file")
+			}
+			d.data, d.dataAt, d.dataSize = h, at, size
+			return nil
+		}
+		at += headerSize + size + size%2
+	}
+}
+
+func (d *Deb) readControl(member io.Reader) error {
+	r, err := decompress.NewReader(member)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	for tr := tar.NewReader(r); ; {
+		h, err := tr.Next()
+		if errors.Is(err, io.EOF) && d.Stanza != nil {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("find its control file: %w", err)
+		}
+		if path.Clean(h.Name) == "md5sums" && h.Size <= maxControl {
+			if d.MD5Sums, err = io.ReadAll(tr); err != nil {
+				return err
+			}
+		}
+		if path.Clean(h.Name) != "control" {
+			continue
+		}
+		if h.Size > maxControl {
+			return fmt.Errorf("its control file is larger than %d MiB", maxControl>>20)
+		}
+		text, err := io.ReadAll(tr)
+		if stanzas := ParseControl(text); len(stanzas) > 0 {
+			d.Control, d.Stanza = stanzas[0], text
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Size returns the compressed size of the package's files.
+func (d *Deb) Size() int64 { return d.dataSize }
+
+// Expand writes the package to file with its data uncompressed, so that the
+// slow part of an install can run on every core, and returns the copy.
+func (d *Deb) Expand(ctx context.Context, file string) (*Deb, error) {
+	src, err := os.Open(d.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	dst, err := os.Create(file)
+	if err != nil {
+		return nil, err
+	}
+	defer dst.Close()
+	plain := *d
+	plain.Path = file
+	if _, err := io.CopyN(dst, src, d.dataOffset()); err != nil {
+		return nil, err
+	}
+	if plain.dataSize, err = d.copyData(ctx, dst, maxData); err != nil {
+		return nil, fmt.Errorf("unpack the package %s: %w", d.Package, err)
+	}
+	copy(plain.data.Name[:], fmt.Sprintf("%-16s", "data.tar"))
+	copy(plain.data.Size[:], fmt.Sprintf("%-10d", plain.dataSize))
+	if _, err := dst.WriteString("\n"[:plain.dataSize%2]); err != nil {
+		return nil, err
+	}
+	return &plain, binary.Write(io.NewOffsetWriter(dst, d.dataAt), binary.BigEndian, plain.data)
+}
+
+func (d *Deb) dataOffset() int64 { return d.dataAt + int64(binary.Size(d.data)) }
+
+// copyData uses the host's dpkg-deb, whose liblzma is much faster than Go's decoders.
+func (d *Deb) copyData(ctx context.Context, dst io.Writer, most int64) (int64, error) {
+	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", d.Path)
+	var stderr bytes.Buffer
+	out := &boundedWriter{to: dst, most: most}
+	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append(os.Environ(), "LC_ALL=C")
+	if err := cmd.Run(); err != nil && out.err == nil {
+		return 0, fmt.Errorf("dpkg-deb: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return out.written, out.err
+}
+
+// boundedWriter keeps its error, which the program that writes to it sees only as a broken pipe.
+type boundedWriter struct {
+	to            io.Writer
+	written, most int64
+	err           error
+}
+
+func (w *boundedWriter) Write(p []byte) (n int, _ error) {
+	if w.written += int64(len(p)); w.written > w.most {
+		w.err = fmt.Errorf("it unpacks to more than %d MiB, which is the limit", w.most>>20)
+	} else {
+		n, w.err = w.to.Write(p)
+	}
+	return n, w.err
+}
+
+// Files calls visit for each member of the package's data.
+func (d *Deb) Files(visit func(*tar.Header, io.Reader) error) error {
+	f, err := os.Open(d.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	r, err := decompress.NewReader(io.NewSectionReader(f, d.dataOffset(), d.dataSize))
+	if err != nil {
+		return fmt.Errorf("package %s: %w", d.Package, err)
+	}
+	defer r.Close()
+	for tr := tar.NewReader(r); ; {
+		h, err := tr.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = visit(h, tr)
+		}
+		if err != nil {
+			return fmt.Errorf("package %s: %w", d.Package, err)
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/build/tree"
+)
+
+// root is the folder that a sandbox's commands see as /.
+//
+// It is a plain copy of the tree and not an overlay: without privilege
+// overlayfs cannot rename a lower folder, which dpkg does.
+type root struct {
+	dir     string
+	options Options
+	mounts  []string
+	session *session
+	// before describes each loaded path, and started is a time between the load and the first command.
+	before  map[string]fileState
+	started time.Time
+}
+
+func (r *root) path(p string) string { return filepath.Join(r.dir, p) }
+
+// load writes the entries out. Their parents are folders, never links, so no write can leave r.dir.
+func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("cannot mount in a user namespace: %w%s", err, userNamespaceHelp)
+	}
+	if err := r.prepare(); err != nil {
+		return err
+	}
+	firstName, buf := map[uint32]string{}, make([]byte, 256<<10)
+	for i := range entries {
+		select {
+		case <-closed:
+			return errors.New("cancelled")
+		default:
+		}
+		if err := r.create(&entries[i], firstName, buf); err != nil {
+			return fmt.Errorf("write %s: %w", entries[i].Path, err)
+		}
+	}
+	for _, dir := range mountPoints {
+		if err := os.Mkdir(r.path(dir), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	// Folders come last, so that nothing inherits their default ACLs or moves their times.
+	for i := range entries {
+		if e := &entries[i]; e.Type == tree.Dir {
+			if err := r.describe(e); err != nil {
+				return fmt.Errorf("write %s: %w", e.Path, err)
+			}
+		}
+	}
+	return r.snapshot()
+}
+
+// prepare keeps the host's folder from passing anything on to the tree.
+func (r *root) prepare() error {
+	var fsInfo unix.Statfs_t
+	if err := unix.Statfs(r.dir, &fsInfo); err == nil && fsInfo.Flags&unix.ST_NOEXEC != 0 {
+		return errors.New("the cache is on a file system mounted noexec; choose another with --cache")
+	}
+	_ = unix.Removexattr(r.dir, "system.posix_acl_default")
+	_ = unix.Removexattr(r.dir, "system.posix_acl_access")
+	return errors.Join(os.Chown(r.dir, 0, 0), os.Chmod(r.dir, 0o755))
+}
+
+func (r *root) create(e *tree.Entry, firstName map[uint32]string, buf []byte) error {
+	p := r.path(e.Path)
+	if first, ok := firstName[e.LinkID]; ok {
+		return os.Link(first, p)
+	}
+	var err error
+	switch e.Type {
+	case tree.Dir:
+		if e.Path == "/" {
+			return nil
+		}
+		return os.Mkdir(p, 0o755)
+	case tree.File:
+		err = writeContent(p, e, buf)
+	case tree.Symlink:
+		err = os.Symlink(e.Target, p)
+	case tree.FIFO:
+		err = unix.Mkfifo(p, 0o600)
+	default:
+		return nil // devices take privilege; they stay in the image, unseen
+	}
+	if err != nil {
+		return err
+	}
+	if e.LinkID != 0 {
+		firstName[e.LinkID] = p
+	}
+	return r.describe(e)
+}
+
+func writeContent(p string, e *tree.Entry, buf []byte) error {
+	if e.Data.File == "" {
+		return os.WriteFile(p, e.Data.Bytes, 0o600)
+	}
+	src, err := e.Open()
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	dst, err := os.OpenFile(p, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer dst.Close()
+	var at int64
+	for _, hole := range append(e.Data.Holes, tree.Span{Offset: e.Size}) {
+		if _, err := io.CopyBuffer(io.NewOffsetWriter(dst, at), io.NewSectionReader(src, at, hole.Offset-at), buf); err != nil {
+			return err
+		}
+		at = hole.Offset + hole.Length
+	}
+	return dst.Truncate(e.Size)
+}
+
+// describe sets owner, mode, xattrs and time, in the order in which none undoes another.
+func (r *root) describe(e *tree.Entry) error {
+	p := r.path(e.Path)
+	if err := os.Lchown(p, int(shownID(e.UID)), int(shownID(e.GID))); err != nil {
+		return err
+	}
+	if e.Type != tree.Symlink {
+		if err := unix.Chmod(p, e.Mode); err != nil {
+			return err
+		}
+	}
+	for _, x := range e.Xattrs {
+		// What the host cannot hold stays in the image as long as nothing rewrites the file.
+		if !strings.HasPrefix(x.Name, "trusted.") {
+			_ = unix.Lsetxattr(p, x.Name, x.Value, 0)
+		}
+	}
+	t := unix.NsecToTimespec(e.Seconds() * int64(time.Second))
+	return unix.UtimesNanoAt(unix.AT_FDCWD, p, []unix.Timespec{t, t}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func (r *root) remove() {
+	r.endSession()
+	r.unmount()
+	_ = os.RemoveAll(r.dir)
+}

@@ -1,0 +1,31 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
+
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
+)
+
+// Probe goes through all that a build's sandbox does before a command's first instruction.
+func Probe(ctx context.Context, c *cache.Cache) error {
+	// The kernel finds that this is no program only once the namespaces, ids, mounts and root are in place.
+	probe := tree.NewFile("/probe", 0o755, []byte("probe"))
+	probe.UID, probe.GID = 65534, 65534
+	files := tree.NewBuilder()
+	if err := files.Add(probe); err != nil {
+		return err
+	}
+	s, err := Start(ctx, c, files.Tree().Entries, Options{})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := s.Run(ctx, Command{Args: []string{probe.Path}}, io.Discard); !errors.Is(err, syscall.ENOEXEC) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+// Package aws is a strict fake of the EBS direct APIs and of the parts of EC2 that nodebake uses.
+// One handler serves both in every region, which it reads from a request's signature.
+package aws
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// The account, and the only credentials that are accepted.
+const (
+	Account   = "123456789012"
+	AccessKey = "AKIDNODEBAKETEST"
+	SecretKey = "not-a-secret"
+)
+
+// Cloud is one account. Set its fields, and those of its things, only between requests.
+type Cloud struct {
+	// Lag is how many requests fail to see a new thing.
+	Lag int
+	// EncryptByDefault lists the regions in which the account has that setting on.
+	EncryptByDefault []string
+	// DefaultKeys has, by region, the ARN of the account's own key that takes the place of aws/ebs.
+	DefaultKeys map[string]string
+
+	Snapshots []*Snapshot
+	Images    []*Image
+	Instances []*Instance
+	Volumes   []*Volume
+	Addresses []*Address
+
+	mu     sync.Mutex
+	serial int
+	denied []string
+	used   map[string]bool
+	calls  []string
+	tokens map[string]replay
+	// pool holds each distinct block once, at the offset that offsets gives for its checksum.
+	pool    *os.File
+	offsets map[checksum]int64
+}
+
+// New returns an account that has only the subnets, the group and the profile that this package names.
+func New(t testing.TB) *Cloud {
+	t.Helper()
+	pool, err := os.Create(filepath.Join(t.TempDir(), "blocks"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { pool.Close() })
+	return &Cloud{used: map[string]bool{}, tokens: map[string]replay{}, pool: pool, offsets: map[checksum]int64{}}
+}
+
+// Env is an environment in which the SDK finds the fake's credentials, and reads no file of the user's.
+func Env() []string {
+	return []string{
+		"AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
+		"AWS_REGION=", "AWS_DEFAULT_REGION=", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI=", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=", "AWS_WEB_IDENTITY_TOKEN_FILE=",
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+}
+
+// Thing is what all resources have.
+type Thing struct {
+	ID, Region, State string
+	Tags              map[string]string
+
+	serial int
+	// hidden counts the requests that will not see it yet.
+	hidden int
+	// next is the state that it takes once it has been described in the present one.
+	next string
+}
+
+func (c *Cloud) newThing(kind, region, state, next string, tags map[string]string) Thing {
+	c.serial++
+	if tags == nil {
+		tags = map[string]string{}
+	}
+	return Thing{ID: fmt.Sprintf("%s-%017x", kind, c.serial), Region: region, State: state, Tags: tags, serial: c.serial, hidden: c.Lag, next: next}
+}
+
+func (t *Thing) thing() *Thing { return t }
+
+func (t *Thing) visible() bool {
+	t.hidden--
+	return t.hidden < 0
+}
+
+func (t *Thing) advance() {
+	if t.next != "" {
+		t.State, t.next = t.next, ""
+	}
+}
+
+type resource interface{ thing() *Thing }
+
+// notFound has EC2's error code for each kind of ID.
+func notFound(id string) error {
+	kind, _, _ := strings.Cut(id, "-")
+	code := map[string]string{"ami": "InvalidAMIID", "snap": "InvalidSnapshot", "i": "InvalidInstanceID", "vol": "InvalidVolume",
+		"eipalloc": "InvalidAllocationID", "subnet": "InvalidSubnetID", "sg": "InvalidGroup"}[kind]
+	if code == "" {
+		return refuse("InvalidID", "The ID '%s' is not valid", id)
+	}
+	return refuse(code+".NotFound", "The ID '%s' does not exist", id)
+}
+
+func find[T resource](all []T, region, id string) (none T, err error) {
+	for _, r := range all {
+		if t := r.thing(); t.ID == id && t.Region == region && t.visible() {
+			return r, nil
+		}
+	}
+	return none, notFound(id)
+}
+
+func without[T comparable](all []T, gone T) []T {
+	return slices.DeleteFunc(all, func(r T) bool { return r == gone })
+}
+
+// Deny replaces the list of permissions that the caller lacks.
+func (c *Cloud) Deny(permissions ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.denied = permissions
+}
+
+func (c *Cloud) need(q *request, permission string) error {
+	c.used[permission] = true
+	if !slices.Contains(c.denied, permission) {
+		return nil
+	}
+	message := fmt.Sprintf("User: arn:aws:iam::%s:user/ci is not authorized to perform: %s because no identity-based policy allows the action", Account, permission)
+	if q.service == "ebs" {
+		return &refusal{http.StatusForbidden, "AccessDeniedException", message}
+	}
+	return &refusal{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " + message}
+}
+
+// Used lists the permissions that requests have needed, in order of name.
+func (c *Cloud) Used() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.used))
+}
+
+// Calls returns the actions that were asked for since it was last called.
+func (c *Cloud) Calls() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	calls := c.calls
+	c.calls = nil
+	return calls
+}
+
+// Billable lists, in order, the IDs of all that requests have made and that still costs money.
+func (c *Cloud) Billable() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := slices.Concat(ids(c.Snapshots), ids(c.Images), ids(c.Instances), ids(c.Volumes))
+	slices.Sort(all)
+	return all
+}
+
+func ids[T resource](all []T) (ids []string) {
+	for _, r := range all {
+		if t := r.thing(); t.State != "terminated" {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
+}
+
+// replay is the outcome of a request that had an idempotency token.
+type replay struct {
+	parameters string
+	reply      any
+}
+
+// once carries a request out unless its token has been seen. As on AWS, a
+// repeat gets the first reply even if the thing has been removed since.
+func (c *Cloud) once(q *request, token string, do func() (any, error)) (any, error) {
+	if token == "" || len(token) > 64 {
+		return nil, q.invalid("ClientToken needs 1 to 64 characters")
+	}
+	key := q.region + q.action + token
+	if earlier, ok := c.tokens[key]; ok && earlier.parameters != string(q.body) {
+		return nil, refuse("IdempotentParameterMismatch", "The client token was used with other parameters")
+	} else if ok {
+		return earlier.reply, nil
+	}
+	reply, err := do()
+	if err == nil {
+		c.tokens[key] = replay{string(q.body), reply}
+	}
+	return reply, err
+}

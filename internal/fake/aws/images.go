@@ -1,0 +1,173 @@
+package aws
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// rootVolume starts the names of the parameters that describe a root volume.
+const rootVolume = "BlockDeviceMapping.1.Ebs."
+
+// Image is an AMI.
+type Image struct {
+	Thing
+	Name       string
+	Snapshot   *Snapshot
+	SharedWith []string
+	// Settings are the parameters with which it, or its source, was registered.
+	Settings url.Values
+}
+
+// RootGiB is the size of the root of an instance that names none.
+func (i *Image) RootGiB() int {
+	size, _ := strconv.Atoi(i.Settings.Get(rootVolume + "VolumeSize"))
+	return cmp.Or(size, i.Snapshot.GiB)
+}
+
+// AddImage makes an available AMI of 8 GiB that has no tags, and no blocks in its snapshot.
+func (c *Cloud) AddImage(region, name string) *Image {
+	s := &Snapshot{Thing: c.newThing("snap", region, "completed", "", nil), GiB: 8, blocks: map[int]checksum{}}
+	image := &Image{Thing: c.newThing("ami", region, "available", "", nil), Name: name, Snapshot: s,
+		Settings: url.Values{"Architecture": {"x86_64"}, "RootDeviceName": {"/dev/xvda"}}}
+	s.hidden, image.hidden = 0, 0
+	c.Snapshots, c.Images = append(c.Snapshots, s), append(c.Images, image)
+	return image
+}
+
+var imageName = regexp.MustCompile(`^[\w ()\[\]./'@-]{3,128}$`)
+
+type imageReply struct {
+	ID string `xml:"imageId"`
+}
+
+func (c *Cloud) addImage(q *request, image *Image, next string, tags map[string]string) (any, error) {
+	if image.Name = q.form.Get("Name"); !imageName.MatchString(image.Name) {
+		return nil, refuse("InvalidAMIName.Malformed", "AMI names must be between 3 and 128 characters long")
+	}
+	image.Thing = c.newThing("ami", q.region, "pending", next, tags)
+	c.Images = append(c.Images, image)
+	return imageReply{image.ID}, nil
+}
+
+func (c *Cloud) registerImage(q *request) (any, error) {
+	tags, err := c.tagSpecifications(q, "image")
+	if err != nil {
+		return nil, err
+	}
+	s, err := find(c.Snapshots, q.region, q.form.Get(rootVolume+"SnapshotId"))
+	switch {
+	case err != nil:
+		return nil, err
+	case s.State != "completed":
+		return nil, refuse("IncorrectState", "The snapshot %s is not completed", s.ID)
+	case q.form.Get("RootDeviceName") == "" || q.form.Get("RootDeviceName") != q.form.Get("BlockDeviceMapping.1.DeviceName"):
+		return nil, refuse("InvalidBlockDeviceMapping", "No root snapshot specified in device mapping.")
+	case q.form.Has(rootVolume+"VolumeSize") && (q.number(rootVolume+"VolumeSize") < s.GiB || q.number(rootVolume+"VolumeSize") > 65536):
+		return nil, refuse("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot, or too large")
+	case q.form.Has(rootVolume + "Encrypted"):
+		return nil, q.invalid("Parameter encrypted is invalid. You cannot specify the encrypted flag if specifying a snapshot id in a block device mapping.")
+	case !slices.Contains([]string{"", "i386", "x86_64", "arm64"}, q.form.Get("Architecture")):
+		return nil, q.invalid("The architecture is not valid")
+	}
+	if err := checkUEFI(q); err != nil {
+		return nil, err
+	}
+	for _, other := range c.Images {
+		if other.Region == q.region && other.Name == q.form.Get("Name") {
+			return nil, refuse("InvalidAMIName.Duplicate", "AMI name %s is already in use by AMI %s", other.Name, other.ID)
+		}
+	}
+	return c.addImage(q, &Image{Snapshot: s, Settings: q.form}, "available", tags["image"])
+}
+
+// copyImage lets copies share a name, and finds a bad key only later.
+func (c *Cloud) copyImage(q *request) (any, error) {
+	tags, err := c.tagSpecifications(q, "image", "snapshot")
+	if err != nil {
+		return nil, err
+	}
+	return c.once(q, q.form.Get("ClientToken"), func() (any, error) {
+		source, err := find(c.Images, q.form.Get("SourceRegion"), q.form.Get("SourceImageId"))
+		key, encrypted := q.form.Get("KmsKeyId"), q.form.Get("Encrypted") == "true"
+		switch {
+		case err != nil:
+			return nil, err
+		case source.State != "available":
+			return nil, refuse("InvalidAMIID.Unavailable", "The image %s is not available", source.ID)
+		case key != "" && !encrypted:
+			return nil, refuse("InvalidParameterDependency", "KmsKeyId requires Encrypted")
+		}
+		s := &Snapshot{Thing: c.newThing("snap", q.region, "pending", "completed", tags["snapshot"]), GiB: source.Snapshot.GiB, blocks: source.Snapshot.blocks}
+		if encrypted || source.Snapshot.Key != "" || c.encryptsByDefault(q.region) {
+			s.Key = cmp.Or(key, c.defaultKey(q.region))
+		}
+		next := "available"
+		if key != "" && (!strings.Contains(key, ":kms:"+q.region+":") || strings.HasSuffix(key, "/disabled")) {
+			next, s.next = "failed", "error"
+		}
+		reply, err := c.addImage(q, &Image{Snapshot: s, Settings: maps.Clone(source.Settings)}, next, tags["image"])
+		if err == nil {
+			c.Snapshots = append(c.Snapshots, s)
+		}
+		return reply, err
+	})
+}
+
+func (c *Cloud) describeImages(q *request) (any, error) {
+	type item struct {
+		ID           string    `xml:"imageId"`
+		Name         string    `xml:"name"`
+		State        string    `xml:"imageState"`
+		Created      string    `xml:"creationDate"`
+		Architecture string    `xml:"architecture"`
+		Root         string    `xml:"rootDeviceName"`
+		Tags         []tagItem `xml:"tagSet>item"`
+		Device       string    `xml:"blockDeviceMapping>item>deviceName"`
+		GiB          int       `xml:"blockDeviceMapping>item>ebs>volumeSize"`
+		Snapshot     string    `xml:"blockDeviceMapping>item>ebs>snapshotId,omitempty"`
+		Encrypted    bool      `xml:"blockDeviceMapping>item>ebs>encrypted"`
+		Reason       string    `xml:"stateReason>message,omitempty"`
+	}
+	if !q.form.Has("ImageId.1") && q.form.Get("Owner.1") != "self" {
+		return nil, q.invalid("A search without an owner would find strangers' public images")
+	}
+	items, err := describe(q, c.Images, "ImageId", func(i *Image) map[string]string {
+		return map[string]string{"name": i.Name, "block-device-mapping.snapshot-id": i.Snapshot.ID}
+	}, func(i *Image) item {
+		root := i.Settings.Get("RootDeviceName")
+		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root, i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", ""}
+		switch i.State {
+		case "pending":
+			shown.Snapshot = ""
+			i.Snapshot.advance()
+		case "failed":
+			shown.Reason = "The KMS key is not accessible"
+		}
+		return shown
+	})
+	return struct {
+		Items []item `xml:"imagesSet>item"`
+	}{items}, err
+}
+
+func (c *Cloud) deregisterImage(q *request) (any, error) {
+	image, err := find(c.Images, q.region, q.form.Get("ImageId"))
+	c.Images = without(c.Images, image)
+	return done{true}, err
+}
+
+func (c *Cloud) shareImage(q *request) (any, error) {
+	image, err := find(c.Images, q.region, q.form.Get("ImageId"))
+	if err != nil {
+		return nil, err
+	}
+	if image.State != "available" {
+		return nil, refuse("InvalidAMIID.Unavailable", "The image %s is not available", image.ID)
+	}
+	return share(q, image.Snapshot, &image.SharedWith, q.list("LaunchPermission.Add.%d.UserId"))
+}

@@ -1,0 +1,118 @@
+package aws
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+)
+
+// Snapshot is an EBS snapshot.
+type Snapshot struct {
+	Thing
+	GiB int
+	// Key is the ARN of the key with which it is encrypted, if it is.
+	Key        string
+	SharedWith []string
+	// Checked says that it was completed with an aggregate checksum.
+	Checked bool
+	// blocks has those of the parent too, and written does not.
+	blocks, written map[int]checksum
+}
+
+// Snapshot returns the one with an ID, or nil.
+func (c *Cloud) Snapshot(id string) *Snapshot {
+	if i := slices.IndexFunc(c.Snapshots, func(s *Snapshot) bool { return s.ID == id }); i >= 0 {
+		return c.Snapshots[i]
+	}
+	return nil
+}
+
+// WriteDisk writes the first size bytes of a snapshot to a sparse file. A block that was
+// never written is noise, as on an encrypted volume.
+func (c *Cloud) WriteDisk(id, path string, size int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.Snapshot(id)
+	if s == nil || s.State != "completed" || size > int64(s.GiB)<<30 {
+		return fmt.Errorf("%s is not a complete snapshot of %d bytes", id, size)
+	}
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	data := make([]byte, blockSize)
+	zeros := checksum(sha256.Sum256(data))
+	for offset := int64(0); offset < size && err == nil; offset += blockSize {
+		switch sum, ok := s.blocks[int(offset/blockSize)]; {
+		case !ok:
+			_, err = rand.NewChaCha8([32]byte{}).Read(data)
+		case sum == zeros:
+			continue
+		default:
+			_, err = c.pool.ReadAt(data, c.offsets[sum])
+		}
+		if err == nil {
+			_, err = f.WriteAt(data, offset)
+		}
+	}
+	return errors.Join(err, f.Truncate(size), f.Close())
+}
+
+func (c *Cloud) describeSnapshots(q *request) (any, error) {
+	type item struct {
+		ID        string    `xml:"snapshotId"`
+		State     string    `xml:"status"`
+		GiB       int       `xml:"volumeSize"`
+		Encrypted bool      `xml:"encrypted"`
+		Key       string    `xml:"kmsKeyId,omitempty"`
+		Tags      []tagItem `xml:"tagSet>item"`
+	}
+	if !q.form.Has("SnapshotId.1") && q.form.Get("Owner.1") != "self" {
+		return nil, q.invalid("A search without an owner would find strangers' public snapshots")
+	}
+	items, err := describe(q, c.Snapshots, "SnapshotId", noFields, func(s *Snapshot) item {
+		return item{s.ID, s.State, s.GiB, s.Key != "", s.Key, s.tagSet()}
+	})
+	return struct {
+		Items []item `xml:"snapshotSet>item"`
+	}{items}, err
+}
+
+func (c *Cloud) deleteSnapshot(q *request) (any, error) {
+	s, err := find(c.Snapshots, q.region, q.form.Get("SnapshotId"))
+	if err != nil {
+		return nil, err
+	}
+	for _, image := range c.Images {
+		if image.Snapshot == s {
+			return nil, refuse("InvalidSnapshot.InUse", "The snapshot %s is currently in use by %s", s.ID, image.ID)
+		}
+	}
+	c.Snapshots = without(c.Snapshots, s)
+	return done{true}, nil
+}
+
+func (c *Cloud) shareSnapshot(q *request) (any, error) {
+	s, err := find(c.Snapshots, q.region, q.form.Get("SnapshotId"))
+	if err != nil {
+		return nil, err
+	}
+	if q.form.Get("Attribute") != "createVolumePermission" || q.form.Get("OperationType") != "add" {
+		return nil, q.invalid("The fake only adds createVolumePermission")
+	}
+	return share(q, s, &s.SharedWith, q.list("UserId.%d"))
+}
+
+func share(q *request, s *Snapshot, with *[]string, accounts []string) (any, error) {
+	if s.Key == ManagedKey(q.region) {
+		return nil, refuse("OperationNotPermitted", "Encrypted snapshots with EBS default key cannot be shared")
+	}
+	if accounts == nil {
+		return nil, refuse("InvalidParameterCombination", "No attributes specified.")
+	}
+	*with = slices.Compact(slices.Sorted(slices.Values(append(*with, accounts...))))
+	return done{true}, nil
+}

@@ -1,0 +1,220 @@
+package azure
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+)
+
+type definition = armcompute.GalleryImageProperties
+
+type version struct {
+	armcompute.GalleryImageVersionProperties
+	// file holds the raw disk.
+	file string
+}
+
+func (c *Cloud) putGallery(call *call) (*resource, func(), *apiError) {
+	var g armcompute.GalleryProperties
+	e, refused := decode(call, &g)
+	return &resource{envelope: e, body: &g}, nil, refused
+}
+
+func (c *Cloud) putDefinition(call *call) (*resource, func(), *apiError) {
+	d := &definition{}
+	e, refused := decode(call, d)
+	if refused != nil {
+		return nil, nil, refused
+	}
+	id := value(d.Identifier)
+	if d.OSType == nil || d.OSState == nil || id.Publisher == nil || id.Offer == nil || id.SKU == nil || len(*id.Offer) > 64 || len(*id.SKU) > 64 {
+		return nil, nil, invalid("osType, osState and an identifier with an offer and a sku of at most 64 characters are required.")
+	}
+	d.HyperVGeneration = cmp.Or(d.HyperVGeneration, new(armcompute.HyperVGenerationV1))
+	d.Architecture = cmp.Or(d.Architecture, new(armcompute.ArchitectureX64))
+	for _, f := range d.Features {
+		allowed := map[string][]string{
+			"DiskControllerTypes": {"SCSI", "SCSI,NVMe"}, "IsAcceleratedNetworkSupported": {"True", "False"},
+			"SecurityType": {"TrustedLaunch", "TrustedLaunchSupported", "TrustedLaunchAndConfidentialVmSupported"},
+		}
+		if !slices.Contains(allowed[value(f.Name)], value(f.Value)) || (*f.Value == "SCSI,NVMe" || *f.Name == "SecurityType") && *d.HyperVGeneration != armcompute.HyperVGenerationV2 {
+			return nil, nil, invalid("The feature %s=%s is not valid for this gallery image.", value(f.Name), value(f.Value))
+		}
+	}
+	for _, other := range c.resources {
+		if o, ok := other.body.(*definition); ok && other != call.existing && strings.EqualFold(parentOf(other.ID), parentOf(call.id)) && reflect.DeepEqual(o.Identifier, d.Identifier) {
+			return nil, nil, refuse(http.StatusConflict, "OperationNotAllowed", "The gallery image '%s' has the same publisher, offer and sku.", other.Name)
+		}
+	}
+	return &resource{envelope: e, body: d}, nil, nil
+}
+
+func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
+	v := &version{}
+	e, refused := decode(call, &v.GalleryImageVersionProperties)
+	if refused = cmp.Or(refused, v.checkRegions(e.Location)); refused != nil {
+		return nil, nil, refused
+	}
+	storage := value(v.StorageProfile)
+	twin, source := value(value(storage.Source).ID), value(value(storage.OSDiskImage).Source)
+	if call.existing != nil {
+		old := call.existing.body.(*version).StorageProfile
+		if twin != value(value(old.Source).ID) || !reflect.DeepEqual(source, value(old.OSDiskImage.Source)) {
+			return nil, nil, refuse(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'galleryImageVersion.properties.storageProfile' is not allowed.")
+		}
+	}
+	_, d := lookup[*definition](c, parentOf(call.id))
+	if refused := v.checkUEFI(d); refused != nil {
+		return nil, nil, refused
+	}
+	var blob string
+	var size int64
+	switch {
+	case twin != "" && kindOf(twin) == managedImageKind && source == armcompute.GalleryDiskImageSource{}:
+		blob, refused = c.managedSource(call, e, twin, d)
+	case source.ID != nil && supportsTrustedLaunch(d):
+		refused = invalid("The security type '%s' is not supported for the source id '%s'. Only a VHD blob, a managed image or a gallery image version is.", securityType(d), *source.ID)
+	case twin != "" && source == armcompute.GalleryDiskImageSource{}:
+		refused = c.authorizeLink(call, versionKind+"/read", twin)
+		r, other := lookup[*version](c, twin)
+		if r == nil || r.state != succeeded || !other.isIn(e.Location) {
+			return nil, nil, invalid("The source '%s' is not replicated to %s.", twin, e.Location)
+		}
+		if _, o := lookup[*definition](c, parentOf(twin)); *o.HyperVGeneration != *d.HyperVGeneration || *o.OSState != *d.OSState {
+			return nil, nil, invalid("The source '%s' has another generation or OS state than the gallery image.", twin)
+		}
+		v.file, size = other.file, int64(*other.StorageProfile.OSDiskImage.SizeInGB)<<30
+	case twin == "" && source.ID != nil && source.URI == nil:
+		refused = c.authorizeLink(call, diskKind+"/write", *source.ID)
+		r, disk := lookup[*disk](c, *source.ID)
+		if r == nil || r.Location != e.Location || disk.blob == "" || !disk.is(armcompute.DiskStateUnattached) {
+			return nil, nil, invalid("The source '%s' is not in %s, or its upload has not ended.", *source.ID, e.Location)
+		}
+		if value(disk.HyperVGeneration) != *d.HyperVGeneration || value(disk.OSType) != *d.OSType {
+			return nil, nil, invalid("The source '%s' has another generation or OS type than the gallery image.", *source.ID)
+		}
+		blob = disk.blob
+	case twin == "" && source.ID == nil && strings.EqualFold(value(source.StorageAccountID), Prefix+"Microsoft.Storage/storageAccounts/"+StorageAccount):
+		var ok bool
+		if blob, ok = strings.CutPrefix(value(source.URI), c.storage.endpoint()+"/"); !ok || e.Location != Location || strings.Contains(blob, "?") {
+			return nil, nil, invalid("The source blob is not in the storage account, or that is not in %s.", e.Location)
+		}
+		refused = cmp.Or(c.authorizeLink(call, "Microsoft.Storage/storageAccounts/listKeys/action", *source.StorageAccountID), c.checkVHD(blob))
+	default:
+		refused = invalid("The storage profile needs one source: an id, or a uri with its storageAccountId.")
+	}
+	if refused != nil {
+		return nil, nil, refused
+	}
+	if blob != "" {
+		size = c.storage.size(blob) - footerSize
+	}
+	v.StorageProfile.OSDiskImage = cmp.Or(v.StorageProfile.OSDiskImage, &armcompute.GalleryOSDiskImage{})
+	v.StorageProfile.OSDiskImage.SizeInGB = new(int32((size + 1<<30 - 1) >> 30))
+	r := &resource{envelope: e, body: v}
+	// The source is read last, so that one that is removed too early is missed.
+	return r, func() {
+		if blob != "" && c.storage.size(blob) < 0 {
+			r.state = failed
+			return
+		}
+		if blob != "" {
+			v.file = c.copyOut(blob, size)
+		}
+		v.replicate()
+	}, nil
+}
+
+// copyOut writes a VHD's disk to a sparse file.
+func (c *Cloud) copyOut(blob string, size int64) string {
+	f, err := os.Create(filepath.Join(c.dir, fmt.Sprintf("%s-%d.raw", path.Base(blob), c.clock)))
+	c.must(err)
+	defer f.Close()
+	for _, r := range c.storage.ranges(blob) {
+		for at := r.Start; at <= r.End; at += maxWrite {
+			_, err := f.WriteAt(c.storage.read(blob, at, min(maxWrite, r.End+1-at)), at)
+			c.must(err)
+		}
+	}
+	c.must(f.Truncate(size))
+	return f.Name()
+}
+
+func (v *version) targets() []*armcompute.TargetRegion {
+	return value(v.PublishingProfile).TargetRegions
+}
+
+func (v *version) isIn(region string) bool {
+	return slices.ContainsFunc(v.targets(), func(t *armcompute.TargetRegion) bool { return *t.Name == regions[region] })
+}
+
+func (v *version) checkRegions(home string) *apiError {
+	seen := map[string]bool{}
+	for _, target := range v.targets() {
+		name := regions[strings.ToLower(strings.ReplaceAll(value(target.Name), " ", ""))]
+		if name == "" || seen[name] {
+			return invalid("The target region '%s' is not valid, or is given twice.", value(target.Name))
+		}
+		target.Name, target.RegionalReplicaCount, seen[name] = &name, cmp.Or(target.RegionalReplicaCount, new(int32(1))), true
+	}
+	if !v.isIn(home) {
+		return invalid("Gallery image version publishing profile regions must contain the location of image version '%s'.", home)
+	}
+	return nil
+}
+
+func (v *version) replicate() {
+	v.ReplicationStatus = &armcompute.ReplicationStatus{}
+	for _, target := range v.targets() {
+		v.ReplicationStatus.Summary = append(v.ReplicationStatus.Summary, &armcompute.RegionalReplicationStatus{Region: target.Name, State: new(armcompute.ReplicationStateCompleted)})
+	}
+}
+
+// patchVersion replaces the tags and the regions.
+func (c *Cloud) patchVersion(call *call, r *resource) *apiError {
+	v, change := r.body.(*version), &version{}
+	e, refused := decode(call, &change.GalleryImageVersionProperties)
+	if refused = cmp.Or(refused, change.checkRegions(r.Location)); refused != nil {
+		return refused
+	}
+	if change.StorageProfile == nil || change.StorageProfile.OSDiskImage != nil || change.StorageProfile.Source != nil || v.file == "" {
+		return invalid("The storage profile is required, and its source was not found.")
+	}
+	for name := range regions {
+		if v.isIn(name) && !change.isIn(name) {
+			return refuse(http.StatusConflict, "OperationNotAllowed", "Removing the replica in %s needs allowDeletionOfReplicatedLocations.", name)
+		}
+	}
+	r.Tags, r.state, v.PublishingProfile = e.Tags, "Updating", change.PublishingProfile
+	c.write(call, r, http.StatusOK, v.replicate)
+	return nil
+}
+
+// view leaves out what a request has not asked to expand, and what is not known yet.
+func view(r *resource, request *http.Request) *resource {
+	v, ok := r.body.(*version)
+	if !ok {
+		return r
+	}
+	short, body, expand := *r, *v, request.URL.Query().Get("$expand")
+	if expand != "ReplicationStatus" {
+		body.ReplicationStatus = nil
+	}
+	if expand != "UefiSettings" {
+		body.SecurityProfile = nil
+	}
+	if r.state == "Creating" { // the source has yet to be read
+		storage, boot := *v.StorageProfile, *v.StorageProfile.OSDiskImage
+		body.StorageProfile, storage.OSDiskImage, boot.SizeInGB = &storage, &boot, nil
+	}
+	short.body = &body
+	return &short
+}

@@ -1,0 +1,124 @@
+package gce
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// Disk is a persistent disk.
+type Disk struct {
+	Resource
+	SizeGb      int64    `json:"sizeGb,string"`
+	Type        string   `json:"type"`
+	SourceImage string   `json:"sourceImage,omitempty"`
+	Users       []string `json:"users,omitempty"`
+}
+
+// AttachedDisk is a disk as an instance lists it.
+type AttachedDisk struct {
+	Boot             bool   `json:"boot"`
+	AutoDelete       bool   `json:"autoDelete"`
+	DeviceName       string `json:"deviceName"`
+	Source           string `json:"source"`
+	Index            int    `json:"index"`
+	Interface        string `json:"interface"`
+	InitializeParams *struct {
+		DiskName, DiskType, SourceImage string
+		DiskSizeGb                      int64 `json:"diskSizeGb,string"`
+		Labels                          map[string]string
+	} `json:"initializeParams,omitempty"`
+}
+
+// AddDisk makes a disk, and returns its link.
+func (c *Cloud) AddDisk(name string, gib int64) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	disk := &Disk{Resource: Resource{Name: name}, SizeGb: gib}
+	c.add(Zonal+"disks/"+name, &disk.Resource, disk, "READY")
+	return Zonal + "disks/" + name
+}
+
+func inUse(link string, disk *Disk) *problem {
+	return &problem{http.StatusBadRequest, "resourceInUseByAnotherResource", fmt.Sprintf("The disk resource '%s' is already being used by '%s'", link, disk.Users[0])}
+}
+
+// checkDisks also sets each disk's Source. Parameters that name a disk which exists attach that one.
+func (c *Cloud) checkDisks(i *Instance, series string) *problem {
+	if len(i.Disks) == 0 {
+		return invalid("resource.disks", "", "No disks are specified.")
+	}
+	for n, d := range i.Disks {
+		params := d.InitializeParams
+		if d.Boot != (n == 0) || (params == nil) == (d.Source == "") {
+			return invalid("resource.disks", n, "The first disk must be the boot disk, and each needs one of source and initializeParams.")
+		}
+		if params != nil {
+			params.DiskName = cmp.Or(params.DiskName, i.Name)
+			d.Source = Zonal + "disks/" + params.DiskName
+		}
+		var p *problem
+		switch t := c.things[d.Source]; {
+		case t != nil && len(t.body.(*Disk).Users) > 0:
+			p = inUse(d.Source, t.body.(*Disk))
+		case t != nil:
+			p = c.need(d.Source, "compute.disks.use")
+		case params == nil:
+			p = notFound(d.Source)
+		default:
+			p = c.checkNewDisk(d, series)
+		}
+		if p != nil {
+			return p
+		}
+	}
+	return nil
+}
+
+func (c *Cloud) checkNewDisk(d *AttachedDisk, series string) *problem {
+	params, least := d.InitializeParams, int64(10)
+	if d.Boot {
+		image, p := c.useImage(params.SourceImage)
+		if p != nil {
+			return p
+		}
+		if least = max(least, image.DiskSizeGb); (image.Architecture == "ARM64") != (series == "t2a") {
+			return invalid("resource.machineType", series, "The boot disk's architecture is not compatible with the machine type's.")
+		}
+	}
+	kind, zonal := strings.CutPrefix(params.DiskType, Zonal+"diskTypes/")
+	if kind != "" && (!zonal || strings.HasPrefix(kind, "hyperdisk-") != (series == "c4")) {
+		return invalid("resource.disks.initializeParams.diskType", params.DiskType, "The disk type cannot be used by this machine type.")
+	}
+	if params.DiskSizeGb < least {
+		return invalid("resource.disks.initializeParams.diskSizeGb", params.DiskSizeGb, fmt.Sprintf("Disk size cannot be smaller than %d GB.", least))
+	}
+	needs := []string{"compute.disks.create"}
+	if len(params.Labels) > 0 {
+		needs = append(needs, "compute.disks.setLabels")
+	}
+	return cmp.Or(checkNamed(params.DiskName, params.Labels), c.need(d.Source, needs...))
+}
+
+func (c *Cloud) attach(i *Instance, link, series string) {
+	for n, d := range i.Disks {
+		if params := d.InitializeParams; c.things[d.Source] == nil {
+			disk := &Disk{Resource: Resource{Name: params.DiskName, Labels: params.Labels}, SizeGb: params.DiskSizeGb, Type: params.DiskType, SourceImage: params.SourceImage}
+			c.add(d.Source, &disk.Resource, disk, "READY")
+		}
+		c.things[d.Source].body.(*Disk).Users = []string{linkPrefix + link}
+		d.Source, d.InitializeParams, d.Index = linkPrefix+d.Source, nil, n
+		d.DeviceName = cmp.Or(d.DeviceName, fmt.Sprint("persistent-disk-", n))
+		d.Interface = cmp.Or(map[string]string{"c4": "NVME", "t2a": "NVME"}[series], "SCSI")
+	}
+}
+
+func (c *Cloud) detach(i *Instance) {
+	for _, d := range i.Disks {
+		link := strings.TrimPrefix(d.Source, linkPrefix)
+		if c.things[link].body.(*Disk).Users = nil; d.AutoDelete {
+			delete(c.things, link)
+		}
+	}
+}

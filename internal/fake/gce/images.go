@@ -1,0 +1,185 @@
+package gce
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Image is a Compute Engine image.
+type Image struct {
+	Resource
+	Description      string        `json:"description,omitempty"`
+	Family           string        `json:"family,omitempty"`
+	Architecture     string        `json:"architecture,omitempty"`
+	GuestOsFeatures  []Feature     `json:"guestOsFeatures,omitempty"`
+	StorageLocations []string      `json:"storageLocations,omitempty"`
+	DiskSizeGb       int64         `json:"diskSizeGb,string,omitempty"`
+	SourceImage      string        `json:"sourceImage,omitempty"`
+	Deprecated       *Deprecation  `json:"deprecated,omitempty"`
+	InitialState     *InitialState `json:"shieldedInstanceInitialState,omitempty"`
+	RawDisk          *struct {
+		Source        string `json:"source"`
+		ContainerType string `json:"containerType"`
+	} `json:"rawDisk,omitempty"`
+	// Archive is the file that it was imported from.
+	Archive string `json:"-"`
+}
+
+// Feature is a guest OS feature.
+type Feature struct {
+	Type string `json:"type"`
+}
+
+// Deprecation has the state DEPRECATED, OBSOLETE or DELETED.
+type Deprecation struct {
+	State string `json:"state"`
+}
+
+// Images is what the link of each image starts with.
+const Images = "projects/" + Project + "/global/images/"
+
+// AddImage makes an image that is ready and has no data, and returns its link.
+func (c *Cloud) AddImage(image Image) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.add(Images+image.Name, &image.Resource, &image, "READY")
+	return Images + image.Name
+}
+
+func (i *Image) check() *problem {
+	switch {
+	case (i.RawDisk == nil) == (i.SourceImage == ""):
+		return invalid("resource", i.Name, "Exactly one source must be specified.")
+	case i.RawDisk != nil && (i.RawDisk.ContainerType != "TAR" || !strings.HasPrefix(i.RawDisk.Source, storagePrefix) || !strings.HasSuffix(i.RawDisk.Source, ".tar.gz")):
+		return invalid("resource.rawDisk.source", i.RawDisk.Source, "Must be a .tar.gz file in Cloud Storage.")
+	case i.Family != "" && !nameForm.MatchString(i.Family):
+		return invalid("resource.family", i.Family, "Must comply with RFC1035.")
+	case !slices.Contains([]string{"", "X86_64", "ARM64"}, i.Architecture):
+		return invalid("resource.architecture", i.Architecture, "")
+	case len(i.StorageLocations) > 1 || len(i.StorageLocations) == 1 && !slices.Contains([]string{"us", "eu", "asia", Region}, i.StorageLocations[0]):
+		return invalid("resource.storageLocations", i.StorageLocations, "Unknown location.")
+	}
+	known := []string{"UEFI_COMPATIBLE", "GVNIC", "VIRTIO_SCSI_MULTIQUEUE", "MULTI_IP_SUBNET", "IDPF", "SEV_CAPABLE", "SEV_SNP_CAPABLE", "TDX_CAPABLE"}
+	for n, f := range i.GuestOsFeatures {
+		if !slices.Contains(known, f.Type) || slices.Contains(i.GuestOsFeatures[:n], f) {
+			return invalid("resource.guestOsFeatures", f.Type, "")
+		}
+	}
+	return cmp.Or(i.checkInitialState(), checkNamed(i.Name, i.Labels))
+}
+
+func (c *Cloud) insertImage(r *http.Request) (func() *problem, *problem) {
+	image := &Image{}
+	if p := cmp.Or(decode(r, image), image.check(), c.vacant(Images+image.Name)); p != nil {
+		return nil, p
+	}
+	if len(image.Labels) > 0 {
+		if p := c.need(Images+image.Name, "compute.images.setLabels"); p != nil {
+			return nil, p
+		}
+	}
+	if image.RawDisk == nil {
+		source, p := c.useImage(image.SourceImage)
+		if p != nil {
+			return nil, p
+		}
+		image.Archive, image.DiskSizeGb = source.Archive, source.DiskSizeGb
+		for _, f := range source.GuestOsFeatures {
+			if !slices.Contains(image.GuestOsFeatures, f) {
+				image.GuestOsFeatures = append(image.GuestOsFeatures, f)
+			}
+		}
+	} else if c.need("", "storage.objects.get") != nil {
+		return nil, &problem{http.StatusForbidden, "forbidden", "Required 'read' permission for '" + image.RawDisk.Source + "'"}
+	}
+	if image.StorageLocations == nil {
+		image.StorageLocations = []string{"us"}
+	}
+	t, failure := c.add(Images+image.Name, &image.Resource, image, "PENDING"), c.nextFailure()
+	t.busy = true
+	return func() *problem {
+		// The object is read at the last moment, so that removing it early shows.
+		if failure == nil && image.RawDisk != nil {
+			failure = c.importDisk(image)
+		}
+		if t.busy = false; failure != nil {
+			t.Status = "FAILED"
+		} else {
+			t.Status, t.hidden = "READY", 1
+		}
+		return failure
+	}, nil
+}
+
+func (c *Cloud) useImage(link string) (*Image, *problem) {
+	t := c.things[strings.TrimPrefix(link, linkPrefix)]
+	if t == nil || !strings.Contains(link, Images) {
+		return nil, notFound(link)
+	}
+	if t.Status != "READY" {
+		return nil, notReady(link)
+	}
+	image := t.body.(*Image)
+	if image.Deprecated != nil && image.Deprecated.State != "DEPRECATED" {
+		return nil, invalid("resource.sourceImage", link, "The referenced image resource is obsolete.")
+	}
+	return image, c.need(link, "compute.images.useReadOnly")
+}
+
+func (c *Cloud) patchImage(r *http.Request) (func() *problem, *problem) {
+	var request struct{ Family string }
+	_, t, p := c.lookUp(r, "images")
+	if p = cmp.Or(p, decode(r, &request), checkNamed(request.Family, nil)); p != nil {
+		return nil, p
+	}
+	return func() *problem {
+		t.body.(*Image).Family = request.Family
+		return nil
+	}, nil
+}
+
+// images lists them in the order of their names.
+func (c *Cloud) images() (all []*Image) {
+	for _, link := range slices.Sorted(maps.Keys(c.things)) {
+		if image, ok := c.things[link].body.(*Image); ok {
+			all = append(all, image)
+		}
+	}
+	return all
+}
+
+func (c *Cloud) getFromFamily(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	members := slices.DeleteFunc(c.images(), func(i *Image) bool {
+		return i.Family != r.PathValue("name") || i.Status != "READY" || i.Deprecated != nil
+	})
+	if len(members) == 0 {
+		return nil, notFound(Images + "family/" + r.PathValue("name"))
+	}
+	return slices.MaxFunc(members, func(a, b *Image) int { return cmp.Compare(a.ID, b.ID) }), nil
+}
+
+var filterForm = regexp.MustCompile(`^labels\.([-\w]+) = "([-\w]*)"$`)
+
+// listImages filters after it has cut a page of one, so that pages may be empty, as the real ones may.
+func (c *Cloud) listImages(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	filter := filterForm.FindStringSubmatch(r.FormValue("filter"))
+	if filter == nil {
+		return nil, invalid("filter", r.FormValue("filter"), "Invalid list filter expression.")
+	}
+	var page struct {
+		Items         []*Image `json:"items,omitempty"`
+		NextPageToken string   `json:"nextPageToken,omitempty"`
+	}
+	rest := slices.DeleteFunc(c.images(), func(i *Image) bool { return i.Name < r.FormValue("pageToken") })
+	if len(rest) > 0 && rest[0].Labels[filter[1]] == filter[2] {
+		page.Items = rest[:1]
+	}
+	if len(rest) > 1 {
+		page.NextPageToken = rest[1].Name
+	}
+	return page, nil
+}

@@ -1,0 +1,164 @@
+package gce
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Zonal is what the links of instances and disks start with.
+const Zonal = "projects/" + Project + "/zones/" + Zone + "/"
+
+// Instance is a Compute Engine machine.
+type Instance struct {
+	Resource
+	MachineType       string              `json:"machineType"`
+	CanIPForward      bool                `json:"canIpForward"`
+	Disks             []*AttachedDisk     `json:"disks"`
+	NetworkInterfaces []*NetworkInterface `json:"networkInterfaces"`
+	Shielding         *Shielding          `json:"shieldedInstanceConfig,omitempty"`
+	Metadata          struct {
+		Items []struct {
+			Key   string `json:"key"`
+			Value string `json:"value"`
+		} `json:"items"`
+	} `json:"metadata"`
+	Tags struct {
+		Items []string `json:"items"`
+	} `json:"tags"`
+	ServiceAccounts []struct {
+		Email  string   `json:"email"`
+		Scopes []string `json:"scopes"`
+	} `json:"serviceAccounts"`
+	Scheduling struct {
+		ProvisioningModel         string `json:"provisioningModel"`
+		Preemptible               bool   `json:"preemptible"`
+		InstanceTerminationAction string `json:"instanceTerminationAction"`
+		OnHostMaintenance         string `json:"onHostMaintenance"`
+		AutomaticRestart          *bool  `json:"automaticRestart"`
+	} `json:"scheduling"`
+}
+
+// NetworkInterface is an instance's.
+type NetworkInterface struct {
+	Network       string `json:"network"`
+	Subnetwork    string `json:"subnetwork"`
+	NetworkIP     string `json:"networkIP"`
+	AccessConfigs []struct {
+		Type        string `json:"type"`
+		NatIP       string `json:"natIP"`
+		NetworkTier string `json:"networkTier"`
+	} `json:"accessConfigs"`
+}
+
+var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(e2|n2|t2a|c4|g2)-standard-\d+$`)
+
+func (c *Cloud) insertInstance(r *http.Request) (func() *problem, *problem) {
+	i := &Instance{}
+	p := decode(r, i)
+	link, machineType := Zonal+"instances/"+i.Name, machineTypeForm.FindStringSubmatch(i.MachineType)
+	if p == nil && machineType == nil {
+		p = invalid("resource.machineType", i.MachineType, "Machine type does not exist in zone '"+Zone+"'.")
+	}
+	if p = cmp.Or(p, checkNamed(i.Name, i.Labels), c.vacant(link)); p != nil {
+		return nil, p
+	}
+	series := machineType[1]
+	if p := cmp.Or(c.checkSettings(i, link), i.checkScheduling(series), c.connect(i), c.checkDisks(i, series)); p != nil {
+		return nil, p
+	}
+	if p := c.checkShielding(i); p != nil {
+		return nil, p
+	}
+	failure := c.nextFailure()
+	if len(i.ServiceAccounts) > 0 && c.need("", "iam.serviceAccounts.actAs") != nil {
+		failure = &problem{http.StatusBadRequest, "SERVICE_ACCOUNT_ACCESS_DENIED", "The user does not have access to service account '" + i.ServiceAccounts[0].Email + "'."}
+	}
+	t := c.add(link, &i.Resource, i, "PROVISIONING")
+	t.busy = true
+	// A data disk outlives an insert that fails, which is the harder case for a client.
+	c.attach(i, link, series)
+	return func() *problem {
+		if failure != nil {
+			c.detach(i)
+			delete(c.things, link)
+		}
+		t.busy, t.Status, t.hidden = false, "RUNNING", 1
+		return failure
+	}, nil
+}
+
+func (c *Cloud) checkSettings(i *Instance, link string) *problem {
+	var needs []string
+	for _, item := range i.Metadata.Items {
+		if needs = append(needs, "compute.instances.setMetadata"); len(item.Value) > 256<<10 {
+			return &problem{http.StatusRequestEntityTooLarge, "fieldSizeTooLarge", "Value for field 'resource.metadata.items' is too large"}
+		}
+	}
+	for n, tag := range i.Tags.Items {
+		if needs = append(needs, "compute.instances.setTags"); !nameForm.MatchString(tag) || slices.Contains(i.Tags.Items[:n], tag) {
+			return invalid("resource.tags", tag, "Tags must be distinct, and comply with RFC1035.")
+		}
+	}
+	for _, account := range i.ServiceAccounts {
+		needs = append(needs, "compute.instances.setServiceAccount")
+		if slices.ContainsFunc(account.Scopes, func(s string) bool { return !strings.HasPrefix(s, "https://www.googleapis.com/auth/") }) {
+			return invalid("resource.serviceAccounts", account.Scopes, "One or more of the service account scopes are invalid.")
+		}
+	}
+	if len(i.Labels) > 0 {
+		needs = append(needs, "compute.instances.setLabels")
+	}
+	return c.need(link, needs...)
+}
+
+func (i *Instance) checkScheduling(series string) *problem {
+	s := i.Scheduling
+	spot := s.Preemptible || s.ProvisioningModel == "SPOT"
+	switch {
+	case spot && (s.OnHostMaintenance == "MIGRATE" || s.AutomaticRestart != nil && *s.AutomaticRestart), !spot && s.InstanceTerminationAction != "":
+		return invalid("resource.scheduling", s, "The scheduling options do not suit the provisioning model.")
+	case !spot && series == "g2" && s.OnHostMaintenance != "TERMINATE":
+		return invalid("resource.scheduling", s, "Instances with guest accelerators do not support live migration.")
+	}
+	return nil
+}
+
+func (c *Cloud) connect(i *Instance) *problem {
+	if len(i.NetworkInterfaces) != 1 {
+		return invalid("resource.networkInterfaces", "", "Exactly one network interface is required.")
+	}
+	nic := i.NetworkInterfaces[0]
+	local := func(link string) string {
+		return strings.TrimPrefix(strings.TrimPrefix(link, linkPrefix), "projects/"+Project+"/")
+	}
+	switch network, subnet := local(nic.Network), local(nic.Subnetwork); {
+	case subnet == "" && (network == "" || network == "global/networks/default"):
+	case subnet == "regions/"+Region+"/subnetworks/"+Subnet && (network == "" || network == "global/networks/"+Network):
+	default:
+		return invalid("resource.networkInterfaces[0].subnetwork", nic.Subnetwork, "The referenced subnetwork resource cannot be found.")
+	}
+	nic.NetworkIP = cmp.Or(nic.NetworkIP, fmt.Sprint("10.0.1.", c.next()%250+2))
+	if ip, err := netip.ParseAddr(nic.NetworkIP); err != nil || !netip.MustParsePrefix("10.0.0.0/16").Contains(ip) {
+		return invalid("resource.networkInterfaces[0].networkIP", nic.NetworkIP, "Requested internal IP is outside the subnetwork CIDR range.")
+	}
+	needs := []string{"compute.subnetworks.use"}
+	for _, access := range nic.AccessConfigs {
+		if access.Type != "ONE_TO_ONE_NAT" || access.NatIP != AddressIP || access.NetworkTier != "STANDARD" {
+			return invalid("resource.networkInterfaces[0].accessConfigs[0].natIP", access.NatIP, "The specified external IP address was not found in this region and tier.")
+		}
+		needs = append(needs, "compute.subnetworks.useExternalIp", "compute.addresses.use")
+	}
+	return c.need(cmp.Or(nic.Subnetwork, nic.Network), needs...)
+}
+
+func (c *Cloud) getAddress(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	if r.PathValue("region") != Region || r.PathValue("name") != Address {
+		return nil, notFound(strings.TrimPrefix(r.URL.Path, "/compute/v1/"))
+	}
+	return map[string]string{"name": Address, "address": AddressIP, "addressType": "EXTERNAL", "networkTier": "STANDARD"}, nil
+}

@@ -1,0 +1,234 @@
+package gce
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/google/uuid"
+)
+
+// operationTicks is the number of Compute Engine requests that an operation lasts.
+const operationTicks = 2
+
+const linkPrefix = "https://www.googleapis.com/compute/v1/"
+
+type operation struct {
+	Name   string          `json:"name"`
+	Zone   string          `json:"zone,omitempty"`
+	Status string          `json:"status"`
+	Error  *operationError `json:"error,omitempty"`
+	Code   int             `json:"httpErrorStatusCode,omitempty"`
+
+	requestID, request string
+	ticks              int
+	finish             func() *problem
+}
+
+type operationError struct {
+	Errors []map[string]string `json:"errors"`
+}
+
+// starter checks a request, and returns what happens when its operation ends.
+type starter func(*http.Request) (finish func() *problem, _ *problem)
+
+// once answers a request ID that it knows with the first operation, whatever became of that.
+func (c *Cloud) once(start starter) handler {
+	return func(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+		id, request := r.URL.Query().Get("requestId"), r.Method+" "+r.URL.Path
+		if id != "" {
+			if parsed, err := uuid.Parse(id); err != nil || parsed == uuid.Nil {
+				return nil, invalid("requestId", id, "Must be a valid UUID.")
+			}
+			if i := slices.IndexFunc(c.operations, func(op *operation) bool { return op.requestID == id }); i >= 0 {
+				if c.operations[i].request != request {
+					return nil, invalid("requestId", id, "It belongs to another request.")
+				}
+				return c.operations[i], nil
+			}
+		}
+		finish, p := start(r)
+		if p != nil {
+			return nil, p
+		}
+		op := &operation{Name: fmt.Sprint("operation-", len(c.operations)), Status: "RUNNING", requestID: id, request: request, ticks: operationTicks, finish: finish}
+		if r.PathValue("zone") != "" {
+			op.Zone = linkPrefix + scope(r)
+		}
+		c.operations = append(c.operations, op)
+		return op, nil
+	}
+}
+
+func (c *Cloud) tick() {
+	for _, op := range c.operations {
+		if op.ticks--; op.ticks != 0 {
+			continue
+		}
+		op.Status = "DONE"
+		if p := op.finish(); p != nil {
+			op.Code, op.Error = p.status, &operationError{[]map[string]string{{"code": p.reason, "message": p.message}}}
+		}
+	}
+}
+
+func (c *Cloud) getOperation(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	for _, op := range c.operations {
+		if op.Name == r.PathValue("name") && (op.Zone == "") == (r.PathValue("zone") == "") {
+			return op, nil
+		}
+	}
+	return nil, notFound(scope(r) + "/operations/" + r.PathValue("name"))
+}
+
+// FailInserts makes the operations of the next n inserts end with an error.
+func (c *Cloud) FailInserts(n, status int, code, message string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failures = slices.Repeat([]problem{{status, code, message}}, n)
+}
+
+func (c *Cloud) nextFailure() *problem {
+	if len(c.failures) == 0 {
+		return nil
+	}
+	p := &c.failures[0]
+	c.failures = c.failures[1:]
+	return p
+}
+
+// Resource has the fields that images, instances and disks share.
+type Resource struct {
+	ID               uint64            `json:"id,string,omitempty"`
+	Name             string            `json:"name"`
+	Status           string            `json:"status"`
+	Labels           map[string]string `json:"labels,omitempty"`
+	LabelFingerprint string            `json:"labelFingerprint"`
+}
+
+type thing struct {
+	*Resource
+	// body is the *Image, *Instance or *Disk that holds Resource.
+	body any
+	busy bool
+	// hidden counts the reads that do not find it yet.
+	hidden int
+}
+
+func scope(r *http.Request) string {
+	if zone := r.PathValue("zone"); zone != "" {
+		return "projects/" + Project + "/zones/" + zone
+	}
+	return "projects/" + Project + "/global"
+}
+
+func (c *Cloud) next() uint64 {
+	c.serial++
+	return c.serial
+}
+
+func (c *Cloud) add(link string, r *Resource, body any, status string) *thing {
+	r.ID, r.Status, r.LabelFingerprint = c.next(), status, fmt.Sprintf("%016x", c.next())
+	c.things[link] = &thing{Resource: r, body: body}
+	return c.things[link]
+}
+
+func (c *Cloud) vacant(link string) *problem {
+	if c.things[link] != nil {
+		return &problem{http.StatusConflict, "alreadyExists", "The resource '" + link + "' already exists"}
+	}
+	return nil
+}
+
+// lookUp finds what a request names, by name or by ID.
+func (c *Cloud) lookUp(r *http.Request, collection string) (string, *thing, *problem) {
+	prefix, name := scope(r)+"/"+collection+"/", r.PathValue("name")
+	for link, t := range c.things {
+		if link == prefix+t.Name && (t.Name == name || strconv.FormatUint(t.ID, 10) == name) {
+			if t.busy && r.Method != http.MethodGet {
+				return "", nil, notReady(link)
+			}
+			return link, t, nil
+		}
+	}
+	return "", nil, notFound(prefix + name)
+}
+
+func notReady(link string) *problem {
+	return &problem{http.StatusBadRequest, "resourceNotReady", "The resource '" + link + "' is not ready"}
+}
+
+func (c *Cloud) get(collection string) handler {
+	return func(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+		link, t, p := c.lookUp(r, collection)
+		if p != nil {
+			return nil, p
+		}
+		if t.hidden > 0 {
+			t.hidden--
+			return nil, notFound(link)
+		}
+		return t.body, nil
+	}
+}
+
+func (c *Cloud) setLabels(collection string) starter {
+	return func(r *http.Request) (func() *problem, *problem) {
+		var request struct {
+			Labels           map[string]string
+			LabelFingerprint string
+		}
+		_, t, p := c.lookUp(r, collection)
+		if p = cmp.Or(p, decode(r, &request)); p != nil {
+			return nil, p
+		}
+		if request.LabelFingerprint != t.LabelFingerprint {
+			return nil, &problem{http.StatusPreconditionFailed, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed"}
+		}
+		if p := checkNamed(t.Name, request.Labels); p != nil {
+			return nil, p
+		}
+		t.Labels, t.LabelFingerprint = request.Labels, fmt.Sprintf("%016x", c.next())
+		return func() *problem { return nil }, nil
+	}
+}
+
+func (c *Cloud) delete(collection string) starter {
+	return func(r *http.Request) (func() *problem, *problem) {
+		link, t, p := c.lookUp(r, collection)
+		if p != nil {
+			return nil, p
+		}
+		if disk, ok := t.body.(*Disk); ok && len(disk.Users) > 0 {
+			return nil, inUse(link, disk)
+		}
+		t.busy, t.Status = true, cmp.Or(map[string]string{"instances": "STOPPING"}[collection], "DELETING")
+		return func() *problem {
+			if instance, ok := t.body.(*Instance); ok {
+				c.detach(instance)
+			}
+			delete(c.things, link)
+			return nil
+		}, nil
+	}
+}
+
+// Change lets a test read or alter an *Image, *Instance or *Disk. It fails the test if there is none.
+func Change[T any](c *Cloud, link string, change func(*T)) {
+	c.t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.things[link] == nil {
+		c.t.Fatalf("%s does not exist", link)
+	}
+	change(c.things[link].body.(*T))
+}
+
+// Get returns a shallow copy of an Image, Instance or Disk.
+func Get[T any](c *Cloud, link string) (found T) {
+	c.t.Helper()
+	Change(c, link, func(t *T) { found = *t })
+	return found
+}

@@ -1,0 +1,127 @@
+// Package metadata has metadata services for tests. They refuse what the clouds' own refuse.
+package metadata
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Instance is what a service knows of its machine.
+type Instance struct {
+	// Hostname replaces the one that the cloud would choose.
+	Hostname string
+	UserData string
+	// SSHKey is that of AWS's key pair or of Azure's administrator.
+	SSHKey string
+
+	// Attributes, ProjectAttributes and Forwarded are GCE's.
+	Attributes, ProjectAttributes map[string]string
+	Forwarded                     []string
+
+	// ScaleSet, NoZone, HasCustomData and WireStatus are Azure's. WireStatus, if set, is the wire server's every answer.
+	ScaleSet, NoZone, HasCustomData bool
+	WireStatus                      int
+
+	// Missing makes every request whose path has this ending a 404.
+	Missing string
+	// Failures are the statuses of the next answers.
+	Failures []int
+	// Token is AWS's session token. Clearing it makes it expire.
+	Token string
+}
+
+// Seen is what a service has been asked.
+type Seen struct {
+	Requests int
+	// Refused counts the requests that broke one of the service's rules.
+	Refused int
+	// Ready counts the valid reports to Azure's wire server.
+	Ready int
+}
+
+// Cloud is one cloud's services.
+type Cloud struct {
+	// Name is the platform's.
+	Name string
+	// SMBIOS are the arguments for QEMU's -smbios that make a guest look like one of its machines.
+	SMBIOS []string
+	// DMI is the same as files in /sys/class/dmi/id.
+	DMI map[string]string
+
+	addresses []string
+	// serve runs under mu.
+	serve func(http.ResponseWriter, *http.Request)
+
+	mu       sync.Mutex
+	instance Instance
+	seen     Seen
+	// changed is closed and replaced by each Update, and version counts those.
+	changed chan struct{}
+	version int
+	// recent are the times of Azure's latest requests.
+	recent []time.Time
+}
+
+const linkLocal = "169.254.169.254"
+
+// Update changes the instance.
+func (c *Cloud) Update(change func(*Instance)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.instance)
+	c.version++
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}
+
+// Seen returns what has been asked so far.
+func (c *Cloud) Seen() Seen {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.seen
+}
+
+// Serve answers on a loopback port until the test ends, and returns the URL for --metadata-url.
+func (c *Cloud) Serve(t testing.TB) string {
+	server := httptest.NewServer(c)
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server.URL
+}
+
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.seen.Requests++
+	switch i := &c.instance; {
+	case len(i.Failures) > 0:
+		w.WriteHeader(i.Failures[0])
+		i.Failures = i.Failures[1:]
+	case i.Missing != "" && strings.HasSuffix(r.URL.Path, i.Missing):
+		http.NotFound(w, r)
+	default:
+		c.serve(w, r)
+	}
+}
+
+func (c *Cloud) refuse(w http.ResponseWriter, status int, why string) {
+	c.seen.Refused++
+	http.Error(w, why, status)
+}
+
+// object is JSON as a cloud spells it, and deliberately not the client's types.
+type object = map[string]any
+
+func writeJSON(w http.ResponseWriter, v any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(v)
+}

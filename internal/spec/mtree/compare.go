@@ -1,0 +1,116 @@
+package mtree
+
+import "strings"
+
+// Change is a name that is not as listed. Was is nil if it is added, and Now if it is missing.
+type Change struct{ Was, Now *Entry }
+
+// Path returns the name.
+func (c Change) Path() string {
+	if c.Was != nil {
+		return c.Was.Path
+	}
+	return c.Now.Path
+}
+
+// Kind is "added", "missing" or "changed".
+func (c Change) Kind() string {
+	switch {
+	case c.Was == nil:
+		return "added"
+	case c.Now == nil:
+		return "missing"
+	}
+	return "changed"
+}
+
+// Detail says what has changed about a name that is still there.
+func (c Change) Detail() string {
+	if c.Was == nil || c.Now == nil {
+		return ""
+	}
+	return strings.Join(c.Was.Differences(c.Now), "; ")
+}
+
+func (c Change) String() string {
+	return strings.TrimSuffix(Printable(c.Path())+" is "+c.Kind()+": "+c.Detail(), ": ")
+}
+
+// Comparer holds a walk of real files against a list, and keeps one entry of it in memory.
+type Comparer struct {
+	list   *Reader
+	next   *Entry
+	report func(Change) error
+}
+
+// Compare starts a comparison. Of a folder that is gone, only the folder is reported.
+func Compare(list *Reader, report func(Change) error) (*Comparer, error) {
+	c := &Comparer{list: list, report: report}
+	return c, c.advance()
+}
+
+func (c *Comparer) advance() (err error) {
+	c.next, err = c.list.Next()
+	return err
+}
+
+// Peek returns the first entry that has not been passed, or nil.
+func (c *Comparer) Peek() *Entry { return c.next }
+
+// Find moves on to p, and returns its entry if it is listed. Paths must come in the
+// order of ComparePaths: what the list has between two of them is reported as missing.
+func (c *Comparer) Find(p string) (*Entry, error) {
+	for c.next != nil && ComparePaths(c.next.Path, p) < 0 {
+		if err := c.miss(); err != nil {
+			return nil, err
+		}
+	}
+	found := c.next
+	if found == nil || found.Path != p {
+		return nil, nil
+	}
+	return found, c.advance()
+}
+
+// Judge reports now unless it is as Find has given it. digest is called only if the sizes do not tell.
+func (c *Comparer) Judge(was, now *Entry, digest func() (string, error)) (err error) {
+	if was != nil && was.SHA256 != "" && now.Type == File && was.Size == now.Size {
+		if now.SHA256, err = digest(); err != nil {
+			return err
+		}
+	}
+	if was == nil || len(was.Differences(now)) > 0 {
+		err = c.report(Change{was, now})
+	}
+	if err == nil && now.Type != Dir {
+		err = c.Skip(now.Path)
+	}
+	return err
+}
+
+// Skip passes over what is listed below dir, which must be the path that was found last.
+func (c *Comparer) Skip(dir string) (err error) {
+	for err == nil && c.next != nil && IsBelow(c.next.Path, dir) {
+		err = c.advance()
+	}
+	return err
+}
+
+// Finish reports the rest of the list as missing.
+func (c *Comparer) Finish() (err error) {
+	for err == nil && c.next != nil {
+		err = c.miss()
+	}
+	return err
+}
+
+func (c *Comparer) miss() error {
+	gone := c.next
+	if err := c.report(Change{Was: gone}); err != nil {
+		return err
+	}
+	if err := c.advance(); err != nil {
+		return err
+	}
+	return c.Skip(gone.Path)
+}
