@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
@@ -83,11 +83,7 @@ func (c *Client) prepare(ctx context.Context) error {
 // through the working directory.
 func addKey(files map[string][]byte, source int, key []byte) string {
 	if key == nil {
-		names, _ := fs.Glob(debianKeys, "keys/*.asc")
-		for _, name := range names {
-			content, _ := debianKeys.ReadFile(name)
-			key = append(key, content...)
-		}
+		key, _ = distro.Default().Keyring()
 	}
 	name := fmt.Sprintf("key%d%s", source, KeyExtension(key))
 	files[name] = key

@@ -4,7 +4,6 @@ package apt
 
 import (
 	"context"
-	"embed"
 	"fmt"
 	"net/url"
 	"os"
@@ -12,13 +11,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-)
 
-// debianKeys are the Debian archive's public keys, from the package
-// debian-archive-keyring. Ubuntu hosts lack current ones.
-//
-//go:embed keys/*.asc
-var debianKeys embed.FS
+	"github.com/nodebake/nodebake/internal/build/distro"
+)
 
 // The names of Debian's own archives. A third-party repository is named by its URL.
 const (
@@ -150,4 +145,12 @@ func KeyExtension(key []byte) string {
 		return ".asc"
 	}
 	return ".gpg"
+}
+
+// PlaceholderPackage is an empty package that the build makes up. It is in dpkg's database, and in no lock.
+const PlaceholderPackage = "nodebake-placeholder"
+
+// DefaultConfig is that of a recipe which sets nothing but its architecture.
+func DefaultConfig(arch string) Config {
+	return Config{Release: distro.Default().Name, Arch: arch, Components: []string{"main"}, Security: true}
 }

@@ -1,0 +1,114 @@
+// Package distro is the table of distribution releases. Everything that differs between them is a field of Release.
+package distro
+
+import (
+	"embed"
+	"fmt"
+	"path"
+)
+
+// Release is one release of a distribution that uses apt and dpkg.
+type Release struct {
+	// Distro and Name are the recipe's base.distro and base.release.
+	Distro, Name string
+
+	// Main and Security are the distribution's archives. A release without security updates has no suites in Security.
+	Main, Security Archive
+	// Snapshot is the URL of a service like snapshot.debian.org, which keeps the packages that have left the archives.
+	// It is empty if the distribution has none.
+	Snapshot string
+	// HostSuites identify this distribution's mirror among the build host's apt sources, whichever release the host runs.
+	HostSuites []string
+	// KeyFiles are the archives' public keys, in the directory keys. They are embedded because a build host may lack them.
+	KeyFiles []string
+	// KeyringPath and SourcesPath are where the image's own apt finds those keys and its sources.
+	KeyringPath, SourcesPath string
+
+	// Base is the node's root file system, and Mounter the root in which the mounter runs mount.
+	Base, Mounter System
+	// BundlePackages are what kubelet, kube-proxy and the agent run. A bundle installs them from the machine's own archive.
+	BundlePackages []string
+	Kernel         Kernel
+	Runtime        Runtime
+
+	// EnabledUnits are units that a node needs and the distribution leaves disabled.
+	EnabledUnits []string
+	// MaskedUnits upgrade, prompt or scan on their own, which a node should not do. A recipe can enable them.
+	MaskedUnits []string
+}
+
+// Archive is one of a distribution's apt repositories.
+type Archive struct {
+	// Name identifies it in a lock, whichever mirror served it.
+	Name string
+	// URL is the public address, which the image's own apt gets.
+	URL    string
+	Suites []string
+}
+
+// System is a root file system to make from packages.
+type System struct {
+	// Packages are installed without the recipe asking for them. No digest in a lock covers this list, so a release of
+	// nodebake may add to it: an older lock then gains just the new packages, or builds without them if it may not change.
+	// A node must therefore work without any package that is added here.
+	Packages []string
+	// Placeholder is a package that others depend on and that the system does without. An empty package provides it.
+	Placeholder string
+}
+
+// Kernel says how a release packages its kernels.
+type Kernel struct {
+	// ImagePrefix starts the name of a kernel's package. A flavour or a kernel version follows it.
+	ImagePrefix string
+	// TiedPrefixes replace ImagePrefix in the names of packages that must have the kernel's version although no dependency
+	// says so. For example, a module that is built with another kernel's headers does not load.
+	TiedPrefixes []string
+	// FilePrefix is the path of an installed kernel, up to its version.
+	FilePrefix string
+}
+
+// Runtime is the container runtime that a release packages.
+type Runtime struct {
+	// CNI's path is that of the plugin "bridge". The other plugins are in the same directory.
+	Containerd, Runc, CNI Binary
+	// LastKubernetesMinor is the last Kubernetes 1.x that supports ContainerdVersion.
+	ContainerdVersion   string
+	LastKubernetesMinor int
+}
+
+// Binary is an executable file and the package that installs it.
+type Binary struct{ Package, Path string }
+
+// Default returns the release of a recipe that names none.
+func Default() Release { return Releases[0] }
+
+// Lookup returns a distribution's release.
+func Lookup(distro, name string) (Release, error) {
+	for _, r := range Releases {
+		if r.Distro == distro && r.Name == name {
+			return r, nil
+		}
+	}
+	return Release{}, fmt.Errorf("%s %s is not a supported release", distro, name)
+}
+
+// HasArchive reports whether a repository in a lock is one of the distribution's own.
+func (r Release) HasArchive(name string) bool {
+	return name != "" && (name == r.Main.Name || name == r.Security.Name)
+}
+
+//go:embed keys/*.asc
+var keys embed.FS
+
+// Keyring returns the archives' public keys as one armored file.
+func (r Release) Keyring() ([]byte, error) {
+	var keyring []byte
+	for _, name := range r.KeyFiles {
+		key, err := keys.ReadFile(path.Join("keys", name))
+		if err != nil {
+			return nil, fmt.Errorf("read the keys of %s %s: %w", r.Distro, r.Name, err)
+		}
+		keyring = append(keyring, key...)
+	}
+	return keyring, nil
+}
