@@ -83,6 +83,15 @@ func (h *Host) Running() bool { return h.System != nil }
 // DryRun reports whether changes are only printed.
 func (h *Host) DryRun() bool { return h.Plan != nil }
 
+// Live reports whether commands really run: the host is neither a directory nor in a dry run.
+func (h *Host) Live() bool { return h.Running() && !h.DryRun() }
+
+// Recording reports whether changes are recorded, to be printed as a cloud-config.
+func (h *Host) Recording() bool { return h.Record != nil }
+
+// BootID returns the kernel's ID of the current boot.
+func (h *Host) BootID() string { return h.Text("/proc/sys/kernel/random/boot_id") }
+
 func (h *Host) planned(format string, args ...any) bool {
 	if h.DryRun() {
 		fmt.Fprintf(h.Plan, "  "+format+"\n", args...)

@@ -1,0 +1,46 @@
+package source
+
+import (
+	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/agent/source/nodeconfig"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
+)
+
+// File is a file that user data writes.
+type File = dialect.File
+
+// Document is one part of user data, and the places in it where a secret may be.
+type Document struct {
+	Text string
+	// Opaque is set if no dialect can parse the document. Its Summary is then empty.
+	Opaque bool
+	dialect.Summary
+}
+
+// Inspect describes each document in user data. If the data cannot be
+// unpacked, it returns the error with the documents that came before it.
+func Inspect(userData []byte) ([]Document, error) {
+	parts, err := userdata.Unpack(userData)
+	var documents []Document
+	for _, part := range parts {
+		d := Document{Text: string(part.Data), Opaque: true}
+		inspect := nodeconfig.Inspect
+		if part.Kind == userdata.CloudConfig {
+			inspect = cloudconfig.Inspect
+		}
+		if part.Kind == userdata.CloudConfig || part.Kind == userdata.NodeConfig {
+			summary, err := inspect(part.Data)
+			d.Summary, d.Opaque = summary, err != nil
+		}
+		documents = append(documents, d)
+	}
+	return documents, err
+}
+
+// SavedSecrets returns the secrets in the config that provisioning saved, whatever its dialect.
+func SavedSecrets(saved []byte) []string {
+	node, _ := nodeconfig.Inspect(saved)
+	cloud, _ := cloudconfig.Inspect(saved)
+	return append(node.Secrets, cloud.Secrets...)
+}
