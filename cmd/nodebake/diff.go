@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/cmd/nodebake/internal/ui"
 )
 
 // errDiffer ends "diff --exit-code" with status 1 and no message.
@@ -21,7 +22,8 @@ func diffCommand() *cobra.Command {
 		Long: `Show what was added, removed, upgraded, downgraded or rebuilt from A to B.
 
 Each is a disk image in any format, a bundle, a manifest or a lock. Two disks,
-or two bundles, are also compared file by file.`,
+or two bundles, are also compared file by file. Without --exit-code, differences
+do not change the exit status.`,
 		Example: "  nodebake diff old/worker.raw out/worker.raw --files\n" +
 			"  nodebake diff old/worker.manifest.json out/worker.raw --markdown > notes.md\n" +
 			"  git show HEAD:nodebake.lock | nodebake diff /dev/stdin nodebake.lock --exit-code",
@@ -30,16 +32,11 @@ or two bundles, are also compared file by file.`,
 			if err := style.check(); err != nil {
 				return err
 			}
-			d, err := builder.Diff(cmd.Context(), args[0], args[1])
-			if err != nil {
-				err = sourceError(err, args)
-			} else {
-				err = style.print(cmd.OutOrStdout(), d)
-			}
+			same, err := printDiff(cmd, args, style)
 			switch {
-			case exitCode && err != nil: // status 1 is taken
+			case exitCode && err != nil: // status 1 means that they differ
 				return usageErrorf("%v", err)
-			case exitCode && !d.Same:
+			case exitCode && !same:
 				return errDiffer
 			}
 			return err
@@ -49,6 +46,14 @@ or two bundles, are also compared file by file.`,
 	cmd.Flags().BoolVar(&style.files, "files", false, "list the files that differ, instead of counting them")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if they differ, and with 2 if they cannot be compared")
 	return cmd
+}
+
+func printDiff(cmd *cobra.Command, paths []string, style diffStyle) (same bool, err error) {
+	d, err := builder.Diff(cmd.Context(), paths[0], paths[1])
+	if err != nil {
+		return false, inputError(err, paths)
+	}
+	return d.Same, style.print(cmd.OutOrStdout(), d)
 }
 
 // diffStyle is how diff and lock print differences.
@@ -68,12 +73,12 @@ func (s diffStyle) check() error {
 
 func (s diffStyle) print(out io.Writer, d *builder.Differences) error {
 	if s.json {
-		return printJSON(out, d)
+		return ui.JSON(out, d)
 	}
-	text := diffText
+	render := ui.Diff
 	if s.markdown {
-		text = diffMarkdown
+		render = ui.DiffMarkdown
 	}
-	_, err := io.WriteString(out, text(d, s.files))
+	_, err := io.WriteString(out, render(d, s.files))
 	return err
 }

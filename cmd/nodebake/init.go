@@ -18,9 +18,12 @@ const schemaLine = "# yaml-language-server: $schema=./" + schemaFile + "\n"
 
 func initCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:       "init [STOCK]",
-		Short:     "Write a commented " + defaultRecipe,
-		Long:      "Write a commented " + defaultRecipe + " in this folder, and " + schemaFile + " for editors.\n\nSTOCK is one of " + strings.Join(manifests.StockNames(), ", ") + ". It defaults to worker.",
+		Use:   "init [STOCK]",
+		Short: "Write a commented " + defaultRecipe,
+		Long: `Write a commented stock recipe to nodebake.yaml in the current directory, and its
+JSON Schema to nodebake.schema.json for editors. An existing file is never overwritten.
+
+STOCK is one of ` + strings.Join(manifests.StockNames(), ", ") + `. It defaults to worker.`,
 		Example:   "  nodebake init\n  nodebake init control-plane",
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: manifests.StockNames(),
@@ -45,7 +48,7 @@ func initCommand() *cobra.Command {
 	}
 }
 
-// writeSchema leaves one that exists alone.
+// writeSchema keeps a schema that already exists.
 func writeSchema() error {
 	if _, err := os.Lstat(schemaFile); err == nil {
 		return nil

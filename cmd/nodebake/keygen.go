@@ -13,9 +13,10 @@ import (
 func keygenCommand() *cobra.Command {
 	var subject string
 	cmd := &cobra.Command{
-		Use:     "keygen [NAME]",
-		Short:   "Make a key and a certificate for Secure Boot",
-		Long:    "Write a private key to NAME.key and its certificate to NAME.crt. NAME defaults to secure-boot. Neither file is ever overwritten.",
+		Use:   "keygen [NAME]",
+		Short: "Generate a key and a certificate for Secure Boot",
+		Long: `Write a private key to NAME.key and its certificate to NAME.crt. NAME defaults to
+secure-boot. Existing files are never overwritten.`,
 		Example: "  nodebake keygen\n  nodebake keygen keys/fleet --subject \"Example's nodes\"",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,11 +35,11 @@ func keygenCommand() *cobra.Command {
 				_ = os.Remove(name + ".key")
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %[1]s and %[2]s. Keep the key secret and out of git. In the recipe, write:\n\nsecureBoot: {key: %[1]q, cert: %[2]q}\n",
-				name+".key", name+".crt")
+			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %[1]s and %[2]s. Keep the key secret and out of git. In the recipe, write:\n\n"+
+				"secureBoot: {key: %[1]q, cert: %[2]q}\n", name+".key", name+".crt")
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&subject, "subject", "nodebake Secure Boot", "the certificate's common name")
+	cmd.Flags().StringVar(&subject, "subject", "nodebake Secure Boot", "the certificate's common `NAME`")
 	return cmd
 }

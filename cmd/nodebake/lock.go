@@ -12,23 +12,55 @@ import (
 	"github.com/nodebake/nodebake/builder"
 )
 
-// everything is the value of an --update that has none.
-const everything = "all"
+// updateAll is the value of an --update that has none.
+const updateAll = "all"
+
+// aptVariables is part of the help of the commands that resolve packages.
+const aptVariables = `These environment variables choose where Debian's packages come from:
+
+  NODEBAKE_APT_MIRROR            Debian's archive, unless the recipe names one
+  NODEBAKE_APT_SECURITY_MIRROR   the security archive (default: the host's, or the
+                                 main archive's URL with -security)
+  NODEBAKE_APT_AUTH_FILE         a file with passwords for apt repositories`
 
 func lockCommand() *cobra.Command {
-	var flags commonFlags
+	var flags recipeFlags
 	var update []string
 	var style diffStyle
 	cmd := &cobra.Command{
 		Use:   "lock [RECIPE] [--update [NAME]...]",
 		Short: "Pin every remote input of a recipe",
-		Long: `Pin every package, download and container image of a recipe to a SHA-256.
+		Long: `Pin every package, download and container image of a recipe to a SHA-256, and
+write the pins to the lock file. RECIPE defaults to nodebake.yaml. Commit the lock
+with the recipe: together they give the same image on any machine.
 
-Pins that still answer the recipe are kept. --update renews them all, or those
-named: a package, an image, a download, or one of base, mounter, containerd, runc,
-cni, kubernetes, images and files. A package moves with what it needs, and no other
-does. What changes in the lock is printed as by "nodebake diff".`,
-		Example: "  nodebake lock\n  nodebake lock --update\n  nodebake lock gpu.yaml --update base\n  nodebake lock --update sudo\n  nodebake lock --update --markdown > notes.md",
+Without --update, pins that still match the recipe are kept, even if their
+repository no longer lists them. A change to the recipe renews only the pins that
+it affects. Adding, removing or pinning a package moves that package and its
+dependencies and nothing else, except that the kernel and its headers move
+together. Removing "=VERSION" from a package moves nothing until you update it.
+
+--update renews every pin. This is how security updates reach an image. With names,
+it renews only those. A NAME is one of:
+
+  a part of the lock   base, mounter, containerd, runc, cni, kubernetes, images or files
+  a package            in the base and in the mounter's root, with its dependencies
+                       and the packages that are tied to its version
+  an image             by its reference
+  a download           by its path or name
+
+A later release of nodebake may add a built-in package or tool that your lock lacks.
+"lock" and "build" then add only that. With --locked or --offline the image is built
+as pinned, and a warning names what is missing.
+
+The changes to the lock are printed as by "nodebake diff".
+
+` + aptVariables,
+		Example: `  nodebake lock
+  nodebake lock --update
+  nodebake lock gpu.yaml --update base
+  nodebake lock --update sudo
+  nodebake lock --update --markdown > notes.md`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := style.check(); err != nil {
 				return err
@@ -40,29 +72,30 @@ does. What changes in the lock is printed as by "nodebake diff".`,
 			if len(args) > 0 && len(update) == 0 {
 				return usageErrorf("lock takes one recipe; to renew %s, put --update before it", args[0])
 			}
-			names := slices.DeleteFunc(append(slices.Clone(update), args...), func(name string) bool { return name == everything })
+			names := slices.DeleteFunc(slices.Concat(update, args), func(name string) bool { return name == updateAll })
 			recipe, err := flags.load(cmd, path)
 			if err != nil {
 				return err
 			}
-			_, noLock := os.Stat(flags.LockFile)
+			_, err = os.Stat(flags.LockFile)
+			hadLock := err == nil
 			var differences *builder.Differences
-			d := flags.watch(cmd)
+			progress := flags.showProgress(cmd)
 			lock, changed, err := builder.Lock(cmd.Context(), recipe, builder.LockOptions{
 				Options: flags.Options, UpdateAll: len(update) > 0 && len(names) == 0, Update: names,
 				Compared: func(found *builder.Differences) { differences = found },
 			})
-			d.close()
+			progress.Close()
 			if err != nil {
 				return err
 			}
-			out, forProgram := cmd.OutOrStdout(), style.json || style.markdown
-			if forProgram || changed && noLock == nil {
+			out, machineReadable := cmd.OutOrStdout(), style.json || style.markdown
+			if machineReadable || changed && hadLock {
 				if err := style.print(out, differences); err != nil {
 					return err
 				}
 			}
-			if forProgram {
+			if machineReadable {
 				out = cmd.ErrOrStderr()
 			}
 			outcome := flags.LockFile + " is up to date"
@@ -77,12 +110,12 @@ does. What changes in the lock is printed as by "nodebake diff".`,
 	flags.register(cmd)
 	style.register(cmd)
 	cmd.Flags().StringSliceVar(&update, "update", nil, "renew every pin, or those of `NAME`")
-	cmd.Flags().Lookup("update").NoOptDefVal = everything
+	cmd.Flags().Lookup("update").NoOptDefVal = updateAll
 	return cmd
 }
 
 // looksLikeRecipe tells RECIPE from NAME, since "--update NAME" leaves NAME among the arguments.
-// A NAME may be a path in the image, such as /etc/app.yaml, but then it is absolute and seldom exists here.
+// A NAME may be a path in the image, such as /etc/app.yaml, but then it is absolute and rarely exists here.
 func looksLikeRecipe(arg string) bool {
 	if info, err := os.Stat(arg); err == nil {
 		return info.Mode().IsRegular()

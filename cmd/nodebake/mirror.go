@@ -6,50 +6,55 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/cmd/nodebake/internal/ui"
 )
 
 func mirrorCommand() *cobra.Command {
-	var flags commonFlags
+	var flags recipeFlags
 	var locked, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "mirror DIR [RECIPE]",
-		Short: "Copy all that a recipe's lock needs, so that it builds with no network",
-		Long: `Lock a recipe if need be, and copy every package, download and container image
-that the lock pins into DIR. With the recipe, its lock and that folder,
-"nodebake build --offline --mirror DIR" gives the same image with no network.
+		Short: "Copy everything that a recipe needs, so that it builds with no network",
+		Long: `Copy every package, download and container image that a recipe's lock pins into
+DIR. The recipe is locked first if necessary. With the recipe, its lock and that
+directory, "nodebake build --offline --mirror DIR" gives the same image with no network.
 
-Several recipes may share DIR. Another run copies only what is new or damaged.`,
+Several recipes can share DIR. A second run copies only the files that are missing
+or corrupt, and removes nothing.
+
+--json prints dir, files, size, copied, copiedSize, mended (the number of corrupt
+files that were replaced), lock and lockChanged.`,
 		Example: "  nodebake mirror /srv/mirror\n  nodebake mirror /srv/mirror gpu.yaml --locked",
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := args[0]
 			if looksLikeRecipe(dir) {
-				return usageErrorf("%s is not a folder; name the mirror's folder first, and then the recipe", dir)
+				return usageErrorf("%s is not a directory; name the mirror's directory first, and then the recipe", dir)
 			}
 			recipe, err := flags.load(cmd, append(args[1:], defaultRecipe)[0])
 			if err != nil {
 				return err
 			}
-			d := flags.watch(cmd)
+			progress := flags.showProgress(cmd)
 			r, err := builder.Mirror(cmd.Context(), dir, recipe, builder.MirrorOptions{Options: flags.Options, Locked: locked})
-			d.close()
+			progress.Close()
 			if err != nil {
 				return err
 			}
 			out := cmd.OutOrStdout()
 			if asJSON {
-				return printJSON(out, mirrorReport{dir, r.Files, r.Size, r.Copied, r.CopiedSize, r.Mended, flags.LockFile, r.LockChanged})
+				return ui.JSON(out, mirrorReport{dir, r.Files, r.Size, r.Copied, r.CopiedSize, r.Mended, flags.LockFile, r.LockChanged})
 			}
 			if r.LockChanged {
 				fmt.Fprintf(out, "Wrote %s; keep it with the recipe.\n", flags.LockFile)
 			}
-			fmt.Fprintf(out, "%s has the %d files (%s) that %s needs. Copied %d (%s), of which %d were damaged.\n",
-				dir, r.Files, formatBytes(r.Size), flags.LockFile, r.Copied, formatBytes(r.CopiedSize), r.Mended)
+			fmt.Fprintf(out, "%s has the %d files (%s) that %s needs. Copied %d (%s), of which %d were corrupt.\n",
+				dir, r.Files, ui.Bytes(r.Size), flags.LockFile, r.Copied, ui.Bytes(r.CopiedSize), r.Mended)
 			return nil
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&locked, "locked", false, "fail if the lock is missing or stale")
+	cmd.Flags().BoolVar(&locked, "locked", false, "fail if the lock is missing or stale, and never write it")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the summary as JSON")
 	return cmd
 }

@@ -10,9 +10,10 @@ import (
 
 func schemaCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:       "schema KIND",
-		Short:     "Print a document's JSON Schema",
-		Long:      "Print a document's JSON Schema, with which an editor completes and checks it.\n\nKIND is one of " + strings.Join(manifests.SchemaNames(), ", ") + ".",
+		Use:   "schema KIND",
+		Short: "Print a document's JSON Schema",
+		Long: "Print a document's JSON Schema, which editors use for completion and validation.\n\n" +
+			"KIND is one of " + strings.Join(manifests.SchemaNames(), ", ") + ".",
 		Example:   "  nodebake schema recipe >" + schemaFile + "\n  nodebake schema node-config >node.schema.json",
 		Args:      cobra.ExactArgs(1),
 		ValidArgs: manifests.SchemaNames(),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodebake/nodebake/cmd/nodebake/internal/ui"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -14,10 +15,14 @@ func validateCommand() *cobra.Command {
 	var settings []string
 	var show bool
 	cmd := &cobra.Command{
-		Use:     "validate [FILE]",
-		Short:   "Check a recipe or a node config",
-		Example: "  nodebake validate\n  nodebake validate node.yaml\n  nodebake validate gpu.yaml --set kubernetes.version=1.33.4 --print",
-		Args:    cobra.MaximumNArgs(1),
+		Use:   "validate [FILE]",
+		Short: "Check a recipe or a node config",
+		Long: `Check a recipe or a node config, and report each problem with its line and field.
+FILE defaults to nodebake.yaml.`,
+		Example: `  nodebake validate
+  nodebake validate node.yaml
+  nodebake validate gpu.yaml --set kubernetes.version=1.33.4 --print`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file := append(args, defaultRecipe)[0]
 			kind, err := manifests.ValidateFile(file, settings...)
@@ -39,7 +44,7 @@ func validateCommand() *cobra.Command {
 		},
 	}
 	registerSet(cmd, &settings)
-	cmd.Flags().BoolVar(&show, "print", false, "print the recipe as JSON, with what it extends, the settings and the defaults")
+	cmd.Flags().BoolVar(&show, "print", false, "print the recipe as JSON, after extends, --set and defaults")
 	return cmd
 }
 
@@ -51,5 +56,5 @@ func printRecipe(cmd *cobra.Command, kind, file string, settings []string) error
 	if err != nil {
 		return err
 	}
-	return printJSON(cmd.OutOrStdout(), recipe)
+	return ui.JSON(cmd.OutOrStdout(), recipe)
 }

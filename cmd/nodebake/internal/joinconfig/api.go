@@ -49,7 +49,7 @@ func connect(kubeconfig, context string) (*api, error) {
 	return a, err
 }
 
-// statusError is the API server's refusal.
+// statusError is an error response of the API server.
 type statusError struct {
 	code    int
 	Message string `json:"message"`

@@ -60,12 +60,12 @@ func (b *base) text(path ...string) string {
 	return ""
 }
 
-func (b *base) set(value string, path ...string) { b.make(path...).SetString(value) }
+func (b *base) set(value string, path ...string) { b.ensure(path...).SetString(value) }
 
-func (b *base) setValue(value any, path ...string) error { return b.make(path...).Encode(value) }
+func (b *base) setValue(value any, path ...string) error { return b.ensure(path...).Encode(value) }
 
-// make returns the node at path, adding it if need be.
-func (b *base) make(path ...string) *yaml.Node {
+// ensure returns the node at path, adding it if necessary.
+func (b *base) ensure(path ...string) *yaml.Node {
 	n := b.root
 	for _, key := range path {
 		if n.Kind != yaml.MappingNode {

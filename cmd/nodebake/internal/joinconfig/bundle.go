@@ -23,16 +23,17 @@ import (
 // Download is a file that each machine fetches, from the first URL that has it.
 type Download struct {
 	URLs []string
-	// SHA256, if it is empty, is learnt by downloading the file.
+	// SHA256, if it is empty, is found by downloading the file.
 	SHA256 string
 }
 
 //go:embed userdata.sh
 var userDataScript string
 
-// pin learns d's digest if need be. check reads all the content, and must accept it.
+// pin finds d's digest if it has none. check reads all the content, and must accept it.
 func (e *enrollment) pin(ctx context.Context, what string, d *Download, check func(context.Context, io.Reader) error) error {
-	if d.SHA256 = strings.ToLower(d.SHA256); d.SHA256 != "" || len(d.URLs) == 0 {
+	d.SHA256 = strings.ToLower(d.SHA256)
+	if d.SHA256 != "" || len(d.URLs) == 0 {
 		return nil
 	}
 	client := fetch.New(fetch.Options{})
@@ -64,10 +65,10 @@ func (e *enrollment) pin(ctx context.Context, what string, d *Download, check fu
 	return nil
 }
 
-func checkProgram(_ context.Context, r io.Reader) error {
+func checkBinary(_ context.Context, r io.Reader) error {
 	magic := make([]byte, 4)
 	if _, err := io.ReadFull(r, magic); err != nil || string(magic) != "\x7fELF" {
-		return errors.Join(errors.New("it is not a Linux program"), err)
+		return errors.Join(errors.New("it is not a Linux binary"), err)
 	}
 	_, err := io.Copy(io.Discard, r)
 	return err
@@ -75,10 +76,14 @@ func checkProgram(_ context.Context, r io.Reader) error {
 
 // addBundle makes the config one that installs the bundle.
 func (e *enrollment) addBundle(ctx context.Context, b *base, opts *Options) error {
-	if err := errors.Join(e.pin(ctx, "bundle", &opts.Bundle, bundle.Check), e.pin(ctx, "agent", &opts.Agent, checkProgram)); err != nil {
+	if err := errors.Join(e.pin(ctx, "bundle", &opts.Bundle, bundle.Check), e.pin(ctx, "agent", &opts.Agent, checkBinary)); err != nil {
 		return err
 	}
-	return errors.Join(b.setValue(false, "requireBaked"), b.setValue(opts.Bundle.URLs, "bundle", "urls"), b.setValue(opts.Bundle.SHA256, "bundle", "sha256"))
+	return errors.Join(
+		b.setValue(false, "requireBaked"),
+		b.setValue(opts.Bundle.URLs, "bundle", "urls"),
+		b.setValue(opts.Bundle.SHA256, "bundle", "sha256"),
+	)
 }
 
 // userData wraps a config, which is given parsed and as text, in a script for cloud-init that fetches the agent and starts it.

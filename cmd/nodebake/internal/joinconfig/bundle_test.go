@@ -24,7 +24,7 @@ func TestADigestIsLearntOnlyFromTheRightKindOfFile(t *testing.T) {
 	}))
 	defer server.Close()
 	e, d := &enrollment{}, Download{URLs: []string{server.URL + "/login", server.URL + "/agent"}}
-	if err := e.pin(t.Context(), "agent", &d, checkProgram); err != nil || d.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(program))) || len(e.Warnings) != 1 {
+	if err := e.pin(t.Context(), "agent", &d, checkBinary); err != nil || d.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(program))) || len(e.Warnings) != 1 {
 		t.Errorf("got %q, %v and the warnings %v", d.SHA256, err, e.Warnings)
 	}
 	d.SHA256 = ""

@@ -30,26 +30,22 @@ const (
 type sharedCerts struct {
 	// key is in hexadecimal.
 	key string
-	// sealed holds each file as a nonce and its AES-GCM ciphertext.
-	sealed map[string][]byte
+	// encrypted holds each file as a nonce and its AES-GCM ciphertext.
+	encrypted map[string][]byte
 	// owners are the tokens that keep an earlier upload with this key from being collected.
 	owners []owner
 }
 
-// findCerts takes the files from a folder or, if the user has the key, from an
+// findCerts takes the files from a directory or, if the user has the key, from an
 // earlier upload. No API serves them: they are only on the members' disks.
 func (e *enrollment) findCerts(ctx context.Context, dir, key string, ca []byte) (*sharedCerts, error) {
-	var settings configMap
-	err := e.api.do(ctx, http.MethodGet, configMaps+"/kubeadm-config", nil, &settings)
-	var cluster kubeadm.Cluster
-	if err == nil {
-		cluster, err = kubeadm.ParseCluster(settings.Data["ClusterConfiguration"])
-	}
+	cluster, err := e.kubeadmCluster(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read kube-system/kubeadm-config: %w; only a control plane that kubeadm made takes new members", err)
 	}
 	if cluster.Endpoint == "" {
-		return nil, errors.New("the cluster has no controlPlaneEndpoint, so its control plane can have only one member; start one with controlPlane.endpoint")
+		return nil, errors.New("the cluster has no controlPlaneEndpoint, so its control plane can have only one member; " +
+			"start one with controlPlane.endpoint")
 	}
 
 	certs := &sharedCerts{key: cmp.Or(key, newKey())}
@@ -70,29 +66,38 @@ func (e *enrollment) findCerts(ctx context.Context, dir, key string, ca []byte) 
 	if err := e.api.do(ctx, http.MethodGet, secrets+"/"+certsSecret, nil, &earlier); err != nil && !hasStatus(err, http.StatusNotFound) {
 		return nil, fmt.Errorf("read kube-system/%s: %w", certsSecret, err)
 	}
-	_, locked := gcm.Open(nil, nil, earlier.Data["ca.key"], nil)
-	if locked == nil {
+	_, err = gcm.Open(nil, nil, earlier.Data["ca.key"], nil)
+	sameKey := err == nil
+	if sameKey {
 		certs.owners = earlier.Metadata.OwnerReferences
 	}
 
 	files, err := readCerts(cmp.Or(dir, kubeadmPKI), cluster, ca)
 	switch {
-	case err != nil && dir == "" && locked == nil:
-		certs.sealed = earlier.Data
+	case err != nil && dir == "" && sameKey:
+		certs.encrypted = earlier.Data
 		return certs, nil
 	case err != nil:
 		return nil, fmt.Errorf("a new member needs the control plane's keys, which no API serves: %w\n"+
 			"Run this on a member, or give --certs-dir a copy of a member's %s. Or run \"kubeadm init phase upload-certs --upload-certs\" there, "+
 			"and put the key that it prints in controlPlane.certificateKey of the file given to --from", err, kubeadmPKI)
-	case locked != nil && earlier.Data != nil:
+	case !sameKey && earlier.Data != nil:
 		e.warn("this replaces the certificates that were uploaded with another key, so earlier configs for %s stop working; "+
 			"to keep a key, give such a config to --from", e.Role)
 	}
-	certs.sealed = map[string][]byte{}
+	certs.encrypted = map[string][]byte{}
 	for name, data := range files {
-		certs.sealed[name] = gcm.Seal(nil, nil, data, nil)
+		certs.encrypted[name] = gcm.Seal(nil, nil, data, nil)
 	}
 	return certs, nil
+}
+
+func (e *enrollment) kubeadmCluster(ctx context.Context) (kubeadm.Cluster, error) {
+	var settings configMap
+	if err := e.api.do(ctx, http.MethodGet, configMaps+"/kubeadm-config", nil, &settings); err != nil {
+		return kubeadm.Cluster{}, err
+	}
+	return kubeadm.ParseCluster(settings.Data["ClusterConfiguration"])
 }
 
 const keySize = 32
@@ -138,5 +143,5 @@ func (e *enrollment) uploadCerts(ctx context.Context, certs *sharedCerts, token 
 		return err
 	}
 	owners := append([]owner{{APIVersion: "v1", Kind: "Secret", Name: token.Name, UID: token.UID}}, certs.owners...)
-	return e.api.put(ctx, secrets, certsSecret, secret{Metadata: metadata{Name: certsSecret, OwnerReferences: owners}, Data: certs.sealed})
+	return e.api.put(ctx, secrets, certsSecret, secret{Metadata: metadata{Name: certsSecret, OwnerReferences: owners}, Data: certs.encrypted})
 }

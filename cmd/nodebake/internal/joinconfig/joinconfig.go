@@ -2,7 +2,6 @@
 package joinconfig
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -11,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,7 +23,7 @@ type Options struct {
 	Kubeconfig, Context string
 	// Role, if set, replaces the base's.
 	Role string
-	// TTL is how long the token lasts. Nil is the role's default, and zero is for ever.
+	// TTL is how long the token lasts. Nil is the role's default, and zero means no expiry.
 	TTL *time.Duration
 	// Base is a node config to complete, and BaseName its name in messages.
 	Base     []byte
@@ -66,7 +63,7 @@ func (e *enrollment) warn(format string, args ...any) {
 	e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...))
 }
 
-// Run changes the cluster only once the config is known to be valid, and takes its token back if it then fails.
+// Run changes the cluster only once the config is known to be valid, and deletes its token if it then fails.
 func Run(ctx context.Context, opts Options) (*Result, error) {
 	base, err := parseBase(opts.BaseName, opts.Base)
 	if err != nil {
@@ -83,7 +80,11 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster := manifests.Cluster{Server: cmp.Or(base.text("cluster", "server"), server), CA: base64.StdEncoding.EncodeToString(ca), Token: newToken()}
+	cluster := manifests.Cluster{
+		Server: cmp.Or(base.text("cluster", "server"), server),
+		CA:     base64.StdEncoding.EncodeToString(ca),
+		Token:  newToken(),
+	}
 	ttl := workerTTL
 	var certs *sharedCerts
 	if e.Role == manifests.RoleControlPlaneJoin {
@@ -96,22 +97,10 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if opts.TTL != nil {
 		ttl = *opts.TTL
 	}
-	if len(opts.Bundle.URLs) > 0 {
-		if err := e.addBundle(ctx, base, &opts); err != nil {
-			return nil, err
-		}
-	}
-	config, text, err := base.complete(e.Role, cluster)
-	if err == nil && len(opts.Bundle.URLs) > 0 {
-		if len(config.Network.Interfaces) > 0 {
-			return nil, base.invalid("network.interfaces", "a machine that installs a bundle keeps its own network")
-		}
-		text, err = userData(config, text, opts.Agent)
-	}
+	config, err := e.render(ctx, base, cluster, opts)
 	if err != nil {
 		return nil, err
 	}
-	e.Config = text
 	e.checkConfig(config)
 	e.checkCluster(ctx, config)
 
@@ -126,6 +115,26 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 		}
 	}
 	return &e.Result, nil
+}
+
+// render sets e.Config to the completed node config, or to a script that holds it.
+func (e *enrollment) render(ctx context.Context, b *base, cluster manifests.Cluster, opts Options) (config *manifests.NodeConfig, err error) {
+	if len(opts.Bundle.URLs) == 0 {
+		config, e.Config, err = b.complete(e.Role, cluster)
+		return config, err
+	}
+	if err := e.addBundle(ctx, b, &opts); err != nil {
+		return nil, err
+	}
+	config, text, err := b.complete(e.Role, cluster)
+	if err != nil {
+		return nil, err
+	}
+	if len(config.Network.Interfaces) > 0 {
+		return nil, b.invalid("network.interfaces", "a machine that installs a bundle keeps its own network")
+	}
+	e.Config, err = userData(config, text, opts.Agent)
+	return config, err
 }
 
 // locate prefers what the cluster tells its nodes: an administrator may come in by a tunnel or a proxy.
@@ -160,50 +169,11 @@ func (e *enrollment) createToken(ctx context.Context, token string, ttl time.Dur
 		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true",
 		"description": "Made by nodebake node-config for the role " + e.Role,
 	}}
-	if e.TokenID = id; ttl > 0 {
+	e.TokenID = id
+	if ttl > 0 {
 		e.Expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
 		s.StringData["expiration"] = e.Expires.Format(time.RFC3339)
 	}
 	err := e.api.do(ctx, http.MethodPost, secrets, s, &s)
 	return s.Metadata, err
-}
-
-// checkConfig warns of what keeps the config from serving a group of machines.
-func (e *enrollment) checkConfig(config *manifests.NodeConfig) {
-	if u, err := url.Parse(config.Cluster.Server); err == nil {
-		if ip, _ := netip.ParseAddr(u.Hostname()); ip.IsLoopback() || u.Hostname() == "localhost" {
-			e.warn("no other machine can reach %s; set cluster.server in the file given to --from", config.Cluster.Server)
-		}
-	}
-	if config.Node.Name != "" || config.Node.Hostname != "" || len(config.Node.IP) > 0 && config.Node.IP[0] != "0.0.0.0" && config.Node.IP[0] != "::" {
-		e.warn("with node.name, node.hostname or node.ip, this config is for one machine, not for a group")
-	}
-	for _, limit := range []struct {
-		cloud string
-		bytes int
-	}{{"AWS", 16 << 10}, {"Azure", 64 << 10}, {"GCE", 256 << 10}} {
-		if len(e.Config) > limit.bytes {
-			e.warn("the config has %d bytes, and %s takes at most %d as user data; compress it with gzip, or move files into the image",
-				len(e.Config), limit.cloud, limit.bytes)
-		}
-	}
-}
-
-// checkCluster warns of what a cluster that kubeadm did not make may lack. A user who may not look gets no warning.
-func (e *enrollment) checkCluster(ctx context.Context, config *manifests.NodeConfig) {
-	review := json.RawMessage(`{"spec": {"groups": ["system:bootstrappers", "` + tokenGroup + `"],
-		"resourceAttributes": {"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"}}}`)
-	var answer struct {
-		Status struct {
-			Allowed bool `json:"allowed"`
-		} `json:"status"`
-	}
-	if e.api.do(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", review, &answer) == nil && !answer.Status.Allowed {
-		e.warn("a bootstrap token may not ask this cluster for a certificate; bind the group system:bootstrappers to the roles " +
-			"system:node-bootstrapper and system:certificates.k8s.io:certificatesigningrequests:nodeclient")
-	}
-	err := e.api.do(ctx, http.MethodGet, configMaps+"/kubelet-config", nil, nil)
-	if hasStatus(err, http.StatusNotFound) && !bytes.Contains(config.Kubelet.Config, []byte(`"clusterDNS"`)) {
-		e.warn("the cluster has no kube-system/kubelet-config, so pods get 10.96.0.10 for DNS; if that is wrong, set kubelet.config.clusterDNS")
-	}
 }

@@ -1,9 +1,11 @@
-package main
+package ui
 
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,8 +17,13 @@ import (
 // barWidth is the length of a chart's longest bar.
 const barWidth = 32
 
-// inspectionText puts first what decides whether an image is the right one.
-func inspectionText(in *builder.Inspection, packages bool, mark string) string {
+// Inspection prints what an image holds. With packages it also lists every package.
+func Inspection(out io.Writer, in *builder.Inspection, packages bool) error {
+	_, err := io.WriteString(out, inspection(in, packages, barMark(out)))
+	return err
+}
+
+func inspection(in *builder.Inspection, packages bool, mark string) string {
 	var p page
 	m := in.Manifest
 	p.table(nil, overviewRows(in))
@@ -45,16 +52,6 @@ func inspectionText(in *builder.Inspection, packages bool, mark string) string {
 	return p.text.String()
 }
 
-func rowsOf[T any](items []T, row func(T) []string) (rows [][]string) {
-	for _, item := range items {
-		rows = append(rows, row(item))
-	}
-	return rows
-}
-
-func sizeColumn(text string) string { return fmt.Sprintf("%10s", text) }
-func sizeCell(size int64) string    { return sizeColumn(formatBytes(size)) }
-
 func overviewRows(in *builder.Inspection) (rows [][]string) {
 	add := func(label, value string) {
 		if value != "" {
@@ -63,7 +60,7 @@ func overviewRows(in *builder.Inspection) (rows [][]string) {
 	}
 	m, format := in.Manifest, in.Format
 	if in.Disk != nil {
-		format += ", a disk of " + formatBytes(in.Disk.Size)
+		format += ", a disk of " + Bytes(in.Disk.Size)
 	}
 	add("Name", m.Name)
 	add("File", in.Path+" ("+format+")")
@@ -116,7 +113,8 @@ func spaceChart(p *page, in *builder.Inspection, mark string) {
 		total := func(name string, size int64) []string {
 			return []string{name, sizeCell(size), shareCell(size, s.Size), ""}
 		}
-		p.table([]string{"SPACE", sizeColumn("SIZE"), "SHARE", ""}, append(chartRows(s.Parts, s.Size, mark), total("used", s.Used), total("free", s.Free)))
+		rows := append(chartRows(s.Parts, s.Size, mark), total("used", s.Used), total("free", s.Free))
+		p.table([]string{"SPACE", sizeColumn("SIZE"), "SHARE", ""}, rows)
 		return
 	}
 	var parts []builder.SpacePart
@@ -173,4 +171,13 @@ func featureRow(f manifests.BakedFeature) []string {
 	}
 	list := func(names []string) string { return cmp.Or(strings.Join(names, " "), "-") }
 	return []string{f.Name, when, strconv.Itoa(len(f.Packages)), strconv.Itoa(len(f.Files)), list(f.Modules), list(f.Units)}
+}
+
+// barMark is what bars are drawn with: blocks on a terminal that has them, and ASCII anywhere else.
+func barMark(out io.Writer) string {
+	locale := strings.ToUpper(cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG")))
+	if isTerminal(out) && strings.Contains(strings.ReplaceAll(locale, "-", ""), "UTF8") {
+		return "█"
+	}
+	return "#"
 }

@@ -1,4 +1,4 @@
-package main
+package ui
 
 import (
 	"fmt"
@@ -12,12 +12,13 @@ import (
 	"github.com/nodebake/nodebake/builder"
 )
 
-// taskWidth is the room for a task's name; longer ones keep their end, which tells them apart.
+// taskWidth is the width of a task's name; longer ones keep their end, which tells them apart.
 const taskWidth = 36
 
 // bars draws a bar for each running task, and leaves a line for each that has ended.
 type bars struct {
 	*mpb.Progress
+
 	mu    sync.Mutex
 	tasks map[string]*barTask
 }
@@ -31,7 +32,7 @@ func newBars(out io.Writer) *bars {
 	return &bars{Progress: mpb.New(mpb.WithOutput(out), mpb.WithWidth(24)), tasks: map[string]*barTask{}}
 }
 
-func (b *bars) event(e builder.Event) {
+func (b *bars) Event(e builder.Event) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	task := b.tasks[e.Task]
@@ -70,11 +71,11 @@ func (b *bars) addBar(name string, started time.Time) *mpb.Bar {
 			if s.Total > 0 {
 				return formatProgress(s.Current, s.Total, time.Since(started))
 			}
-			return formatTime(time.Since(started))
+			return formatDuration(time.Since(started))
 		})))
 }
 
-func (b *bars) close() {
+func (b *bars) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, task := range b.tasks {

@@ -1,4 +1,4 @@
-package main
+package ui
 
 import (
 	"bytes"
@@ -47,19 +47,19 @@ func TestTextFromAnImageStaysText(t *testing.T) {
 		// These are nodebake's own words.
 		d.Changes[0].Section, d.NotCompared = "packages", nil
 		var document bytes.Buffer
-		if err := printJSON(&document, in); err != nil {
+		if err := JSON(&document, in); err != nil {
 			t.Fatal(err)
 		}
 		var checks strings.Builder
-		if err := printChecks(&checks, []builder.Check{{Name: "manifest", Detail: "é" + text}}); err != nil {
+		if err := Verify(&checks, []builder.Check{{Name: "manifest", Detail: "é" + text}}); err != nil {
 			t.Fatal(err)
 		}
-		failure := printableLines{errors.New("files:\n" + strings.ReplaceAll(text, "\n", ""))}
+		failure := escapedLines{errors.New("files:\n" + strings.ReplaceAll(text, "\n", ""))}
 		noDisk := in
 		noDisk.Disk = nil
 		return map[string]string{
-			"disk": inspectionText(&in, true, "#"), "bundle": inspectionText(&noDisk, true, "#"),
-			"table": diffText(&d, true), "Markdown": diffMarkdown(&d, true), "JSON": document.String(),
+			"disk": inspection(&in, true, "#"), "bundle": inspection(&noDisk, true, "#"),
+			"table": Diff(&d, true), "Markdown": DiffMarkdown(&d, true), "JSON": document.String(),
 			"checks": checks.String(), "failure": failure.Error(),
 		}
 	}

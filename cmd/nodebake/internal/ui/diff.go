@@ -1,15 +1,14 @@
-package main
+package ui
 
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/builder"
 )
 
-// diffTable is one section of the differences, for any kind of page.
+// diffTable is one section of the differences, for plain text or Markdown.
 type diffTable struct {
 	title  string
 	header []string
@@ -19,12 +18,17 @@ type diffTable struct {
 // changeColumn holds nodebake's own words. The other columns may hold any text.
 const changeColumn = "Change"
 
-func sectionTitle(section string) string {
-	return cmp.Or(map[string]string{
-		"mounterPackages": "mounter's packages", "images": "cached images", "kernelArgs": "kernel arguments",
-		"install": "install steps", "kubernetes": "Kubernetes", "image": "general",
-	}[section], section)
+// sectionTitles has the sections whose names in JSON do not read well as titles.
+var sectionTitles = map[string]string{
+	"mounterPackages": "mounter's packages", "images": "cached images", "kernelArgs": "kernel arguments",
+	"install": "install steps", "kubernetes": "Kubernetes", "image": "general",
 }
+
+var changeKinds = []builder.ChangeKind{
+	builder.Added, builder.Removed, builder.Upgraded, builder.Downgraded, builder.Rebuilt, builder.Changed,
+}
+
+func sectionTitle(section string) string { return cmp.Or(sectionTitles[section], section) }
 
 func diffTables(d *builder.Differences, files bool) (tables []diffTable) {
 	for _, c := range d.Changes {
@@ -36,9 +40,10 @@ func diffTables(d *builder.Differences, files bool) (tables []diffTable) {
 	}
 	if files && len(d.Files) > 0 {
 		// The path is last, since one long one would push every other column aside.
-		tables = append(tables, diffTable{"files", []string{changeColumn, "What", "Path"}, rowsOf(d.Files, func(f builder.FileChange) []string {
+		rows := rowsOf(d.Files, func(f builder.FileChange) []string {
 			return []string{string(f.Kind), strings.Join(f.What, ", "), f.Path}
-		})})
+		})
+		tables = append(tables, diffTable{"files", []string{changeColumn, "What", "Path"}, rows})
 	}
 	return tables
 }
@@ -57,7 +62,8 @@ func changeRow(c builder.Change) []string {
 	return []string{c.Name, string(c.Kind), side(c.From, c.FromDigest), side(c.To, c.ToDigest)}
 }
 
-func diffText(d *builder.Differences, files bool) string {
+// Diff renders differences as tables. With files it lists the files that differ, instead of counting them.
+func Diff(d *builder.Differences, files bool) string {
 	var p page
 	for _, t := range diffTables(d, files) {
 		p.table(mapText(append([]string{t.title}, t.header[1:]...), strings.ToUpper), t.rows)
@@ -73,14 +79,6 @@ func diffText(d *builder.Differences, files bool) string {
 		p.linef("Not compared: %s.", gap)
 	}
 	return p.text.String()
-}
-
-func mapText(cells []string, change func(string) string) []string {
-	cells = slices.Clone(cells)
-	for i := range cells {
-		cells[i] = change(cells[i])
-	}
-	return cells
 }
 
 // diffSummary counts the changes in a sentence, and the files in another.
@@ -100,7 +98,7 @@ func diffSummary(d *builder.Differences) (sentences []string) {
 	}
 	count := func(label string, counts map[builder.ChangeKind]int) {
 		var parts []string
-		for _, kind := range []builder.ChangeKind{builder.Added, builder.Removed, builder.Upgraded, builder.Downgraded, builder.Rebuilt, builder.Changed} {
+		for _, kind := range changeKinds {
 			if counts[kind] > 0 {
 				parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
 			}

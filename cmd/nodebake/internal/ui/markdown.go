@@ -1,4 +1,4 @@
-package main
+package ui
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 	"github.com/nodebake/nodebake/builder"
 )
 
-// diffMarkdown writes release notes, with GitHub's tables.
-func diffMarkdown(d *builder.Differences, files bool) string {
+// DiffMarkdown writes release notes, with GitHub's tables.
+func DiffMarkdown(d *builder.Differences, files bool) string {
 	var out strings.Builder
 	if d.From.Path == d.To.Path {
 		fmt.Fprintf(&out, "## Changes in %s\n", markdownCode(d.To.Path))
@@ -29,7 +29,7 @@ func diffMarkdown(d *builder.Differences, files bool) string {
 		}
 	}
 	if gaps := notCompared(d); gaps != nil {
-		fmt.Fprintf(&out, "\n### Not compared\n\n- %s\n", strings.Join(mapText(gaps, printable), "\n- "))
+		fmt.Fprintf(&out, "\n### Not compared\n\n- %s\n", strings.Join(mapText(gaps, escape), "\n- "))
 	}
 	return out.String()
 }
@@ -40,5 +40,5 @@ func markdownCode(text string) string {
 	if text == "" {
 		return ""
 	}
-	return "`" + strings.NewReplacer("`", `\x60`, "|", `\x7c`).Replace(printable(text)) + "`"
+	return "`" + strings.NewReplacer("`", `\x60`, "|", `\x7c`).Replace(escape(text)) + "`"
 }

@@ -1,4 +1,4 @@
-package main
+package completion
 
 import (
 	"encoding/json"

@@ -3,18 +3,23 @@ package main
 import (
 	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-func registerSet(cmd *cobra.Command, settings *[]string) {
-	cmd.Flags().StringArrayVar(settings, "set", nil, "change the recipe: `PATH=VALUE`, or PATH+=VALUE to add to a list (may be repeated)")
+func lockStem(recipe string) string { return strings.TrimSuffix(recipe, filepath.Ext(recipe)) }
+
+// defaultLock returns the lock of the recipe that a command's arguments name, ignoring --set.
+func defaultLock(args []string) string {
+	if len(args) > 0 && looksLikeRecipe(args[0]) {
+		return lockStem(args[0]) + ".lock"
+	}
+	return lockStem(defaultRecipe) + ".lock"
 }
 
 // pinsNothing matches the paths of a recipe on which no pin depends.
@@ -31,7 +36,8 @@ func lockSuffix(recipe *manifests.Recipe, settings []string) string {
 		if pinsNothing.MatchString(s.Path) {
 			continue
 		}
-		if suffix = "." + recipe.Kubernetes.Version; s.Path != "kubernetes.version" {
+		suffix = "." + recipe.Kubernetes.Version
+		if s.Path != "kubernetes.version" {
 			others = append(others, s)
 		}
 	}
@@ -44,14 +50,4 @@ func lockSuffix(recipe *manifests.Recipe, settings []string) string {
 		suffix += fmt.Sprintf("-%x", digest.Sum(nil)[:4])
 	}
 	return suffix + ".lock"
-}
-
-// warnOfSharedOutput speaks up when nothing tells a build's files from those of the matrix's other jobs.
-func warnOfSharedOutput(cmd *cobra.Command, recipe *manifests.Recipe, settings []string) {
-	output := cmd.Flags().Lookup("output")
-	renamed := slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, "name=") })
-	if len(settings) > 0 && output != nil && !output.Changed && !renamed {
-		fmt.Fprintf(cmd.ErrOrStderr(), "warning: builds with other settings also write %s/%s.*; to keep them apart, add --set name=NAME or -o DIR\n",
-			output.Value, recipe.Name)
-	}
 }

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/internal/usage"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// afterInterrupt is the annotation that says what state a command, or any command below it, leaves when it is interrupted.
+const afterInterrupt = "afterInterrupt"
+
+// optionFlags gives the CLI's spelling of each option that a library error can refer to.
+var optionFlags = map[usage.Option]string{
+	usage.Agent:             "--agent or NODEBAKE_AGENT",
+	usage.AllowSecrets:      "--allow-secret",
+	usage.Cache:             "--cache or NODEBAKE_CACHE",
+	usage.Certificate:       "--cert",
+	usage.CheckReproducible: "--check-reproducible",
+	usage.Locked:            "--locked",
+	usage.Mirror:            "--mirror or NODEBAKE_MIRROR",
+	usage.MirrorOnly:        "--mirror-only or NODEBAKE_MIRROR_ONLY",
+	usage.Offline:           "--offline",
+	usage.Output:            "--output",
+	usage.SharedLayers:      "--cache-layers",
+}
+
+// reportError prints the error that a command ended with, and returns the exit status.
+func reportError(ctx context.Context, out io.Writer, cmd *cobra.Command, err error) int {
+	if errors.Is(err, errDiffer) {
+		return exitFailed
+	}
+	// Resources that may still be billed matter more than the interrupt that left them.
+	if _, leftovers := errors.AsType[*publish.LeftoverError](err); leftovers {
+		fmt.Fprintln(out, "nodebake:", err)
+		return exitFailed
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintf(out, "nodebake: interrupted (%v); %s\n", context.Cause(ctx), interruptNote(cmd))
+		return exitFailed
+	}
+	message := err.Error()
+	if hint := optionHint(usage.OptionOf(err)); hint != "" {
+		message += "\n" + hint
+	}
+	if _, invalid := errors.AsType[*manifests.ValidationError](err); invalid {
+		fmt.Fprintln(out, message)
+		return exitUsage
+	}
+	if _, invalid := errors.AsType[*usage.Error](err); invalid {
+		fmt.Fprintf(out, "nodebake: %s\nRun \"%s --help\" for usage.\n", message, cmd.CommandPath())
+		return exitUsage
+	}
+	fmt.Fprintln(out, "nodebake:", message)
+	return exitFailed
+}
+
+// optionHint returns the line that names an option as the CLI spells it, or "".
+func optionHint(option usage.Option, values []string) string {
+	if option == usage.Update {
+		return fmt.Sprintf("Run %q.", strings.Join(append([]string{"nodebake lock --update"}, values...), " "))
+	}
+	if flag, ok := optionFlags[option]; ok {
+		return "See " + flag + "."
+	}
+	return ""
+}
+
+func usageErrorf(format string, args ...any) error { return usage.Errorf("", format, args...) }
+
+func withInterruptNote(cmd *cobra.Command, note string) *cobra.Command {
+	cmd.Annotations = map[string]string{afterInterrupt: note}
+	return cmd
+}
+
+func interruptNote(cmd *cobra.Command) string {
+	for cmd.Annotations[afterInterrupt] == "" {
+		cmd = cmd.Parent()
+	}
+	return cmd.Annotations[afterInterrupt]
+}
