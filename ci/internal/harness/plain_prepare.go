@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/testenv"
@@ -78,14 +79,16 @@ func (p Preparation) run(ctx context.Context) (string, error) {
 
 	partial := dir + ".partial"
 	// Its files may belong to subordinate ids.
-	remove := func() { _ = testenv.Command(context.WithoutCancel(ctx), "unshare", AsRoot("rm", "-rf", partial)...).Run() }
+	remove := func() {
+		_ = testenv.Command(context.WithoutCancel(ctx), "unshare", AsRoot("rm", "-rf", partial)...).Run()
+	}
 	remove()
 	defer remove()
 	work, out := filepath.Join(partial, "work"), filepath.Join(partial, "out")
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return "", err
 	}
-	if err := writeAptFiles(ctx, root, work); err != nil {
+	if err := writeAptFiles(ctx, work); err != nil {
 		return "", err
 	}
 	cmd := testenv.Command(ctx, "unshare", AsRoot(append([]string{"bash", "-euo", "pipefail", "-c", p.Script, p.Name}, p.Args...)...)...)
@@ -107,17 +110,12 @@ func AsRoot(argv ...string) []string {
 	return append(append(args, "--"), argv...)
 }
 
-func writeAptFiles(ctx context.Context, root, dir string) error {
-	names, _ := filepath.Glob(filepath.Join(root, "internal/build/apt/keys/*.asc"))
-	var keys []byte
-	for _, name := range names {
-		key, err := os.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		keys = append(keys, key...)
+func writeAptFiles(ctx context.Context, dir string) error {
+	keys, err := distro.Default().Keyring()
+	if err != nil {
+		return err
 	}
-	config := apt.Config{Release: "trixie", Arch: runtime.GOARCH, Components: []string{"main"}, Security: true}
+	config := apt.DefaultConfig(runtime.GOARCH)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

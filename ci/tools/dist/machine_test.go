@@ -53,7 +53,7 @@ func newMachine(t *testing.T) *machine {
 	must(t, err)
 
 	// Its apt reaches Debian as the host's does.
-	config := apt.Config{Release: "trixie", Arch: runtime.GOARCH, Components: []string{"main"}, Security: true}
+	config := apt.DefaultConfig(runtime.GOARCH)
 	m.put(t, "debian.sources", apt.SourcesList(config.Sources(t.Context()), func(int) string { return "/usr/share/keyrings/debian-archive-keyring.gpg" }))
 	m.put(t, "apt.conf", append([]byte(`Acquire::https::CAInfo "/downloads/ca-certificates.crt";`+"\n"), apt.New(config, fetch.Options{}).NetworkSettings(t.Context())...))
 	testenv.Output(t, "cp", "--dereference", "/etc/ssl/certs/ca-certificates.crt", "/etc/resolv.conf", "/etc/hosts", m.downloads)
