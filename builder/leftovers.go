@@ -19,10 +19,10 @@ import (
 // optionalOutputs has the suffix of each format that one build of an image may write and the next may not.
 var optionalOutputs = []struct{ format, suffix string }{
 	{export.Raw, export.Suffix(export.Raw)},
-	{export.Zstd, export.Suffix(export.Zstd)},
-	{export.QCOW2, export.Suffix(export.QCOW2)},
-	{export.Fixed, export.Suffix(export.Fixed)},
-	{export.GCE, export.Suffix(export.GCE)},
+	{"raw.zst", export.Suffix("raw.zst")},
+	{"qcow2", export.Suffix("qcow2")},
+	{"vhd", export.Suffix("vhd")},
+	{"gce", export.Suffix("gce")},
 	{bundle.Format, bundle.Suffix},
 	{manifestFormat, manifestSuffix},
 	{cycloneDXFormat, cycloneDXSuffix},

@@ -1,13 +1,7 @@
-// Package format writes a raw disk in the formats that clouds and hypervisors
-// take, and reads each of them back. What it writes depends on the disk's
-// content alone, and not on where the host's file system keeps holes.
 package format
 
 import (
 	"bytes"
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"slices"
@@ -21,14 +15,14 @@ const (
 	gib = 1 << 30
 )
 
-// Disk is a raw disk that knows where it can only hold zeros. It is safe for concurrent use.
+// Disk is a raw disk, with a list of the ranges that may hold data. It is safe for concurrent use.
 type Disk struct {
 	Size int64
-	// extents are in order, and do not overlap. All else reads as zeros.
+	// extents are in order and do not overlap. Everything else reads as zeros.
 	extents []extent
 }
 
-// extent is the range [start, end) of a disk, which is in source from the offset from.
+// extent is the range [start, end) of a disk, which is stored in source at the offset from.
 type extent struct {
 	start, end int64
 	source     io.ReaderAt
@@ -49,7 +43,7 @@ func (d Disk) isHole(start, end int64) bool {
 // ReadAt implements io.ReaderAt.
 func (d Disk) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
-		return 0, fmt.Errorf("read at the offset %d", offset)
+		return 0, fmt.Errorf("read at negative offset %d", offset)
 	}
 	n := max(0, min(int64(len(p)), d.Size-offset))
 	at, end := offset, offset+n
@@ -59,7 +53,8 @@ func (d Disk) ReadAt(p []byte, offset int64) (int, error) {
 		}
 		start, stop := max(e.start, at), min(e.end, end)
 		clear(p[at-offset : start-offset])
-		if got, err := e.source.ReadAt(p[start-offset:stop-offset], e.from+start-e.start); int64(got) < stop-start {
+		got, err := e.source.ReadAt(p[start-offset:stop-offset], e.from+start-e.start)
+		if int64(got) < stop-start {
 			if err == io.EOF {
 				err = io.ErrUnexpectedEOF
 			}
@@ -74,7 +69,19 @@ func (d Disk) ReadAt(p []byte, offset int64) (int, error) {
 	return int(n), nil
 }
 
-// with returns the disk with data in place of what it has at an offset.
+// Section returns a range of the disk, such as a partition, as a disk of its own.
+func (d Disk) Section(offset, size int64) Disk {
+	part := Disk{Size: size}
+	for _, e := range d.after(offset) {
+		start, end := max(e.start, offset), min(e.end, offset+size)
+		if start < end {
+			part.extents = append(part.extents, extent{start - offset, end - offset, e.source, e.from + start - e.start})
+		}
+	}
+	return part
+}
+
+// with returns the disk with data laid over it at an offset.
 func (d Disk) with(offset int64, data []byte) Disk {
 	end := offset + int64(len(data))
 	var before, after []extent
@@ -82,7 +89,8 @@ func (d Disk) with(offset int64, data []byte) Disk {
 		if e.start < offset {
 			before = append(before, extent{e.start, min(e.end, offset), e.source, e.from})
 		}
-		if start := max(e.start, end); e.end > end {
+		if e.end > end {
+			start := max(e.start, end)
 			after = append(after, extent{start, e.end, e.source, e.from + start - e.start})
 		}
 	}
@@ -91,7 +99,7 @@ func (d Disk) with(offset int64, data []byte) Disk {
 
 // Pad returns the disk enlarged to a multiple of unit, with its backup partition table moved to the new end.
 func (d Disk) Pad(unit int64) (Disk, error) {
-	size := (d.Size + unit - 1) / unit * unit
+	size := ceilDiv(d.Size, unit) * unit
 	if size == d.Size {
 		return d, nil
 	}
@@ -104,70 +112,4 @@ func (d Disk) Pad(unit int64) (Disk, error) {
 		d = d.with(p.Offset, p.Data)
 	}
 	return d, nil
-}
-
-// Runs visits, in order, what is left of the disk without its blocks of grain bytes that are all zeros.
-// A run never crosses a multiple of most, which is a multiple of grain. data is valid only during the call.
-func (d Disk) Runs(ctx context.Context, grain, most int64, visit func(offset int64, data []byte) error) error {
-	buffer := make([]byte, most)
-	for at := int64(0); ; at += most {
-		rest := d.after(at)
-		if len(rest) == 0 {
-			return nil
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		at = max(at, rest[0].start/most*most)
-		window := buffer[:min(most, d.Size-at)]
-		if _, err := d.ReadAt(window, at); err != nil {
-			return err
-		}
-		if err := runsIn(window, at, grain, visit); err != nil {
-			return err
-		}
-	}
-}
-
-func runsIn(data []byte, offset, grain int64, visit func(offset int64, data []byte) error) error {
-	size := int64(len(data))
-	for start := int64(0); start < size; start += grain {
-		end := start
-		for end < size && !isZero(data[end:min(end+grain, size)]) {
-			end = min(end+grain, size)
-		}
-		if end > start {
-			if err := visit(offset+start, data[start:end]); err != nil {
-				return err
-			}
-		}
-		start = end
-	}
-	return nil
-}
-
-func isZero(b []byte) bool {
-	// Comparing the slice with itself, shifted, runs at the speed of memory.
-	const step = 64
-	var zeros [step]byte
-	n := min(len(b), step)
-	return bytes.Equal(b[:n], zeros[:n]) && bytes.Equal(b[n:], b[:len(b)-n])
-}
-
-// SHA256 returns, in hex, what sha256sum prints for the raw disk. advance is given the length of each further part.
-func (d Disk) SHA256(ctx context.Context, advance func(int64)) (string, error) {
-	h := sha256.New()
-	buffer := make([]byte, mib)
-	for at := int64(0); at < d.Size; at += mib {
-		if ctx.Err() != nil {
-			return "", context.Cause(ctx)
-		}
-		part := buffer[:min(mib, d.Size-at)]
-		if _, err := d.ReadAt(part, at); err != nil {
-			return "", err
-		}
-		h.Write(part)
-		advance(int64(len(part)))
-	}
-	return hex.EncodeToString(h.Sum(nil)), nil
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,23 +23,19 @@ const (
 	gceGrain = 64 << 10
 )
 
-// WriteGCE writes the archive that Compute Engine imports: the disk, padded to
-// whole GiB, as the one sparse member of an old GNU tar, compressed with gzip.
+func writeGCE(ctx context.Context, f *os.File, d Disk, advance func(int64)) error {
+	return WriteGCE(ctx, f, d, advance)
+}
+
+// WriteGCE streams the archive that Compute Engine imports: the disk, padded to
+// whole GiB, as the only member of a sparse old GNU tar, compressed with gzip.
 func WriteGCE(ctx context.Context, w io.Writer, d Disk, advance func(int64)) error {
 	d, err := d.Pad(gib)
 	if err != nil {
 		return err
 	}
-	// The header lists the holes, so they are found first.
-	var spans []tree.Span
-	err = d.Runs(ctx, gceGrain, mib, func(offset int64, data []byte) error {
-		if n := len(spans) - 1; n >= 0 && spans[n].Offset+spans[n].Length == offset {
-			spans[n].Length += int64(len(data))
-		} else {
-			spans = append(spans, tree.Span{Offset: offset, Length: int64(len(data))})
-		}
-		return nil
-	})
+	// The header lists the spans, so they take a pass of their own.
+	spans, err := dataSpans(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -50,11 +47,21 @@ func WriteGCE(ctx context.Context, w io.Writer, d Disk, advance func(int64)) err
 	if err := z.SetConcurrency(mib, 2*workers()); err != nil {
 		return err
 	}
-	err = writeSparseTar(ctx, z, d, spans, advance)
-	if closeErr := z.Close(); err == nil {
-		err = closeErr
-	}
-	return err
+	return cmp.Or(writeSparseTar(ctx, z, d, spans, advance), z.Close())
+}
+
+// dataSpans returns the ranges of a disk that are not zeros.
+func dataSpans(ctx context.Context, d Disk) ([]tree.Span, error) {
+	var spans []tree.Span
+	err := d.Runs(ctx, gceGrain, mib, func(offset int64, data []byte) error {
+		if last := len(spans) - 1; last >= 0 && spans[last].Offset+spans[last].Length == offset {
+			spans[last].Length += int64(len(data))
+		} else {
+			spans = append(spans, tree.Span{Offset: offset, Length: int64(len(data))})
+		}
+		return nil
+	})
+	return spans, err
 }
 
 func writeSparseTar(ctx context.Context, w io.Writer, d Disk, spans []tree.Span, advance func(int64)) error {
@@ -62,25 +69,21 @@ func writeSparseTar(ctx context.Context, w io.Writer, d Disk, spans []tree.Span,
 	if _, err := w.Write(header); err != nil {
 		return err
 	}
-	written, p := int64(len(header)), position{advance: advance}
-	buffer := make([]byte, mib)
+	written := int64(len(header))
+	p := position{advance: advance}
 	for _, s := range spans {
-		for at, end := s.Offset, s.Offset+s.Length; at < end; at += mib {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			part := buffer[:min(mib, end-at)]
-			if _, err := d.ReadAt(part, at); err != nil {
-				return err
-			}
-			if _, err := w.Write(part); err != nil {
-				return err
-			}
-			p.reach(at + int64(len(part)))
+		err := d.chunks(ctx, s.Offset, s.Offset+s.Length, func(offset int64, data []byte) error {
+			_, err := w.Write(data)
+			p.reach(offset + int64(len(data)))
+			return err
+		})
+		if err != nil {
+			return err
 		}
 		written += s.Length
 	}
 	p.reach(d.Size)
+	// An archive ends in two empty blocks, and is padded to whole records.
 	_, err := w.Write(make([]byte, ceilDiv(written+2*tarBlock, tarRecord)*tarRecord-written))
 	return err
 }
@@ -91,7 +94,8 @@ func unpackGCE(ctx context.Context, to *os.File, r io.Reader) error {
 		return err
 	}
 	archive := tar.NewReader(z)
-	switch h, err := archive.Next(); {
+	h, err := archive.Next()
+	switch {
 	case err != nil:
 		return fmt.Errorf("it is not a tar archive (%w); if it is a raw disk, unpack it with gunzip", err)
 	case h.Name != gceMember:
@@ -102,9 +106,11 @@ func unpackGCE(ctx context.Context, to *os.File, r io.Reader) error {
 	if err := copySparse(ctx, to, archive); err != nil {
 		return err
 	}
-	if _, err := archive.Next(); err == nil {
+	_, err = archive.Next()
+	if err == nil {
 		return errors.New("it holds more than " + gceMember)
-	} else if err != io.EOF {
+	}
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	_, err = io.Copy(io.Discard, z) // gzip's checksum is at its end

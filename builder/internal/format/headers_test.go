@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 )
 
@@ -36,9 +36,10 @@ func TestArchiveIsGNUTars(t *testing.T) {
 		}
 		raw := blank(t, 10*gib, offsets...)
 		theirs := filepath.Join(t.TempDir(), "theirs.tar")
-		run(t, "tar", "--format=oldgnu", "-S", "--hole-detection=seek", "--mode=644", "--owner=root:0", "--group=root:0", "--mtime=2025-01-01T00:00:00Z",
-			"-cf", theirs, "-C", filepath.Dir(raw), "disk.raw")
-		ours := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(imagetest.Export(t, raw, export.GCE))))))))
+		run(t, "tar", "--format=oldgnu", "-S", "--hole-detection=seek", "--mode=644", "--owner=root:0", "--group=root:0",
+			"--mtime=2025-01-01T00:00:00Z", "-cf", theirs, "-C", filepath.Dir(raw), "disk.raw")
+		compressed := must(os.ReadFile(imagetest.Export(t, raw, "gce")))
+		ours := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(compressed)))))
 		if want := must(os.ReadFile(theirs)); !bytes.Equal(ours, want) {
 			t.Errorf("%d spans: %d bytes that start\n%q\nwant %d that start\n%q", spans, len(ours), ours[:512], len(want), want[:512])
 		}
@@ -50,7 +51,7 @@ func TestVHDFooter(t *testing.T) {
 	for size, geometry := range map[int64]string{
 		20 * mib: "602/4/17", 200 * mib: "825/16/31", 3 * gib: "6241/16/63", 40 * gib: "20560/16/255", 130 * gib: "65535/16/255",
 	} {
-		path := imagetest.Export(t, blank(t, size, 0), export.Fixed)
+		path := imagetest.Export(t, blank(t, size, 0), "vhd")
 		f := must(os.Open(path))
 		footer := must(io.ReadAll(io.NewSectionReader(f, size, mib)))
 		_ = f.Close()
@@ -61,7 +62,8 @@ func TestVHDFooter(t *testing.T) {
 			}
 		}
 		be := binary.BigEndian
-		got := fmt.Sprintf("%d %s type %d, %d %d, %d/%d/%d, sum %t", len(footer), footer[:8], be.Uint32(footer[60:]), be.Uint64(footer[40:]), be.Uint64(footer[48:]),
+		got := fmt.Sprintf("%d %s type %d, %d %d, %d/%d/%d, sum %t",
+			len(footer), footer[:8], be.Uint32(footer[60:]), be.Uint64(footer[40:]), be.Uint64(footer[48:]),
 			be.Uint16(footer[56:]), footer[58], footer[59], be.Uint32(footer[64:]) == ^sum)
 		if want := fmt.Sprintf("512 conectix type 2, %d %[1]d, %s, sum true", size, geometry); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
@@ -77,7 +79,7 @@ func TestQCOW2Refcounts(t *testing.T) {
 	for _, clusters := range []int64{0, 32765, 32766, 32767, 32768, 70000} {
 		path := filepath.Join(t.TempDir(), "counts.qcow2")
 		f := must(os.Create(path))
-		offset, tables := export.AppendRefcounts(f, clusters)
+		offset, tables := format.AppendRefcounts(f, clusters)
 		size := int64(offset) + int64(tables)<<16
 		must(0, f.Truncate(size))
 		var counted int64

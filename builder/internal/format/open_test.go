@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 )
 
@@ -25,7 +25,7 @@ func TestReadsOthersFiles(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "image")
 		run(t, "sh", "-c", command, "sh", raw, path)
-		requireSame(t, raw, imagetest.Export(t, path, export.Raw))
+		requireSame(t, raw, imagetest.Export(t, path, format.Raw))
 	}
 }
 
@@ -35,27 +35,27 @@ func TestBadFilesAreNamed(t *testing.T) {
 	t.Setenv("TMPDIR", temp)
 	const flip = `printf X | dd of="$2" bs=1 conv=notrunc status=none seek=`
 	for _, c := range []struct{ from, command, want string }{
-		{export.Raw, `rm "$2" && mkdir "$2"`, "it is a folder"},
-		{export.Raw, `: >"$2"`, "not a nodebake image"},
-		{export.Raw, `truncate -s -1M "$2"`, "cut short"},
-		{export.Raw, `qemu-img convert -O vpc "$1" "$2"`, "not a fixed VHD"},
-		{export.Raw, `qemu-img convert -c -O qcow2 "$1" "$2"`, "it is compressed"},
-		{export.Raw, `qemu-img create -q -f qcow2 -F raw -b "$1" "$2"`, "it has a backing file"},
-		{export.Raw, `echo >"$2.x" && tar -czPf "$2" "$2.x"`, "not disk.raw"},
-		{export.Raw, `cd "$(dirname "$2")" && touch disk.raw x && tar -czf "$2" disk.raw x`, "more than disk.raw"},
-		{export.Raw, `gzip -1 <"$1" >"$2"`, "gunzip"},
-		{export.Fixed, flip + `$((224 * 1048576 + 70))`, "wrong checksum"},
-		{export.Fixed, `tail -c 1000000 "$1" >"$2"`, "is for a disk of"},
-		{export.QCOW2, `truncate -s 1M "$2"`, "unexpected EOF"},
-		{export.Zstd, `truncate -s 1M "$2"`, "unexpected EOF"},
-		{export.Zstd, flip + "1000000", "CRC"},
-		{export.GCE, `truncate -s 1M "$2"`, "unexpected EOF"},
-		{export.GCE, flip + "1000000", "checksum"},
+		{format.Raw, `rm "$2" && mkdir "$2"`, "it is a directory"},
+		{format.Raw, `: >"$2"`, "not a nodebake image"},
+		{format.Raw, `truncate -s -1M "$2"`, "padded or resized"},
+		{format.Raw, `qemu-img convert -O vpc "$1" "$2"`, "not a fixed VHD"},
+		{format.Raw, `qemu-img convert -c -O qcow2 "$1" "$2"`, "it is compressed"},
+		{format.Raw, `qemu-img create -q -f qcow2 -F raw -b "$1" "$2"`, "it has a backing file"},
+		{format.Raw, `echo >"$2.x" && tar -czPf "$2" "$2.x"`, "not disk.raw"},
+		{format.Raw, `cd "$(dirname "$2")" && touch disk.raw x && tar -czf "$2" disk.raw x`, "more than disk.raw"},
+		{format.Raw, `gzip -1 <"$1" >"$2"`, "gunzip"},
+		{"vhd", flip + `$((224 * 1048576 + 70))`, "wrong checksum"},
+		{"vhd", `tail -c 1000000 "$1" >"$2"`, "is for a disk of"},
+		{"qcow2", `truncate -s 1M "$2"`, "unexpected EOF"},
+		{"raw.zst", `truncate -s 1M "$2"`, "unexpected EOF"},
+		{"raw.zst", flip + "1000000", "CRC"},
+		{"gce", `truncate -s 1M "$2"`, "unexpected EOF"},
+		{"gce", flip + "1000000", "checksum"},
 	} {
 		source := imagetest.Export(t, raw, c.from)
 		path := filepath.Join(t.TempDir(), "bad")
 		run(t, "sh", "-c", `cp "$1" "$2" && `+c.command, "sh", source, path)
-		f, err := export.Open(t.Context(), path)
+		f, err := format.Open(t.Context(), path)
 		if err == nil {
 			_, err = f.Manifest()
 			f.Close()
@@ -74,7 +74,8 @@ func FuzzOpen(f *testing.F) {
 	small := filepath.Join(f.TempDir(), "disk.raw")
 	must(0, os.WriteFile(small, []byte(strings.Repeat("disk", 1024)), 0o600))
 	for _, command := range []string{
-		`qemu-img convert -O qcow2 -o cluster_size=512 disk.raw out`, `qemu-img convert -O vpc -o subformat=fixed,force_size=on disk.raw out`,
+		`qemu-img convert -O qcow2 -o cluster_size=512 disk.raw out`,
+		`qemu-img convert -O vpc -o subformat=fixed,force_size=on disk.raw out`,
 		`zstd -qf disk.raw -o out`, `truncate -s 64K disk.raw && tar --format=oldgnu -Sczf out disk.raw`,
 	} {
 		run(f, "sh", "-c", `cd "$1" && `+command, "sh", filepath.Dir(small))
@@ -86,7 +87,7 @@ func FuzzOpen(f *testing.F) {
 		// A small archive can stand for terabytes of zeros.
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		file, err := export.Open(ctx, path)
+		file, err := format.Open(ctx, path)
 		if err != nil {
 			return
 		}

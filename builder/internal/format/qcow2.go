@@ -2,6 +2,7 @@ package format
 
 import (
 	"context"
+	"encoding/binary"
 	"os"
 	"slices"
 )
@@ -89,8 +90,9 @@ func writeQCOW2(ctx context.Context, f *os.File, d Disk, advance func(int64)) er
 	endTable()
 	h := qcowHeader{
 		Magic: [4]byte([]byte(qcowMagic)), Version: 3, ClusterBits: qcowClusterBits, Size: uint64(d.Size),
-		L1Entries: uint32(len(l1)), L1Offset: w.append(encode(l1)), RefcountOrder: 4, HeaderSize: uint32(len(encode(qcowHeader{}))),
+		L1Entries: uint32(len(l1)), RefcountOrder: 4, HeaderSize: uint32(binary.Size(qcowHeader{})),
 	}
+	h.L1Offset = w.append(encode(l1))
 	h.RefcountTableOffset, h.RefcountTableClusters = w.appendRefcounts()
 	if w.err != nil {
 		return w.err
@@ -101,7 +103,7 @@ func writeQCOW2(ctx context.Context, f *os.File, d Disk, advance func(int64)) er
 	return f.Truncate(w.end)
 }
 
-// appendRefcounts gives each cluster of the file a count of one, those that hold the counts included.
+// appendRefcounts gives every cluster of the file a count of one, including the clusters that hold the counts.
 func (w *qcowWriter) appendRefcounts() (tableOffset uint64, tableClusters uint32) {
 	const perBlock = qcowCluster / 2
 	var total, blocks, tables int64

@@ -10,24 +10,22 @@ import (
 // qcowMaxTable is QEMU's own limit on the entries of the L1 table.
 const qcowMaxTable = 4 << 20
 
-const convertHint = `; convert it with "qemu-img convert -O raw"`
-
-func (h qcowHeader) check() error {
+func (h qcowHeader) validate() error {
 	const dirty, otherCompression = 1 << 0, 1 << 3 // neither matters to this reader
 	switch {
 	case h.Version != 2 && h.Version != 3:
-		return fmt.Errorf("it has the version %d", h.Version)
+		return fmt.Errorf("it has the unknown version %d", h.Version)
 	case h.BackingOffset != 0:
-		return errors.New("it has a backing file" + convertHint)
+		return unsupported("it has a backing file")
 	case h.Encryption != 0:
-		return errors.New("it is encrypted" + convertHint)
+		return unsupported("it is encrypted")
 	case h.Version == 3 && h.Incompatible&^(dirty|otherCompression) != 0:
-		return errors.New("it is marked as damaged, or has a feature that nodebake does not read" + convertHint)
+		return unsupported("it is marked as corrupt, or has a feature that nodebake does not read")
 	case h.Size > maxSize:
 		return errTooLarge
 	case h.ClusterBits < 9 || h.ClusterBits > 21 || h.L1Entries > qcowMaxTable || h.L1Offset&^qcowOffset != 0 ||
 		uint64(h.L1Entries)<<(2*h.ClusterBits-3) < h.Size:
-		return errors.New("its header is damaged")
+		return errors.New("its header is corrupt")
 	}
 	return nil
 }
@@ -37,7 +35,7 @@ func openQCOW2(ctx context.Context, file *os.File, fileSize int64) (Disk, error)
 	if err := decodeAt(file, 0, &h); err != nil {
 		return Disk{}, err
 	}
-	if err := h.check(); err != nil {
+	if err := h.validate(); err != nil {
 		return Disk{}, err
 	}
 	d := Disk{Size: int64(h.Size)}
@@ -65,22 +63,30 @@ func openQCOW2(ctx context.Context, file *os.File, fileSize int64) (Disk, error)
 			end := min(start+cluster, d.Size)
 			switch {
 			case entry&qcowCompressed != 0:
-				return Disk{}, errors.New("it is compressed" + convertHint)
+				return Disk{}, unsupported("it is compressed")
 			case entry&qcowZero != 0 || from == 0 || start >= end:
 				continue
 			case from+end-start > fileSize:
-				return Disk{}, errors.New("it was cut short")
+				return Disk{}, errors.New("it is truncated")
 			}
 			unused--
-			if n := len(d.extents) - 1; n >= 0 && d.extents[n].end == start && d.extents[n].from+start-d.extents[n].start == from {
-				d.extents[n].end = end
-			} else {
-				d.extents = append(d.extents, extent{start, end, file, from})
-			}
+			d.extents = appendExtent(d.extents, extent{start, end, file, from})
 		}
 		if unused < 0 {
-			return Disk{}, errors.New("its tables are damaged")
+			return Disk{}, errors.New("its tables are corrupt")
 		}
 	}
 	return d, nil
+}
+
+// appendExtent merges e into the last extent if it follows it both on the disk and in the file.
+func appendExtent(extents []extent, e extent) []extent {
+	if len(extents) > 0 {
+		last := &extents[len(extents)-1]
+		if last.end == e.start && last.from+last.end-last.start == e.from {
+			last.end = e.end
+			return extents
+		}
+	}
+	return append(extents, e)
 }

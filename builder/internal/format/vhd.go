@@ -1,9 +1,11 @@
 package format
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 
@@ -41,7 +43,19 @@ type vhdFooter struct {
 	Reserved        [427]byte
 }
 
-// VHD returns the content of a fixed VHD file: the disk, padded to whole MiB as Azure demands, and a footer.
+func hasVHDFooter(file *io.SectionReader) bool {
+	return hasMagic(file, file.Size()-vhdFooterSize, vhdCookie)
+}
+
+func writeVHD(ctx context.Context, f *os.File, d Disk, advance func(int64)) error {
+	vhd, err := VHD(d)
+	if err != nil {
+		return err
+	}
+	return writeRaw(ctx, f, vhd, advance)
+}
+
+// VHD returns the content of a fixed VHD file: the disk, padded to whole MiB as Azure requires, and a footer.
 func VHD(d Disk) (Disk, error) {
 	d, err := d.Pad(mib)
 	if err != nil {
@@ -50,15 +64,16 @@ func VHD(d Disk) (Disk, error) {
 	if d.Size > vhdMaxSize {
 		return Disk{}, fmt.Errorf("a VHD holds at most %d GiB, and the disk has %d", vhdMaxSize/gib, d.Size/gib)
 	}
-	// The partition table has the disk's own UUID and its size.
+	// The UUID is derived from the partition table, which holds the disk's own UUID and its size.
 	table := make([]byte, min(d.Size, 1024))
 	if _, err := d.ReadAt(table, 0); err != nil {
 		return Disk{}, err
 	}
 	id := sha256.Sum256(table)
 	f := vhdFooter{
-		Cookie: [8]byte([]byte(vhdCookie)), Features: 2, Version: 1 << 16, DataOffset: math.MaxUint64, Time: tree.Epoch - vhdEpoch,
-		// Under a creator that it does not know, an older QEMU takes the size from the geometry, and cuts the disk short.
+		Cookie: [8]byte([]byte(vhdCookie)), Features: 2, Version: 1 << 16, DataOffset: math.MaxUint64,
+		Time: tree.Epoch - vhdEpoch,
+		// With an unknown creator, older QEMUs take the size from the geometry and truncate the disk.
 		Creator: [4]byte([]byte("qem2")), CreatorVersion: 1 << 16, CreatorOS: [4]byte([]byte("Wi2k")),
 		OriginalSize: uint64(d.Size), CurrentSize: uint64(d.Size), Type: vhdFixed, UUID: [16]byte(id[:16]),
 	}
@@ -91,16 +106,17 @@ func (f vhdFooter) sum() (sum uint32) {
 	return ^sum
 }
 
-func openVHD(file *os.File, size int64) (Disk, error) {
+func openVHD(_ context.Context, file *os.File, size int64) (Disk, error) {
 	var f vhdFooter
 	if err := decodeAt(file, size-vhdFooterSize, &f); err != nil {
 		return Disk{}, err
 	}
-	switch size -= vhdFooterSize; {
+	size -= vhdFooterSize
+	switch {
 	case f.Checksum != f.sum():
 		return Disk{}, errors.New("its footer has a wrong checksum")
 	case f.Type != vhdFixed:
-		return Disk{}, errors.New(`it is not a fixed VHD; convert it with "qemu-img convert -O raw"`)
+		return Disk{}, unsupported("it is not a fixed VHD")
 	case f.CurrentSize != uint64(size):
 		return Disk{}, fmt.Errorf("its footer is for a disk of %d bytes, and it holds %d", f.CurrentSize, size)
 	}

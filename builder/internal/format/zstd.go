@@ -15,16 +15,16 @@ const (
 	zstdMagic = "\x28\xb5\x2f\xfd"
 	// zstdFrame is how much of the disk each frame holds.
 	zstdFrame = 4 * mib
-	// zstdMaxWindow is the zstd program's own limit.
+	// zstdMaxWindow is the limit of the zstd command.
 	zstdMaxWindow = 128 * mib
 )
 
 // workers bounds memory on a host with many CPUs.
 func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
-// writeZstd writes frames that stand alone: they compress side by side, to the
-// same bytes on any number of CPUs, and one frame serves for every hole.
-func writeZstd(ctx context.Context, w io.Writer, d Disk, advance func(int64)) error {
+// writeZstd writes independent frames. They compress in parallel, give the same
+// bytes on any number of CPUs, and let every hole reuse one compressed frame.
+func writeZstd(ctx context.Context, w *os.File, d Disk, advance func(int64)) error {
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(workers()), zstd.WithWindowSize(zstdFrame))
 	if err != nil {
 		return err
@@ -38,7 +38,8 @@ func writeZstd(ctx context.Context, w io.Writer, d Disk, advance func(int64)) er
 	turn := make(chan struct{}) // closed when the frame before is written
 	close(turn)
 	for at := int64(0); at < d.Size && ctx.Err() == nil; at += zstdFrame {
-		size, mine, next := min(zstdFrame, d.Size-at), turn, make(chan struct{})
+		size := min(zstdFrame, d.Size-at)
+		mine, next := turn, make(chan struct{})
 		turn = next
 		g.Go(func() error {
 			frame := hole

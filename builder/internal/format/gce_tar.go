@@ -46,12 +46,14 @@ func sparseHeader(name string, size int64, spans []tree.Span) []byte {
 	var stored int64
 	// As in GNU tar's own archives, an empty span marks the end.
 	for _, s := range append(slices.Clip(spans), tree.Span{Offset: size}) {
-		list, stored = append(list, oldGNUSpan{tarNumber(s.Offset), tarNumber(s.Length)}), stored+s.Length
+		list = append(list, oldGNUSpan{tarNumber(s.Offset), tarNumber(s.Length)})
+		stored += s.Length
 	}
 	short := func(digits string) [8]byte { return [8]byte([]byte(digits)) }
 	h := oldGNUHeader{
-		Mode: short("0000644\x00"), UID: short("0000000\x00"), GID: short("0000000\x00"), Size: tarNumber(stored), ModTime: tarNumber(tree.Epoch),
-		Checksum: short("        "), Type: 'S', Magic: short("ustar  \x00"), RealSize: tarNumber(size),
+		Mode: short("0000644\x00"), UID: short("0000000\x00"), GID: short("0000000\x00"),
+		Size: tarNumber(stored), RealSize: tarNumber(size), ModTime: tarNumber(tree.Epoch),
+		Checksum: short("        "), Type: 'S', Magic: short("ustar  \x00"),
 	}
 	copy(h.Name[:], name)
 	copy(h.User[:], "root")
@@ -73,7 +75,7 @@ func sparseHeader(name string, size int64, spans []tree.Span) []byte {
 	return blocks
 }
 
-// tarNumber is octal, and from 8 GiB on base 256.
+// tarNumber encodes n in octal, or in base 256 if it is 8 GiB or more.
 func tarNumber(n int64) (field [12]byte) {
 	if n < 8*gib {
 		copy(field[:], fmt.Sprintf("%011o", n))

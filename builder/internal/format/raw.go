@@ -21,6 +21,10 @@ func FromFile(f *os.File) (Disk, error) {
 	return sparseDisk(f, size), nil
 }
 
+func openRaw(_ context.Context, f *os.File, size int64) (Disk, error) {
+	return sparseDisk(f, size), nil
+}
+
 // sparseDisk returns the first size bytes of a file.
 func sparseDisk(f *os.File, size int64) Disk {
 	d := Disk{Size: size}
@@ -30,7 +34,7 @@ func sparseDisk(f *os.File, size int64) Disk {
 			break
 		}
 		end, holeErr := f.Seek(start, unix.SEEK_HOLE)
-		if err != nil || holeErr != nil || start < at || end <= start { // the file system cannot tell
+		if err != nil || holeErr != nil || start < at || end <= start { // The file system does not report holes.
 			start, end = at, size
 		}
 		at = min(end, size)
@@ -39,7 +43,7 @@ func sparseDisk(f *os.File, size int64) Disk {
 	return d
 }
 
-func writeSparse(ctx context.Context, f *os.File, d Disk, advance func(int64)) error {
+func writeRaw(ctx context.Context, f *os.File, d Disk, advance func(int64)) error {
 	if err := f.Truncate(d.Size); err != nil {
 		return err
 	}
@@ -54,22 +58,14 @@ func writeSparse(ctx context.Context, f *os.File, d Disk, advance func(int64)) e
 // copySparse writes a stream to an empty file, leaving holes for its zeros.
 func copySparse(ctx context.Context, f *os.File, r io.Reader) error {
 	buffer := make([]byte, mib)
-	for at := int64(0); ; {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		// Not io.ReadFull, whose error for a short end is also that of a stream that was cut off.
-		n, readErr := 0, error(nil)
-		for n < len(buffer) && readErr == nil {
-			var got int
-			got, readErr = r.Read(buffer[n:])
-			n += got
-		}
+	for at := int64(0); ctx.Err() == nil; {
+		n, readErr := fill(buffer, r)
 		err := runsIn(buffer[:n], at, holeGrain, func(offset int64, data []byte) error {
 			_, err := f.WriteAt(data, offset)
 			return err
 		})
-		switch at += int64(n); {
+		at += int64(n)
+		switch {
 		case err != nil:
 			return err
 		case at > maxSize:
@@ -80,4 +76,19 @@ func copySparse(ctx context.Context, f *os.File, r io.Reader) error {
 			return readErr
 		}
 	}
+	return context.Cause(ctx)
+}
+
+// fill is io.ReadFull, but returns io.EOF after a short last read.
+// io.ReadFull returns io.ErrUnexpectedEOF there, which is also what a truncated stream gives.
+func fill(buffer []byte, r io.Reader) (int, error) {
+	n := 0
+	for n < len(buffer) {
+		got, err := r.Read(buffer[n:])
+		n += got
+		if err != nil {
+			return n, err
+		}
+	}
+	return n, nil
 }
