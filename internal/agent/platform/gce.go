@@ -3,10 +3,10 @@ package platform
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"net/url"
 	"path"
@@ -19,18 +19,56 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 )
 
-const gceUserDataSource = "the metadata attribute user-data"
+const (
+	gceMetadataHost   = "metadata.google.internal"
+	gceUserDataSource = "the metadata attribute user-data"
+)
 
-// gce speaks to Compute Engine's metadata server.
-type gce struct {
-	*service
-	known *gceMetadata
-	// etag is that of the last answer about forwarded addresses.
+var (
+	gceAddresses = []netip.Addr{linkLocalAddress, netip.MustParseAddr("fd20:ce::254")}
+	// gceKubeAttributes describe a node to Kubernetes' scripts for GCE.
+	gceKubeAttributes = []string{"kube-env", "kubelet-config", "kube-master-certs", "bootstrap-kubeconfig", "kubeconfig"}
+	// gceScriptAttributes are run by Google's guest agent, and not by this one.
+	gceScriptAttributes = []string{"startup-script", "startup-script-url", "shutdown-script", "shutdown-script-url"}
+)
+
+var gce = definition{
+	Info: Info{
+		Name:              "gce",
+		Clock:             Clock{Server: gceMetadataHost},
+		MetadataAddresses: gceAddresses,
+		SecretAttributes:  []string{"bootstrap-kubeconfig", "kube-env", "kube-master-certs", "kubeconfig", "startup-script", "user-data"},
+		GuestAgent:        "/usr/bin/google_guest_agent",
+		metadataHosts:     []string{gceMetadataHost},
+		isEphemeral: func(d Disk) bool {
+			// Persistent disks are nvme_card-pd and PersistentDisk.
+			return strings.TrimRight(d.Model, "0123456789") == "nvme_card" || d.Model == "EphemeralDisk"
+		},
+	},
+	detect:    func(h *host.Host) bool { return dmi(h, "product_name") == "Google Compute Engine" },
+	newClient: newGCEClient,
+}
+
+// gceClient uses Compute Engine's metadata server.
+type gceClient struct {
+	server *service
+	log    *slog.Logger
+	tree   func(context.Context) (gceTree, error)
+	// etag is that of the last response about forwarded addresses.
 	etag string
 }
 
-// gceMetadata is the whole tree. One request gets it, so no absent value needs asking for.
-type gceMetadata struct {
+func newGCEClient(_ *host.Host, o Options) Client {
+	c := &gceClient{server: newService(o, "GCE's metadata server", gceAddresses...), log: o.Log}
+	c.tree = memoize(c.fetchTree)
+	return Client{
+		UserData: c.userData, Hostname: c.hostname, InstanceMetadata: c.instanceMetadata,
+		ForwardedAddresses: c.forwardedAddresses, ExposedData: c.exposedData,
+	}
+}
+
+// gceTree is all of the metadata. One request gets it, so absent values need no requests of their own.
+type gceTree struct {
 	Instance struct {
 		ID                                json.Number
 		Name, Hostname, Zone, MachineType string
@@ -43,34 +81,21 @@ type gceMetadata struct {
 	}
 }
 
-// gceInterface leaves ipAliases out: on a node they are the pods' range, and not the machine's own.
+// gceInterface leaves out ipAliases: on a node they are the pods' range, and not the machine's own.
 type gceInterface struct {
 	IP                                              string
 	ForwardedIPs, ForwardedIPv6s, TargetInstanceIPs []string
 }
 
-func newGCE(_ *host.Host, o Options) Platform {
-	const metadataAddress6 = "http://[fd20:ce::254]"
-	c := &gce{service: newService(o, "GCE's metadata server", metadataAddress, metadataAddress6)}
-	return Platform{
-		Name: "gce", UserData: c.userData, Facts: c.facts, Forwarded: c.forwarded,
-		Addresses: addresses(metadataAddress, metadataAddress6), Served: c.served,
-		// The cloud controller manager looks a Node up by the instance's name, whatever its host name is.
-		Hostname: func(ctx context.Context) (string, error) {
-			m, err := c.metadata(ctx)
-			return m.Instance.Name, err
-		},
-		Clock: Clock{Server: "metadata.google.internal"},
+// get decodes a metadata directory recursively, and returns its ETag. Given
+// the last ETag, it first waits up to a minute for a change.
+func (c *gceClient) get(ctx context.Context, baseURL, dir, lastETag string, into any) (etag string, err error) {
+	r := request{path: "/computeMetadata/v1/" + dir + "?recursive=true&alt=json", header: map[string]string{"Metadata-Flavor": "Google"}}
+	if lastETag != "" {
+		r.path += "&wait_for_change=true&timeout_sec=60&last_etag=" + url.QueryEscape(lastETag)
+		r.longPoll = time.Minute
 	}
-}
-
-// get reads a folder and all below it, and returns its ETag.
-func (c *gce) get(ctx context.Context, base, folder, query string, into any) (string, error) {
-	r := request{path: "/computeMetadata/v1/" + folder + "?recursive=true&alt=json" + query, header: map[string]string{"Metadata-Flavor": "Google"}}
-	if query != "" {
-		r.hold = time.Minute
-	}
-	data, header, err := c.send(ctx, base, r)
+	data, header, err := c.server.send(ctx, baseURL, r)
 	if err != nil {
 		return "", err
 	}
@@ -78,58 +103,50 @@ func (c *gce) get(ctx context.Context, base, folder, query string, into any) (st
 		return "", errors.New("something else answers at its address")
 	}
 	if err := json.Unmarshal(data, into); err != nil {
-		return "", fmt.Errorf("read its answer: %w", err)
+		return "", fmt.Errorf("parse its response: %w", err)
 	}
 	return header.Get("ETag"), nil
 }
 
-func (c *gce) metadata(ctx context.Context) (m gceMetadata, err error) {
-	if c.known != nil {
-		return *c.known, nil
-	}
-	err = c.await(ctx, func(base string) error {
-		m = gceMetadata{}
-		if _, err := c.get(ctx, base, "", "", &m); err != nil {
-			return err
+func (c *gceClient) fetchTree(ctx context.Context) (gceTree, error) {
+	return query(ctx, c.server, func(baseURL string) (gceTree, error) {
+		var tree gceTree
+		if _, err := c.get(ctx, baseURL, "", "", &tree); err != nil {
+			return gceTree{}, err
 		}
-		if m.Instance.Name == "" || m.Instance.Zone == "" || m.Project.ProjectID == "" {
-			return errors.New("the instance has no name, zone or project yet")
+		if tree.Instance.Name == "" || tree.Instance.Zone == "" || tree.Project.ProjectID == "" {
+			return gceTree{}, errors.New("the instance has no name, zone or project yet")
 		}
-		c.known = &m
-		return nil
+		return tree, nil
 	})
-	return m, err
 }
 
-func (c *gce) userData(ctx context.Context) (UserData, error) {
-	m, err := c.metadata(ctx)
+func (c *gceClient) userData(ctx context.Context) (UserData, error) {
+	tree, err := c.tree(ctx)
 	if err != nil {
 		return UserData{}, err
 	}
-	attributes := m.Instance.Attributes
-	for _, name := range []string{"startup-script", "startup-script-url", "shutdown-script", "shutdown-script-url"} {
+	attributes := tree.Instance.Attributes
+	for _, name := range gceScriptAttributes {
 		if attributes[name] != "" {
-			c.Log.Warn("the metadata attribute " + name + " is not run; use hooks in the node config, or install Google's guest agent in the recipe")
+			c.log.Warn("the metadata attribute " + name + " is not run; " +
+				"use hooks in the node config, or install Google's guest agent in the recipe")
 		}
 	}
-	found := UserData{Data: []byte(attributes["user-data"]), Source: gceUserDataSource}
-	for _, name := range []string{"kube-env", "kubelet-config", "kube-master-certs", "bootstrap-kubeconfig", "kubeconfig"} {
-		if attributes[name] == "" {
-			continue
+	found := UserData{Source: gceUserDataSource, Attributes: map[string][]byte{}}
+	for _, name := range gceKubeAttributes {
+		if attributes[name] != "" {
+			found.Attributes[name] = []byte(attributes[name])
 		}
-		if found.Attributes == nil {
-			found.Attributes = map[string][]byte{}
-		}
-		found.Attributes[name] = []byte(attributes[name])
 	}
-	if len(found.Data) == 0 {
+	switch {
+	case attributes["user-data"] != "":
+		found.Data, err = decodeGCEUserData(attributes)
+	case attributes["kube-env"] != "":
+		found.Source = "the metadata attribute kube-env"
+	default:
 		found.Source += " or kube-env"
-		if found.Attributes["kube-env"] != nil {
-			found.Source = "the metadata attribute kube-env"
-		}
-		return found, nil
 	}
-	found.Data, err = decodeGCEUserData(attributes)
 	return found, err
 }
 
@@ -140,107 +157,155 @@ func decodeGCEUserData(attributes map[string]string) ([]byte, error) {
 	case "base64":
 		return decodeBase64(gceUserDataSource, attributes["user-data"])
 	default:
-		return nil, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).WithHint("set it to base64, or remove it")
+		return nil, fault.New(fault.BadConfig, "the metadata attribute user-data-encoding is %.40q", encoding).
+			WithHint("set it to base64, or remove it")
 	}
 }
 
-// served has every other attribute too, the project's under "project/NAME".
-func (c *gce) served(ctx context.Context) (UserData, error) {
-	m, err := c.metadata(ctx)
+// exposedData includes every attribute. The project's are named "project/NAME".
+func (c *gceClient) exposedData(ctx context.Context) (UserData, error) {
+	tree, err := c.tree(ctx)
 	if err != nil {
 		return UserData{}, err
 	}
-	all := UserData{Source: gceUserDataSource, Attributes: map[string][]byte{}}
-	for name, value := range m.Project.Attributes {
-		all.Attributes["project/"+name] = []byte(value)
+	exposed := UserData{Source: gceUserDataSource, Attributes: map[string][]byte{}}
+	for name, value := range tree.Project.Attributes {
+		exposed.Attributes["project/"+name] = []byte(value)
 	}
-	for name, value := range m.Instance.Attributes {
-		all.Attributes[name] = []byte(value)
+	for name, value := range tree.Instance.Attributes {
+		exposed.Attributes[name] = []byte(value)
 	}
 	// User data that cannot be decoded stays among the attributes.
-	if data, err := decodeGCEUserData(m.Instance.Attributes); err == nil {
-		all.Data = data
-		delete(all.Attributes, "user-data")
+	if data, err := decodeGCEUserData(tree.Instance.Attributes); err == nil {
+		exposed.Data = data
+		delete(exposed.Attributes, "user-data")
 	}
-	return all, nil
+	return exposed, nil
 }
 
-func decodeBase64(what, text string) ([]byte, error) {
-	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
-	if err != nil {
-		return nil, fault.New(fault.BadConfig, "decode %s: %w", what, err).WithHint("encode it with \"base64 -w0\"")
-	}
-	return data, nil
+// hostname returns the instance's name, by which the cloud controller manager looks up a Node whatever its host name is.
+func (c *gceClient) hostname(ctx context.Context) (string, error) {
+	tree, err := c.tree(ctx)
+	return tree.Instance.Name, err
 }
 
-func (c *gce) facts(ctx context.Context) (Facts, error) {
-	m, err := c.metadata(ctx)
+func (c *gceClient) instanceMetadata(ctx context.Context) (InstanceMetadata, error) {
+	tree, err := c.tree(ctx)
 	if err != nil {
-		return Facts{}, err
+		return InstanceMetadata{}, err
 	}
-	zone := path.Base(m.Instance.Zone)
-	facts := Facts{
-		InstanceID: m.Instance.ID.String(), Hostname: m.Instance.Hostname,
-		ProviderID: "gce://" + m.Project.ProjectID + "/" + zone + "/" + m.Instance.Name,
-		Zone:       zone, Region: zone[:max(0, strings.LastIndex(zone, "-"))],
-		InstanceType: m.Instance.MachineType[strings.LastIndex(m.Instance.MachineType, "/")+1:],
+	instance := tree.Instance
+	zone := path.Base(instance.Zone)
+	_, machineType := path.Split(instance.MachineType)
+	m := InstanceMetadata{
+		InstanceID:   instance.ID.String(),
+		Hostname:     instance.Hostname,
+		ProviderID:   "gce://" + tree.Project.ProjectID + "/" + zone + "/" + instance.Name,
+		Zone:         zone,
+		Region:       zone[:max(0, strings.LastIndex(zone, "-"))],
+		InstanceType: machineType,
 	}
-	if len(m.Instance.NetworkInterfaces) > 0 {
-		facts.LocalIPv4 = m.Instance.NetworkInterfaces[0].IP
+	if len(instance.NetworkInterfaces) > 0 {
+		m.LocalIPv4 = instance.NetworkInterfaces[0].IP
 	}
+	if malformed := addGCESSHKeys(&m, c.sshKeys(instance.Attributes, tree.Project.Attributes), time.Now()); malformed > 0 {
+		c.log.Warn("some SSH keys in metadata are not USER:KEY or have an unreadable expireOn, and are left out", "keys", malformed)
+	}
+	return m, nil
+}
 
-	instance, project := m.Instance.Attributes, m.Project.Attributes
-	if isTrue(cmp.Or(instance["enable-oslogin"], project["enable-oslogin"])) {
-		c.Log.Warn("enable-oslogin is set, so the SSH keys in metadata are not installed; this image does not support OS Login")
-		return facts, nil
+// sshKeys returns the lines of the attributes whose keys apply to the instance.
+func (c *gceClient) sshKeys(instance, project map[string]string) string {
+	if gceBool(cmp.Or(instance["enable-oslogin"], project["enable-oslogin"])) {
+		c.log.Warn("enable-oslogin is set, so the SSH keys in metadata are not installed; this image does not support OS Login")
+		return ""
 	}
 	lists := []string{instance["ssh-keys"], instance["sshKeys"]}
-	// The older attribute on an instance has always replaced the project's keys.
-	if !isTrue(instance["block-project-ssh-keys"]) && instance["sshKeys"] == "" {
+	// On an instance, the older attribute sshKeys also replaces the project's keys.
+	if !gceBool(instance["block-project-ssh-keys"]) && instance["sshKeys"] == "" {
 		lists = append(lists, project["ssh-keys"], project["sshKeys"])
 	}
-	if n := facts.addGCEKeys(strings.Join(lists, "\n"), time.Now()); n > 0 {
-		c.Log.Warn("some SSH keys in metadata are not USER:KEY or have an unreadable expireOn, and are left out", "keys", n)
-	}
-	return facts, nil
+	return strings.Join(lists, "\n")
 }
 
-func isTrue(s string) bool {
+func gceBool(s string) bool {
 	value, _ := strconv.ParseBool(strings.ToLower(strings.TrimSpace(s)))
 	return value
 }
 
-func (c *gce) forwarded(ctx context.Context) (ranges []netip.Prefix, err error) {
-	var nics []gceInterface
-	err = c.await(ctx, func(base string) (err error) {
-		var query string
-		if c.etag != "" {
-			query = "&wait_for_change=true&timeout_sec=60&last_etag=" + url.QueryEscape(c.etag)
+// addGCESSHKeys adds the unexpired keys among lines of the form USER:KEY, and counts the lines that it cannot parse.
+func addGCESSHKeys(m *InstanceMetadata, text string, now time.Time) (malformed int) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
+			continue
 		}
-		nics = nil
-		if c.etag, err = c.get(ctx, base, "instance/network-interfaces/", query, &nics); err == nil && len(nics) == 0 {
-			return errors.New("the instance has no network interface")
+		user, key, _ := strings.Cut(line, ":")
+		expiry, ok := gceKeyExpiry(key)
+		switch {
+		case !ok || user == "" || key == "" || strings.ContainsAny(user, " \t"):
+			malformed++
+		case expiry.IsZero():
+			m.addSSHKeys(user, key)
+		case expiry.After(now):
+			// Nothing removes the key later, so sshd must enforce the expiry.
+			m.addSSHKeys(user, `expiry-time="`+expiry.UTC().Format("20060102150405")+`Z" `+strings.TrimSpace(key))
 		}
-		return err
+	}
+	return malformed
+}
+
+// gceKeyExpiry parses a key's comment of the form google-ssh {"expireOn": TIME}. Without one, the time is zero.
+func gceKeyExpiry(key string) (expiry time.Time, ok bool) {
+	_, comment, found := strings.Cut(key, " google-ssh {")
+	if !found {
+		return time.Time{}, true
+	}
+	var details struct{ ExpireOn string }
+	if json.Unmarshal([]byte("{"+comment), &details) != nil {
+		return time.Time{}, false
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05-0700"} {
+		if expiry, err := time.Parse(layout, details.ExpireOn); err == nil {
+			return expiry, !expiry.IsZero()
+		}
+	}
+	return time.Time{}, false
+}
+
+func (c *gceClient) forwardedAddresses(ctx context.Context) ([]netip.Prefix, error) {
+	nic, err := query(ctx, c.server, func(baseURL string) (gceInterface, error) {
+		var nics []gceInterface
+		etag, err := c.get(ctx, baseURL, "instance/network-interfaces/", c.etag, &nics)
+		c.etag = etag // empty after an error, so that the next request does not wait
+		if err != nil {
+			return gceInterface{}, err
+		}
+		if len(nics) == 0 {
+			return gceInterface{}, errors.New("the instance has no network interface")
+		}
+		return nics[0], nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, text := range slices.Concat(nics[0].ForwardedIPs, nics[0].ForwardedIPv6s, nics[0].TargetInstanceIPs) {
-		if p, ok := ParseRange(text); !ok {
-			c.Log.Warn("a forwarded address is malformed, and is left out", "address", text)
-		} else if !slices.Contains(ranges, p) {
-			ranges = append(ranges, p)
+	var ranges []netip.Prefix
+	for _, text := range slices.Concat(nic.ForwardedIPs, nic.ForwardedIPv6s, nic.TargetInstanceIPs) {
+		prefix, ok := ParseRange(text)
+		if !ok {
+			c.log.Warn("a forwarded address is malformed, and is left out", "address", text)
+		} else if !slices.Contains(ranges, prefix) {
+			ranges = append(ranges, prefix)
 		}
 	}
 	return ranges, nil
 }
 
-// ParseRange reads an address with or without a prefix length. It refuses the range of all addresses.
+// ParseRange parses an address with or without a prefix length. It rejects the range of all addresses.
 func ParseRange(text string) (netip.Prefix, bool) {
 	if ip, err := netip.ParseAddr(text); err == nil {
 		return netip.PrefixFrom(ip, ip.BitLen()), true
 	}
-	p, err := netip.ParsePrefix(text)
-	return p.Masked(), err == nil && p.Bits() > 0
+	prefix, err := netip.ParsePrefix(text)
+	return prefix.Masked(), err == nil && prefix.Bits() > 0
 }

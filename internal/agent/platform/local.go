@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/url"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v4"
 
@@ -18,191 +17,177 @@ import (
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
-const (
-	fwCfgDir  = "/sys/firmware/qemu_fw_cfg"
-	fwCfgFile = fwCfgDir + "/by_name/" + paths.FwCfgName + "/raw"
-)
+const fwCfgPath = "/sys/firmware/qemu_fw_cfg/by_name/" + paths.FwCfgName + "/raw"
 
-// local is any machine outside a cloud. Its config comes from QEMU's fw_cfg or
-// from a NoCloud seed: a cidata volume, or the same two files under a URL.
-func local(h *host.Host, metadataURL string) Platform {
-	s := &seed{host: h, url: metadataURL}
-	var firmware []byte
-	var firmwareRead bool
-	fwCfg := func(ctx context.Context) (_ []byte, err error) {
-		if !firmwareRead {
-			firmware, err = readFwCfg(ctx, h)
-			firmwareRead = err == nil
-		}
-		return firmware, err
-	}
-	return Platform{
-		Name: "local",
-		UserData: func(ctx context.Context) (UserData, error) {
-			data, err := fwCfg(ctx)
-			if err != nil || len(data) > 0 {
-				return UserData{Data: data, Source: "fw_cfg " + paths.FwCfgName}, err
-			}
-			if data, err = s.read(ctx, "user-data"); len(bytes.TrimSpace(data)) == 0 {
-				return UserData{Source: "the fw_cfg entry " + paths.FwCfgName + " or " + s.name("user-data")}, err
-			}
-			return UserData{Data: data, Source: s.name("user-data")}, err
-		},
-		Hostname: s.hostname,
-		Facts:    s.facts,
-		NetworkConfig: func(ctx context.Context) ([]byte, error) {
-			// Looking for a volume waits for udev, and a URL needs the network to be up already.
-			if data, err := fwCfg(ctx); err != nil || len(data) > 0 || metadataURL != "" {
-				return nil, err
-			}
-			return s.read(ctx, "network-config")
-		},
-	}
+// local is any machine that no other platform claims.
+var local = definition{
+	Info:      Info{Name: "local"},
+	detect:    func(*host.Host) bool { return true },
+	newClient: newLocalClient,
 }
 
-func readFwCfg(ctx context.Context, h *host.Host) ([]byte, error) {
-	if !h.Exists(fwCfgFile) {
-		// udev loads the driver too, but may not have got there, or be half way
-		// through. It fails where there is no such device, which is no fault.
-		_ = h.Run(ctx, "modprobe", "qemu_fw_cfg")
+// localClient reads QEMU's fw_cfg, or else a NoCloud seed: a cidata volume, or the same files under a URL.
+type localClient struct {
+	host    *host.Host
+	seedURL string
+	fwCfg   func(context.Context) ([]byte, error)
+	// volume holds the cidata volume's files. It is nil until the volume has been looked for.
+	volume map[string][]byte
+}
+
+func newLocalClient(h *host.Host, o Options) Client {
+	c := &localClient{host: h, seedURL: o.MetadataURL}
+	c.fwCfg = memoize(c.readFwCfg)
+	return Client{UserData: c.userData, Hostname: c.hostname, InstanceMetadata: c.instanceMetadata, NetworkConfig: c.networkConfig}
+}
+
+func (c *localClient) userData(ctx context.Context) (UserData, error) {
+	data, err := c.fwCfg(ctx)
+	if err != nil || len(data) > 0 {
+		return UserData{Data: data, Source: "fw_cfg " + paths.FwCfgName}, err
 	}
-	data, err := h.ReadFile(fwCfgFile)
+	data, err = c.readSeed(ctx, "user-data")
+	if len(bytes.TrimSpace(data)) == 0 {
+		return UserData{Source: "the fw_cfg entry " + paths.FwCfgName + " or " + c.describe("user-data")}, err
+	}
+	return UserData{Data: data, Source: c.describe("user-data")}, err
+}
+
+// networkConfig looks only at a volume, since a URL needs the network to be up already.
+// It does not look if fw_cfg has a config, since looking waits for udev.
+func (c *localClient) networkConfig(ctx context.Context) ([]byte, error) {
+	if data, err := c.fwCfg(ctx); err != nil || len(data) > 0 || c.seedURL != "" {
+		return nil, err
+	}
+	return c.readSeed(ctx, "network-config")
+}
+
+func (c *localClient) hostname(ctx context.Context) (string, error) {
+	meta, err := c.readMetaData(ctx)
+	return meta.LocalHostname, err
+}
+
+// instanceMetadata does not look for a volume: that waits for udev, and a machine with fw_cfg may not need one.
+func (c *localClient) instanceMetadata(ctx context.Context) (InstanceMetadata, error) {
+	if c.seedURL == "" && c.volume == nil {
+		return InstanceMetadata{}, nil
+	}
+	// An error matters only if the host name is needed, and then hostname reports it.
+	meta, _ := c.readMetaData(ctx)
+	m := InstanceMetadata{InstanceID: meta.InstanceID, Hostname: meta.LocalHostname}
+	if keys := sshKeyLines(&meta.PublicKeys, 2); keys != nil {
+		m.SSHKeys = map[string][]string{"": keys}
+	}
+	return m, nil
+}
+
+func (c *localClient) readFwCfg(ctx context.Context) ([]byte, error) {
+	if !c.host.Exists(fwCfgPath) {
+		// udev loads the driver too, but may not have finished. modprobe fails on a machine without the device.
+		_ = c.host.Run(ctx, "modprobe", "qemu_fw_cfg")
+	}
+	data, err := c.host.ReadFile(fwCfgPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.New(fault.ConfigUnreadable, "read the fw_cfg entry %s: %w", paths.FwCfgName, err).WithHint("run the agent as root")
+		return nil, fault.New(fault.ConfigUnreadable, "read the fw_cfg entry %s: %w", paths.FwCfgName, err).
+			WithHint("run the agent as root")
 	}
 	return data, nil
 }
 
-// seed is a NoCloud data source.
-type seed struct {
-	host *host.Host
-	url  string
-	// volume holds the cidata volume's files, once it has been looked for.
-	volume map[string][]byte
-}
-
-func (s *seed) name(file string) string {
-	if s.url != "" {
-		return file + " under " + safeurl.Label(s.url)
+// describe names one of the seed's files in a message.
+func (c *localClient) describe(file string) string {
+	if c.seedURL != "" {
+		return file + " under " + safeurl.Label(c.seedURL)
 	}
 	return file + " on a cidata volume"
 }
 
-// read returns one of the seed's files, or nothing if it has none such.
-func (s *seed) read(ctx context.Context, file string) ([]byte, error) {
-	if s.url != "" {
-		address, err := url.JoinPath(s.url, file)
-		if err != nil || !IsURL(address) {
-			return nil, fault.New(fault.Usage, "--metadata-url is not an http or https URL")
-		}
-		// A metadata service is never behind a proxy.
-		data, err := get(ctx, address, nil)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, nil
-		}
-		return data, err
+// readSeed returns one of the seed's files, or nothing if there is no such file.
+func (c *localClient) readSeed(ctx context.Context, file string) ([]byte, error) {
+	if c.seedURL != "" {
+		return downloadSeedFile(ctx, c.seedURL, file)
 	}
-	if s.volume == nil && s.host.Running() {
-		volume, err := s.readVolume(ctx)
+	if c.volume == nil && c.host.Running() {
+		volume, err := readSeedVolume(ctx, c.host)
 		if err != nil {
-			return nil, fault.New(fault.ConfigUnreadable, "read the cidata volume: %w", err).WithHint("make it an ISO 9660 or FAT file system")
+			return nil, fault.New(fault.ConfigUnreadable, "read the cidata volume: %w", err).
+				WithHint("make it an ISO 9660 or FAT file system")
 		}
-		s.volume = volume
+		c.volume = volume
 	}
-	return s.volume[file], nil
+	return c.volume[file], nil
 }
 
-func (s *seed) readVolume(ctx context.Context) (map[string][]byte, error) {
-	device := s.device()
-	if device == "" {
-		s.awaitDevice(ctx)
-		device = s.device()
+func downloadSeedFile(ctx context.Context, seedURL, file string) ([]byte, error) {
+	address, err := url.JoinPath(seedURL, file)
+	if err != nil {
+		return nil, fault.New(fault.Usage, "--metadata-url is not an http or https URL")
 	}
+	data, err := download(ctx, address, nil) // a metadata service is never behind a proxy
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func readSeedVolume(ctx context.Context, h *host.Host) (map[string][]byte, error) {
+	device := findVolume(ctx, h, "cidata", "CIDATA")
 	if device == "" {
 		return map[string][]byte{}, ctx.Err()
 	}
-	return s.host.System.ReadVolume(device, "user-data", "meta-data", "network-config")
+	return h.System.ReadVolume(device, "user-data", "meta-data", "network-config")
 }
 
-// awaitDevice returns when the volume appears, or when udev has seen every
-// device and there is none. If udev is stuck, what it has found must do.
-func (s *seed) awaitDevice(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		defer cancel()
-		for ctx.Err() == nil && s.device() == "" {
-			time.Sleep(50 * time.Millisecond)
-		}
-	}()
-	_ = s.host.Run(ctx, "udevadm", "settle", "--timeout=60")
-}
-
-func (s *seed) device() string {
-	for _, device := range []string{"/dev/disk/by-label/cidata", "/dev/disk/by-label/CIDATA"} {
-		if s.host.Exists(device) {
-			return device
-		}
-	}
-	return ""
-}
-
-type seedMeta struct {
+// seedMetaData is the seed's file meta-data.
+type seedMetaData struct {
 	InstanceID    string `yaml:"instance-id"`
 	LocalHostname string `yaml:"local-hostname"`
 	// PublicKeys is text, a list, or a mapping of either.
 	PublicKeys yaml.Node `yaml:"public-keys"`
 }
 
-// keyLines returns the lines of n's text and of the text directly in it, down to depth more levels.
-func keyLines(n *yaml.Node, depth int) (keys []string) {
-	for line := range strings.Lines(n.Value) {
-		// A key has a type and data; a null, and the name of an alias, have no space.
-		if line = strings.TrimSpace(line); strings.Contains(line, " ") {
-			keys = append(keys, line)
-		}
-	}
-	for i, inner := range n.Content {
-		if isName := n.Kind == yaml.MappingNode && i%2 == 0; depth > 0 && !isName {
-			keys = append(keys, keyLines(inner, depth-1)...)
-		}
-	}
-	return keys
-}
-
-func (s *seed) meta(ctx context.Context) (meta seedMeta, err error) {
-	data, err := s.read(ctx, "meta-data")
+func (c *localClient) readMetaData(ctx context.Context) (seedMetaData, error) {
+	data, err := c.readSeed(ctx, "meta-data")
 	if err != nil {
-		return meta, err
+		return seedMetaData{}, err
 	}
-	switch doc, problem := yamldoc.Parse(data); {
-	case problem == nil:
-		err = doc.Root().Decode(&meta)
-	case !problem.IsEmpty():
-		err = errors.New(problem.String())
-	}
+	meta, err := parseSeedMetaData(data)
 	if err != nil {
-		return seedMeta{}, fault.New(fault.BadConfig, "%s: %w", s.name("meta-data"), err).
-			WithHint("write it as YAML, such as \"local-hostname: node1\"")
+		return seedMetaData{}, fault.New(fault.BadConfig, "%s: %w", c.describe("meta-data"), err).
+			WithHint(`write it as YAML, such as "local-hostname: node1"`)
 	}
 	return meta, nil
 }
 
-func (s *seed) hostname(ctx context.Context) (string, error) {
-	meta, err := s.meta(ctx)
-	return meta.LocalHostname, err
+func parseSeedMetaData(data []byte) (seedMetaData, error) {
+	var meta seedMetaData
+	doc, problem := yamldoc.Parse(data)
+	if problem != nil {
+		if problem.IsEmpty() {
+			return meta, nil
+		}
+		return meta, errors.New(problem.String())
+	}
+	err := doc.Root().Decode(&meta)
+	return meta, err
 }
 
-// facts does not go looking for a volume: that waits for udev, and a machine with fw_cfg may need none.
-func (s *seed) facts(ctx context.Context) (Facts, error) {
-	if s.url == "" && s.volume == nil {
-		return Facts{}, nil
+// sshKeyLines returns the keys in a node's text, and in that of its values down to depth more levels.
+func sshKeyLines(n *yaml.Node, depth int) []string {
+	var keys []string
+	for line := range strings.Lines(n.Value) {
+		// A key has a space between its type and its data. A null and an alias's name have none.
+		if key := strings.TrimSpace(line); strings.Contains(key, " ") {
+			keys = append(keys, key)
+		}
 	}
-	// A fault matters only if the host name is needed, and hostname reports it then.
-	meta, _ := s.meta(ctx)
-	facts := Facts{InstanceID: meta.InstanceID, Hostname: meta.LocalHostname}
-	if keys := keyLines(&meta.PublicKeys, 2); keys != nil {
-		facts.SSHKeys = map[string][]string{"": keys}
+	if depth == 0 {
+		return keys
 	}
-	return facts, nil
+	for i, child := range n.Content {
+		if isMappingKey := n.Kind == yaml.MappingNode && i%2 == 0; !isMappingKey {
+			keys = append(keys, sshKeyLines(child, depth-1)...)
+		}
+	}
+	return keys
 }

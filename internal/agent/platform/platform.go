@@ -1,5 +1,8 @@
-// Package platform finds out where the machine runs, and asks that place for
-// the node config and the facts about the machine.
+// Package platform detects where the machine runs, and gets its user data and
+// instance metadata from there.
+//
+// Everything that differs between platforms is in this package. To add one, write
+// a file with its definition and add that to the table below.
 package platform
 
 import (
@@ -7,6 +10,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,50 +18,62 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 )
 
-// Platform is a place where machines run.
+// definitions has every platform, in the order of detection. local matches any machine, so it comes last.
+var definitions = []definition{azure, aws, gce, local}
+
+// definition is a row of the table.
+type definition struct {
+	Info
+	// detect reports whether the machine runs on this platform. It must not use the network.
+	detect func(*host.Host) bool
+	// newClient contacts nothing.
+	newClient func(*host.Host, Options) Client
+}
+
+// Platform is the platform of one machine.
 type Platform struct {
-	Name string
-	// UserData returns what the machine was launched with. Without any, its Data is empty.
+	Info
+	Client
+}
+
+// Info is what is known about a platform without asking it. Only Name is required.
+type Info struct {
+	Name  string
+	Clock Clock
+	// MetadataAddresses are the addresses of the platform's metadata services on a real machine,
+	// whatever Options.MetadataURL says. Pods are blocked from them if they serve a secret.
+	MetadataAddresses []netip.Addr
+	// SecretAttributes are the attributes that hold credentials, or scripts that may.
+	SecretAttributes []string
+	// GuestAgent is the binary of the platform's own agent, if that routes forwarded addresses itself.
+	GuestAgent string
+
+	// metadataHosts are the DNS names of the metadata services.
+	metadataHosts []string
+	isEphemeral   func(Disk) bool
+	preformatted  func(Disk) (Filesystem, bool)
+}
+
+// Client asks a platform about one machine. It is not safe for concurrent use.
+// UserData, Hostname and InstanceMetadata are required; the others may be nil.
+type Client struct {
+	// UserData returns what the machine was launched with. If there is none, Data is empty.
 	UserData func(context.Context) (UserData, error)
 	// Hostname returns the platform's name for the machine, or "".
 	Hostname func(context.Context) (string, error)
-	// NetworkConfig, if set, returns a NoCloud seed's network-config, or nothing.
+	// InstanceMetadata must be called after UserData.
+	InstanceMetadata func(context.Context) (InstanceMetadata, error)
+
+	// NetworkConfig returns a network-config in cloud-init's format, or nothing.
 	NetworkConfig func(context.Context) ([]byte, error)
-	// Facts returns what else is known. Call it after UserData.
-	Facts func(context.Context) (Facts, error)
-	// ReportReady, if set, tells the platform that the machine has booted.
+	// ReportReady tells the platform that the machine has booted.
 	ReportReady func(context.Context) error
-	// Forwarded, if set, returns the addresses that load balancers send to the
-	// machine. After a call that succeeded, it first waits up to a minute for a change.
-	Forwarded func(context.Context) ([]netip.Prefix, error)
-	Clock     Clock
-	// Addresses are those of the metadata services, and Served, which is set with them,
-	// returns all of the owner's data that whoever reaches them can read.
-	Addresses []netip.Addr
-	Served    func(context.Context) (UserData, error)
-}
-
-// UserData is a node config that is not parsed yet.
-type UserData struct {
-	Data []byte
-	// Source says where Data came from or, if it is empty, where it was looked for.
-	Source string
-	// Attributes are GCE's kube-env, kubelet-config, kube-master-certs and their like, by name.
-	Attributes map[string][]byte
-}
-
-// Facts are what a platform knows about a machine. Any may be empty.
-type Facts struct {
-	InstanceID string `json:"instanceID,omitempty"`
-	// Hostname is as the platform gives it, which may be too long for a host name.
-	Hostname     string `json:"hostname,omitempty"`
-	LocalIPv4    string `json:"localIPv4,omitempty"`
-	ProviderID   string `json:"providerID,omitempty"`
-	Zone         string `json:"zone,omitempty"`
-	Region       string `json:"region,omitempty"`
-	InstanceType string `json:"instanceType,omitempty"`
-	// SSHKeys are lines for authorized_keys, by user. "" stands for the default user.
-	SSHKeys map[string][]string `json:"-"`
+	// ForwardedAddresses returns the addresses that load balancers send to the machine.
+	// After a successful call, the next one first waits up to a minute for a change.
+	ForwardedAddresses func(context.Context) ([]netip.Prefix, error)
+	// ExposedData returns all of the owner's data that a pod could read from the metadata
+	// services. It is required if there are MetadataAddresses, and reuses what UserData has fetched.
+	ExposedData func(context.Context) (UserData, error)
 }
 
 // Clock is a platform's time source.
@@ -68,73 +84,116 @@ type Clock struct {
 	Device string
 }
 
-// Options say which platform to use, and how.
-type Options struct {
-	// Name is the platform's. Without it DMI decides.
-	Name string
-	// MetadataURL, if set, stands for all of the platform's services.
-	MetadataURL string
-	// Poll is the time between looks at something that is awaited, and
-	// Patience how long that goes on before a passing fault is returned.
-	Poll, Patience time.Duration
-	Log            *slog.Logger
+// Disk identifies a block device by what sysfs says of it.
+type Disk struct {
+	Model string
+	// SysPath is its directory under /sys/devices.
+	SysPath string
 }
 
-// New returns a platform, and contacts nothing.
-func New(h *host.Host, o Options) (Platform, error) {
-	if o.MetadataURL != "" {
-		if u, err := url.Parse(o.MetadataURL); err != nil || !IsURL(o.MetadataURL) || u.Host == "" {
-			return Platform{}, fault.New(fault.Usage, "--metadata-url is not an http or https URL").WithHint("give one such as http://127.0.0.1:8080")
-		}
-	}
-	if o.Name == "" {
-		o.Name = detect(h)
-	}
-	var cloud func(*host.Host, Options) Platform
-	switch o.Name {
-	case "local":
-		return local(h, o.MetadataURL), nil
-	case "aws":
-		cloud = newAWS
-	case "azure":
-		cloud = newAzure
-	case "gce":
-		cloud = newGCE
-	default:
-		return Platform{}, fault.New(fault.Usage, "--platform %s: there is no such platform", o.Name).WithHint("use aws, azure, gce or local")
-	}
-	// The usual address would answer for the machine that holds the folder.
-	if o.MetadataURL == "" && (h.Root != "/" || !h.Running()) {
-		return Platform{}, fault.New(fault.Platform, "a folder has no metadata service of %s", o.Name).
-			WithHint("with --root, give --metadata-url or use --platform local")
-	}
-	return cloud(h, o), nil
-}
-
-// addresses returns where services are on a real machine, whatever Options.MetadataURL says.
-func addresses(urls ...string) (all []netip.Addr) {
-	for _, u := range urls {
-		all = append(all, netip.MustParseAddr(strings.Trim(strings.TrimPrefix(u, "http://"), "[]")))
-	}
-	return all
-}
+// Filesystem is a file system's type and label, as blkid spells them.
+type Filesystem struct{ Type, Label string }
 
 // Cloud reports whether the platform has a metadata service of its own.
-func (p Platform) Cloud() bool { return p.Name != "local" }
+func (i Info) Cloud() bool { return len(i.MetadataAddresses) > 0 }
 
-// detect reads only DMI. It never probes for a metadata service.
-func detect(h *host.Host) string {
-	// Azure's chassis asset tag, which tells it from any other Hyper-V.
-	const azureTag = "7783-7084-3265-9085-8269-3286-77"
-	dmi := func(field string) string { return h.Text("/sys/class/dmi/id/" + field) }
-	switch {
-	// EC2's Xen machines name Amazon only in their BIOS version.
-	case dmi("sys_vendor") == "Amazon EC2", strings.HasSuffix(dmi("bios_version"), ".amazon"):
-		return "aws"
-	case dmi("product_name") == "Google Compute Engine":
-		return "gce"
-	case dmi("chassis_asset_tag") == azureTag:
-		return "azure"
+// IsEphemeral reports whether the platform wipes a disk when the machine stops.
+func (i Info) IsEphemeral(d Disk) bool { return i.isEphemeral != nil && i.isEphemeral(d) }
+
+// Preformatted returns the file system on the single partition that an ephemeral disk
+// arrives with, as Azure's resource disk does. It reports false for a disk that arrives blank.
+func (i Info) Preformatted(d Disk) (Filesystem, bool) {
+	if i.preformatted == nil {
+		return Filesystem{}, false
 	}
-	return "local"
+	return i.preformatted(d)
+}
+
+// Options say which platform to use, and how.
+type Options struct {
+	// Name overrides detection.
+	Name string
+	// MetadataURL, if set, replaces the addresses of all of the platform's services.
+	MetadataURL string
+	// Poll is the interval between checks for a service or a disc, and Timeout
+	// is how long they go on before a retryable error is returned.
+	Poll, Timeout time.Duration
+	Log           *slog.Logger
+}
+
+// New returns the machine's platform. It contacts nothing.
+func New(h *host.Host, o Options) (Platform, error) {
+	if o.MetadataURL != "" {
+		if u, err := url.Parse(o.MetadataURL); err != nil || !isURL(o.MetadataURL) || u.Host == "" {
+			return Platform{}, fault.New(fault.Usage, "--metadata-url is not an http or https URL").
+				WithHint("give one such as http://127.0.0.1:8080")
+		}
+	}
+	i := slices.IndexFunc(definitions, func(d definition) bool { return d.Name == o.Name || o.Name == "" && d.detect(h) })
+	if i < 0 {
+		return Platform{}, fault.New(fault.Usage, "--platform %s: there is no such platform", o.Name).
+			WithHint("use one of " + strings.Join(Names(), ", "))
+	}
+	d := definitions[i]
+	// The default address would answer for the machine that holds the directory.
+	if d.Cloud() && o.MetadataURL == "" && (h.Root != "/" || !h.Running()) {
+		return Platform{}, fault.New(fault.Platform, "a directory has no %s metadata service", d.Name).
+			WithHint("with --root, give --metadata-url or use --platform local")
+	}
+	return Platform{Info: d.Info, Client: d.newClient(h, o)}, nil
+}
+
+// Lookup returns what is known about the platform with a name.
+func Lookup(name string) (Info, bool) {
+	for _, d := range definitions {
+		if d.Name == name {
+			return d.Info, true
+		}
+	}
+	return Info{}, false
+}
+
+// Names returns the names of all platforms, sorted.
+func Names() []string {
+	var names []string
+	for _, d := range definitions {
+		names = append(names, d.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// NoProxy returns the NO_PROXY entries for the metadata services of every platform,
+// so that a node's proxy settings are right wherever they are used.
+func NoProxy() []string {
+	// The address is there beside its subnet because some programs do not support subnets.
+	entries := []string{linkLocalAddress.String(), "169.254.0.0/16"}
+	for _, d := range definitions {
+		for _, address := range d.MetadataAddresses {
+			if address != linkLocalAddress {
+				entries = append(entries, address.String())
+			}
+		}
+		entries = append(entries, d.metadataHosts...)
+	}
+	return entries
+}
+
+// dmi returns a field of the firmware's description of the machine.
+func dmi(h *host.Host, field string) string { return h.Text("/sys/class/dmi/id/" + field) }
+
+// memoize returns a function that calls get until it has succeeded once, and then repeats that result.
+func memoize[T any](get func(context.Context) (T, error)) func(context.Context) (T, error) {
+	var cached *T
+	return func(ctx context.Context) (T, error) {
+		if cached != nil {
+			return *cached, nil
+		}
+		value, err := get(ctx)
+		if err != nil {
+			return value, err
+		}
+		cached = &value
+		return value, nil
+	}
 }

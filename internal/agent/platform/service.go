@@ -8,39 +8,45 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-// metadataAddress is the same on every cloud.
-const metadataAddress = "http://169.254.169.254"
+// linkLocalAddress is where every cloud has its metadata service.
+var linkLocalAddress = netip.MustParseAddr("169.254.169.254")
 
-// service is one of a cloud's link-local HTTP services.
+// service is a client for one of a cloud's link-local HTTP services.
 type service struct {
-	Options
 	name string
-	// bases are its addresses. A later one is asked when those before it do not answer.
-	bases []string
-	// retried are the statuses that pass, besides 404, 408, 429 and 5xx.
-	retried []int
-	// refusedHint says what to try about any other status.
-	refusedHint string
-	client      *http.Client
+	// baseURLs are tried in order: a later one is used if the first does not answer.
+	baseURLs []string
+	// alsoRetryable reports whether to retry a status that isRetryableStatus does not cover.
+	alsoRetryable func(code int) bool
+	// refusedHint says what to do about a status that is not retryable.
+	refusedHint   string
+	poll, timeout time.Duration
+	client        *http.Client
 }
 
-func newService(o Options, name string, bases ...string) *service {
+func newService(o Options, name string, addresses ...netip.Addr) *service {
+	var baseURLs []string
+	for _, address := range addresses {
+		baseURLs = append(baseURLs, "http://"+strings.TrimSuffix(netip.AddrPortFrom(address, 80).String(), ":80"))
+	}
 	if o.MetadataURL != "" {
-		bases = []string{strings.TrimSuffix(o.MetadataURL, "/")}
+		baseURLs = []string{strings.TrimSuffix(o.MetadataURL, "/")}
 	}
 	return &service{
-		Options: o, name: name, bases: bases,
-		refusedHint: "if this machine is not on that cloud, use --platform local",
+		name: name, baseURLs: baseURLs, poll: o.Poll, timeout: o.Timeout,
+		alsoRetryable: func(int) bool { return false },
+		refusedHint:   "if this machine is not on that cloud, use --platform local",
 		client: &http.Client{
 			// No proxy: it would answer with its own machine's identity, and see this one's secrets.
 			Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, DisableKeepAlives: true},
@@ -54,11 +60,11 @@ type request struct {
 	method, path string
 	header       map[string]string
 	body         []byte
-	// hold is how long the service may keep the request waiting on purpose.
-	hold time.Duration
+	// longPoll is how long the service may delay its response on purpose.
+	longPoll time.Duration
 }
 
-// statusError is an answer other than success. It leaves the body out, which may hold anything.
+// statusError is a response other than 2xx. It leaves out the body, which may hold anything.
 type statusError struct {
 	code       int
 	retryAfter time.Duration
@@ -67,97 +73,99 @@ type statusError struct {
 func (e *statusError) Error() string { return fmt.Sprintf("%d %s", e.code, http.StatusText(e.code)) }
 
 func hasStatus(err error, code int) bool {
-	var status *statusError
-	return errors.As(err, &status) && status.code == code
+	status, ok := errors.AsType[*statusError](err)
+	return ok && status.code == code
 }
 
-// silentError is the lack of an answer.
-type silentError struct{ error }
+// isRetryableStatus includes 404, which a service answers until it knows the machine.
+func isRetryableStatus(code int) bool {
+	return code >= 500 || slices.Contains([]int{http.StatusNotFound, http.StatusRequestTimeout, http.StatusTooManyRequests}, code)
+}
+
+// unreachableError is a request that got no response.
+type unreachableError struct{ error }
+
+func isUnreachable(err error) bool {
+	_, ok := errors.AsType[unreachableError](err)
+	return ok
+}
 
 // send makes one request.
-func (s *service) send(ctx context.Context, base string, r request) ([]byte, http.Header, error) {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second+r.hold)
+func (s *service) send(ctx context.Context, baseURL string, r request) ([]byte, http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second+r.longPoll)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), base+r.path, bytes.NewReader(r.body))
+	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), baseURL+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, nil, errors.New("the request is malformed")
 	}
 	for name, value := range r.header {
 		req.Header.Set(name, value)
 	}
-	what := req.Method + " " + safeurl.Label(req.URL.String())
+	label := req.Method + " " + safeurl.Label(req.URL.String())
 	resp, err := s.client.Do(req)
-	if withURL := (*url.Error)(nil); errors.As(err, &withURL) {
-		err = withURL.Err
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // without the URL, which may hold a secret
 	}
 	if err != nil {
-		return nil, nil, silentError{fmt.Errorf("%s: %w", what, err)}
+		return nil, nil, unreachableError{fmt.Errorf("%s: %w", label, err)}
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
-		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
-		return nil, nil, fmt.Errorf("%s: %w", what, &statusError{resp.StatusCode, time.Duration(seconds) * time.Second})
+		return nil, nil, fmt.Errorf("%s: %w", label, &statusError{resp.StatusCode, retry.After(resp.Header)})
 	}
-	data, err := readUserData(resp.Body)
+	data, err := readLimited(resp.Body)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", what, err)
+		return nil, nil, fmt.Errorf("%s: %w", label, err)
 	}
 	return data, resp.Header, nil
 }
 
-// await repeats an exchange until it succeeds, is refused for good, or patience runs out.
-// Silence is polled briskly, since it means that the network is still coming up.
-// A service that answers may be throttling, and gets ever longer pauses.
-func (s *service) await(ctx context.Context, exchange func(base string) error) error {
-	deadline, backoff := time.Now().Add(s.Patience), 3*s.Poll
-	for {
-		err := exchange(s.bases[0])
-		if err == nil {
-			return nil
+// query calls exchange until it succeeds, gets a status that is not retryable, or times out.
+// An unreachable service is polled often, since the network is probably still coming up.
+// A service that responds may be throttling, so its errors also back off.
+func query[T any](ctx context.Context, s *service, exchange func(baseURL string) (T, error)) (T, error) {
+	var result T
+	var lastErr error
+	backoff, responses := retry.Backoff{Initial: 2 * s.poll, Max: 20 * s.poll}, 0
+	done, err := retry.Poll(ctx, retry.Every(s.poll), s.timeout, func() (bool, error) {
+		result, lastErr = tryBaseURLs(ctx, s, exchange)
+		if lastErr == nil || isUnreachable(lastErr) {
+			return lastErr == nil, nil
 		}
-		pause := s.Poll
-		if errors.As(err, new(silentError)) {
-			// A refusal by another address is not final: it may be switched off, and the first yet to come up.
-			for _, base := range s.bases[1:] {
-				other := exchange(base)
-				if other == nil {
-					s.bases = []string{base}
-					return nil
-				}
-				err = fmt.Errorf("%w; %w", err, other)
-				if !errors.As(other, new(silentError)) {
-					pause = 3 * s.Poll
-				}
+		responses++
+		delay := backoff.Delay(responses)
+		if status, ok := errors.AsType[*statusError](lastErr); ok {
+			if !isRetryableStatus(status.code) && !s.alsoRetryable(status.code) {
+				return false, fault.New(fault.Metadata, "%s refuses: %w", s.name, lastErr).WithHint(s.refusedHint)
 			}
-		} else {
-			pause, backoff = backoff, min(2*backoff, 20*s.Poll)
-			if status := (*statusError)(nil); errors.As(err, &status) {
-				if !s.passes(status.code) {
-					return fault.New(fault.Metadata, "%s refuses: %w", s.name, err).WithHint(s.refusedHint)
-				}
-				pause = max(pause, min(status.retryAfter, time.Minute))
-			}
+			delay = max(delay, min(status.retryAfter, time.Minute))
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return fault.Retryable(fault.Metadata, "ask %s: %w", s.name, err).
-				WithHint("check the link and the DHCP lease with \"networkctl status eth0\", and that no firewall blocks that address")
-		}
+		return false, retry.Sleep(ctx, delay)
+	})
+	if err != nil || done {
+		return result, err
 	}
+	return result, fault.Retryable(fault.Metadata, "ask %s: %w", s.name, lastErr).
+		WithHint(`check the link and the DHCP lease with "networkctl status eth0", and that no firewall blocks that address`)
 }
 
-func (s *service) passes(code int) bool {
-	always := []int{http.StatusNotFound, http.StatusRequestTimeout, http.StatusTooManyRequests}
-	return code >= 500 || slices.Contains(always, code) || slices.Contains(s.retried, code)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
+// tryBaseURLs falls back to the other addresses if the first is unreachable, and keeps to one that works.
+// An error from a fallback is never final: that address may be disabled, and the first not up yet.
+func tryBaseURLs[T any](ctx context.Context, s *service, exchange func(baseURL string) (T, error)) (T, error) {
+	result, err := exchange(s.baseURLs[0])
+	if !isUnreachable(err) {
+		return result, err
 	}
+	for _, fallback := range s.baseURLs[1:] {
+		result, fallbackErr := exchange(fallback)
+		if fallbackErr == nil {
+			s.baseURLs = []string{fallback}
+			return result, nil
+		}
+		err = fmt.Errorf("%w; %w", err, fallbackErr)
+		if !isUnreachable(fallbackErr) {
+			_ = retry.Sleep(ctx, 2*s.poll) // it may be throttling; the caller's own wait reports a cancellation
+		}
+	}
+	return result, err
 }

@@ -46,7 +46,7 @@ func (g Guard) Apply(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(g.Platform.Addresses) == 0 || !g.Host.Running() {
+	if len(g.Platform.MetadataAddresses) == 0 || !g.Host.Running() {
 		return nil
 	}
 	setting, err := g.setting()
@@ -128,7 +128,7 @@ func (g Guard) verdict(ctx context.Context) (string, error) {
 }
 
 func (g Guard) judgeServed(ctx context.Context) (string, error) {
-	served, err := g.Platform.Served(ctx)
+	served, err := g.Platform.ExposedData(ctx)
 	if err != nil && fault.From(err).Code == fault.BadConfig {
 		return manifests.PodMetadataDeny, nil // it cannot be decoded
 	}
@@ -162,14 +162,14 @@ func settingForCloudInit(userData []byte) (setting string) {
 }
 
 func (g Guard) deny(ctx context.Context) error {
-	if err := denyRouted(ctx, g.Host, g.Platform.Addresses); err != nil {
+	if err := denyRouted(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
 		return fault.New(fault.Other, "keep pods from the metadata service: %w", err).WithHint("the node needs the package nftables, and its modules")
 	}
 	// A printed cloud-config would stop at a kernel that lacks the hook. Its machine's own agent adds these rules.
 	if g.Host.Record != nil {
 		return nil
 	}
-	if err := denyAtCards(ctx, g.Host, g.Platform.Addresses); err != nil {
+	if err := denyAtCards(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
 		g.Log.Warn("only pods whose traffic the node routes are kept from the metadata service", "error", err)
 	}
 	g.Log.Info("pods cannot reach the metadata service; network.podMetadata changes that")
