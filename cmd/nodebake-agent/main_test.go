@@ -38,7 +38,7 @@ func TestImportsAreLight(t *testing.T) {
 		"github.com/nodebake/nodebake/manifests",
 		"github.com/distribution/reference",
 		"github.com/klauspost/compress",
-		"github.com/moby/sys/mountinfo",
+		"github.com/moby/sys/mountinfo", "github.com/moby/sys/user",
 		"github.com/opencontainers/go-digest",
 		"go.yaml.in/yaml/v4", "github.com/pelletier/go-toml/v2",
 		"golang.org/x/sys",

@@ -33,7 +33,7 @@ func (a *agent) installAlone(ctx context.Context, sources []string, sha256 strin
 }
 
 func (a *agent) installOptions(sources []string, sha256 string) install.Options {
-	return install.Options{Host: a.Host, Sources: sources, SHA256: sha256, Cache: a.Cache, Exec: a.execLogged, Pause: a.pace.backoff, Log: a.Log}
+	return install.Options{Host: a.Host, Sources: sources, SHA256: sha256, Cache: a.Cache, Exec: a.execLogged, RetryDelay: a.pace.backoff, Log: a.Log}
 }
 
 // execLogged runs a program behind the config's proxy. c.Stdout, if set, gets a copy of all that it prints.

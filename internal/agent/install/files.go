@@ -3,15 +3,13 @@ package install
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
+	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
@@ -24,204 +22,204 @@ import (
 
 const filesPart = "files"
 
-// owner is a file's, and the mode that it has once it is theirs. A name, if there is one, counts and its number does not.
-type owner struct {
-	User, Group string
-	UID, GID    int
-	Mode        fs.FileMode
-}
-
-func (in *installer) installAgent(context.Context) error {
-	if in.member == nil || in.member.Name != bundle.AgentMember {
-		return fault.New(fault.Bundle, "the bundle has no agent")
-	}
-	return errors.Join(in.place(paths.Agent), in.advance())
-}
-
-// agentHooks make units run commands of the agent. A bundle whose agent has those commands brings them again.
+// agentHooks make units run commands of the agent. They are removed first, since the
+// new agent may lack those commands. A bundle with an agent that has them brings the files back.
 var agentHooks = []string{
 	"/usr/lib/systemd/system/containerd.service.d/10-nodebake-config.conf", containerd.DefaultsPath, containerd.MergedLink,
 	"/usr/lib/systemd/system/kubelet.service.d/15-nodebake-flags.conf",
 }
 
-func (in *installer) removeAgentHooks() error {
-	for _, name := range agentHooks {
-		if err := in.Host.RemoveAll(name); err != nil {
-			return err
-		}
-	}
-	return nil
+// triggers are the commands that apply files which a running machine would otherwise
+// ignore until its next boot. Users come before the directories that they own.
+var triggers = []struct{ pathContains, command string }{
+	{".so", "ldconfig"},
+	{"/sysusers.d/", "systemd-sysusers"},
+	{"/tmpfiles.d/", "systemd-tmpfiles --create"},
 }
 
-// installFiles writes each file once, because a script may have changed it since.
-func (in *installer) installFiles(ctx context.Context) error {
-	done := in.isDone(filesPart)
-	in.Log.Info("writing files")
-	if !done {
-		if err := in.removeAgentHooks(); err != nil {
-			return err
-		}
+// extractor writes an archive's members to the machine.
+type extractor struct {
+	host     *host.Host
+	archive  *archive
+	progress *progress
+	log      *slog.Logger
+	// temporary has the bundle's top-level entries in /tmp and /var/tmp, and whether this run writes them.
+	temporary map[string]bool
+	// triggered has the commands among triggers that must run.
+	triggered map[string]bool
+}
+
+func newExtractor(h *host.Host, a *archive, p *progress, log *slog.Logger) *extractor {
+	return &extractor{host: h, archive: a, progress: p, log: log, temporary: map[string]bool{}, triggered: map[string]bool{}}
+}
+
+func (x *extractor) extractAgent() error {
+	if member := x.archive.member; member == nil || member.Name != bundle.AgentMember {
+		return fault.New(fault.Bundle, "the bundle has no agent")
 	}
-	err := in.each(bundle.RootMembers, func(rest string) error {
-		name := "/" + rest
-		in.noteStale(name)
-		if again, err := in.stage(name, done); err != nil || done && !again {
-			return err
-		}
-		if name != runtimeConfig || in.member.Typeflag != tar.TypeReg {
-			return in.place(name)
-		}
-		config, err := limit.ReadAll(in.reader)
-		if err == nil {
-			err = in.setRuntimeConfigAside(config)
-		}
-		if err != nil {
-			return err
-		}
-		return in.placeFrom(name, bytes.NewReader(config))
+	if err := x.write(paths.Agent, x.archive); err != nil {
+		return err
+	}
+	return x.archive.advance()
+}
+
+// extractUnder writes the members with a prefix below dir, and returns their paths.
+func (x *extractor) extractUnder(prefix, dir string) ([]string, error) {
+	var names []string
+	err := x.archive.each(prefix, func(rest string) error {
+		name := path.Join(dir, rest)
+		names = append(names, name)
+		return x.write(name, x.archive)
 	})
-	if err == nil && !done {
-		err = in.linkPlugins()
+	return names, err
+}
+
+// extractRoot writes the recipe's files. A resumed install does not write them again, since
+// a script may have changed them, except for temporary files that have been lost.
+func (x *extractor) extractRoot(ctx context.Context) error {
+	resumed := x.progress.isDone(filesPart)
+	x.log.Info("writing files")
+	if !resumed {
+		if err := removeAll(x.host, agentHooks); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		in.progress.Boot = in.boot()
-		err = in.save()
-	}
+	err := x.archive.each(bundle.RootMembers, func(rest string) error { return x.extractRootMember("/"+rest, resumed) })
 	if err != nil {
 		return err
 	}
-	return in.markDone(ctx, filesPart)
-}
-
-// stage notes what the recipe puts in a temporary folder for its scripts, and says whether a reboot has taken it away.
-func (in *installer) stage(name string, done bool) (again bool, err error) {
-	for _, dir := range []string{"/tmp/", "/var/tmp/"} {
-		rest, ok := strings.CutPrefix(name, dir)
-		if !ok {
-			continue
+	if !resumed {
+		if err := linkCNIPlugins(x.host, x.archive.Index.Manifest); err != nil {
+			return err
 		}
-		first, _, _ := strings.Cut(rest, "/")
-		if dir+first == name {
-			// Anyone may write here, so what is there, perhaps a link, is not built upon.
-			// A reboot empties /tmp, so after one it is not what the install left either.
-			emptied := dir == "/tmp/" && in.progress.Boot != in.boot()
-			if in.staged[name] = !done || emptied || !in.Host.Exists(name); in.staged[name] {
-				err = in.Host.RemoveAll(name)
-			}
-		}
-		return in.staged[dir+first], err
 	}
-	return false, nil
+	x.progress.Boot = x.host.BootID()
+	if err := x.progress.save(); err != nil {
+		return err
+	}
+	return x.progress.markDone(ctx, filesPart)
 }
 
-func (in *installer) boot() string { return in.Host.Text("/proc/sys/kernel/random/boot_id") }
+func (x *extractor) extractRootMember(name string, resumed bool) error {
+	for _, t := range triggers {
+		if strings.Contains(name, t.pathContains) && !strings.HasPrefix(name, paths.MounterRoot) {
+			x.triggered[t.command] = true
+		}
+	}
+	top := temporaryEntry(name)
+	if top == name {
+		if err := x.prepareTemporary(name, resumed); err != nil {
+			return err
+		}
+	}
+	if resumed && !x.temporary[top] {
+		return nil
+	}
+	if name != containerd.ConfigPath || x.archive.member.Typeflag != tar.TypeReg {
+		return x.write(name, x.archive)
+	}
+	config, err := limit.ReadAll(x.archive)
+	if err != nil {
+		return err
+	}
+	if err := backUpContainerdConfig(x.host, config); err != nil {
+		return err
+	}
+	return x.write(name, bytes.NewReader(config))
+}
 
-func (in *installer) place(name string) error { return in.placeFrom(name, in.reader) }
+// temporaryEntry returns the entry directly in /tmp or /var/tmp that name is or is in, or "".
+// A recipe puts files there for its scripts.
+func temporaryEntry(name string) string {
+	for _, dir := range []string{"/tmp/", "/var/tmp/"} {
+		if rest, ok := strings.CutPrefix(name, dir); ok {
+			first, _, _ := strings.Cut(rest, "/")
+			return dir + first
+		}
+	}
+	return ""
+}
 
-// placeFrom writes the current member.
-func (in *installer) placeFrom(name string, content io.Reader) error {
-	h := in.member
-	if h.Typeflag == tar.TypeLink {
-		return in.Host.Link("/"+strings.TrimPrefix(h.Linkname, bundle.RootMembers), name)
+// prepareTemporary decides whether this run writes a temporary entry. If so it removes what is there,
+// since anyone can write to these directories and may have left a link.
+func (x *extractor) prepareTemporary(name string, resumed bool) error {
+	// A reboot empties /tmp, so what is there afterwards is not from the install.
+	emptied := strings.HasPrefix(name, "/tmp/") && x.progress.Boot != x.host.BootID()
+	x.temporary[name] = !resumed || emptied || !x.host.Exists(name)
+	if !x.temporary[name] {
+		return nil
+	}
+	return x.host.RemoveAll(name)
+}
+
+// write puts the current member at name.
+func (x *extractor) write(name string, content io.Reader) error {
+	member := x.archive.member
+	if member.Typeflag == tar.TypeLink {
+		return x.host.Link("/"+strings.TrimPrefix(member.Linkname, bundle.RootMembers), name)
 	}
 	e := host.Entry{
-		Mode: h.FileInfo().Mode(), ModTime: h.ModTime, Content: content, Target: h.Linkname,
-		Major: uint32(h.Devmajor), Minor: uint32(h.Devminor), Xattrs: map[string]string{},
+		Mode: member.FileInfo().Mode(), ModTime: member.ModTime, Content: content, Target: member.Linkname,
+		Major: uint32(member.Devmajor), Minor: uint32(member.Devminor), Xattrs: map[string]string{},
 	}
-	if e.Mode.IsDir() && in.Host.Exists(name) {
-		return in.Host.Place(name, e) // which only checks that it is a folder
+	if e.Mode.IsDir() && x.host.Exists(name) {
+		return x.host.Place(name, e) // this only checks that it is a directory
 	}
-	for key, value := range h.PAXRecords {
+	for key, value := range member.PAXRecords {
 		if attribute, ok := strings.CutPrefix(key, bundle.XattrPrefix); ok {
 			e.Xattrs[attribute] = value
 		}
 	}
-	o := owner{User: h.Uname, Group: h.Gname, UID: h.Uid, GID: h.Gid, Mode: e.Mode}
-	var unknown error
-	if e.UID, e.GID, unknown = in.lookUp(o); unknown != nil && h.Typeflag != tar.TypeSymlink {
-		// A script may yet add them. A run after a kill would take the folder for the machine's own.
-		in.progress.Owners[name], e.Mode = o, e.Mode&^(fs.ModeSetuid|fs.ModeSetgid)
-		if e.Mode.IsDir() {
-			if err := in.save(); err != nil {
-				return err
-			}
-		}
+	o := owner{User: member.Uname, Group: member.Gname, UID: member.Uid, GID: member.Gid, Mode: e.Mode}
+	uid, gid, unknownOwner := o.resolve(x.host)
+	e.UID, e.GID = uid, gid
+	if unknownOwner == nil || member.Typeflag == tar.TypeSymlink {
+		return x.host.Place(name, e)
 	}
-	return in.Host.Place(name, e)
-}
-
-func (in *installer) lookUp(o owner) (uid, gid int, err error) {
-	find := func(kind, file, name string, id int) (int, error) {
-		if name == "" {
-			return id, nil
-		}
-		for line := range strings.Lines("root::0:\n" + in.Host.Text(file)) {
-			if f := strings.Split(strings.TrimSpace(line), ":"); len(f) > 2 && f[0] == name {
-				return strconv.Atoi(f[2])
-			}
-		}
-		return 0, fmt.Errorf("this machine has no %s %q", kind, name)
-	}
-	uid, userErr := find("user", "/etc/passwd", o.User, o.UID)
-	gid, groupErr := find("group", "/etc/group", o.Group, o.GID)
-	return uid, gid, cmp.Or(userErr, groupErr)
-}
-
-// noteStale knows the files that a boot would act on and a running machine does not.
-func (in *installer) noteStale(name string) {
-	for part, command := range map[string]string{"/sysusers.d/": "systemd-sysusers", "/tmpfiles.d/": "systemd-tmpfiles --create", ".so": "ldconfig"} {
-		if strings.Contains(name, part) && !strings.HasPrefix(name, paths.MounterRoot) && !slices.Contains(in.stale, command) {
-			in.stale = append(in.stale, command)
-		}
-	}
-}
-
-// settleFiles follows the scripts.
-func (in *installer) settleFiles(ctx context.Context) error {
-	// In this order users come before the folders that name them.
-	for _, command := range slices.Sorted(slices.Values(in.stale)) {
-		if err := in.Host.Run(ctx, strings.Fields(command)...); err != nil {
-			in.Log.Warn("some of the recipe's files may take effect only on the next boot", "error", err)
-		}
-	}
-	for name := range in.staged {
-		if err := in.Host.RemoveAll(name); err != nil {
+	// A script may still add the owner, so finish sets it.
+	x.progress.Owners[name] = o
+	e.Mode &^= fs.ModeSetuid | fs.ModeSetgid
+	if e.Mode.IsDir() {
+		// Save now: a resumed install would take the directory for one that the machine already had.
+		if err := x.progress.save(); err != nil {
 			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(in.progress.Owners)) {
-		if !in.Host.Exists(name) {
+	return x.host.Place(name, e)
+}
+
+// finish does what must follow the scripts: it runs the triggers, removes the temporary files and sets the remaining owners.
+func (x *extractor) finish(ctx context.Context) error {
+	for _, t := range triggers {
+		if !x.triggered[t.command] {
 			continue
 		}
-		o := in.progress.Owners[name]
-		uid, gid, err := in.lookUp(o)
+		if err := x.host.Run(ctx, strings.Fields(t.command)...); err != nil {
+			x.log.Warn("some of the recipe's files may take effect only on the next boot", "error", err)
+		}
+	}
+	if err := removeAll(x.host, slices.Collect(maps.Keys(x.temporary))); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(x.progress.Owners)) {
+		if !x.host.Exists(name) {
+			continue
+		}
+		o := x.progress.Owners[name]
+		uid, gid, err := o.resolve(x.host)
 		if err != nil {
 			return fault.New(fault.Install, "%s: %w", name, err).WithHint("add it with a package or a run script, or give its number")
 		}
-		if err := in.Host.SetOwner(name, uid, gid, o.Mode); err != nil {
+		if err := x.host.SetOwner(name, uid, gid, o.Mode); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// runScripts runs a script again only if it has not yet succeeded.
-func (in *installer) runScripts(ctx context.Context) error {
-	const file = workDir + "/script"
-	for i, script := range in.index.Run {
-		name := fmt.Sprintf("run[%d]", i)
-		if in.isDone(name) {
-			continue
-		}
-		in.Log.Info("running a script", "script", name)
-		if err := in.Host.WriteFile(file, []byte(script), 0o600); err != nil {
-			return err
-		}
-		env := append(packageEnv(), "KERNEL_VERSION="+in.kernel(), "HOME=/root")
-		if err := in.Exec(ctx, name, host.Command{Argv: append(host.Interpreter(script), file), Env: env, Dir: "/"}); err != nil {
-			return fault.New(fault.Install, "%w", err).WithHint("its script is " + file + "; the next install starts with it")
-		}
-		if err := in.markDone(ctx, name); err != nil {
+func removeAll(h *host.Host, names []string) error {
+	for _, name := range names {
+		if err := h.RemoveAll(name); err != nil {
 			return err
 		}
 	}

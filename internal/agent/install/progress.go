@@ -3,79 +3,71 @@ package install
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 
+	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
-	// workDir is there only while an install is under way.
+	// workDir exists only while an install is under way.
 	workDir      = paths.StateDir + "/install"
-	progressFile = workDir + "/progress.json"
+	progressPath = workDir + "/progress.json"
 )
 
-// progress is what a run that was killed tells the next.
+// progress is the state from which an interrupted install resumes.
 type progress struct {
+	// Bundle is the digest of the bundle.
 	Bundle string `json:"bundle"`
-	// Done are the parts that must not be repeated: a script, or one that would undo a script's work.
+	// Done are the parts that must not be repeated: scripts, and the parts that would undo a script's work.
 	Done []string `json:"done"`
-	// Owners are those that the machine did not know when their files were written, by path.
+	// Owners are the owners that did not exist yet when their files were written, by path.
 	Owners map[string]owner `json:"owners"`
-	// Absent are the files of identityFiles that the machine lacked at the start.
+	// Absent are the identityFiles that the machine did not have at the start.
 	Absent []string `json:"absent"`
-	// Boot is the one in which the files for /tmp were last written in full.
+	// Boot is the ID of the boot in which the files for /tmp were last written in full.
 	Boot string `json:"boot"`
+
+	host *host.Host
 }
 
-func (in *installer) savedProgress() (p progress) {
-	if json.Unmarshal([]byte(in.Host.Text(progressFile)), &p) != nil {
-		return progress{}
+// loadProgress returns the saved state, which is empty if there is none or it is corrupt.
+func loadProgress(h *host.Host) *progress {
+	p := &progress{host: h}
+	if json.Unmarshal([]byte(h.Text(progressPath)), p) != nil {
+		return &progress{host: h}
 	}
 	return p
 }
 
-// begin takes an earlier bundle's manifest away, since it is about to become untrue.
-func (in *installer) begin(context.Context) error {
-	if in.progress = in.savedProgress(); in.progress.Bundle != in.SHA256 {
-		in.progress = progress{Bundle: in.SHA256, Owners: map[string]owner{}, Absent: in.progress.Absent}
-		for name := range identityFiles() {
-			if !in.Host.Exists(name) {
-				in.progress.Absent = append(in.progress.Absent, name)
-			}
-		}
+// startProgress resumes the install of the bundle with a digest, or starts it.
+func startProgress(h *host.Host, digest string) (*progress, error) {
+	p := loadProgress(h)
+	if p.Bundle != digest {
+		// What an unfinished install of another bundle has generated must be reset too.
+		p = &progress{host: h, Bundle: digest, Owners: map[string]owner{}, Absent: append(p.Absent, absentIdentityFiles(h)...)}
 	}
-	return errors.Join(in.save(), in.Host.RemoveAll(manifests.ManifestPath), in.Host.RemoveAll(manifests.InstallCompletePath), in.advance())
+	return p, p.save()
 }
 
-func (in *installer) save() error {
-	data, err := json.Marshal(in.progress)
+func (p *progress) save() error {
+	data, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	return in.Host.WriteFile(progressFile, data, 0o600)
+	return p.host.WriteFile(progressPath, data, 0o600)
 }
 
-func (in *installer) isDone(part string) bool { return slices.Contains(in.progress.Done, part) }
+func (p *progress) isDone(part string) bool { return slices.Contains(p.Done, part) }
 
-// markDone waits for the disk first, so that the mark does not outlive the work in a power cut.
-func (in *installer) markDone(ctx context.Context, part string) error {
-	if in.isDone(part) {
+// markDone syncs first, so that after a power cut the mark is not there without the work.
+func (p *progress) markDone(ctx context.Context, part string) error {
+	if p.isDone(part) {
 		return nil
 	}
-	if err := in.Host.Run(ctx, "sync"); err != nil {
+	if err := p.host.Run(ctx, "sync"); err != nil {
 		return err
 	}
-	in.progress.Done = append(in.progress.Done, part)
-	return in.save()
-}
-
-// tidy removes what only an install needs.
-func (in *installer) tidy() error {
-	err := errors.Join(in.Host.RemoveAll(workDir), in.Host.RemoveAll(paths.StagedBundle))
-	if in.Cache == "" {
-		err = errors.Join(err, in.Host.RemoveAll(ownCache))
-	}
-	return err
+	p.Done = append(p.Done, part)
+	return p.save()
 }
