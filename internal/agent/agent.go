@@ -83,7 +83,7 @@ type agent struct {
 	platform platform.Platform
 	// found is the user data as the platform or --config gave it, and facts what else the platform knows.
 	found platform.UserData
-	facts platform.Facts
+	facts platform.InstanceMetadata
 	// userData is what config was parsed from. Both are nil in idle mode.
 	userData []byte
 	config   *manifests.NodeConfig

@@ -10,6 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/podmetadata"
+	"github.com/nodebake/nodebake/internal/agent/source"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -18,7 +19,7 @@ const savedPlatformFacts = paths.StateDir + "/platform.json"
 
 func (a *agent) choosePlatform(context.Context) (err error) {
 	a.platform, err = platform.New(a.Host, platform.Options{
-		Name: a.Platform, MetadataURL: a.MetadataURL, Poll: a.pace.poll, Patience: a.pace.patience, Log: a.Log,
+		Name: a.Platform, MetadataURL: a.MetadataURL, Poll: a.pace.poll, Timeout: a.pace.patience, Log: a.Log,
 	})
 	a.status.Platform = a.platform.Name
 	if err != nil || a.mode != restore {
@@ -61,7 +62,7 @@ func (a *agent) fetchUserData(ctx context.Context) (err error) {
 }
 
 func (a *agent) learnFacts(ctx context.Context) (err error) {
-	if a.facts, err = a.platform.Facts(ctx); err != nil {
+	if a.facts, err = a.platform.InstanceMetadata(ctx); err != nil {
 		return err
 	}
 	if !a.platform.Cloud() {
@@ -113,7 +114,12 @@ func (a *agent) platformLabels() map[string]string {
 }
 
 func (a *agent) guardMetadata(ctx context.Context) error {
-	guard := podmetadata.Guard{Host: a.Host, Platform: a.platform, CloudConfig: a.input.cloud, Provisioned: a.mode == restore, Log: a.Log}
+	guard := podmetadata.Guard{Host: a.Host, Platform: a.platform, Provisioned: a.mode == restore, Log: a.Log}
+	if a.input.cloud != nil {
+		for _, f := range a.input.cloud.Files {
+			guard.DeferredFiles = append(guard.DeferredFiles, source.File{Path: f.Path, Content: f.Content, Mode: f.Mode})
+		}
+	}
 	if a.config != nil {
 		guard.Setting = a.config.Network.PodMetadata
 	}

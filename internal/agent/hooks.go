@@ -34,7 +34,7 @@ type hookFacts struct {
 	Interface  string       `json:"interface,omitempty"`
 	Features   []string     `json:"features"`
 	Platform   string       `json:"platform"`
-	platform.Facts
+	platform.InstanceMetadata
 }
 
 func (a *agent) runHooksBeforeKubelet(ctx context.Context) error {
@@ -56,7 +56,7 @@ func (a *agent) runHooks(ctx context.Context, when string, scripts []string) err
 	facts := hookFacts{
 		Node: a.identity.Node, Hostname: a.Host.Text("/etc/hostname"), Role: a.config.Role, Kubernetes: a.identity.Kubernetes,
 		Server: a.config.Cluster.Server, Addresses: append([]netip.Addr{}, a.network.ips...), Interface: a.network.nic.Name,
-		Features: []string{}, Platform: a.status.Platform, Facts: a.facts,
+		Features: []string{}, Platform: a.status.Platform, InstanceMetadata: a.facts,
 	}
 	for _, f := range a.features.on {
 		facts.Features = append(facts.Features, f.Name)

@@ -48,7 +48,7 @@ func (a *agent) joiningControlPlane() bool {
 // startRoutes leaves the work to a unit: the addresses change while
 // the node runs, and a later boot must not wait for the metadata service.
 func (a *agent) startRoutes(ctx context.Context) error {
-	if a.platform.Forwarded == nil || !a.Host.Running() {
+	if a.platform.ForwardedAddresses == nil || !a.Host.Running() {
 		return nil
 	}
 	if a.fromBundle() && a.Host.Exists("/usr/bin/google_guest_agent") {
@@ -89,17 +89,17 @@ func FollowRoutes(ctx context.Context, opts Options) error {
 
 func followRoutes(ctx context.Context, opts Options, pace pace) error {
 	p, err := platform.New(opts.Host, platform.Options{
-		Name: opts.Platform, MetadataURL: opts.MetadataURL, Poll: pace.poll, Patience: pace.patience, Log: opts.Log,
+		Name: opts.Platform, MetadataURL: opts.MetadataURL, Poll: pace.poll, Timeout: pace.patience, Log: opts.Log,
 	})
 	if err != nil {
 		return err
 	}
-	if p.Forwarded == nil {
+	if p.ForwardedAddresses == nil {
 		return fault.New(fault.Platform, "the platform %s forwards no addresses", p.Name).WithHint("only GCE needs this command")
 	}
 	// Routes are checked even if nothing has changed, since a link that goes down loses them.
 	for clean := false; ; {
-		wanted, err := p.Forwarded(ctx)
+		wanted, err := p.ForwardedAddresses(ctx)
 		if err == nil && (len(wanted) > 0 || !clean) {
 			err = setLocalRoutes(ctx, opts.Host, wanted)
 			clean = err == nil && len(wanted) == 0

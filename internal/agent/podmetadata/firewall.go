@@ -12,15 +12,15 @@ import (
 
 const table = "nodebake-pod-metadata"
 
-// denyRouted refuses the connections to addresses that the machine would route, which are those of
-// pods. It comes after address translation, so a proxy to which they are redirected still serves them.
-func denyRouted(ctx context.Context, h *host.Host, addresses []netip.Addr) error {
+// blockForwarded rejects connections to addresses that the node would forward, which are those of pods.
+// It runs after DNAT, so a proxy to which they are redirected still serves them.
+func blockForwarded(ctx context.Context, h *host.Host, addresses []netip.Addr) error {
 	return replaceTable(ctx, h, "inet", chain("forward", "forward", addresses, "counter reject with tcp reset"))
 }
 
-// denyAtCards drops, as they leave a network card, the connections that are not the machine's own. It is
-// for pod networks that bypass routing: ipvlan, macvlan and eBPF. It needs Linux 5.16.
-func denyAtCards(ctx context.Context, h *host.Host, addresses []netip.Addr) error {
+// blockAtNICs drops connections that are not the node's own as they leave a physical interface. It covers
+// pod networks that bypass routing: ipvlan, macvlan and eBPF. It needs Linux 5.16.
+func blockAtNICs(ctx context.Context, h *host.Host, addresses []netip.Addr) error {
 	interfaces, err := h.System.Interfaces()
 	if err != nil {
 		return fmt.Errorf("list the network interfaces: %w", err)
@@ -31,7 +31,7 @@ func denyAtCards(ctx context.Context, h *host.Host, addresses []netip.Addr) erro
 			continue
 		}
 		// Only a socket in the machine's own network namespace has a user ID here.
-		chains.WriteString(chain(fmt.Sprint("card", nic.Index), fmt.Sprintf("egress device %q", nic.Name), addresses,
+		chains.WriteString(chain(fmt.Sprint("nic", nic.Index), fmt.Sprintf("egress device %q", nic.Name), addresses,
 			"meta skuid >= 0 accept", "counter drop"))
 	}
 	return replaceTable(ctx, h, "netdev", chains.String())
@@ -69,7 +69,8 @@ func replaceTable(ctx context.Context, h *host.Host, family, chains string) erro
 // nft applies a script as one transaction.
 func nft(ctx context.Context, h *host.Host, script string) error {
 	var output bytes.Buffer
-	if err := h.Exec(ctx, host.Command{Argv: []string{"nft", "--file", "-"}, Stdin: []byte(script), Stdout: &output, Stderr: &output}); err != nil {
+	command := host.Command{Argv: []string{"nft", "--file", "-"}, Stdin: []byte(script), Stdout: &output, Stderr: &output}
+	if err := h.Exec(ctx, command); err != nil {
 		reason, _, _ := strings.Cut(output.String(), "\n")
 		return fmt.Errorf("nft: %w: %s", err, reason)
 	}

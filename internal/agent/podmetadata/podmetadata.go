@@ -1,4 +1,4 @@
-// Package podmetadata keeps pods from a metadata service that would give them the node's secrets.
+// Package podmetadata blocks pods from a metadata service that would give them the node's secrets.
 package podmetadata
 
 import (
@@ -7,170 +7,174 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
-	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
+	"github.com/nodebake/nodebake/internal/agent/source"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
-	// settingFile holds a value of network.podMetadata. A recipe or a cloud-config may write it too.
-	settingFile = "/etc/nodebake/pod-metadata"
-	// savedVerdict is what "auto" came to, so that later boots need not wait for the metadata service.
-	savedVerdict = paths.StateDir + "/pod-metadata-auto"
+	auto  = manifests.PodMetadataAuto
+	allow = manifests.PodMetadataAllow
+	deny  = manifests.PodMetadataDeny
+
+	// settingPath holds a value of network.podMetadata. A recipe or a cloud-config may write it too.
+	settingPath = "/etc/nodebake/pod-metadata"
+	// resolvedPath holds what "auto" resolved to, so that later boots need not wait for the metadata service.
+	resolvedPath = paths.StateDir + "/pod-metadata-auto"
 )
 
-// Guard sets the firewall for one boot.
+// Guard sets up the firewall for one boot.
 type Guard struct {
 	Host     *host.Host
 	Platform platform.Platform
 	// Setting is network.podMetadata, or "".
 	Setting string
-	// CloudConfig may be nil. Its files are not written yet, unless Provisioned is set.
-	CloudConfig *cloudconfig.Config
-	// Provisioned says that the machine is a node already, so that what was saved for it holds.
+	// DeferredFiles are the files that the user data has yet to write.
+	DeferredFiles []source.File
+	// Provisioned is set on later boots. Only what is on disk counts then, and not Setting or DeferredFiles.
 	Provisioned bool
 	Log         *slog.Logger
 }
 
-// Apply denies or allows pods the metadata service. It must come before kubelet starts.
+// Apply denies or allows pods access to the metadata service. It must be called before kubelet starts.
 func (g Guard) Apply(ctx context.Context) error {
-	// As a file, the setting is also in what --target cloud-init prints.
+	// As a file, the setting is also part of what --target cloud-init prints.
 	if g.Setting != "" && !g.Provisioned {
-		if err := g.Host.WriteFile(settingFile, []byte(g.Setting+"\n"), 0o644); err != nil {
+		if err := g.Host.WriteFile(settingPath, []byte(g.Setting+"\n"), 0o644); err != nil {
 			return err
 		}
 	}
-	if len(g.Platform.MetadataAddresses) == 0 || !g.Host.Running() {
+	if !g.Platform.Cloud() || !g.Host.Running() {
 		return nil
 	}
-	setting, err := g.setting()
+	setting, err := g.loadSetting()
 	if err != nil {
 		return err
 	}
 	switch setting {
-	case manifests.PodMetadataAllow:
+	case allow:
 		// An earlier run in this boot may have had another config.
 		return removeRules(ctx, g.Host)
-	case manifests.PodMetadataDeny:
-		return g.deny(ctx)
+	case deny:
+		return g.block(ctx)
 	}
-	verdict, err := g.verdict(ctx)
-	if err != nil || verdict == manifests.PodMetadataAllow {
+	resolved, err := g.resolveAuto(ctx)
+	if err != nil || resolved == allow {
 		return err
 	}
-	return g.deny(ctx)
+	return g.block(ctx)
 }
 
-// ApplyOrDeny is Apply for a caller that cannot try again: it denies where it cannot tell.
+// ApplyOrDeny is Apply for a caller that cannot retry: after an error, it denies access.
 func (g Guard) ApplyOrDeny(ctx context.Context) error {
 	err := g.Apply(ctx)
 	if err == nil {
 		return nil
 	}
 	g.Log.Warn("cannot tell whether pods may reach the metadata service", "error", err)
-	return g.deny(ctx)
+	return g.block(ctx)
 }
 
-func (g Guard) setting() (string, error) {
-	if g.Setting != "" && !g.Provisioned {
-		return g.Setting, nil
+func (g Guard) loadSetting() (string, error) {
+	if !g.Provisioned {
+		if g.Setting != "" {
+			return g.Setting, nil
+		}
+		if text, found := settingInFiles(g.DeferredFiles); found {
+			return parseSetting(text)
+		}
 	}
-	if text, ok := settingIn(g.CloudConfig); ok && !g.Provisioned {
-		return parseSetting(text)
-	}
-	data, err := g.Host.ReadFile(settingFile)
+	data, err := g.Host.ReadFile(settingPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		return manifests.PodMetadataAuto, nil
+		return auto, nil
 	}
 	if err != nil {
-		return "", fmt.Errorf("read %s: %w", settingFile, err)
+		return "", fmt.Errorf("read %s: %w", settingPath, err)
 	}
 	return parseSetting(string(data))
 }
 
-// settingIn returns what a cloud-config, which may be nil, writes to settingFile.
-func settingIn(c *cloudconfig.Config) (text string, found bool) {
-	if c == nil {
-		return "", false
-	}
-	for _, f := range c.Files {
-		if f.Path == settingFile {
-			text, found = string(f.Content), true
+// settingInFiles returns the content of the last file that is written to settingPath.
+func settingInFiles(files []source.File) (text string, found bool) {
+	for _, f := range slices.Backward(files) {
+		if f.Path == settingPath {
+			return string(f.Content), true
 		}
 	}
-	return text, found
+	return "", false
 }
 
 func parseSetting(text string) (string, error) {
-	switch setting := strings.TrimSpace(text); setting {
-	case manifests.PodMetadataAuto, manifests.PodMetadataAllow, manifests.PodMetadataDeny:
-		return setting, nil
+	setting := strings.TrimSpace(text)
+	if setting != auto && setting != allow && setting != deny {
+		return "", fault.New(fault.BadConfig, "%s: want auto, allow or deny", settingPath).
+			WithHint("write one of those words in it, and nothing else")
 	}
-	return "", fault.New(fault.BadConfig, "%s: want auto, allow or deny", settingFile).WithHint("write one of those words in it, and nothing else")
+	return setting, nil
 }
 
-// verdict returns what "auto" means on this machine.
-func (g Guard) verdict(ctx context.Context) (string, error) {
-	if saved := g.Host.Text(savedVerdict); g.Provisioned && saved != "" {
+// resolveAuto returns allow or deny, and saves the result for later boots.
+func (g Guard) resolveAuto(ctx context.Context) (string, error) {
+	if saved := g.Host.Text(resolvedPath); g.Provisioned && saved != "" {
 		return saved, nil
 	}
-	verdict, err := g.judgeServed(ctx)
+	resolved, err := inspectExposedData(ctx, g.Platform, g.Log)
 	if err != nil || g.Host.DryRun() {
-		return verdict, err
+		return resolved, err
 	}
-	return verdict, g.Host.WriteFile(savedVerdict, []byte(verdict+"\n"), 0o644)
+	return resolved, g.Host.WriteFile(resolvedPath, []byte(resolved+"\n"), 0o644)
 }
 
-func (g Guard) judgeServed(ctx context.Context) (string, error) {
-	served, err := g.Platform.ExposedData(ctx)
+// inspectExposedData returns deny if the metadata service may serve a secret, and otherwise allow. It looks
+// at what the service has, which is not the agent's own config if that came from --config or from a disc.
+func inspectExposedData(ctx context.Context, p platform.Platform, log *slog.Logger) (string, error) {
+	exposed, err := p.ExposedData(ctx)
 	if err != nil && fault.From(err).Code == fault.BadConfig {
-		return manifests.PodMetadataDeny, nil // it cannot be decoded
+		return deny, nil // it cannot be decoded, so it may hold anything
 	}
 	if err != nil {
 		return "", err
 	}
-	if setting := settingForCloudInit(served.Data); setting == manifests.PodMetadataAllow || setting == manifests.PodMetadataDeny {
+	documents, unpackErr := source.Inspect(exposed.Data)
+
+	// cloud-init, if it runs beside the agent, may not have written the setting yet.
+	var deferred []source.File
+	for _, d := range documents {
+		deferred = append(deferred, d.DeferredFiles...)
+	}
+	text, _ := settingInFiles(deferred)
+	if setting := strings.TrimSpace(text); setting == allow || setting == deny {
 		return setting, nil
 	}
-	where := findSecret(served)
-	if where == "" {
-		return manifests.PodMetadataAllow, nil
+
+	if unpackErr != nil || slices.ContainsFunc(documents, documentHasSecret) {
+		log.Info("the metadata service may serve a secret", "in", exposed.Source)
+		return deny, nil
 	}
-	g.Log.Info("the metadata service may serve a secret", "in", where)
-	return manifests.PodMetadataDeny, nil
+	if name := secretAttribute(exposed.Attributes, p.SecretAttributes); name != "" {
+		log.Info("the metadata service may serve a secret", "in", "the metadata attribute "+name)
+		return deny, nil
+	}
+	return allow, nil
 }
 
-// settingForCloudInit looks among the files that cloud-init, running beside the agent, may not have written yet.
-func settingForCloudInit(userData []byte) (setting string) {
-	parts, _ := userdata.Unpack(userData)
-	for _, part := range parts {
-		if part.Kind != userdata.CloudConfig {
-			continue
-		}
-		config, _, _ := cloudconfig.Parse(string(part.Data))
-		if text, ok := settingIn(config); ok {
-			setting = strings.TrimSpace(text)
-		}
+func (g Guard) block(ctx context.Context) error {
+	if err := blockForwarded(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
+		return fault.New(fault.Other, "block pods from the metadata service: %w", err).
+			WithHint("the node needs the package nftables, and its modules")
 	}
-	return setting
-}
-
-func (g Guard) deny(ctx context.Context) error {
-	if err := denyRouted(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
-		return fault.New(fault.Other, "keep pods from the metadata service: %w", err).WithHint("the node needs the package nftables, and its modules")
-	}
-	// A printed cloud-config would stop at a kernel that lacks the hook. Its machine's own agent adds these rules.
-	if g.Host.Record != nil {
+	// A printed cloud-config would fail on a kernel without the egress hook. The agent on that machine adds these rules.
+	if g.Host.Recording() {
 		return nil
 	}
-	if err := denyAtCards(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
-		g.Log.Warn("only pods whose traffic the node routes are kept from the metadata service", "error", err)
+	if err := blockAtNICs(ctx, g.Host, g.Platform.MetadataAddresses); err != nil {
+		g.Log.Warn("only pods with traffic that the node routes are blocked from the metadata service", "error", err)
 	}
 	g.Log.Info("pods cannot reach the metadata service; network.podMetadata changes that")
 	return nil

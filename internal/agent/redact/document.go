@@ -10,11 +10,11 @@ import (
 
 var (
 	secretField = pattern(`(?i)(token|password|passwd|secret|^auth|authorization|key-data|[a-z_-]key)$`)
-	// privateField holds the user's own text, in which anything may be.
-	privateField = pattern(`(?i)(headers?|^env|^content|^hooks|^exec|^sshKeys|^kubeadmConfig)$`)
+	// freeTextField holds the user's own text, which may contain anything.
+	freeTextField = pattern(`(?i)(headers?|^env|^content|^hooks|^exec|^sshKeys|^kubeadmConfig)$`)
 )
 
-// Document takes the secret fields out of decoded JSON, YAML or TOML, in place, and returns their values.
+// Document removes the secret fields from decoded JSON, YAML or TOML, in place, and returns their values.
 func Document(doc any) (secrets []string) {
 	switch doc := doc.(type) {
 	case string:
@@ -27,11 +27,13 @@ func Document(doc any) (secrets []string) {
 		for name, value := range doc {
 			secrets = append(secrets, Document(value)...)
 			if text, ok := value.(string); ok && secretField().MatchString(name) {
-				secrets, doc[name] = append(secrets, text), Mark
-				if _, secret, _ := strings.Cut(text, "."); name == "token" {
-					secrets = append(secrets, secret)
+				doc[name] = Mark
+				secrets = append(secrets, text)
+				if name == "token" {
+					_, afterID, _ := strings.Cut(text, ".")
+					secrets = append(secrets, afterID)
 				}
-			} else if privateField().MatchString(name) {
+			} else if freeTextField().MatchString(name) {
 				doc[name] = Mark
 			}
 		}
@@ -39,7 +41,7 @@ func Document(doc any) (secrets []string) {
 	return secrets
 }
 
-// URLSecrets returns the forms in which the password in a URL may show.
+// URLSecrets returns the forms in which the password in a URL may appear.
 func URLSecrets(address string) []string {
 	if !strings.Contains(address, "://") {
 		return nil
@@ -58,7 +60,7 @@ func unescape(text string) string {
 	return text
 }
 
-// Login returns a password, and the form that it has in a request's header.
+// Login returns a password, and its encoding in an Authorization header.
 func Login(user, password string) []string {
 	if password == "" {
 		return nil

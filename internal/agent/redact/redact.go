@@ -1,4 +1,4 @@
-// Package redact takes secrets out of text and documents.
+// Package redact defines what counts as a secret on a node, and removes secrets from text and documents.
 package redact
 
 import (
@@ -10,30 +10,50 @@ import (
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-// Mark stands where a secret was.
+// Mark replaces a secret.
 const Mark = safeurl.Mark
 
-// The patterns are compiled on first use, since most runs need none.
+// Text that can only be a secret.
 var (
-	// The part of a bootstrap token before the dot is its public name.
+	// The part of a bootstrap token before the dot is its public ID.
 	bootstrapToken = pattern(`\b([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
-	// A journal has a prefix on each line of a key, and an excerpt may lack its end.
-	privateKey = pattern(`-----BEGIN [A-Z ]*PRIVATE KEY-----.*(?:\n.*[A-Za-z0-9+/]{40}.*)*(?:(?:\n.*)?\n.*-----END [A-Z ]*PRIVATE KEY-----)?`)
-	webToken   = pattern(`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
-	header     = pattern(`(?i)(authorization\\?"?\s*[:=]\s*\[?\\?"?(?:basic|bearer) )[^\s"\\\]]+`)
-	setting    = pattern(`(?i)((?:password|passwd|token|secret|key-data|(?:certificate|access|api|private)[_-]?key)\\?"?[ \t]*[:=][ \t]*)(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"]+)`)
-	option     = pattern(`(--(?:password|token|certificate-key)[ \t]+)[^\s"]+`)
-	// kubeadm prints its certificate key on a line of its own.
-	bareKey = pattern(`(Using certificate key:[^\n]*\n[^\n]*?)[0-9a-f]{64}`)
+	// A journal has a prefix on each line of a key, and an excerpt may lack the last line.
+	privateKey = pattern(`-----BEGIN [A-Z ]*PRIVATE KEY-----.*(?:\n.*[A-Za-z0-9+/]{40}.*)*` +
+		`(?:(?:\n.*)?\n.*-----END [A-Z ]*PRIVATE KEY-----)?`)
 )
 
+// probableSecrets match text that is named or shaped like a secret. The first group, if any, is kept.
+var probableSecrets = []func() *regexp.Regexp{
+	// A JSON web token.
+	pattern(`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`),
+	// An Authorization header.
+	pattern(`(?i)(authorization\\?"?\s*[:=]\s*\[?\\?"?(?:basic|bearer) )[^\s"\\\]]+`),
+	// A setting, with its value quoted or not.
+	pattern(`(?i)((?:password|passwd|token|secret|key-data|(?:certificate|access|api|private)[_-]?key)\\?"?[ \t]*[:=][ \t]*)` +
+		`(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"]+)`),
+	// A command-line option.
+	pattern(`(--(?:password|token|certificate-key)[ \t]+)[^\s"]+`),
+	// kubeadm's certificate key, which it prints on a line of its own.
+	pattern(`(Using certificate key:[^\n]*\n[^\n]*?)[0-9a-f]{64}`),
+}
+
+// What HasSecret ignores.
+var (
+	comment = pattern(`(?m)(^|\s)#.*$`)
+	// nonSecretValue is a setting's value that is a Boolean or null, or that refers to a variable or command.
+	nonSecretValue = pattern(`(?m)[:= ][ \t]*["']?(true|false|null|\$\S*)["']?([\s,}\]]|$)`)
+	urlQuery       = pattern(`\?[^\s"']*`)
+	secretInQuery  = pattern(`(?i)sig|token|key|credential|password|secret`)
+)
+
+// pattern compiles on first use, since most runs of the agent need none.
 func pattern(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
 
-// Known takes out the given secrets, those of URLs, and what cannot be anything but a secret.
+// Known removes the given secrets, the secret parts of URLs, private keys and bootstrap tokens.
 func Known(text string, secrets []string) string {
-	// The longest first, or one that holds another would be left in part.
+	// Longest first, or a secret that contains another would be only partly removed.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, Mark)
@@ -43,11 +63,24 @@ func Known(text string, secrets []string) string {
 	return bootstrapToken().ReplaceAllString(text, "${1}"+Mark)
 }
 
-// All is Known, and also takes out whatever is named or shaped like a secret. It may take too much.
+// All is Known, and also removes whatever is named or shaped like a secret. It may remove too much.
 func All(text string, secrets []string) string {
 	text = Known(text, secrets)
-	for _, p := range []func() *regexp.Regexp{webToken, header, setting, option, bareKey} {
-		text = p().ReplaceAllString(text, "${1}"+Mark)
+	for _, re := range probableSecrets {
+		text = re().ReplaceAllString(text, "${1}"+Mark)
 	}
 	return text
+}
+
+// HasSecret reports whether a config or script holds a secret. What Known removes counts anywhere,
+// but a URL's query only if it names a credential. What only All removes counts outside comments, if it has a real value.
+func HasSecret(text string) bool {
+	text = urlQuery().ReplaceAllStringFunc(text, func(query string) string {
+		if secretInQuery().MatchString(query) {
+			return query
+		}
+		return ""
+	})
+	settings := nonSecretValue().ReplaceAllString(comment().ReplaceAllString(text, ""), "\n")
+	return Known(text, nil) != text || All(settings, nil) != settings
 }

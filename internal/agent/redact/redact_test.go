@@ -42,3 +42,20 @@ func FuzzAll(f *testing.F) {
 		}
 	})
 }
+
+func TestHasSecret(t *testing.T) {
+	for text, want := range map[string]bool{
+		"password=p4ss":                          true,
+		"# abcdef.0123456789abcdef":              true,
+		"# https://a.test/b?sig=abc":             true,
+		"http://user:p4ss@proxy.test":            true,
+		"# no token: it comes from SSM":          false,
+		"automountServiceAccountToken: false":    false,
+		"kubeadm join --token $T":                false,
+		"TOKEN=$(curl http://a.test/?version=1)": false,
+	} {
+		if got := HasSecret(text); got != want {
+			t.Errorf("%q: got %t", text, got)
+		}
+	}
+}

@@ -16,7 +16,7 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
-// probeContainerd lists the pods over gRPC. Any answer will do, also that CRI is not ready yet.
+// probeContainerd lists the pods over gRPC. Any response counts, even that CRI is not ready yet.
 func probeContainerd(ctx context.Context, h *host.Host) error {
 	transport := &http.Transport{
 		Protocols: new(http.Protocols),
@@ -27,40 +27,42 @@ func probeContainerd(ctx context.Context, h *host.Host) error {
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	emptyMessage := make([]byte, 5) // not compressed, and of length 0
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/runtime.v1.RuntimeService/ListPodSandbox", bytes.NewReader(emptyMessage))
+	const url = "http://localhost/runtime.v1.RuntimeService/ListPodSandbox"
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(emptyMessage))
 	if err != nil {
 		return err
 	}
 	req.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	_, err = ask(transport, req)
+	_, err = roundTrip(transport, req)
 	return err
 }
 
-// probeKubelet asks kubelet's health check, where its configuration has one.
+// probeKubelet calls kubelet's health check, if its configuration has one.
 func probeKubelet(ctx context.Context, h *host.Host) error {
 	config := struct {
 		Address string `yaml:"healthzBindAddress"`
 		Port    uint16 `yaml:"healthzPort"`
 	}{"127.0.0.1", 10248}
-	data, err := h.ReadFile("/var/lib/kubelet/config.yaml")
+	data, err := h.ReadFile(paths.KubeletDir + "/config.yaml")
 	usable := err == nil && yaml.Unmarshal(data, &config) == nil
 	addr, _ := netip.ParseAddr(config.Address)
 	if !usable || config.Port == 0 || !addr.IsValid() {
 		return nil
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+netip.AddrPortFrom(addr, config.Port).String()+"/healthz", nil)
+	url := "http://" + netip.AddrPortFrom(addr, config.Port).String() + "/healthz"
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
-	body, err := ask(&http.Transport{DisableKeepAlives: true}, req)
-	// Its main loop also stands still while it waits for containerd, and a restart would not mend that.
+	body, err := roundTrip(&http.Transport{DisableKeepAlives: true}, req)
+	// Its sync loop also stalls while it waits for containerd, and restarting kubelet would not fix that.
 	if err == nil && bytes.Contains(body, []byte("[-]syncloop")) && probeContainerd(ctx, h) == nil {
-		return errors.New("its main loop stands still")
+		return errors.New("its sync loop has stalled")
 	}
 	return err
 }
 
-func ask(transport *http.Transport, req *http.Request) ([]byte, error) {
+func roundTrip(transport *http.Transport, req *http.Request) ([]byte, error) {
 	defer transport.CloseIdleConnections()
 	resp, err := transport.RoundTrip(req)
 	if err != nil {

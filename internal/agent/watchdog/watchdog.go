@@ -15,25 +15,17 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 )
 
-// strikes is how many probes in a row one run of a daemon must fail.
-const strikes = 6
+// maxFailures is how many consecutive probes one invocation of a daemon must fail to be restarted.
+const maxFailures = 6
 
-// Run watches until ctx ends. It restarts a daemon that has not answered for patience.
-func Run(ctx context.Context, h *host.Host, log *slog.Logger, patience time.Duration) {
+// MinTimeout is the shortest timeout for Run. It gives each probe a second.
+const MinTimeout = maxFailures * time.Second
+
+// Run watches until ctx ends. It restarts a daemon that has not responded for timeout.
+func Run(ctx context.Context, h *host.Host, log *slog.Logger, timeout time.Duration) {
 	var group sync.WaitGroup
 	for _, d := range []*daemon{{unit: "containerd.service", probe: probeContainerd}, {unit: "kubelet.service", probe: probeKubelet}} {
-		group.Go(func() {
-			tick := time.NewTicker(patience / strikes)
-			defer tick.Stop()
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case <-tick.C:
-					d.check(ctx, h, log, patience/strikes)
-				}
-			}
-		})
+		group.Go(func() { d.watch(ctx, h, log, timeout/maxFailures) })
 	}
 	group.Wait()
 }
@@ -41,33 +33,47 @@ func Run(ctx context.Context, h *host.Host, log *slog.Logger, patience time.Dura
 type daemon struct {
 	unit  string
 	probe func(context.Context, *host.Host) error
-	// failures counts for the run of the unit that systemd describes as run.
-	failures int
-	run      string
+	// invocation is systemd's description of the unit's current run, and failures counts for that run.
+	invocation string
+	failures   int
 }
 
-// check starts no process while the daemon is well or absent.
+func (d *daemon) watch(ctx context.Context, h *host.Host, log *slog.Logger, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			d.check(ctx, h, log, interval)
+		}
+	}
+}
+
+// check starts no process while the daemon is healthy or absent.
 func (d *daemon) check(ctx context.Context, h *host.Host, log *slog.Logger, timeout time.Duration) {
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	problem := d.probe(limited, h)
+	probeCtx, cancel := context.WithTimeout(ctx, timeout)
+	probeErr := d.probe(probeCtx, h)
 	cancel()
-	if problem == nil || errors.Is(problem, syscall.ECONNREFUSED) || errors.Is(problem, syscall.ENOENT) {
+	if probeErr == nil || errors.Is(probeErr, syscall.ECONNREFUSED) || errors.Is(probeErr, syscall.ENOENT) {
 		d.failures = 0
 		return
 	}
-	run, err := h.System.Run(ctx, "systemctl", "show", "--property=ActiveState,InvocationID", d.unit)
-	if err != nil || !strings.Contains(run, "ActiveState=active\n") {
+	invocation, err := h.System.Run(ctx, "systemctl", "show", "--property=ActiveState,InvocationID", d.unit)
+	if err != nil || !strings.Contains(invocation, "ActiveState=active\n") {
 		d.failures = 0
 		return
 	}
-	if run != d.run {
-		d.run, d.failures = run, 0
+	if invocation != d.invocation {
+		d.invocation, d.failures = invocation, 0
 	}
-	if d.failures++; d.failures < strikes {
+	d.failures++
+	if d.failures < maxFailures {
 		return
 	}
 	d.failures = 0
-	log.Warn("restarting a daemon that hangs", "unit", d.unit, "problem", problem)
+	log.Warn("restarting a daemon that hangs", "unit", d.unit, "problem", probeErr)
 	if err := h.Run(ctx, "systemctl", "try-restart", d.unit); err != nil {
 		log.Error("the restart failed", "unit", d.unit, "error", err)
 	}

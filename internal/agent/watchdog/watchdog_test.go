@@ -17,8 +17,8 @@ import (
 
 type systemd struct {
 	host.System
-	state           func(look int) string
-	looks, restarts int
+	state             func(query int) string
+	queries, restarts int
 }
 
 func (s *systemd) Run(_ context.Context, argv ...string) (string, error) {
@@ -26,8 +26,8 @@ func (s *systemd) Run(_ context.Context, argv ...string) (string, error) {
 		s.restarts++
 		return "", nil
 	}
-	s.looks++
-	return s.state(s.looks), nil
+	s.queries++
+	return s.state(s.queries), nil
 }
 
 func must(t *testing.T, err error) {
@@ -40,6 +40,8 @@ func must(t *testing.T, err error) {
 func TestWatchdog(t *testing.T) {
 	const absent, silent, refusing = "absent", "silent", "refusing"
 	active := func(int) string { return "ActiveState=active\nInvocationID=1\n" }
+	activating := func(int) string { return "ActiveState=activating\nInvocationID=1\n" }
+	restarting := func(n int) string { return fmt.Sprintf("ActiveState=active\nInvocationID=%d\n", n/(maxFailures-1)) }
 	for name, c := range map[string]struct {
 		// Each daemon is one of the constants, or else answers with this text.
 		containerd, kubelet string
@@ -47,14 +49,14 @@ func TestWatchdog(t *testing.T) {
 		// want is the restarts of containerd and kubelet, and whether systemd is asked anything.
 		want string
 	}{
-		"well":                   {"ok", "ok", active, "0 0 false"},
+		"healthy":                {"ok", "ok", active, "0 0 false"},
 		"unconfigured":           {absent, absent, active, "0 0 false"},
 		"not listening yet":      {refusing, refusing, active, "0 0 false"},
 		"containerd hangs":       {silent, "[-]syncloop failed", active, "2 0 true"},
 		"kubelet hangs":          {"ok", silent, active, "0 2 true"},
 		"kubelet's loop hangs":   {"ok", "[-]syncloop failed", active, "0 2 true"},
-		"starting":               {silent, silent, func(int) string { return "ActiveState=activating\nInvocationID=1\n" }, "0 0 true"},
-		"restarted now and then": {silent, silent, func(n int) string { return fmt.Sprintf("ActiveState=active\nInvocationID=%d\n", n/(strikes-1)) }, "0 0 true"},
+		"starting":               {silent, silent, activating, "0 0 true"},
+		"restarted now and then": {silent, silent, restarting, "0 0 true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -67,7 +69,8 @@ func TestWatchdog(t *testing.T) {
 				listener, err := net.Listen(network, address)
 				must(t, err)
 				t.Cleanup(func() { _ = listener.Close() })
-				server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, how) })}
+				handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, how) })
+				server := &http.Server{Protocols: new(http.Protocols), Handler: handler}
 				server.Protocols.SetHTTP1(network == "tcp")
 				server.Protocols.SetUnencryptedHTTP2(network == "unix")
 				if how == refusing {
@@ -96,12 +99,12 @@ func TestWatchdog(t *testing.T) {
 					timeout = 100 * time.Millisecond
 				}
 				s.restarts = 0
-				for range 3*strikes - 1 {
+				for range 3*maxFailures - 1 {
 					d.check(t.Context(), h, slog.New(slog.DiscardHandler), timeout)
 				}
 				got = append(got, s.restarts)
 			}
-			if got := fmt.Sprint(append(got, s.looks > 0)...); got != c.want {
+			if got := fmt.Sprint(append(got, s.queries > 0)...); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 		})
