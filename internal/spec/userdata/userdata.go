@@ -11,7 +11,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/spec/shell"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -169,7 +168,7 @@ func kindOf(text, mediaType string) Kind {
 	has := func(prefix string) bool { return strings.HasPrefix(start, prefix) }
 	switch {
 	case has("#cloud-boothook"), mediaType == "text/cloud-boothook":
-		if shell.Assigns(text, "/etc/secret-userdata.txt") {
+		if scriptAssigns(text, "/etc/secret-userdata.txt") {
 			return SecretsBoothook
 		}
 		return Boothook

@@ -1,11 +1,11 @@
-package shell
+package userdata
 
 import (
 	"strings"
 	"testing"
 )
 
-func TestAfterWrite(t *testing.T) {
+func TestScriptAfterWrite(t *testing.T) {
 	for script, want := range map[string]string{
 		"pre\njoin && echo ok > /run/done\npost\n":                "post\n",
 		"rm -f /run/done\njoin && echo ok >>'/run/done'; post":    "post",
@@ -16,7 +16,7 @@ func TestAfterWrite(t *testing.T) {
 		": >/run/done; rm /run/done\njoin && : >/run/done\npost":  "post",
 		"join && : >/run/done\npost\nfi\n":                        "post\nfi\n",
 	} {
-		if rest, found := AfterWrite(script, "/run/done"); !found || rest != want {
+		if rest, found := ScriptAfterWrite(script, "/run/done"); !found || rest != want {
 			t.Errorf("%q: got %q, %v, want %q", script, rest, found, want)
 		}
 	}
@@ -29,13 +29,13 @@ func TestAfterWrite(t *testing.T) {
 		"mark() { echo > /run/done; }\njoin && mark",
 		"fi\necho > /run/done",
 	} {
-		if rest, found := AfterWrite(script, "/run/done"); found {
+		if rest, found := ScriptAfterWrite(script, "/run/done"); found {
 			t.Errorf("%q: found a write, with %q after it", script, rest)
 		}
 	}
 }
 
-func TestAssigns(t *testing.T) {
+func TestScriptAssigns(t *testing.T) {
 	for script, want := range map[string]bool{
 		"#!/bin/bash\nif [[ -n $A ]]; then B=; fi\nFILE=\"/etc/x\"\n": true,
 		"export FILE=/etc/x":      true,
@@ -43,16 +43,16 @@ func TestAssigns(t *testing.T) {
 		"echo FILE=/etc/x":        false,
 		"FILE=/etc/x.bak B=(a b)": false,
 	} {
-		if got := Assigns(script, "/etc/x"); got != want {
+		if got := scriptAssigns(script, "/etc/x"); got != want {
 			t.Errorf("%q: got %v", script, got)
 		}
 	}
 }
 
-func FuzzAfterWrite(f *testing.F) {
+func FuzzScriptAfterWrite(f *testing.F) {
 	f.Add("a && b >/run/done\nc <<E\nE\n\xff (")
 	f.Fuzz(func(t *testing.T, script string) {
-		if rest, _ := AfterWrite(script, "/run/done"); !strings.HasSuffix(script, rest) {
+		if rest, _ := ScriptAfterWrite(script, "/run/done"); !strings.HasSuffix(script, rest) {
 			t.Errorf("%q is not the end of %q", rest, script)
 		}
 	})
