@@ -38,7 +38,7 @@ jobs:
           sudo apt-get install -y --no-install-recommends uidmap qemu-system-x86 qemu-utils ovmf
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
           if [ -e /dev/kvm ]; then sudo chmod 666 /dev/kvm; fi
-      # The cache holds the recipe's files. To share one base through a registry instead, see docs/reference/caching.md.
+      # The cache holds the recipe's files. To share one base through a registry instead, see docs/guides/ci.md.
       - uses: actions/cache@v4
         with:
           path: ~/.cache/nodebake
