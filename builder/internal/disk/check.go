@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/nodebake/nodebake/internal/initrd/gpt"
 )
 
 // Sparse is a disk that need not read its holes.
@@ -17,73 +15,74 @@ type Sparse interface {
 	FirstNonZero(ctx context.Context, start, end int64) (int64, error)
 }
 
-// region is a named range of a disk.
+// span is the range [start, end) of a disk.
+type span struct{ start, end int64 }
+
+func (s span) size() int64 { return s.end - s.start }
+
+// region is a span that must hold want, and zeros after that.
 type region struct {
-	name       string
-	start, end int64
+	name string
+	span
+	want []byte
 }
 
-// Check accounts for every byte of the disk that t describes, but for those of the kernel image and of
-// partitions other than the ESP. FAT has no checksums, so it makes these bytes again and compares: a change to
-// what Write writes must keep the earlier form passing here. serial is that of the ESP. It reports each region once.
-func (t *Table) Check(ctx context.Context, d Sparse, size int64, serial uint32, report func(fault string)) error {
-	h, entries, err := gpt.Read(d, sectorSize, 1)
+// Check accounts for every byte of the disk that t describes, except the UKI's content and the partitions other than
+// the ESP. serial is the ESP's. It reports each corrupt region once, and returns an error if it cannot get that far.
+func (t *Table) Check(ctx context.Context, d Sparse, size int64, serial uint32, report func(problem string)) error {
+	regions, err := t.gptRegions(size)
 	if err != nil {
 		return err
 	}
-	pieces := encodeTables(size, h.DiskGUID, entries)
-	regions := []region{
-		{"the protective MBR", 0, sectorSize},
-		{"the primary partition table", sectorSize, (2 + arraySectors) * sectorSize},
-		{"the backup partition table", size - (1+arraySectors)*sectorSize, size},
-	}
-	// Read has made sure that the partitions do not overlap.
-	used := slices.DeleteFunc(entries, func(e gpt.Entry) bool { return e.Type == gpt.GUID{} })
-	slices.SortFunc(used, func(a, b gpt.Entry) int { return cmp.Compare(a.FirstLBA, b.FirstLBA) })
-	const between = "the space outside the partitions"
-	at := regions[1].end
-	for _, e := range used {
-		regions, at = append(regions, region{between, at, int64(e.FirstLBA) * sectorSize}), int64(e.LastLBA+1)*sectorSize
-	}
-	regions = append(regions, region{between, at, regions[2].start})
-	if err := compare(ctx, d, regions, pieces, report); err != nil {
+	if err := compare(ctx, d, regions, report); err != nil {
 		return err
 	}
-
-	uki, err := t.ReadUKI(d)
+	v, uki, err := t.findUKI(d)
 	if err != nil {
 		return err
 	}
-	a, err := architectureOf(t.Arch)
+	regions, err = v.regions(uki, serial)
 	if err != nil {
-		return err
+		return fmt.Errorf("check the EFI system partition: %w", err)
 	}
-	if pieces, err = espPieces(Layout{ESPOffset: t.ESP.Offset, ESPSize: t.ESP.Size}, serial, a.bootFile, uki); err != nil {
-		return err
-	}
-	return compare(ctx, d, espRegions(t.ESP, int64(len(uki))), pieces, report)
+	return compare(ctx, d, regions, report)
 }
 
-func espRegions(esp Partition, fileSize int64) (regions []region) {
-	v, at := newVolume(esp.Size), esp.Offset
-	upTo := func(sector int64, name string) {
-		regions = append(regions, region{name + " of the EFI system partition", at, esp.Offset + sector*sectorSize})
-		at = esp.Offset + sector*sectorSize
+// gptRegions covers all but the partitions. Checksums have already vouched for what t says,
+// and the specification leaves only one way to encode that.
+func (t *Table) gptRegions(size int64) ([]region, error) {
+	primary, backup, err := encodeGPT(size, t.UUID, t.Partitions)
+	if err != nil {
+		return nil, err
 	}
-	upTo(1, "the boot sector")
-	upTo(reservedSectors, "the reserved area")
-	upTo(reservedSectors+v.fatSectors, "the first FAT")
-	upTo(v.sectorOf(firstCluster), "the second FAT")
-	upTo(v.sectorOf(fileCluster), "a folder")
-	upTo(v.sectorOf(fileCluster)+(fileSize+sectorSize-1)/sectorSize, "the file")
-	upTo(v.sectors, "the free space")
+	var used []span
+	for _, p := range t.Partitions {
+		used = append(used, span{p.Offset, p.Offset + p.Size})
+	}
+	return append([]region{
+		{"the protective MBR", span{0, sectorSize}, primary.Data[:sectorSize]},
+		{"the primary partition table", span{sectorSize, primaryGPTSize}, primary.Data[sectorSize:]},
+		{"the backup partition table", span{backup.Offset, size}, backup.Data},
+	}, gaps("the space outside the partitions", span{primaryGPTSize, backup.Offset}, used)...), nil
+}
+
+// gaps returns a region of zeros for each part of whole that is not used.
+func gaps(name string, whole span, used []span) []region {
+	slices.SortFunc(used, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var regions []region
+	at := whole.start
+	for _, s := range append(used, span{whole.end, whole.end}) {
+		if at < s.start {
+			regions = append(regions, region{name: name, span: span{at, s.start}})
+		}
+		at = max(at, s.end)
+	}
 	return regions
 }
 
-func compare(ctx context.Context, d Sparse, regions []region, pieces []Piece, report func(string)) error {
-	slices.SortFunc(pieces, func(a, b Piece) int { return cmp.Compare(a.Offset, b.Offset) })
+func compare(ctx context.Context, d Sparse, regions []region, report func(string)) error {
 	for _, r := range regions {
-		at, err := firstDifference(ctx, d, r, pieces)
+		at, err := r.firstDifference(ctx, d)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", r.name, err)
 		}
@@ -94,27 +93,16 @@ func compare(ctx context.Context, d Sparse, regions []region, pieces []Piece, re
 	return nil
 }
 
-// firstDifference returns where a region first is other than pieces with zeros between them, or else its end.
-func firstDifference(ctx context.Context, d Sparse, r region, pieces []Piece) (int64, error) {
-	at := r.start
-	for _, p := range pieces {
-		start, end := max(p.Offset, at), min(p.Offset+int64(len(p.Data)), r.end)
-		if start >= end {
-			continue
-		}
-		if found, err := d.FirstNonZero(ctx, at, start); err != nil || found < start {
-			return found, err
-		}
-		got := make([]byte, end-start)
-		if _, err := io.ReadFull(io.NewSectionReader(d, start, end-start), got); err != nil {
-			return 0, err
-		}
-		for i, b := range p.Data[start-p.Offset : end-p.Offset] {
-			if got[i] != b {
-				return start + int64(i), nil
-			}
-		}
-		at = end
+// firstDifference returns the offset of the first wrong byte, or else the region's end.
+func (r region) firstDifference(ctx context.Context, d Sparse) (int64, error) {
+	got := make([]byte, len(r.want))
+	if _, err := io.ReadFull(io.NewSectionReader(d, r.start, r.size()), got); err != nil {
+		return 0, err
 	}
-	return d.FirstNonZero(ctx, at, r.end)
+	for i := range got {
+		if got[i] != r.want[i] {
+			return r.start + int64(i), nil
+		}
+	}
+	return d.FirstNonZero(ctx, r.start+int64(len(got)), r.end)
 }

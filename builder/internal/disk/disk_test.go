@@ -6,12 +6,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/nodebake/nodebake/internal/spec/arch"
 )
 
 func must[T any](v T, err error) func(testing.TB) T {
@@ -106,15 +111,12 @@ func TestPartitionTableSatisfiesSgdisk(t *testing.T) {
 					t.Errorf("sgdisk does not show %q:\n%s", want, out)
 				}
 			}
-			want := Table{
-				UUID: uuid.UUID(img.ids.Disk).String(), Arch: c.arch,
-				ESP:  Partition{l.ESPOffset, l.ESPSize, uuid.UUID(img.ids.ESP).String()},
-				Root: Partition{l.RootOffset, l.RootSize, img.ids.RootPartUUID()},
-			}
-			if got := must(Read(img, c.size))(t); *got != want {
+			partitions := l.partitions(img.ids, must(arch.Lookup(c.arch))(t))
+			want := Table{UUID: uuid.UUID(img.ids.Disk).String(), Arch: c.arch, Partitions: partitions, ESP: partitions[0], Root: partitions[1]}
+			if got := must(Read(img, c.size))(t); !reflect.DeepEqual(*got, want) {
 				t.Errorf("Read gives %+v, want %+v", *got, want)
 			}
-			if used := must(img.Stat())(t).Sys().(*syscall.Stat_t).Blocks * 512; used > mib {
+			if used := must(img.Stat())(t).Sys().(*syscall.Stat_t).Blocks * 512; used > 256<<10 {
 				t.Errorf("the file takes %d bytes: it is not sparse", used)
 			}
 		})
@@ -122,7 +124,7 @@ func TestPartitionTableSatisfiesSgdisk(t *testing.T) {
 }
 
 func TestESPSatisfiesFsckAndMtools(t *testing.T) {
-	full := newVolume(espStep).capacity()
+	full := espCapacity(espStep)
 	for _, c := range []struct {
 		arch, file    string
 		size, espSize int64
@@ -162,10 +164,10 @@ func TestReadUKIFollowsWhatMtoolsWrote(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, "mformat", "-i", img.esp(), "-F", "-T", "131072", "-h", "64", "-s", "32", "::")
-	run(t, "mmd", "-i", img.esp(), "::a folder with a long name", "::EFI", "::EFI/BOOT")
+	run(t, "mmd", "-i", img.esp(), "::a directory with a long name", "::EFI", "::EFI/BOOT")
 	_, err := img.readUKI()
 	wantError(t, err, "BOOTX64.EFI: file does not exist")
-	// Enough names to make the folder span clusters that are not neighbours.
+	// Enough names to make the directory span clusters that are not neighbours.
 	for i := range 8 {
 		run(t, "mcopy", "-i", img.esp(), file, "::EFI/BOOT/a rather long name "+strconv.Itoa(i))
 	}
@@ -179,9 +181,19 @@ func TestBytesDependOnlyOnTheArguments(t *testing.T) {
 	uki := noise(3 * mib)
 	content := func(seed string) []byte { return must(os.ReadFile(newImage(t, 70*mib, "amd64", seed, uki).Name()))(t) }
 	first := content("a")
-	t.Setenv("SOURCE_DATE_EPOCH", "86400")
-	if !bytes.Equal(first, content("a")) {
-		t.Error("two disks from the same arguments differ")
+	local := time.Local
+	defer func() { time.Local = local }()
+	time.Local = time.FixedZone("far east", 14*60*60)
+	defer syscall.Umask(syscall.Umask(0o077))
+	for _, epoch := range []string{"", "86400", "not a number"} {
+		t.Setenv("SOURCE_DATE_EPOCH", epoch)
+		var again []byte
+		synctest.Test(t, func(t *testing.T) { // its clock is in the year 2000
+			again = must(os.ReadFile(newImage(t, 70*mib, "amd64", "a", uki).Name()))(t)
+		})
+		if !bytes.Equal(first, again) {
+			t.Errorf("with another clock, zone and umask, and SOURCE_DATE_EPOCH=%q, the disk differs", epoch)
+		}
 	}
 	const block = 512 << 10
 	changed, other := 0, content("b")
@@ -196,14 +208,15 @@ func TestBytesDependOnlyOnTheArguments(t *testing.T) {
 }
 
 func TestWriteLeavesTheRootAlone(t *testing.T) {
-	uki := noise(newVolume(espStep).capacity())
+	uki := noise(espCapacity(espStep))
 	img := newImage(t, 67*mib, "amd64", "a", uki)
 	want, got := noise(img.layout.RootSize), make([]byte, img.layout.RootSize)
 	must(img.WriteAt(want, img.layout.RootOffset))(t)
 	if err := Write(img.File, img.layout, img.ids, "amd64", uki); err != nil {
 		t.Fatal(err)
 	}
-	if must(img.ReadAt(got, img.layout.RootOffset))(t); !bytes.Equal(got, want) {
+	must(img.ReadAt(got, img.layout.RootOffset))(t)
+	if !bytes.Equal(got, want) {
 		t.Error("Write changed the root partition")
 	}
 }
@@ -224,7 +237,7 @@ func TestIDsAreDistinctUUIDs(t *testing.T) {
 func TestPlan(t *testing.T) {
 	l := must(Plan(2048*mib, 40*mib))(t)
 	if small := must(Plan(2048*mib, 1))(t); small != l {
-		t.Errorf("the layout depends on the kernel image: %+v and %+v", small, l)
+		t.Errorf("the layout depends on the UKI: %+v and %+v", small, l)
 	}
 	if l.RootSize+Overhead(40*mib) != l.Size {
 		t.Errorf("Overhead gives %d for %+v", Overhead(40*mib), l)
@@ -244,4 +257,22 @@ func TestWriteRefusesWhatDoesNotFit(t *testing.T) {
 	wantError(t, Write(img.File, img.layout, img.ids, "s390x", noise(1)), `"s390x"`)
 	wantError(t, Write(img.File, img.layout, img.ids, "amd64", make([]byte, espStep)), "partition of 64 MiB")
 	wantError(t, Write(img.File, must(Plan(80*mib, 1))(t), img.ids, "amd64", noise(1)), "the layout is for")
+}
+
+func TestEnlargeSatisfiesSgdisk(t *testing.T) {
+	const size, newSize = 70 * mib, 1024 * mib
+	img := newImage(t, size, "amd64", "a", noise(1000))
+	before := must(Read(img, size))(t)
+	for _, p := range must(Enlarge(img, size, newSize))(t) {
+		must(img.WriteAt(p.Data, p.Offset))(t)
+	}
+	if out := run(t, "sgdisk", "-v", img.Name()); !strings.HasPrefix(strings.TrimSpace(out), "No problems found") {
+		t.Errorf("sgdisk -v:\n%s", out)
+	}
+	if after := must(Read(img, newSize))(t); !reflect.DeepEqual(after, before) {
+		t.Errorf("the table was %+v, and is now %+v", before, after)
+	}
+	if problems := check(t, img, newSize, img.ids); problems != "" {
+		t.Error(problems)
+	}
 }

@@ -73,7 +73,9 @@ const (
 	attrDirectory = 0x10
 	attrArchive   = 0x20
 
-	fixedMedia   = 0xf8
+	infoLeadSignature   = 0x41615252
+	infoStructSignature = 0x61417272
+
 	firstCluster = 2
 	clusterMask  = 0x0fffffff
 	endOfChain   = 0x0ffffff8 // or above
@@ -92,3 +94,5 @@ func newShortName(name string) (s shortName) {
 	copy(s[:], fmt.Sprintf("%-8s%-3s", base, extension))
 	return s
 }
+
+func (e dirEntry) cluster() uint32 { return uint32(e.ClusterHigh)<<16 | uint32(e.ClusterLow) }

@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
-
-	"github.com/nodebake/nodebake/internal/initrd/gpt"
 )
 
-func TestReadNamesTheDamage(t *testing.T) {
+func TestReadNamesWhatIsCorrupt(t *testing.T) {
 	const (
-		size = 70 * mib
-		fat  = margin + reservedSectors*sectorSize
+		size                     = 70 * mib
+		rootCluster, fileCluster = 2, 5
 	)
+	fat := newImage(t, size, "amd64", "a", noise(5000)).volume(t).fatOffset(0)
 	for text, p := range map[string]Piece{
 		"no protective MBR":                              {510, []byte{0}},
 		"primary partition table: no GUID":               {512, []byte{0}},
@@ -22,8 +21,8 @@ func TestReadNamesTheDamage(t *testing.T) {
 		"backup partition table: the partition entries":  {size - 1024, []byte{1}},
 		"no FAT32 file system":                           {margin + 13, []byte{0}},
 		"do not add up":                                  {margin + 32, []byte{0, 0, 0, 1}},
-		"chain of clusters from 2 is damaged":            {fat + rootCluster*4, encode(uint32(rootCluster))},
-		"chain of clusters from 5 is damaged":            {fat + fileCluster*4, encode(uint32(1 << 20))},
+		"chain of clusters from 2 is corrupt":            {fat + rootCluster*4, encode(uint32(rootCluster))},
+		"chain of clusters from 5 is corrupt":            {fat + fileCluster*4, encode(uint32(1 << 20))},
 		"only 512 of its 5000 bytes":                     {fat + fileCluster*4, encode(uint32(endOfChain))},
 	} {
 		img := newImage(t, size, "amd64", "a", noise(5000))
@@ -40,50 +39,54 @@ func TestReadRefusesAResizedDisk(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := Read(img, size)
-		wantError(t, err, "cut short")
+		wantError(t, err, "truncated")
 	}
 }
 
-func TestReadChecksTablesWithRightChecksums(t *testing.T) {
+func TestReadValidatesTablesWithRightChecksums(t *testing.T) {
 	const size = 70 * mib
-	both, primary := []int64{1, size/sectorSize - 1}, []int64{1}
 	for text, c := range map[string]struct {
-		headers []int64
-		edit    func([]gpt.Entry)
+		keepBackup bool
+		edit       func([]Partition)
 	}{
-		"differs from the primary":   {primary, func(e []gpt.Entry) { e[1].Attributes = 0 }},
-		"partition 2 lies outside":   {both, func(e []gpt.Entry) { e[1].LastLBA = 1 << 63 }},
-		"partitions 1 and 2 overlap": {both, func(e []gpt.Entry) { e[1].FirstLBA-- }},
-		"no EFI system partition":    {both, func(e []gpt.Entry) { e[0] = gpt.Entry{} }},
-		"no root partition":          {both, func(e []gpt.Entry) { e[1].Type[0]++ }},
+		"differs from the primary":   {true, func(p []Partition) { p[1].Attributes = 0 }},
+		"partition 2 lies outside":   {false, func(p []Partition) { p[1].Size = 1 << 62 }},
+		"partitions 1 and 2 overlap": {false, func(p []Partition) { p[1].Offset -= sectorSize }},
+		"no EFI system partition":    {false, func(p []Partition) { p[0].Type = stateType }},
+		"no root partition":          {false, func(p []Partition) { p[1].Type = stateType }},
 	} {
 		img := newImage(t, size, "amd64", "a", noise(1))
-		for _, lba := range c.headers {
-			h, entries, err := gpt.Read(img, sectorSize, lba)
-			if err != nil {
-				t.Fatal(err)
-			}
-			c.edit(entries)
-			header, array := gpt.Encode(h, entries)
-			must(img.WriteAt(header, lba*sectorSize))(t)
-			must(img.WriteAt(array, int64(h.EntriesLBA)*sectorSize))(t)
+		table := must(Read(img, size))(t)
+		c.edit(table.Partitions)
+		primary, backup, err := encodeGPT(size, table.UUID, table.Partitions)
+		if err != nil {
+			t.Fatal(err)
 		}
-		_, err := Read(img, size)
+		must(img.WriteAt(primary.Data, primary.Offset))(t)
+		if !c.keepBackup {
+			must(img.WriteAt(backup.Data, backup.Offset))(t)
+		}
+		_, err = Read(img, size)
 		wantError(t, err, text)
 	}
 }
 
+func (img image) volume(t *testing.T) *volume {
+	t.Helper()
+	return must(openVolume(img, Partition{Offset: img.layout.ESPOffset, Size: img.layout.ESPSize}))(t)
+}
+
 // FAT has no checksums, so any value can reach the reader.
-func TestReadUKISurvivesRandomDamage(t *testing.T) {
+func TestReadUKISurvivesRandomCorruption(t *testing.T) {
 	img := newImage(t, 70*mib, "amd64", "a", noise(5000))
 	table := must(Read(img, img.layout.Size))(t)
 	disk := make([]byte, img.layout.Size)
 	must(img.ReadAt(disk, 0))(t)
-	v, rng := newVolume(espStep), rand.New(rand.NewPCG(1, 2))
-	sectors := []int64{0, reservedSectors, v.sectorOf(rootCluster), v.sectorOf(efiCluster), v.sectorOf(bootCluster)}
+	v, rng := img.volume(t), rand.New(rand.NewPCG(1, 2))
+	sectors := []int64{v.sectorOffset(0), v.fatOffset(0), v.clusterOffset(2), v.clusterOffset(3), v.clusterOffset(4)}
 	refused := 0
 	for range 1000 {
-		at := margin + sectors[rng.IntN(len(sectors))]*sectorSize + rng.Int64N(96)
+		at := sectors[rng.IntN(len(sectors))] + rng.Int64N(96)
 		old := disk[at]
 		disk[at] = []byte{0, 0xff, byte(rng.Uint32())}[rng.IntN(3)]
 		if _, err := table.ReadUKI(bytes.NewReader(disk)); err != nil {
@@ -92,6 +95,6 @@ func TestReadUKISurvivesRandomDamage(t *testing.T) {
 		disk[at] = old
 	}
 	if refused == 0 {
-		t.Error("no damage was noticed")
+		t.Error("no corruption was noticed")
 	}
 }

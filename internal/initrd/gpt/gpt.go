@@ -1,5 +1,5 @@
-// Package gpt reads and encodes GUID partition tables (UEFI 2.10, section 5.3).
-// The builder and the initramfs share it, so it needs only the standard library.
+// Package gpt reads GUID partition tables (UEFI 2.10, section 5.3), and bounds what a corrupt one can cost.
+// It is part of /init, so it uses only the standard library.
 package gpt
 
 import (
@@ -9,17 +9,18 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strings"
+	"unicode/utf16"
 )
 
 // Values that every table of this revision has.
 const (
-	Signature  = "EFI PART"
-	Revision   = 0x00010000
-	HeaderSize = 92
-	EntrySize  = 128
+	signature  = "EFI PART"
+	headerSize = 92
+	entrySize  = 128
 )
 
-// maxEntries bounds what a damaged header can make Read allocate.
+// maxEntries bounds what a corrupt header can make Read allocate.
 const maxEntries = 8192
 
 // ErrNoTable is returned for a sector that does not start like a header.
@@ -70,36 +71,30 @@ type Entry struct {
 	Name       [36]uint16
 }
 
-// Encode returns h and the entries as they are stored. It fills in the fields
-// that follow from the rest: signature, revision, sizes and checksums.
-func Encode(h Header, entries []Entry) (header, array []byte) {
-	array = encode(entries)
-	copy(h.Signature[:], Signature)
-	h.Revision, h.HeaderSize = Revision, HeaderSize
-	h.EntryCount, h.EntrySize, h.EntriesCRC = uint32(len(entries)), EntrySize, crc32.ChecksumIEEE(array)
-	h.HeaderCRC = 0
-	h.HeaderCRC = crc32.ChecksumIEEE(encode(h))
-	return encode(h), array
+// Label returns the partition's name.
+func (e Entry) Label() string {
+	name, _, _ := strings.Cut(string(utf16.Decode(e.Name[:])), "\x00")
+	return name
 }
 
-// Read returns the table whose header is in the sector lba, having checked both
+// Read returns the table whose header is in the sector lba, after checking both
 // its checksums. Partition number n is entries[n-1].
 func Read(r io.ReaderAt, sectorSize, lba int64) (h Header, entries []Entry, err error) {
 	if sectorSize < 512 || sectorSize > 1<<16 {
 		return h, nil, fmt.Errorf("sectors of %d bytes are not supported", sectorSize)
 	}
 	sector := make([]byte, sectorSize)
-	if _, err := io.ReadFull(io.NewSectionReader(r, lba*sectorSize, sectorSize), sector); err != nil {
+	if err := readAt(r, sector, lba*sectorSize); err != nil {
 		return h, nil, fmt.Errorf("read sector %d: %w", lba, err)
 	}
 	if _, err := binary.Decode(sector, binary.LittleEndian, &h); err != nil {
 		return h, nil, err
 	}
-	if err := h.check(sector, lba); err != nil {
+	if err := h.validate(sector, lba); err != nil {
 		return h, nil, err
 	}
-	array := make([]byte, h.EntryCount*EntrySize)
-	if _, err := io.ReadFull(io.NewSectionReader(r, int64(h.EntriesLBA)*sectorSize, int64(len(array))), array); err != nil {
+	array := make([]byte, h.EntryCount*entrySize)
+	if err := readAt(r, array, int64(h.EntriesLBA)*sectorSize); err != nil {
 		return h, nil, fmt.Errorf("read the partition entries: %w", err)
 	}
 	if crc32.ChecksumIEEE(array) != h.EntriesCRC {
@@ -110,21 +105,17 @@ func Read(r io.ReaderAt, sectorSize, lba int64) (h Header, entries []Entry, err 
 	return h, entries, err
 }
 
-func (h Header) check(sector []byte, lba int64) error {
-	if string(h.Signature[:]) != Signature {
-		return ErrNoTable
-	}
-	if h.HeaderSize < HeaderSize || int64(h.HeaderSize) > int64(len(sector)) {
-		return fmt.Errorf("the header claims to be %d bytes long", h.HeaderSize)
-	}
-	blank := h
-	blank.HeaderCRC = 0
+func (h Header) validate(sector []byte, lba int64) error {
 	switch {
-	case crc32.ChecksumIEEE(append(encode(blank), sector[HeaderSize:h.HeaderSize]...)) != h.HeaderCRC:
+	case string(h.Signature[:]) != signature:
+		return ErrNoTable
+	case h.HeaderSize < headerSize || int64(h.HeaderSize) > int64(len(sector)):
+		return fmt.Errorf("the header claims to be %d bytes long", h.HeaderSize)
+	case headerChecksum(sector[:h.HeaderSize]) != h.HeaderCRC:
 		return errors.New("the header has a wrong checksum")
 	case h.MyLBA != uint64(lba):
 		return fmt.Errorf("the header in sector %d belongs in sector %d", lba, h.MyLBA)
-	case h.EntrySize != EntrySize || h.EntryCount > maxEntries:
+	case h.EntrySize != entrySize || h.EntryCount > maxEntries:
 		return fmt.Errorf("a table of %d entries of %d bytes is not supported", h.EntryCount, h.EntrySize)
 	case h.EntriesLBA >= 1<<46:
 		return fmt.Errorf("the partition entries are said to be in sector %d", h.EntriesLBA)
@@ -132,10 +123,12 @@ func (h Header) check(sector []byte, lba int64) error {
 	return nil
 }
 
-func encode(fixedSize any) []byte {
-	b, err := binary.Append(nil, binary.LittleEndian, fixedSize)
-	if err != nil {
-		panic(err) // only for a type that has no fixed size
-	}
-	return b
+// headerChecksum is the CRC-32 of a header, with zeros in place of the checksum itself.
+func headerChecksum(header []byte) uint32 {
+	return crc32.ChecksumIEEE(slices.Concat(header[:16], make([]byte, 4), header[20:]))
+}
+
+func readAt(r io.ReaderAt, b []byte, offset int64) error {
+	_, err := io.ReadFull(io.NewSectionReader(r, offset, int64(len(b))), b)
+	return err
 }

@@ -2,8 +2,8 @@ package gpt
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/crc32"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -13,18 +13,23 @@ import (
 
 func TestReadRefusesHeadersThatOnlyHaveARightChecksum(t *testing.T) {
 	read := func(edit func(*Header)) error {
-		header, array := Encode(Header{MyLBA: 1, EntriesLBA: 2}, make([]Entry, 4))
-		disk := slices.Concat(make([]byte, 512), header, make([]byte, 512-HeaderSize), array)
-		h, _, err := Read(bytes.NewReader(disk), 512, 1)
+		disk := make([]byte, 3*512)
+		h := Header{
+			Signature: [8]byte([]byte(signature)), HeaderSize: headerSize, MyLBA: 1,
+			EntriesLBA: 2, EntryCount: 4, EntrySize: entrySize, EntriesCRC: crc32.ChecksumIEEE(disk[1024:]),
+		}
+		edit(&h)
+		header, err := binary.Append(nil, binary.LittleEndian, h)
 		if err != nil {
 			t.Fatal(err)
 		}
-		edit(&h)
-		h.HeaderCRC = 0
-		h.HeaderCRC = crc32.ChecksumIEEE(encode(h))
-		copy(disk[512:], encode(h))
+		binary.LittleEndian.PutUint32(header[16:], crc32.ChecksumIEEE(header))
+		copy(disk[512:], header)
 		_, _, err = Read(bytes.NewReader(disk), 512, 1)
 		return err
+	}
+	if err := read(func(*Header) {}); err != nil {
+		t.Fatal(err)
 	}
 	for want, edit := range map[string]func(*Header){
 		"513 bytes long":             func(h *Header) { h.HeaderSize = 513 },
