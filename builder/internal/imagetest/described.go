@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/disk"
-	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -26,10 +26,10 @@ func Described(t testing.TB, m *manifests.Manifest, trees ...*tree.Tree) string 
 	view, err := tree.Merge(layers...)
 	check(t, err)
 	ids := disk.NewIDs(document)
-	return writeDisk(t, 256<<20, ids, m.Arch, kernelImage(t, boot.CommandLine(m.Arch, ids.RootPartUUID(), m.KernelArgs)), view)
+	return writeDisk(t, 256<<20, ids, m.Arch, fakeUKI(t, uki.CommandLineOf(m, ids)), view)
 }
 
-// Tree returns a tree of the entries and the folders above them.
+// Tree returns a tree of the entries and the directories above them.
 func Tree(t testing.TB, entries ...tree.Entry) *tree.Tree {
 	t.Helper()
 	b := tree.NewBuilder()
@@ -37,8 +37,8 @@ func Tree(t testing.TB, entries ...tree.Entry) *tree.Tree {
 	return b.Tree()
 }
 
-// kernelImage has the sections of a unified kernel image, all empty but the command line.
-func kernelImage(t testing.TB, commandLine string) []byte {
+// fakeUKI has the sections of a UKI, all empty but the command line.
+func fakeUKI(t testing.TB, commandLine string) []byte {
 	var h struct {
 		DOS       [60]byte
 		PEOffset  uint32

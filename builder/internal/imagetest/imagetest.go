@@ -1,4 +1,5 @@
-// Package imagetest makes small images for tests. They have a partition table, a root file system and a manifest, and do not boot.
+// Package imagetest makes small images for tests.
+// They have a partition table, a root file system and a manifest, and do not boot.
 package imagetest
 
 import (
@@ -11,17 +12,18 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	export "github.com/nodebake/nodebake/builder/internal/format"
-	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
-// Raw writes a disk of size bytes, a whole number of MiB from 224 on, and returns its path. It passes verify's checks. Its recipe's name
-// is worker. It holds /zeros, of 4 MiB, /noise, of 3 MiB, and the extra entries. The seed decides the noise and the disk's UUIDs.
+// Raw writes a disk of size bytes, a whole number of MiB from 224 on, and returns its path.
+// It passes verify's checks. Its recipe's name is worker. It holds /zeros, of 4 MiB, /noise, of 3 MiB, and the extra entries.
+// The seed decides the noise and the disk's UUIDs.
 func Raw(t testing.TB, size int64, seed byte, extra ...tree.Entry) string {
 	t.Helper()
-	return rawWith(t, size, seed, func(uki []byte) []byte { return uki }, extra...)
+	return rawWith(t, size, seed, func(image []byte) []byte { return image }, extra...)
 }
 
 func rawWith(t testing.TB, size int64, seed byte, editUKI func([]byte) []byte, extra ...tree.Entry) string {
@@ -35,36 +37,37 @@ func rawWith(t testing.TB, size int64, seed byte, editUKI func([]byte) []byte, e
 	RecordFiles(t, view, m)
 	sum := sha256.Sum256(WriteManifest(t, view, m))
 	ids := disk.NewIDs(sum[:])
-	uki, err := boot.UKI(t.Context(), openCache(t), boot.Input{
-		Root: view, Arch: m.Arch, KernelVersion: m.Kernel, Agent: view.Stat(paths.Agent).Data.Bytes, CommandLine: boot.CommandLineOf(m, ids),
+	image, err := uki.UKI(t.Context(), openCache(t), uki.Input{
+		Root: view, Arch: m.Arch, KernelVersion: m.Kernel,
+		Agent: view.Stat(paths.Agent).Data.Bytes, CommandLine: uki.CommandLineOf(m, ids),
 	})
 	check(t, err)
-	return writeDisk(t, size, ids, m.Arch, editUKI(uki), view)
+	return writeDisk(t, size, ids, m.Arch, editUKI(image), view)
 }
 
-func writeDisk(t testing.TB, size int64, ids disk.IDs, arch string, uki []byte, view *tree.View) string {
+func writeDisk(t testing.TB, size int64, ids disk.IDs, arch string, image []byte, view *tree.View) string {
 	t.Helper()
 	root, err := ext4.Plan(view.Groups())
 	check(t, err)
-	layout, err := disk.Plan(size, int64(len(uki)))
+	layout, err := disk.Plan(size, int64(len(image)))
 	check(t, err)
 	f := create(t, "worker.raw")
 	defer f.Close()
 	check(t, f.Truncate(size))
-	check(t, disk.Write(f, layout, ids, arch, uki))
+	check(t, disk.Write(f, layout, ids, arch, image))
 	check(t, root.Write(t.Context(), f, layout.RootOffset, layout.RootSize, ext4.Options{UUID: ids.RootFS, Label: "root"}, nil))
 	return f.Name()
 }
 
 // Export writes an image in another format, and returns the path.
-func Export(t testing.TB, image, format string) string {
+func Export(t testing.TB, image, formatName string) string {
 	t.Helper()
-	in, err := export.Open(t.Context(), image)
+	in, err := format.Open(t.Context(), image)
 	check(t, err)
 	defer in.Close()
-	f := create(t, "worker"+export.Suffix(format))
+	f := create(t, "worker"+format.Suffix(formatName))
 	defer f.Close()
-	check(t, export.Write(t.Context(), f, format, in.Disk, func(int64) {}))
+	check(t, format.Write(t.Context(), f, formatName, in.Disk, func(int64) {}))
 	return f.Name()
 }
 

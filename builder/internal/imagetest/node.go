@@ -23,7 +23,7 @@ import (
 
 const sandboxImage = "registry.test/pause:1"
 
-// Node returns a manifest, and the least files that verify expects with it. The binaries are only noise.
+// Node returns a manifest, and the minimal files that verify expects with it. The binaries are only noise.
 // RecordFiles and WriteManifest fill in the list of files and the manifest, which are empty.
 func Node(t testing.TB) (*manifests.Manifest, []tree.Entry) {
 	t.Helper()
@@ -54,7 +54,8 @@ func Node(t testing.TB) (*manifests.Manifest, []tree.Entry) {
 func SandboxImage(t testing.TB) imagestore.Image {
 	t.Helper()
 	dir := t.TempDir()
-	fakeregistry.AddToLayout(dir, sandboxImage, fakeregistry.Index(fakeregistry.Image("linux/amd64", fakeregistry.Gzip(fakeregistry.File("pause", "pause")))))
+	layer := fakeregistry.Gzip(fakeregistry.File("pause", "pause"))
+	fakeregistry.AddToLayout(dir, sandboxImage, fakeregistry.Index(fakeregistry.Image("linux/amd64", layer)))
 	image, err := oci.New(fetch.Options{}).OpenLocal(t.Context(), sandboxImage, dir, "amd64")
 	check(t, err)
 	return imagestore.Image{Image: image}
@@ -94,17 +95,20 @@ func bootFiles(t testing.TB) []tree.Entry {
 	headers := bytes.NewBufferString("MZ" + strings.Repeat("\x00", 58) + "\x40\x00\x00\x00PE\x00\x00")
 	for _, h := range []any{
 		pe.FileHeader{Machine: pe.IMAGE_FILE_MACHINE_AMD64, NumberOfSections: 1, SizeOfOptionalHeader: 240},
-		pe.OptionalHeader64{Magic: 0x20b, SectionAlignment: 0x200, FileAlignment: 0x200, SizeOfImage: 0x600, SizeOfHeaders: 0x400, NumberOfRvaAndSizes: 16},
+		pe.OptionalHeader64{
+			Magic: 0x20b, SectionAlignment: 0x200, FileAlignment: 0x200, SizeOfImage: 0x600, SizeOfHeaders: 0x400, NumberOfRvaAndSizes: 16,
+		},
 		pe.SectionHeader32{Name: [8]byte{'.', 't'}, VirtualAddress: 0x400, VirtualSize: 0x200, PointerToRawData: 0x400, SizeOfRawData: 0x200},
 	} {
 		check(t, binary.Write(headers, binary.LittleEndian, h))
 	}
 	copy(stub, headers.Bytes())
 	const modules = "/usr/lib/modules/6.1/"
+	const builtIn = "virtio_pci virtio_blk nvme sd_mod virtio_scsi hv_vmbus hv_storvsc pci_hyperv xen_blkfront"
 	return []tree.Entry{
 		tree.NewFile("/usr/lib/systemd/boot/efi/linuxx64.efi.stub", 0o644, stub),
 		NoiseFile("/boot/vmlinuz-6.1", 3000), textFile("/usr/lib/os-release", "ID=debian\n"),
-		textFile(modules+"modules.builtin", strings.ReplaceAll("virtio_pci virtio_blk nvme sd_mod virtio_scsi hv_vmbus hv_storvsc pci_hyperv xen_blkfront", " ", ".ko\n")),
+		textFile(modules+"modules.builtin", strings.ReplaceAll(builtIn, " ", ".ko\n")),
 		textFile(modules+"modules.dep", "ext4.ko:\n"), textFile(modules+"ext4.ko", "\x7fELF"),
 		textFile(modules+"modules.alias", "alias fs-ext4 ext4\n"), textFile(modules+"modules.softdep", ""),
 	}

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"testing"
 
-	boot "github.com/nodebake/nodebake/builder/internal/uki"
+	"github.com/nodebake/nodebake/builder/internal/uki"
 )
 
 // newSigner makes one key for a whole test binary.
-var newSigner = sync.OnceValues(func() (*boot.Signer, error) {
+var newSigner = sync.OnceValues(func() (*uki.Signer, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
 		return nil, err
@@ -24,10 +24,10 @@ var newSigner = sync.OnceValues(func() (*boot.Signer, error) {
 		return nil, err
 	}
 	certificate, err := x509.ParseCertificate(der)
-	return &boot.Signer{Key: key, Certificate: certificate}, err
+	return &uki.Signer{Key: key, Certificate: certificate}, err
 })
 
-func signer(t testing.TB) *boot.Signer {
+func signer(t testing.TB) *uki.Signer {
 	t.Helper()
 	s, err := newSigner()
 	check(t, err)
@@ -40,21 +40,23 @@ func Certificate(t testing.TB) *x509.Certificate {
 	return signer(t).Certificate
 }
 
-// Signed is Raw with a signed kernel image.
+// Signed is Raw with a signed UKI.
 func Signed(t testing.TB, size int64, seed byte) string {
 	t.Helper()
-	return rawWith(t, size, seed, func(uki []byte) []byte { return sign(t, uki) })
+	return rawWith(t, size, seed, func(image []byte) []byte { return sign(t, image) })
 }
 
 // Tampered is Signed with a command line that was changed after the signing.
 func Tampered(t testing.TB, size int64, seed byte) string {
 	t.Helper()
-	return rawWith(t, size, seed, func(uki []byte) []byte { return bytes.Replace(sign(t, uki), []byte(" quiet "), []byte(" debug "), 1) })
+	return rawWith(t, size, seed, func(image []byte) []byte {
+		return bytes.Replace(sign(t, image), []byte(" quiet "), []byte(" debug "), 1)
+	})
 }
 
-func sign(t testing.TB, uki []byte) []byte {
+func sign(t testing.TB, image []byte) []byte {
 	t.Helper()
-	signed, err := signer(t).Sign(uki)
+	signed, err := signer(t).Sign(image)
 	check(t, err)
 	return signed
 }

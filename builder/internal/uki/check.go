@@ -5,25 +5,23 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
-	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/initrd"
+	"github.com/nodebake/nodebake/internal/spec/arch"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
-// Origin is what a kernel image should have been made from.
+// Origin is what a UKI should have been built from.
 type Origin struct {
 	// ReadFile reads a file of the root.
 	ReadFile            func(path string) ([]byte, error)
 	Arch, KernelVersion string
 }
 
-// Check holds every byte of a kernel image against the root that it was made from, and returns its
-// sections. The caller judges the command line. A signature may follow the image, and is not verified.
+// Check compares every byte of a UKI with the root that it was built from, and returns its sections.
+// The caller checks the command line. A signature may follow the image, and is not verified.
 func Check(image []byte, from Origin) (*Contents, error) {
 	c, err := ReadUKI(image)
 	if err != nil {
@@ -32,30 +30,27 @@ func Check(image []byte, from Origin) (*Contents, error) {
 	if c.KernelVersion != from.KernelVersion {
 		return nil, fmt.Errorf("it names the kernel %q, and the manifest %q", c.KernelVersion, from.KernelVersion)
 	}
-	if err := from.holds("/boot/vmlinuz-"+from.KernelVersion, sha256.Sum256(c.Kernel)); err != nil {
-		return nil, fmt.Errorf("its kernel %w", err)
+	if err := compareFile("its kernel", sha256.Sum256(c.Kernel), from.ReadFile, kernelPath(from.KernelVersion)); err != nil {
+		return nil, err
 	}
-	sum := sha256.Sum256([]byte(c.OSRelease))
-	if err = from.holds("/etc/os-release", sum); errors.Is(err, fs.ErrNotExist) {
-		err = from.holds("/usr/lib/os-release", sum)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its section %s %w", sectionOSRelease, err)
+	osRelease := sha256.Sum256([]byte(c.OSRelease))
+	if err := compareFile("its section "+sectionOSRelease, osRelease, from.ReadFile, osReleasePath(from.ReadFile)); err != nil {
+		return nil, err
 	}
 	if err := from.checkInitramfs(c); err != nil {
 		return nil, err
 	}
-	return c, from.checkFrame(image)
+	return c, from.checkStub(image)
 }
 
-// holds returns the end of a sentence unless the root's file has a digest.
-func (o Origin) holds(p string, sum [sha256.Size]byte) error {
-	content, err := o.ReadFile(p)
+// compareFile requires that a part of the UKI, which has the digest sum, is a copy of the file at p.
+func compareFile(part string, sum [sha256.Size]byte, readFile func(string) ([]byte, error), p string) error {
+	content, err := readFile(p)
 	if err != nil {
-		return fmt.Errorf("cannot be compared: %w", err)
+		return fmt.Errorf("%s cannot be compared: %w", part, err)
 	}
 	if sha256.Sum256(content) != sum {
-		return fmt.Errorf("is not %s", p)
+		return fmt.Errorf("%s is not %s", part, p)
 	}
 	return nil
 }
@@ -65,32 +60,34 @@ func (o Origin) checkInitramfs(c *Contents) error {
 	if err != nil {
 		return err
 	}
-	dir, set := path.Join("/usr/lib/modules", o.KernelVersion), &moduleSet{modules: map[string]*module{}}
-	index, err := o.ReadFile(dir + "/modules.dep")
+	dir := modulesDir(o.KernelVersion)
+	dependencies, err := o.ReadFile(dir + "/modules.dep")
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(index)) {
-		if fields := strings.Fields(line); len(fields) > 0 {
-			set.addModule(dir, fields[:1])
-		}
-	}
+	set := &moduleSet{modules: map[string]*module{}}
+	eachRecord(dependencies, func(fields []string) { set.addModule(dir, fields) })
 	if !slices.ContainsFunc(files, func(f File) bool { return f.Path == initrd.InitPath }) {
 		return fmt.Errorf("its initramfs has no %s", initrd.InitPath)
 	}
 	for _, f := range files {
-		switch m := set.modules[moduleName(f.Path)]; {
-		case f.Path == initrd.InitPath:
-			err = o.holds(paths.Agent, f.SHA256)
-		case f.Path == initrd.IndexPath:
-		case path.Dir(f.Path) == initrd.ModuleDir && m != nil:
-			err = Origin{ReadFile: o.readModule}.holds(m.path, f.SHA256)
-		case f.Size > 0:
-			err = errors.New("is not from the root")
+		if err := o.checkMember(f, set.modules[moduleName(f.Path)]); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("%q in its initramfs %w", f.Path, err)
-		}
+	}
+	return nil
+}
+
+// checkMember checks a file of the initramfs. m is the root's module of that name, or nil.
+func (o Origin) checkMember(f File, m *module) error {
+	part := fmt.Sprintf("%q in its initramfs", f.Path)
+	switch {
+	case f.Path == initrd.InitPath:
+		return compareFile(part, f.SHA256, o.ReadFile, paths.Agent)
+	case path.Dir(f.Path) == initrd.ModuleDir && m != nil && f.Path != initrd.IndexPath:
+		return compareFile(part, f.SHA256, o.readModule, m.path)
+	case f.Size > 0 && f.Path != initrd.IndexPath:
+		return fmt.Errorf("%s is not from the root", part)
 	}
 	return nil
 }
@@ -100,42 +97,44 @@ func (o Origin) readModule(p string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return unpackModule(new(tree.NewFile(p, 0, packed)))
+	return decompressModule(packed)
 }
 
-// checkFrame adds the image's own sections to the root's stub again, which must give the image.
-func (o Origin) checkFrame(image []byte) error {
-	a, err := architectureOf(o.Arch)
+// checkStub checks all that lies around the sections: adding them to the root's stub again must give the image.
+func (o Origin) checkStub(image []byte) error {
+	a, err := arch.Lookup(o.Arch)
 	if err != nil {
 		return err
 	}
-	stubPath := path.Join(stubDir, a.stub)
+	stubPath := path.Join(stubDir, a.Stub)
 	stub, err := o.ReadFile(stubPath)
 	if err != nil {
 		return err
 	}
-	bare, errStub := parsePE(stub)
+	stubPE, err := parsePE(stub)
+	if err != nil {
+		return fmt.Errorf("%s: %w", stubPath, err)
+	}
 	p, err := parsePE(image)
-	if err := errors.Join(errStub, err); err != nil {
+	if err != nil {
 		return err
 	}
 	var added []section
-	for _, s := range p.sections[min(len(bare.sections), len(p.sections)):] {
-		added = append(added, section{sectionName(s), image[s.PointerToRawData:][:min(s.VirtualSize, s.SizeOfRawData)]})
+	for _, s := range p.sections[min(len(stubPE.sections), len(p.sections)):] {
+		added = append(added, section{sectionName(s), sectionData(image, s)})
 	}
-	want, err := appendSections(stub, a.machine, added)
+	want, err := appendSections(stub, a.PE, added)
 	if err != nil {
 		return fmt.Errorf("its headers do not fit %s: %w", stubPath, err)
 	}
-	unsigned, stored := p.withoutSignature(image), p.headers.Optional.CheckSum
-	sum := bare.checksum(want)
-	copy(bare.checksumField(want), p.checksumField(image))
-	if !bytes.Equal(unsigned, want) {
+	unsignedChecksum := stubPE.checksum(want)
+	copy(stubPE.checksumField(want), p.checksumField(image))
+	if !bytes.Equal(p.withoutSignature(image), want) {
 		return fmt.Errorf("its headers, stub or padding are not what %s and its sections give", stubPath)
 	}
-	// Not every program that signs brings the checksum up to date.
-	if stored != sum && stored != p.checksum(image) {
-		return errors.New("it has a wrong checksum: its command line, initramfs or headers are damaged")
+	// Not every signing tool updates the checksum.
+	if stored := p.headers.Optional.CheckSum; stored != unsignedChecksum && stored != p.checksum(image) {
+		return errors.New("it has a wrong checksum: its command line, initramfs or headers are corrupt")
 	}
 	return nil
 }

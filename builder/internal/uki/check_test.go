@@ -30,10 +30,11 @@ func TestCheck(t *testing.T) {
 		f[p] = old
 	}
 
-	// sbsign works the checksum out anew, and so judges ours.
+	// sbsign computes the checksum itself, which tests ours.
 	dir := t.TempDir()
 	must(0, os.WriteFile(filepath.Join(dir, "efi"), image, 0o600))(t)
-	run(t, nil, "sh", "-ec", `cd "$0"; openssl req -x509 -newkey rsa:1024 -nodes -subj /CN=a -keyout key -out cert; sbsign --key key --cert cert efi`, dir)
+	run(t, nil, "sh", "-ec", `cd "$0"; openssl req -x509 -newkey rsa:1024 -nodes -subj /CN=a -keyout key -out cert
+		sbsign --key key --cert cert efi`, dir)
 	signed := must(os.ReadFile(filepath.Join(dir, "efi.signed")))(t)
 	must(Check(signed, f.origin(t)))(t)
 	signed[len(signed)-20]++
@@ -41,7 +42,7 @@ func TestCheck(t *testing.T) {
 	wantError(t, err, "wrong checksum")
 }
 
-// FuzzRead gives the same bytes to the readers of a kernel image and of an initramfs.
+// FuzzRead gives the same bytes to the readers of a UKI and of an initramfs.
 func FuzzRead(f *testing.F) {
 	archive := must(writeCPIO([]member{{path: "/d", mode: modeDir}, {path: "/d/f", mode: modeFile, data: []byte("text")}}))(f)
 	var sections []section
@@ -51,10 +52,13 @@ func FuzzRead(f *testing.F) {
 	stub := []byte(newStub(f, func(*peHeaders) {}))
 	f.Add(must(appendSections(stub, 0x8664, sections))(f))
 	f.Add(archive)
+	_, signed := signedByFirstRelease(f)
+	f.Add(signed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := ReadUKI(data); err == nil {
-			_ = Origin{Arch: "amd64", ReadFile: func(string) ([]byte, error) { return stub, nil }}.checkFrame(bytes.Clone(data))
+			_ = Origin{Arch: "amd64", ReadFile: func(string) ([]byte, error) { return stub, nil }}.checkStub(bytes.Clone(data))
 		}
+		_, _ = SignedBy(data)
 		files, _ := (&Contents{Initramfs: data}).Files()
 		for _, file := range files {
 			if file.Path[0] != '/' || len(file.Path) > maxPath || (file.Size == 0) != (file.SHA256 == sha256.Sum256(nil)) {

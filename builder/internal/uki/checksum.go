@@ -31,7 +31,7 @@ func (p *peImage) checksum(image []byte) uint32 {
 	return uint32(sum) + uint32(len(image))
 }
 
-// setChecksum is for Check's sake; firmware does not look at it.
+// setChecksum updates the checksum. Firmware ignores it, but Check uses it.
 func (p *peImage) setChecksum(image []byte) {
 	binary.LittleEndian.PutUint32(p.checksumField(image), p.checksum(image))
 }

@@ -32,7 +32,7 @@ const (
 	modeFile       = 0o100000
 )
 
-// member is something in an archive. It belongs to root.
+// member is an entry of an archive. Its owner is root.
 type member struct {
 	path         string
 	mode         uint32
@@ -66,16 +66,16 @@ func readCPIO(r io.Reader, visit func(path string, content io.Reader) error) err
 		var h cpioHeader
 		text := make([]byte, len(cpioMagic)+hex.EncodedLen(binary.Size(h)))
 		if _, err := io.ReadFull(r, text); err != nil {
-			return fmt.Errorf("the archive ends early: %w", err)
+			return fmt.Errorf("the archive is truncated: %w", err)
 		}
 		digits, ok := bytes.CutPrefix(text, []byte(cpioMagic))
 		if !ok || binary.Read(hex.NewDecoder(bytes.NewReader(digits)), binary.BigEndian, &h) != nil ||
 			h.NameSize == 0 || h.NameSize > maxPath {
-			return errors.New("a cpio header is damaged")
+			return errors.New("a cpio header is corrupt")
 		}
 		padded := make([]byte, roundUp(int64(len(text))+int64(h.NameSize), cpioAlign)-int64(len(text)))
 		if _, err := io.ReadFull(r, padded); err != nil {
-			return fmt.Errorf("the archive ends early: %w", err)
+			return fmt.Errorf("the archive is truncated: %w", err)
 		}
 		name := string(padded[:h.NameSize-1])
 		if name == cpioTrailer {

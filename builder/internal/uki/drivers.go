@@ -2,51 +2,47 @@ package uki
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/initrd"
 )
 
-// storageModule is a module that may stand between the kernel and the root.
+// storageModule is a kernel module that mounting the root may need.
 type storageModule struct {
 	name string
 	// neededFor says what cannot boot without it. It is empty for an optional one.
 	neededFor string
 	// with are loaded first, if the kernel has them, though no dependency says so.
 	with []string
-	// alias is one more by which /init may ask for it.
+	// alias is an extra one by which /init may request it.
 	alias string
 }
 
 // storageModules is in the order in which /init tries them. ATA is last because
 // many virtual machines have such a controller with no disk on it.
-func storageModules() []storageModule {
-	return []storageModule{
-		{name: "ext4", neededFor: "the root file system", with: []string{"crc32c"}},
-		{name: "virtio_pci", neededFor: "QEMU and GCE"},
-		{name: "virtio_mmio"},
-		{name: "virtio_blk", neededFor: "QEMU"},
-		{name: "nvme", neededFor: "NVMe disks on AWS, Azure and GCE"},
-		{name: "sd_mod", neededFor: "SCSI disks on Azure and GCE"},
-		{name: "virtio_scsi", neededFor: "GCE"},
-		{name: "hv_vmbus", neededFor: "Azure"},
-		{name: "hv_storvsc", neededFor: "Azure"},
-		{name: "pci_hyperv", neededFor: "NVMe disks on Azure"},
-		{name: "xen_blkfront", neededFor: "Xen instances on AWS"},
-		{name: "vmw_pvscsi"},
-		{name: "ahci"},
-		{name: "ata_piix"},
-	}
+var storageModules = []storageModule{
+	{name: "ext4", neededFor: "the root file system", with: []string{"crc32c"}},
+	{name: "virtio_pci", neededFor: "QEMU and GCE"},
+	{name: "virtio_mmio"},
+	{name: "virtio_blk", neededFor: "QEMU"},
+	{name: "nvme", neededFor: "NVMe disks on AWS, Azure and GCE"},
+	{name: "sd_mod", neededFor: "SCSI disks on Azure and GCE"},
+	{name: "virtio_scsi", neededFor: "GCE"},
+	{name: "hv_vmbus", neededFor: "Azure"},
+	{name: "hv_storvsc", neededFor: "Azure"},
+	{name: "pci_hyperv", neededFor: "NVMe disks on Azure"},
+	{name: "xen_blkfront", neededFor: "Xen instances on AWS"},
+	{name: "vmw_pvscsi"},
+	{name: "ahci"},
+	{name: "ata_piix"},
 }
 
 // sealedModules are those that a sealed image needs as well.
-func sealedModules() []storageModule {
-	const sealed = "disk.mode: sealed"
-	return []storageModule{
-		// dm-verity keeps the best SHA-256 that is there when it starts.
-		{name: "dm_verity", neededFor: sealed, with: []string{"sha256"}, alias: initrd.VerityAlias},
-		{name: "overlay", neededFor: sealed},
-	}
+var sealedModules = []storageModule{
+	// dm-verity keeps the best SHA-256 that is there when it starts.
+	{name: "dm_verity", neededFor: "disk.mode: sealed", with: []string{"sha256"}, alias: initrd.VerityAlias},
+	{name: "overlay", neededFor: "disk.mode: sealed"},
 }
 
 // storageDrivers returns the index for /init. What is built in needs no entry.
@@ -65,7 +61,7 @@ func storageDrivers(s *moduleSet, version string, wanted []storageModule) ([]ini
 		if len(aliases) == 0 && want.neededFor != "" {
 			return nil, fmt.Errorf("modules.alias of kernel %s names nothing that would load %s: run depmod again", version, want.name)
 		}
-		order, err := s.closure(append(want.with, want.name)...)
+		order, err := s.closure(slices.Concat(want.with, []string{want.name})...)
 		if err != nil {
 			return nil, err
 		}

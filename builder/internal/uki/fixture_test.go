@@ -56,7 +56,7 @@ func noise(seed byte, size int) string {
 	return string(b)
 }
 
-// newStub returns a PE program of one section, which edit may alter.
+// newStub returns a PE binary of one section, which edit may alter.
 func newStub(t testing.TB, edit func(*peHeaders)) string {
 	t.Helper()
 	h := peHeaders{
@@ -156,7 +156,7 @@ func (f files) input(t *testing.T) Input {
 	}
 	return Input{
 		Root: must(tree.Merge(tree.Layer{Name: "base", Tree: b.Tree()}))(t), Arch: "amd64",
-		KernelVersion: kernelVersion, CommandLine: CommandLine("amd64", partUUID, nil), Agent: []byte("the agent"),
+		KernelVersion: kernelVersion, CommandLine: writableCommandLine("amd64", partUUID, nil), Agent: []byte("the agent"),
 	}
 }
 

@@ -22,8 +22,12 @@ import (
 	"github.com/nodebake/nodebake/internal/initrd"
 )
 
-// initramfsFormat changes whenever the same inputs would give another archive.
-const initramfsFormat = 2
+const (
+	// initramfsFormat changes whenever the same inputs would give another archive.
+	initramfsFormat = 2
+	// maxModule bounds the size of a decompressed module.
+	maxModule = 256 << 20
+)
 
 // initramfs returns the archive, from the cache if the agent and the modules are unchanged.
 func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
@@ -31,9 +35,9 @@ func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted := storageModules()
+	wanted := storageModules
 	if in.Sealed {
-		wanted = append(wanted, sealedModules()...)
+		wanted = slices.Concat(storageModules, sealedModules)
 	}
 	drivers, err := storageDrivers(set, in.KernelVersion, wanted)
 	if err != nil {
@@ -55,22 +59,7 @@ func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	}
 	key := cache.Key("initramfs", initramfsFormat, sha256.Sum256(in.Agent), index, digests)
 	t, _, err := tree.Cached(ctx, c, key, func(b *tree.Builder) error {
-		modules, err := unpackModules(ctx, files)
-		if err != nil {
-			return err
-		}
-		archive, err := writeCPIO(append([]member{
-			// The kernel opens this for /init before anything is mounted.
-			{path: "/dev", mode: modeDir | 0o755},
-			{path: "/dev/console", mode: modeCharDevice | 0o600, major: 5, minor: 1},
-			{path: initrd.InitPath, mode: modeFile | 0o755, data: in.Agent},
-			{path: initrd.ModuleDir, mode: modeDir | 0o755},
-			{path: initrd.IndexPath, mode: modeFile | 0o644, data: index},
-		}, modules...))
-		if err != nil {
-			return err
-		}
-		packed, err := compress(archive)
+		packed, err := packInitramfs(ctx, in.Agent, index, files)
 		if err != nil {
 			return err
 		}
@@ -82,19 +71,33 @@ func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	return t.Entries[len(t.Entries)-1].ReadAll()
 }
 
-// compress uses gzip, which every kernel can read. The kernel unpacks while it
-// starts its drivers, so a faster format gains nothing, whereas firmware must
-// read and measure every byte before anything else happens.
-func compress(archive []byte) (*bytes.Buffer, error) {
+func packInitramfs(ctx context.Context, agent, index []byte, moduleFiles map[string]*tree.Entry) (*bytes.Buffer, error) {
+	modules, err := decompressModules(ctx, moduleFiles)
+	if err != nil {
+		return nil, err
+	}
+	archive, err := writeCPIO(append([]member{
+		// The kernel opens this for /init before anything is mounted.
+		{path: "/dev", mode: modeDir | 0o755},
+		{path: "/dev/console", mode: modeCharDevice | 0o600, major: 5, minor: 1},
+		{path: initrd.InitPath, mode: modeFile | 0o755, data: agent},
+		{path: initrd.ModuleDir, mode: modeDir | 0o755},
+		{path: initrd.IndexPath, mode: modeFile | 0o644, data: index},
+	}, modules...))
+	if err != nil {
+		return nil, err
+	}
+	// Every kernel can read gzip. The kernel decompresses while it starts its drivers, so a faster
+	// format gains nothing, whereas firmware must read and measure every byte before anything else happens.
 	var packed bytes.Buffer
 	z := gzip.NewWriter(&packed)
-	_, err := z.Write(archive)
+	_, err = z.Write(archive)
 	return &packed, errors.Join(err, z.Close())
 }
 
-// unpackModules decompresses modules once here rather than at every boot. Their
+// decompressModules decompresses modules once here rather than at every boot. Their
 // signatures cover the uncompressed form, so they still hold.
-func unpackModules(ctx context.Context, files map[string]*tree.Entry) ([]member, error) {
+func decompressModules(ctx context.Context, files map[string]*tree.Entry) ([]member, error) {
 	members := make([]member, len(files))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(runtime.GOMAXPROCS(0))
@@ -103,9 +106,13 @@ func unpackModules(ctx context.Context, files map[string]*tree.Entry) ([]member,
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			data, err := unpackModule(files[name])
+			packed, err := files[name].ReadAll()
 			if err != nil {
-				return fmt.Errorf("unpack the module %s: %w", files[name].Path, err)
+				return err
+			}
+			data, err := decompressModule(packed)
+			if err != nil {
+				return fmt.Errorf("decompress the module %s: %w", files[name].Path, err)
 			}
 			members[i] = member{path: path.Join(initrd.ModuleDir, name+".ko"), mode: modeFile | 0o644, data: data}
 			return nil
@@ -114,23 +121,20 @@ func unpackModules(ctx context.Context, files map[string]*tree.Entry) ([]member,
 	return members, g.Wait()
 }
 
-func unpackModule(e *tree.Entry) ([]byte, error) {
-	packed, err := e.ReadAll()
-	if err != nil {
-		return nil, err
-	}
+func decompressModule(packed []byte) ([]byte, error) {
 	r, err := decompress.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
-	const most = 256 << 20
-	data, err := io.ReadAll(io.LimitReader(r, most+1))
-	if len(data) > most {
-		return nil, fmt.Errorf("it is larger than %d MiB", most>>20)
+	data, err := io.ReadAll(io.LimitReader(r, maxModule+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > maxModule:
+		return nil, fmt.Errorf("it is larger than %d MiB", maxModule>>20)
+	case !bytes.HasPrefix(data, []byte("\x7fELF")):
+		return nil, errors.New("it is not an ELF file, plain or compressed with xz, zstd or gzip")
 	}
-	if err == nil && !bytes.HasPrefix(data, []byte("\x7fELF")) {
-		err = errors.New("it is not an ELF file, plain or compressed with xz, zstd or gzip")
-	}
-	return data, err
+	return data, nil
 }

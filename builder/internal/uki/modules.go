@@ -9,7 +9,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// moduleSet is what depmod recorded about a kernel's modules. Names are spelt
+// moduleSet is what depmod recorded about a kernel's modules. Names are spelled
 // with underscores, as the kernel spells them.
 type moduleSet struct {
 	modules map[string]*module
@@ -25,7 +25,7 @@ type module struct {
 }
 
 func readModules(root *tree.View, version string) (*moduleSet, error) {
-	dir := path.Join("/usr/lib/modules", version)
+	dir := modulesDir(version)
 	s := &moduleSet{modules: map[string]*module{}, builtIn: map[string]bool{}, byAlias: map[string][]string{}}
 	for _, file := range []struct {
 		name string
@@ -40,13 +40,18 @@ func readModules(root *tree.View, version string) (*moduleSet, error) {
 		if err != nil {
 			return nil, err
 		}
-		for line := range strings.Lines(string(content)) {
-			if fields := strings.Fields(line); len(fields) > 0 && fields[0][0] != '#' {
-				file.add(fields)
-			}
-		}
+		eachRecord(content, file.add)
 	}
 	return s, nil
+}
+
+// eachRecord passes the fields of each line of one of depmod's files, except blank lines and comments.
+func eachRecord(content []byte, visit func(fields []string)) {
+	for line := range strings.Lines(string(content)) {
+		if fields := strings.Fields(line); len(fields) > 0 && fields[0][0] != '#' {
+			visit(fields)
+		}
+	}
 }
 
 // addModule takes "PATH: PATH...".

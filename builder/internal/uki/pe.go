@@ -43,21 +43,21 @@ func parsePE(image []byte) (*peImage, error) {
 	var dos dosHeader
 	_, err := binary.Decode(image, binary.LittleEndian, &dos)
 	if err != nil || string(dos.Magic[:]) != "MZ" || int64(dos.PEOffset) > int64(len(image)) {
-		return nil, errors.New("not an EFI program")
+		return nil, errors.New("not an EFI binary")
 	}
 	p := &peImage{offset: dos.PEOffset}
 	h, r := &p.headers, bytes.NewReader(image[p.offset:])
 	if binary.Read(r, binary.LittleEndian, h) != nil || string(h.Signature[:]) != "PE\x00\x00" ||
 		h.Optional.Magic != pe32Plus || int(h.File.SizeOfOptionalHeader) != binary.Size(h.Optional) {
-		return nil, errors.New("not a 64-bit EFI program")
+		return nil, errors.New("not a 64-bit EFI binary")
 	}
 	p.sections = make([]pe.SectionHeader32, h.File.NumberOfSections)
 	if binary.Read(r, binary.LittleEndian, p.sections) != nil || int64(h.Optional.SizeOfHeaders) > int64(len(image)) {
-		return nil, errors.New("the headers are cut short")
+		return nil, errors.New("the headers are truncated")
 	}
 	for _, s := range p.sections {
 		if int64(s.PointerToRawData)+int64(s.SizeOfRawData) > int64(len(image)) {
-			return nil, fmt.Errorf("the section %q is cut short", sectionName(s))
+			return nil, fmt.Errorf("the section %q is truncated", sectionName(s))
 		}
 	}
 	return p, nil
@@ -84,6 +84,11 @@ func (p *peImage) certificatesAt() int64 {
 
 func sectionName(s pe.SectionHeader32) string { return string(bytes.TrimRight(s.Name[:], "\x00")) }
 
+// sectionData returns a section of the image, without its padding.
+func sectionData(image []byte, s pe.SectionHeader32) []byte {
+	return image[s.PointerToRawData:][:min(s.VirtualSize, s.SizeOfRawData)]
+}
+
 // find returns the index of the named section, or -1.
 func (p *peImage) find(name string) int {
 	return slices.IndexFunc(p.sections, func(s pe.SectionHeader32) bool { return sectionName(s) == name })
@@ -97,7 +102,7 @@ func appendSections(stub []byte, machine uint16, added []section) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkStub(machine, added); err != nil {
+	if err := p.validateStub(machine, added); err != nil {
 		return nil, err
 	}
 	file, opt := &p.headers.File, &p.headers.Optional
@@ -139,14 +144,17 @@ func appendSections(stub []byte, machine uint16, added []section) ([]byte, error
 
 	image := slices.Concat(parts...)
 	n, err := binary.Encode(image[p.offset:], binary.LittleEndian, p.headers)
-	if err == nil {
-		_, err = binary.Encode(image[int(p.offset)+n:], binary.LittleEndian, p.sections)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := binary.Encode(image[int(p.offset)+n:], binary.LittleEndian, p.sections); err != nil {
+		return nil, err
 	}
 	p.setChecksum(image)
-	return image, err
+	return image, nil
 }
 
-func (p *peImage) checkStub(machine uint16, added []section) error {
+func (p *peImage) validateStub(machine uint16, added []section) error {
 	opt := &p.headers.Optional
 	if got := p.headers.File.Machine; got != machine {
 		return fmt.Errorf("it is for another architecture (machine type %#x, not %#x)", got, machine)
@@ -154,7 +162,7 @@ func (p *peImage) checkStub(machine uint16, added []section) error {
 	if opt.FileAlignment < 512 || opt.FileAlignment > 1<<16 || opt.SectionAlignment < opt.FileAlignment {
 		return fmt.Errorf("its alignments of %d and %d bytes are not valid", opt.FileAlignment, opt.SectionAlignment)
 	}
-	tableEnd := int64(p.offset) + int64(binary.Size(p.headers)+(len(p.sections)+len(added))*binary.Size(pe.SectionHeader32{}))
+	tableEnd := p.headersEnd() + int64((len(p.sections)+len(added))*binary.Size(pe.SectionHeader32{}))
 	if tableEnd > int64(opt.SizeOfHeaders) {
 		return fmt.Errorf("its headers have no room for %d more sections", len(added))
 	}

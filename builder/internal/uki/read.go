@@ -13,7 +13,7 @@ import (
 // maxMembers bounds the memory that the list of an initramfs takes.
 const maxMembers = 10_000
 
-// Contents are the sections of a unified kernel image.
+// Contents are the sections of a UKI.
 type Contents struct {
 	Kernel, Initramfs                     []byte // parts of the image, not copies
 	KernelVersion, CommandLine, OSRelease string
@@ -26,32 +26,24 @@ type File struct {
 	SHA256 [sha256.Size]byte
 }
 
-// ReadUKI takes an image apart. It fails if a section that UKI writes is missing.
+// ReadUKI returns the sections of an image. It fails if one that UKI writes is missing.
 func ReadUKI(image []byte) (*Contents, error) {
 	p, err := parsePE(image)
 	if err != nil {
-		return nil, fmt.Errorf("read the kernel image: %w", err)
+		return nil, fmt.Errorf("read the UKI: %w", err)
 	}
-	data := func(name string) []byte {
+	data := map[string][]byte{}
+	for _, name := range []string{sectionKernel, sectionInitramfs, sectionOSRelease, sectionCommandLine, sectionVersion} {
 		i := p.find(name)
 		if i < 0 {
-			err = fmt.Errorf("the kernel image has no section %s", name)
-			return nil
+			return nil, fmt.Errorf("the UKI has no section %s", name)
 		}
-		s := p.sections[i]
-		return image[s.PointerToRawData:][:min(s.VirtualSize, s.SizeOfRawData)]
+		data[name] = sectionData(image, p.sections[i])
 	}
-	c := &Contents{
-		KernelVersion: string(data(sectionVersion)),
-		CommandLine:   string(data(sectionCommandLine)),
-		OSRelease:     string(data(sectionOSRelease)),
-		Initramfs:     data(sectionInitramfs),
-		Kernel:        data(sectionKernel),
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
+	return &Contents{
+		Kernel: data[sectionKernel], Initramfs: data[sectionInitramfs], KernelVersion: string(data[sectionVersion]),
+		CommandLine: string(data[sectionCommandLine]), OSRelease: string(data[sectionOSRelease]),
+	}, nil
 }
 
 // Files lists the initramfs, in the order of the archive.
@@ -71,10 +63,10 @@ func (c *Contents) Files() ([]File, error) {
 		files = append(files, File{Path: path, Size: size, SHA256: [sha256.Size]byte(h.Sum(nil))})
 		return err
 	})
-	if err == nil {
-		_, err = io.Copy(io.Discard, r) // the checksum comes last
-	}
 	if err != nil {
+		return nil, fmt.Errorf("read the initramfs: %w", err)
+	}
+	if _, err := io.Copy(io.Discard, r); err != nil { // gzip's checksum comes last
 		return nil, fmt.Errorf("read the initramfs: %w", err)
 	}
 	return files, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rsa"
 	"crypto/x509"
+	"debug/pe"
 	"encoding/pem"
 	"os"
 	"os/exec"
@@ -12,7 +13,7 @@ import (
 	"testing"
 )
 
-// opensslSigner has a key that another program made, and returns its certificate's path too.
+// opensslSigner has a key that another tool made, and returns its certificate's path too.
 func opensslSigner(t *testing.T) (*Signer, string) {
 	t.Helper()
 	dir := t.TempDir()
@@ -84,6 +85,40 @@ func TestSigning(t *testing.T) {
 		flipped := slices.Clone(signed)
 		flipped[at] ^= 1
 		if by, err := SignedBy(flipped); err == nil && by.Equal(signer.Certificate) {
+			t.Errorf("byte %d of the signature may be flipped", at-len(image))
+		}
+	}
+}
+
+// signedByFirstRelease returns a small image, and that image as nodebake 0.1.0 signed it.
+func signedByFirstRelease(t testing.TB) (image, signed []byte) {
+	t.Helper()
+	stub := []byte(newStub(t, func(*peHeaders) {}))
+	image = must(appendSections(stub, pe.IMAGE_FILE_MACHINE_AMD64, []section{{sectionCommandLine, []byte("quiet")}}))(t)
+	table, _ := pem.Decode(must(os.ReadFile("testdata/signature-0.1.0.txt"))(t))
+	return image, must(parsePE(image))(t).withCertificateTable(image, table.Bytes)
+}
+
+func TestSignatureOfFirstRelease(t *testing.T) {
+	image, signed := signedByFirstRelease(t)
+	signer := must(SignedBy(signed))(t)
+	if signer.Subject.CommonName != "test" {
+		t.Errorf("signed by %s", signer.Subject)
+	}
+	otherContent := bytes.Replace(signed, []byte("quiet"), []byte("debug"), 1)
+	otherValue := slices.Clone(signed)
+	otherValue[len(signed)-20] ^= 1
+	for _, edited := range [][]byte{otherContent, otherValue} {
+		if _, err := SignedBy(edited); err == nil {
+			t.Error("an edited image passes")
+		}
+	}
+	// No signature covers the envelope around it, so a flip there is left to the checksum.
+	p := must(parsePE(signed))(t)
+	for at := len(image); at < len(signed); at++ {
+		flipped := slices.Clone(signed)
+		flipped[at] ^= 1
+		if _, err := SignedBy(flipped); err == nil && p.checksum(flipped) == p.headers.Optional.CheckSum {
 			t.Errorf("byte %d of the signature may be flipped", at-len(image))
 		}
 	}

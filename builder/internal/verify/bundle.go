@@ -20,7 +20,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// IsBundle goes by the name too, so that a bundle whose start is damaged is reported as one.
+// IsBundle reports whether a file is a bundle. The name counts too, so that one with a corrupt start is reported as a bundle.
 func IsBundle(ctx context.Context, file string) bool {
 	f, err := os.Open(file)
 	if err != nil {
@@ -34,75 +34,69 @@ func IsBundle(ctx context.Context, file string) bool {
 	return !errors.Is(err, bundle.ErrNotBundle) || strings.HasSuffix(file, bundle.Suffix)
 }
 
-// bundleVerifier reads a bundle once, and then compares what it saw with the manifest.
-type bundleVerifier struct {
-	path     string
-	options  Options
-	manifest *manifests.Manifest
-	// files are digests by path, and links the targets of symlinks.
-	files   map[string]digest.Digest
-	links   map[string]string
-	images  bundleImages
-	secrets bundleSecrets
-}
-
-// Bundle checks a bundle.
+// Bundle checks a bundle. It reads it once, and then compares what it saw with the manifest.
 func Bundle(ctx context.Context, file string, o Options) (Report, error) {
-	v := newBundleVerifier(file, o)
-	checks, err := run(ctx, file, v.checks())
-	return Report{Checks: checks, Manifest: v.manifest}, err
-}
-
-func newBundleVerifier(file string, o Options) *bundleVerifier {
-	return &bundleVerifier{
-		path: file, options: o, files: map[string]digest.Digest{}, links: map[string]string{},
-		images:  bundleImages{blobs: map[digest.Digest]*imageDocument{}, names: map[string][]digest.Digest{}},
-		secrets: bundleSecrets{found: map[string]string{}},
+	r := &runner{path: file}
+	b, ok := load(ctx, r, CheckFile, func() (*bundleContents, string, error) { return readBundle(ctx, file) })
+	if !ok {
+		return r.report, r.err(ctx)
 	}
-}
-
-func (v *bundleVerifier) checks() []check {
-	return []check{
-		{"file", true, v.read},
-		{"components", false, v.components},
-		{"cached images", false, v.cachedImages},
-		{secretsCheck, false, v.noSecrets},
+	r.report.Manifest = b.manifest
+	r.run(ctx, CheckComponents, b.checkComponents)
+	r.run(ctx, CheckCachedImages, func() (string, error) { return b.images.check(b.manifest) })
+	if !o.contentOnly {
+		r.run(ctx, CheckSecrets, func() (string, error) { return b.secrets.check(o.AllowSecrets) })
 	}
+	return r.report, r.err(ctx)
 }
 
-func (v *bundleVerifier) read(ctx context.Context) (string, error) {
-	f, err := os.Open(v.path)
+// bundleContents is what the checks need to know about a bundle's members.
+type bundleContents struct {
+	manifest *manifests.Manifest
+	files    map[string]digest.Digest // by path on a machine
+	links    map[string]string        // the absolute targets of symlinks
+	images   bundleImages
+	secrets  bundleSecrets
+}
+
+func readBundle(ctx context.Context, file string) (*bundleContents, string, error) {
+	f, err := os.Open(file)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	defer f.Close()
 	r, err := bundle.NewReader(ctx, f)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	defer r.Close()
 	if err := requireChecksum(f); err != nil {
-		return "", err
+		return nil, "", err
 	}
-	v.manifest = r.Index.Manifest
-	if err := v.secrets.scripts(ctx, r.Index.Run); err != nil {
-		return "", err
+	m := r.Index.Manifest
+	b := &bundleContents{
+		manifest: m, files: map[string]digest.Digest{}, links: map[string]string{},
+		images:  bundleImages{blobs: map[digest.Digest]*imageDocument{}, names: map[string][]digest.Digest{}},
+		secrets: bundleSecrets{found: map[string]string{}},
+	}
+	if err := b.secrets.scanScripts(ctx, r.Index.Run); err != nil {
+		return nil, "", err
 	}
 	for {
 		h, err := r.Next()
 		if errors.Is(err, io.EOF) {
-			return fmt.Sprintf("a bundle of %s for %s, Kubernetes %s", v.manifest.Name, v.manifest.Arch, strings.Join(v.manifest.Kubernetes, " and ")), nil
+			return b, fmt.Sprintf("a bundle of %s for %s, Kubernetes %s", m.Name, m.Arch, strings.Join(m.Kubernetes, " and ")), nil
 		}
 		if err != nil {
-			return "", err
+			return nil, "", err
 		}
-		if err := v.member(ctx, h, r); err != nil {
-			return "", fmt.Errorf("%s: %w", mtree.Printable(h.Name), err)
+		if err := b.addMember(ctx, h, r); err != nil {
+			return nil, "", fmt.Errorf("%s: %w", mtree.Printable(h.Name), err)
 		}
 	}
 }
 
-// requireChecksum refuses a bundle without zstd's optional checksum, which is all that most of its files are compared with.
+// requireChecksum rejects a bundle without zstd's optional checksum, which is the only check of most of its files.
 func requireChecksum(f io.ReaderAt) error {
 	start := make([]byte, zstd.HeaderMaxSize)
 	if _, err := f.ReadAt(start, 0); err != nil {
@@ -113,75 +107,78 @@ func requireChecksum(f io.ReaderAt) error {
 		return err
 	}
 	if !h.HasCheckSum {
-		return errors.New("it does not start with a zstd frame that has a checksum, so damage would not show; use the file that nodebake wrote")
+		return errors.New("it does not start with a zstd frame that has a checksum, so corruption would not show; " +
+			"use the file that nodebake wrote")
 	}
 	return nil
 }
 
-func (v *bundleVerifier) member(ctx context.Context, h *tar.Header, content io.Reader) error {
+func (b *bundleContents) addMember(ctx context.Context, h *tar.Header, content io.Reader) error {
 	switch h.Name {
 	case bundle.AgentMember:
-		return v.file(ctx, paths.Agent, h.Size, content)
+		return b.addFile(ctx, paths.Agent, h.Size, content)
 	case bundle.ImagesMember, bundle.KeptImagesMember:
-		return v.images.read(tar.NewReader(content))
+		return b.images.read(tar.NewReader(content))
 	}
-	switch prefix, name, _ := strings.Cut(h.Name, "/"); prefix + "/" {
+	prefix, name, _ := strings.Cut(h.Name, "/")
+	switch prefix + "/" {
 	case bundle.DebMembers:
-		return v.secrets.deb(ctx, strings.TrimSuffix(name, ".deb"), content)
+		return b.secrets.scanDeb(ctx, strings.TrimSuffix(name, ".deb"), content)
 	case bundle.AptMembers, bundle.RootMembers:
-		return v.entry(ctx, "/"+name, h, content)
+		return b.addEntry(ctx, "/"+name, h, content)
 	}
 	return nil
 }
 
-// entry takes a member that is installed at name.
-func (v *bundleVerifier) entry(ctx context.Context, name string, h *tar.Header, content io.Reader) error {
+// addEntry adds a member that is installed at name.
+func (b *bundleContents) addEntry(ctx context.Context, name string, h *tar.Header, content io.Reader) error {
 	switch {
 	case h.Typeflag == tar.TypeLink:
 		target := "/" + strings.TrimPrefix(h.Linkname, bundle.RootMembers)
-		v.files[name] = v.files[target]
-		v.secrets.link(name, target)
+		b.files[name] = b.files[target]
+		b.secrets.addLink(name, target)
 	case h.Typeflag == tar.TypeSymlink && path.IsAbs(h.Linkname):
-		v.links[name] = h.Linkname
+		b.links[name] = h.Linkname
 	case h.Typeflag == tar.TypeSymlink:
-		v.links[name] = path.Join(path.Dir(name), h.Linkname)
+		b.links[name] = path.Join(path.Dir(name), h.Linkname)
 	default:
-		return v.file(ctx, name, h.Size, content)
+		return b.addFile(ctx, name, h.Size, content)
 	}
 	return nil
 }
 
-func (v *bundleVerifier) file(ctx context.Context, name string, size int64, content io.Reader) error {
+func (b *bundleContents) addFile(ctx context.Context, name string, size int64, content io.Reader) error {
 	digester := digest.SHA256.Digester()
 	content = io.TeeReader(content, digester.Hash())
 	if size > 0 {
-		if err := v.secrets.file(ctx, name, content); err != nil {
+		if err := b.secrets.scanFile(ctx, name, content); err != nil {
 			return err
 		}
 	}
 	_, err := io.Copy(io.Discard, content)
-	v.files[name] = digester.Digest()
+	b.files[name] = digester.Digest()
 	return err
 }
 
 // packagedComponents may come from the machine's own packages, and then have no digest in a bundle's manifest.
 var packagedComponents = []string{"containerd", "runc", "cni-plugins"}
 
-func (v *bundleVerifier) components(context.Context) (string, error) {
-	if err := requireComponents(v.manifest); err != nil {
+func (b *bundleContents) checkComponents() (string, error) {
+	if err := requireComponents(b.manifest); err != nil {
 		return "", err
 	}
-	carried := slices.DeleteFunc(slices.Clone(v.manifest.Components), func(c manifests.Component) bool {
+	carried := slices.DeleteFunc(slices.Clone(b.manifest.Components), func(c manifests.Component) bool {
 		return c.SHA256 == "" && slices.Contains(packagedComponents, c.Name)
 	})
 	for _, c := range carried {
 		file := c.Path
-		for hops := 0; v.links[file] != "" && hops < 40; hops++ {
-			file = v.links[file]
+		for hops := 0; b.links[file] != "" && hops < 40; hops++ {
+			file = b.links[file]
 		}
-		if sum := v.files[file]; sum != digest.NewDigestFromEncoded(digest.SHA256, c.SHA256) {
+		if sum := b.files[file]; sum != digest.NewDigestFromEncoded(digest.SHA256, c.SHA256) {
 			return "", fmt.Errorf("%s has the digest %q, and the manifest says %q", c.Path, sum, c.SHA256)
 		}
 	}
-	return fmt.Sprintf("%d programs match their digests, and %d come from packages", len(carried), len(v.manifest.Components)-len(carried)), nil
+	packaged := len(b.manifest.Components) - len(carried)
+	return fmt.Sprintf("%d binaries match their digests, and %d come from packages", len(carried), packaged), nil
 }

@@ -9,104 +9,152 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	export "github.com/nodebake/nodebake/builder/internal/format"
-	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Image checks an image of any format. It returns the file that it checked, open, if every check passed.
-func Image(ctx context.Context, path string, o Options) (*export.File, Report, error) {
-	v := &verifier{path: path, options: o}
-	checks, err := run(ctx, path, v.checks())
-	report := Report{Checks: checks, Manifest: v.manifest, Signer: v.signer}
-	if err == nil {
-		return v.file, report, nil
+// Image checks an image of any format, without mounting it. If every check passes, it returns the file, still open.
+func Image(ctx context.Context, path string, o Options) (*format.File, Report, error) {
+	r := &runner{path: path}
+	file, ok := load(ctx, r, CheckFile, func() (*format.File, string, error) { return openImage(ctx, path) })
+	if ok {
+		checkImage(ctx, r, file, o)
 	}
-	if v.file != nil {
-		v.file.Close()
+	if err := r.err(ctx); err != nil {
+		if file != nil {
+			file.Close()
+		}
+		return nil, r.report, err
 	}
-	return nil, report, err
+	return file, r.report, nil
 }
 
-// verifier reads an image without mounting it. Each essential check fills in a field for those after it.
-type verifier struct {
-	path    string
-	options Options
-	// alone leaves the manifest beside the image unread.
-	alone bool
+// checkImage is the list of an image's checks.
+func checkImage(ctx context.Context, r *runner, file *format.File, o Options) {
+	table, ok := load(ctx, r, CheckPartitionTable, func() (*disk.Table, string, error) { return readTable(file.Disk) })
+	if !ok {
+		return
+	}
+	if !r.run(ctx, CheckRootFileSystem, func() (string, error) { return checkFileSystem(ctx, file.Disk, table.Root) }) {
+		return
+	}
+	if table.Sealed() && !r.run(ctx, CheckStateFileSystem, func() (string, error) { return checkFileSystem(ctx, file.Disk, table.State) }) {
+		return
+	}
+	manifestCopy := format.Stem(r.path, file.Format) + ".manifest.json"
+	if o.contentOnly {
+		manifestCopy = ""
+	}
+	c, ok := load(ctx, r, CheckManifest, func() (*contents, string, error) { return readContents(ctx, file.Disk, table, manifestCopy) })
+	if !ok {
+		return
+	}
+	r.report.Manifest = c.manifest
 
-	file     *export.File
-	table    *disk.Table
-	root     *ext4.FS
-	manifest *manifests.Manifest
-	ids      disk.IDs
-	signer   *x509.Certificate
-}
-
-func (v *verifier) checks() []check {
-	return []check{
-		{"file", true, v.open},
-		{"partition table", true, v.partitions},
-		{"root file system", true, v.rootFileSystem},
-		{"state file system", true, v.stateFileSystem},
-		{"manifest", true, v.readManifest},
-		{"files", false, v.files},
-		{"components", false, v.components},
-		{"boot records", false, v.bootRecords},
-		{"kernel image", false, v.kernelImage},
-		{"root hash", false, v.rootHash},
-		{"signature", false, v.signature},
-		{"cached images", false, v.cachedImages},
-		{"no identity", false, v.noIdentity},
-		{secretsCheck, false, v.noSecrets},
+	r.run(ctx, CheckFiles, func() (string, error) { return checkFiles(ctx, c.root, c.manifest.FileList) })
+	r.run(ctx, CheckComponents, func() (string, error) { return checkComponents(ctx, c.root, c.manifest) })
+	r.run(ctx, CheckBootRecords, func() (string, error) { return checkBootRecords(ctx, file.Disk, table, c.ids) })
+	r.run(ctx, CheckUKI, func() (string, error) { return checkUKI(file.Disk, table, c) })
+	r.run(ctx, CheckRootHash, func() (string, error) { return checkRootHash(ctx, file.Disk, table, c) })
+	r.report.Signer, _ = load(ctx, r, CheckSignature, func() (*x509.Certificate, string, error) {
+		return checkSignature(file.Disk, table, o.Signer)
+	})
+	r.run(ctx, CheckCachedImages, func() (string, error) { return checkImageStore(c.root, c.manifest) })
+	r.run(ctx, CheckIdentity, func() (string, error) { return checkNoIdentity(c.root) })
+	if !o.contentOnly {
+		r.run(ctx, CheckSecrets, func() (string, error) { return checkNoSecrets(ctx, c.root, o.AllowSecrets) })
 	}
 }
 
-func (v *verifier) open(ctx context.Context) (_ string, err error) {
-	if v.file, err = export.Open(ctx, v.path); err != nil {
-		return "", err
+func openImage(ctx context.Context, path string) (*format.File, string, error) {
+	file, err := format.Open(ctx, path)
+	if err != nil {
+		return nil, "", err
 	}
-	return fmt.Sprintf("%s, with a disk of %d MiB", v.file.Format, v.file.Size/mib), nil
+	return file, fmt.Sprintf("%s, with a disk of %d MiB", file.Format, file.Size/mib), nil
 }
 
-func (v *verifier) readManifest(ctx context.Context) (_ string, err error) {
-	if v.root, err = v.file.Root(); err != nil {
-		return "", err
+func readTable(d format.Disk) (*disk.Table, string, error) {
+	table, err := disk.Read(d, d.Size)
+	if err != nil {
+		return nil, "", err
 	}
-	document, err := v.root.ReadFile(manifests.ManifestPath)
+	detail := fmt.Sprintf("ESP %d MiB, root %d MiB", table.ESP.Size/mib, table.Root.Size/mib)
+	if table.Sealed() {
+		detail += fmt.Sprintf(", its hashes %d MiB, state %d MiB", table.Hash.Size/mib, table.State.Size/mib)
+	}
+	return table, detail, nil
+}
+
+func checkFileSystem(ctx context.Context, d format.Disk, p disk.Partition) (string, error) {
+	volume := d.Section(p.Offset, p.Size)
+	fsys, err := ext4.Open(volume)
+	if errors.Is(err, ext4.ErrUnclean) {
+		return "", ErrBooted
+	}
 	if err != nil {
 		return "", err
 	}
-	// Nothing in the image holds the manifest's digest, but the disk's identifiers come from it.
-	sum := sha256.Sum256(document)
-	if v.ids = disk.NewIDs(sum[:]); uuid.UUID(v.ids.Disk).String() != v.table.UUID {
-		return "", fmt.Errorf("%s is not the one that this disk was built with, or the disk has been given another GUID", manifests.ManifestPath)
+	if fsys.WasMounted() {
+		return "", ErrBooted
 	}
-	if v.manifest, err = manifests.ParseManifest(document); err != nil {
+	var found findings
+	entries, err := ext4.Check(ctx, volume, p.Size, found.add)
+	if err != nil {
 		return "", err
 	}
-	if _, err := v.root.Stat(manifests.InstallCompletePath); err != nil {
-		return "", err
-	}
-	if !v.alone {
-		if err := compareManifestFile(ctx, export.Stem(v.path, v.file.Format)+".manifest.json", hex.EncodeToString(sum[:])); err != nil {
-			return "", err
-		}
-	}
-	m := v.manifest
-	return fmt.Sprintf("%s: %s %s, Kubernetes %s", m.Name, m.Distro, m.Release, strings.Join(m.Kubernetes, " and ")), nil
+	return fmt.Sprintf("%d entries, %d MiB used; all metadata is sound, and free space is zeros", entries, fsys.Used()/mib), found.err()
 }
 
-// compareManifestFile checks the copy of the manifest that a build leaves beside the image, if it is there.
-func compareManifestFile(ctx context.Context, path, want string) error {
+// contents is an image's files, its manifest, and the identifiers that follow from that.
+type contents struct {
+	root     *ext4.FS
+	manifest *manifests.Manifest
+	ids      disk.IDs
+}
+
+// readContents also compares the manifest with the file manifestCopy, unless that is "".
+func readContents(ctx context.Context, d format.Disk, table *disk.Table, manifestCopy string) (*contents, string, error) {
+	root, err := d.Root()
+	if err != nil {
+		return nil, "", err
+	}
+	document, err := root.ReadFile(manifests.ManifestPath)
+	if err != nil {
+		return nil, "", err
+	}
+	// Nothing in the image holds the manifest's digest, but the disk's identifiers are derived from it.
+	sum := sha256.Sum256(document)
+	ids := disk.NewIDs(sum[:])
+	if uuid.UUID(ids.Disk).String() != table.UUID {
+		return nil, "", fmt.Errorf("%s is not the one that this disk was built with, or the disk has been given another GUID",
+			manifests.ManifestPath)
+	}
+	m, err := manifests.ParseManifest(document)
+	if err != nil {
+		return nil, "", err
+	}
+	if _, err := root.Stat(manifests.InstallCompletePath); err != nil {
+		return nil, "", err
+	}
+	if manifestCopy != "" {
+		if err := compareManifestCopy(ctx, manifestCopy, hex.EncodeToString(sum[:])); err != nil {
+			return nil, "", err
+		}
+	}
+	detail := fmt.Sprintf("%s: %s %s, Kubernetes %s", m.Name, m.Distro, m.Release, strings.Join(m.Kubernetes, " and "))
+	return &contents{root, m, ids}, detail, nil
+}
+
+// compareManifestCopy checks the copy of the manifest that a build leaves beside the image, if it is there.
+func compareManifestCopy(ctx context.Context, path, want string) error {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -123,49 +171,4 @@ func compareManifestFile(ctx context.Context, path, want string) error {
 		return fmt.Errorf("%s is not the manifest that the image holds", path)
 	}
 	return nil
-}
-
-func (v *verifier) components(ctx context.Context) (string, error) {
-	if err := requireComponents(v.manifest); err != nil {
-		return "", err
-	}
-	for _, c := range v.manifest.Components {
-		program, err := v.root.Open(c.Path)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", c.Name, err)
-		}
-		sum, err := mtree.Digest(ctx, program)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", c.Name, err)
-		}
-		if sum != c.SHA256 {
-			return "", fmt.Errorf("%s has the digest %s, and the manifest says %s", c.Path, sum, c.SHA256)
-		}
-	}
-	return fmt.Sprintf("%d programs match their digests", len(v.manifest.Components)), nil
-}
-
-func (v *verifier) cachedImages(context.Context) (string, error) {
-	if err := requireSandboxImage(v.manifest); err != nil {
-		return "", err
-	}
-	db, err := v.root.ReadFile(imagestore.MetaDB)
-	if err != nil {
-		return "", err
-	}
-	records, err := imagestore.List(db)
-	if err != nil {
-		return "", err
-	}
-	for _, image := range v.manifest.Images {
-		for _, name := range image.Names() {
-			// Two references to one image may lead through different indexes, and its id names only one of them.
-			if !slices.ContainsFunc(records, func(r imagestore.Record) bool {
-				return r.Name == name && (r.Digest == image.Digest || name == image.ID) && (r.Pinned || !image.Pinned)
-			}) {
-				return "", fmt.Errorf("containerd's store does not hold %s as the manifest describes it", name)
-			}
-		}
-	}
-	return fmt.Sprintf("%d in containerd's store", len(v.manifest.Images)), nil
 }

@@ -8,9 +8,11 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// requireComponents refuses a manifest that omits a binary which every node has, since that one would not be compared.
+var requiredComponents = []string{"nodebake-agent", "containerd", "runc"}
+
+// requireComponents rejects a manifest that omits a binary which every node has, since that one would not be compared.
 func requireComponents(m *manifests.Manifest) error {
-	for _, name := range []string{"nodebake-agent", "containerd", "runc"} {
+	for _, name := range requiredComponents {
 		if !slices.ContainsFunc(m.Components, func(c manifests.Component) bool { return c.Name == name }) {
 			return fmt.Errorf("the manifest lists no %s", name)
 		}
@@ -19,7 +21,8 @@ func requireComponents(m *manifests.Manifest) error {
 		return errors.New("the manifest lists no version of Kubernetes")
 	}
 	for _, version := range m.Kubernetes {
-		if !slices.ContainsFunc(m.Components, func(c manifests.Component) bool { return c.Name == "kubelet" && c.Version == version }) {
+		isKubelet := func(c manifests.Component) bool { return c.Name == "kubelet" && c.Version == version }
+		if !slices.ContainsFunc(m.Components, isKubelet) {
 			return fmt.Errorf("the manifest lists no kubelet %s", version)
 		}
 	}
@@ -32,4 +35,10 @@ func requireSandboxImage(m *manifests.Manifest) error {
 		return fmt.Errorf("the manifest does not list the sandbox image %q among the cached images", m.SandboxImage)
 	}
 	return nil
+}
+
+// isTarget reports whether one of an image's names may lead to a digest.
+// Two references to one image may lead through different indexes, and its id names only one of them.
+func isTarget(image manifests.CachedImage, name, digest string) bool {
+	return digest == image.Digest || name == image.ID
 }

@@ -13,18 +13,19 @@ import (
 	"github.com/nodebake/nodebake/internal/build/secretscan"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
-func (v *verifier) noSecrets(ctx context.Context) (string, error) {
-	list, err := v.root.ReadFile(secretscan.AllowedPath)
+func checkNoSecrets(ctx context.Context, root *ext4.FS, allowed mtree.Patterns) (string, error) {
+	list, err := root.ReadFile(secretscan.AllowedPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	found, err := newSecrets(list, v.options.AllowSecrets)
+	found, err := newSecrets(list, allowed)
 	if err != nil {
 		return "", err
 	}
-	if err := secretscan.ScanAll(ctx, walkFiles(ctx, v.root), found.add); err != nil {
+	if err := secretscan.ScanAll(ctx, walkFiles(ctx, root), found.add); err != nil {
 		return "", err
 	}
 	return found.result()
@@ -48,7 +49,7 @@ func walkFiles(ctx context.Context, root *ext4.FS) secretscan.Walk {
 	}
 }
 
-// secrets sorts what a search finds by whether it is allowed.
+// secrets sorts what a scan finds by whether it is allowed.
 type secrets struct {
 	allowed           mtree.Patterns
 	refused, accepted findings
@@ -71,7 +72,9 @@ func (s *secrets) add(path, what string) {
 
 func (s *secrets) result() (string, error) {
 	if s.refused.count > 0 {
-		return "", fmt.Errorf("%w\n  if that is on purpose, name the file with --allow-secret, or in the image's %s", &s.refused, secretscan.AllowedPath)
+		err := fmt.Errorf("%w\n  if that is on purpose, list the file in the image's %s, or allow it for this check",
+			&s.refused, secretscan.AllowedPath)
+		return "", usage.WithHint(err, usage.AllowSecrets)
 	}
 	if s.accepted.count > 0 {
 		return "only those that are allowed: " + s.accepted.Error(), nil

@@ -1,5 +1,5 @@
-// Package verify checks an image or a bundle against its manifest, and searches it for secrets. It boots nothing
-// and imports none of the build, so that publishing can use it.
+// Package verify checks an image or a bundle against its manifest, and scans it for secrets.
+// It boots nothing and does not import the builder, so that publishing can use it.
 package verify
 
 import (
@@ -7,14 +7,46 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const mib = 1 << 20
+
+// The names of the checks, in the order in which they run. Users see them, so they do not change.
+const (
+	CheckFile            = "file"
+	CheckPartitionTable  = "partition table"
+	CheckRootFileSystem  = "root file system"
+	CheckStateFileSystem = "state file system"
+	CheckManifest        = "manifest"
+	CheckFiles           = "files"
+	CheckComponents      = "components"
+	CheckBootRecords     = "boot records"
+	CheckUKI             = "kernel image"
+	CheckRootHash        = "root hash"
+	CheckSignature       = "signature"
+	CheckCachedImages    = "cached images"
+	CheckIdentity        = "no identity"
+	CheckSecrets         = "no secrets"
+)
+
+// ErrBooted is why a file system's check fails if Linux has mounted it for writing.
+var ErrBooted = errors.New("this disk has been booted or mounted, so it is no longer the image that was built; " +
+	`on a running node, use "nodebake-agent check"`)
+
+// CheckError is a check that failed. Image and Bundle return one for each, joined by errors.Join.
+type CheckError struct {
+	Path string // of the image or bundle
+	Name string
+	Err  error
+}
+
+func (e *CheckError) Error() string { return fmt.Sprintf("%s: %s: %v", e.Path, e.Name, e.Err) }
+func (e *CheckError) Unwrap() error { return e.Err }
 
 // Options are the settings of Image and Bundle.
 type Options struct {
@@ -22,14 +54,17 @@ type Options struct {
 	AllowSecrets mtree.Patterns
 	// Signer, if set, must have signed an image's UKI.
 	Signer *x509.Certificate
+
+	// contentOnly leaves out the checks that IsIntact ignores.
+	contentOnly bool
 }
 
-// ParseAllowed checks the patterns that a user gave for Options.AllowSecrets.
+// ParseAllowed validates the patterns that a user gave for Options.AllowSecrets. Its error is a *usage.Error.
 func ParseAllowed(patterns []string) (mtree.Patterns, error) {
 	var allowed mtree.Patterns
 	for _, pattern := range patterns {
 		if err := allowed.Add(pattern); err != nil {
-			return nil, fmt.Errorf("--allow-secret: %w", err)
+			return nil, usage.Errorf(usage.AllowSecrets, "invalid pattern for allowed secrets: %v", err)
 		}
 	}
 	return allowed, nil
@@ -52,53 +87,16 @@ type Check struct {
 }
 
 // IsIntact reports whether an image or a bundle passes the checks of its content.
-// Neither its secrets count, nor the manifest beside it, which may be a later build's.
+// It ignores secrets, and the manifest beside the image, which may be a later build's.
 func IsIntact(ctx context.Context, path string) bool {
-	image := &verifier{path: path, alone: true}
-	checks := image.checks()
 	if IsBundle(ctx, path) {
-		checks = newBundleVerifier(path, Options{}).checks()
+		_, err := Bundle(ctx, path, Options{contentOnly: true})
+		return err == nil
 	}
-	_, err := run(ctx, path, slices.DeleteFunc(checks, func(c check) bool { return c.name == secretsCheck }))
-	if image.file != nil {
-		image.file.Close()
+	file, _, err := Image(ctx, path, Options{contentOnly: true})
+	if err != nil {
+		return false
 	}
-	return err == nil
-}
-
-const secretsCheck = "no secrets"
-
-type check struct {
-	name string
-	// essential says that the later checks cannot run if this one was cut short.
-	essential bool
-	run       func(context.Context) (detail string, err error)
-}
-
-// errNotApplicable leaves a check out of the results.
-var errNotApplicable = errors.New("this check is for another kind of image")
-
-// run returns the outcomes, and an error that names path and each check that failed.
-func run(ctx context.Context, path string, checks []check) ([]Check, error) {
-	var outcomes []Check
-	var failures []error
-	for _, c := range checks {
-		start := time.Now()
-		detail, err := c.run(ctx)
-		if ctx.Err() != nil {
-			return outcomes, context.Cause(ctx)
-		}
-		if errors.Is(err, errNotApplicable) {
-			continue
-		}
-		if err != nil {
-			detail = err.Error()
-			failures = append(failures, fmt.Errorf("%s: %s: %w", path, c.name, err))
-		}
-		outcomes = append(outcomes, Check{Name: c.name, OK: err == nil, Detail: detail, Took: time.Since(start)})
-		if err != nil && c.essential && !errors.As(err, new(*findings)) {
-			break
-		}
-	}
-	return outcomes, errors.Join(failures...)
+	file.Close()
+	return true
 }

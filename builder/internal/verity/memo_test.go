@@ -40,9 +40,9 @@ func TestAMemoNeverChangesATree(t *testing.T) {
 func TestOnlyChangedStridesAreHashedAgain(t *testing.T) {
 	data, memo := make([]byte, 2*stride), LoadMemo(nil)
 	treeOf(t, data, memo)
-	// A hash that is not the data's shows where the memo was believed.
-	memo.records[markSize]++
-	memo.records[recordSize+markSize]++
+	// A hash that is not the data's shows where the memo was used.
+	memo.records[tagSize]++
+	memo.records[recordSize+tagSize]++
 	data[stride]++
 	got, want := treeOf(t, data, LoadMemo(memo.Bytes())), treeOf(t, data, &Memo{})
 	first, second := len(got)-2*blockSize, len(got)-blockSize

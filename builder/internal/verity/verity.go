@@ -1,7 +1,7 @@
-// Package verity makes the hash tree by which Linux's dm-verity checks each block that it reads.
+// Package verity builds and checks the hash tree with which Linux's dm-verity verifies each block that it reads.
 // See Documentation/admin-guide/device-mapper/verity.rst.
 //
-// The tree has no salt: one would change all of it with each build, and the data is no secret.
+// The tree has no salt: one would change all of it with each build, and the data is not secret.
 package verity
 
 import (
@@ -60,22 +60,22 @@ func Size(dataSize int64) int64 {
 }
 
 // Tree returns the content of the hash partition for data, which is a multiple of 512 KiB long.
-// It brings memo up to date. The zero Memo remembers nothing.
+// It updates memo. The zero Memo caches nothing.
 func Tree(ctx context.Context, data *io.SectionReader, memo *Memo) (tree []byte, root Hash, err error) {
 	if data.Size() <= 0 || data.Size()%stride != 0 {
 		return nil, root, fmt.Errorf("cannot hash %d bytes: want a multiple of %d", data.Size(), stride)
 	}
 	tree = make([]byte, Size(data.Size()))
 	// The levels are stored from the top down.
-	var below []byte
-	end := int64(len(tree))
-	for _, size := range levels(data.Size()) {
+	sizes := levels(data.Size())
+	end := int64(len(tree)) - sizes[0]
+	below := tree[end:]
+	if err := hashData(ctx, below, data, memo); err != nil {
+		return nil, root, err
+	}
+	for _, size := range sizes[1:] {
 		level := tree[end-size : end]
-		if below != nil {
-			hashBlocks(level, below)
-		} else if err := hashData(ctx, level, data, memo); err != nil {
-			return nil, root, err
-		}
+		hashBlocks(level, below)
 		below, end = level, end-size
 	}
 	root = sha256.Sum256(below)
@@ -90,7 +90,7 @@ func Tree(ctx context.Context, data *io.SectionReader, memo *Memo) (tree []byte,
 }
 
 func hashData(ctx context.Context, to []byte, data *io.SectionReader, memo *Memo) error {
-	memo.fit(data.Size() / stride)
+	memo.resize(data.Size() / stride)
 	g, ctx := errgroup.WithContext(ctx)
 	workers := int64(runtime.GOMAXPROCS(0))
 	for worker := range workers {
@@ -126,7 +126,7 @@ func hashBlocks(to, data []byte) {
 	}
 }
 
-// Check requires that data have the root hash want, and that the partition hashes hold its tree and zeros.
+// Check requires that data has the root hash want, and that the hash partition holds its tree followed by zeros.
 func Check(ctx context.Context, data, hashes *io.SectionReader, want Hash) error {
 	tree, root, err := Tree(ctx, data, &Memo{})
 	if err != nil {
@@ -141,7 +141,7 @@ func Check(ctx context.Context, data, hashes *io.SectionReader, want Hash) error
 	}
 	if root == want {
 		if at := firstDifference(append(tree, make([]byte, len(stored)-len(tree))...), stored); at >= 0 {
-			return fmt.Errorf("the hash partition is damaged at byte %d", at)
+			return fmt.Errorf("the hash partition is corrupt at byte %d", at)
 		}
 		return nil
 	}
@@ -149,10 +149,10 @@ func Check(ctx context.Context, data, hashes *io.SectionReader, want Hash) error
 	if at := firstDifference(tree[lowest:], stored[lowest:]); at >= 0 {
 		return fmt.Errorf("block %d of the root partition is not the one that was hashed", at/sha256.Size)
 	}
-	return fmt.Errorf("the root partition has the hash %s, and the kernel image names %s", root, want)
+	return fmt.Errorf("the root partition has the hash %s, and the UKI names %s", root, want)
 }
 
-// firstDifference returns -1 if b starts with a. It is at least as long.
+// firstDifference returns -1 if b, which is at least as long, starts with a.
 func firstDifference(a, b []byte) int {
 	for i := range a {
 		if a[i] != b[i] {

@@ -45,7 +45,7 @@ func TestVeritysetupAgrees(t *testing.T) {
 	}
 }
 
-func TestCheckNamesTheDamage(t *testing.T) {
+func TestCheckNamesWhatIsCorrupt(t *testing.T) {
 	data := sample(1 << 20)
 	tree, root, err := verity.Tree(t.Context(), section(data), verity.LoadMemo(nil))
 	if err != nil {
@@ -66,9 +66,9 @@ func TestCheckNamesTheDamage(t *testing.T) {
 		want       string
 	}{
 		{flip(data, 200*4096+7), tree, root, "block 200 of the root"},
-		{data, flip(tree, 9), root, "damaged at byte 9"},
-		{data, flip(tree, 9000), root, "damaged at byte 9000"},
-		{data, flip(tree, 17000), root, "damaged at byte 17000"},
+		{data, flip(tree, 9), root, "corrupt at byte 9"},
+		{data, flip(tree, 9000), root, "corrupt at byte 9000"},
+		{data, flip(tree, 17000), root, "corrupt at byte 17000"},
 		{data, tree[:8192], root, "has 8192 bytes"},
 		{data, tree, verity.Hash{}, "names 00"},
 		{data[:4096], tree, root, "want a multiple"},

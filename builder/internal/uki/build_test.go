@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-func TestUKIIsAWellFormedProgram(t *testing.T) {
+func TestUKIIsAWellFormedBinary(t *testing.T) {
 	for arch, stub := range map[string]struct {
 		name    string
 		machine uint16
@@ -54,8 +54,8 @@ func TestUKICanBeSigned(t *testing.T) {
 	dir := t.TempDir()
 	key, cert, path := filepath.Join(dir, "key"), filepath.Join(dir, "cert"), filepath.Join(dir, "efi")
 	run(t, nil, "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-keyout", key, "-out", cert)
-	sign := func(program []byte) []byte {
-		if err := os.WriteFile(path, program, 0o600); err != nil {
+	sign := func(binary []byte) []byte {
+		if err := os.WriteFile(path, binary, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		run(t, nil, "sbsign", "--key", key, "--cert", cert, "--output", path+".signed", path)
@@ -84,8 +84,8 @@ func TestUKIChangesLittle(t *testing.T) {
 		line   string
 		blocks int
 	}{
-		{CommandLine("amd64", strings.ReplaceAll(partUUID, "0", "d"), nil), 2}, // the first has the checksum
-		{CommandLine("amd64", partUUID, []string{strings.Repeat("x", 1000)}), 2},
+		{writableCommandLine("amd64", strings.ReplaceAll(partUUID, "0", "d"), nil), 2}, // the first has the checksum
+		{writableCommandLine("amd64", partUUID, []string{strings.Repeat("x", 1000)}), 2},
 	} {
 		in.CommandLine = c.line
 		changed, second := map[int]bool{}, build(t, in)
@@ -104,7 +104,7 @@ func TestNoDeviceNames(t *testing.T) {
 	in := newFiles(t).input(t)
 	c := must(ReadUKI(build(t, in)))(t)
 	names := regexp.MustCompile(`/dev/|\b(sd|vd|xvd)[a-z][0-9]*\b|nvme[0-9]`)
-	for _, text := range []string{c.CommandLine, CommandLine("arm64", partUUID, nil), string(archiveOf(t, c))} {
+	for _, text := range []string{c.CommandLine, writableCommandLine("arm64", partUUID, nil), string(archiveOf(t, c))} {
 		if name := names.FindString(text); name != "" {
 			t.Errorf("found %q in %.80q", name, text)
 		}
@@ -113,7 +113,7 @@ func TestNoDeviceNames(t *testing.T) {
 
 func TestCommandLine(t *testing.T) {
 	for arch, console := range map[string]bool{"amd64": true, "arm64": false} {
-		line := CommandLine(arch, partUUID, []string{"panic=0", "a=b"})
+		line := writableCommandLine(arch, partUUID, []string{"panic=0", "a=b"})
 		if !strings.HasPrefix(line, "root=PARTUUID="+partUUID+" rw ") || !strings.HasSuffix(line, " panic=0 a=b") ||
 			strings.Contains(line, "console=ttyS0") != console {
 			t.Errorf("%s: %q", arch, line)
@@ -131,12 +131,12 @@ func TestUKINamesWhatIsWrong(t *testing.T) {
 		"nothing that would load sd_mod": func(f files) { f.replace(alias, "sd_mod", "other") },
 		"the module jbd2 is in":          func(f files) { delete(f, moduleDir+"kernel/jbd2.ko") },
 		"jbd2.ko: it is not an ELF file": func(f files) { f[moduleDir+"kernel/jbd2.ko"] = "text" },
-		"virtio_blk.ko.xz: ":             func(f files) { f.replace(moduleDir+"kernel/virtio_blk.ko.xz", "virtio", "damage") },
+		"virtio_blk.ko.xz: ":             func(f files) { f.replace(moduleDir+"kernel/virtio_blk.ko.xz", "virtio", "broken") },
 		"has no " + dep:                  func(f files) { delete(f, dep) },
 		"has no /boot/vmlinuz":           func(f files) { delete(f, "/boot/vmlinuz-"+kernelVersion) },
 		"systemd-boot-efi":               func(f files) { delete(f, stubPath) },
 		"in the section .osrel":          func(f files) { f["/etc/os-release"] = "" },
-		"not an EFI program":             func(f files) { f[stubPath] = "text" },
+		"not an EFI binary":              func(f files) { f[stubPath] = "text" },
 		"a section .linux already":       func(f files) { f.replace(stubPath, ".text\x00", ".linux") },
 		"another architecture":           stub(func(h *peHeaders) { h.File.Machine = pe.IMAGE_FILE_MACHINE_ARM64 }),
 		"no room for 5 more":             stub(func(h *peHeaders) { h.Optional.SizeOfHeaders = 0x200 }),
@@ -169,7 +169,7 @@ func TestUKIStopsWhenCancelled(t *testing.T) {
 	}
 }
 
-func TestReadingSurvivesDamage(t *testing.T) {
+func TestReadingSurvivesCorruption(t *testing.T) {
 	f := newFiles(t)
 	_, err := ReadUKI([]byte(f[stubPath]))
 	wantError(t, err, "has no section .linux")
@@ -208,7 +208,7 @@ func TestReadingSurvivesDamage(t *testing.T) {
 			target.bytes[at] = old
 		}
 		if refused == 0 {
-			t.Error("no damage was noticed")
+			t.Error("no corruption was noticed")
 		}
 	}
 }

@@ -3,7 +3,6 @@ package verify
 import (
 	"archive/tar"
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/nodebake/nodebake/internal/build/imagestore"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 // maxImageDocument is the size up to which registries must take a manifest.
@@ -39,10 +39,13 @@ type blobReference struct{ Digest digest.Digest }
 func (b bundleImages) read(layout *tar.Reader) error {
 	for {
 		h, err := layout.Next()
-		switch {
-		case errors.Is(err, io.EOF):
+		if errors.Is(err, io.EOF) {
 			return nil
-		case err != nil:
+		}
+		if err != nil {
+			return err
+		}
+		switch {
 		case h.Name == v1.ImageIndexFile:
 			err = b.readIndex(layout)
 		case strings.HasPrefix(h.Name, v1.ImageBlobsDir):
@@ -79,7 +82,7 @@ func (b bundleImages) readBlob(h *tar.Header, content io.Reader) error {
 		return fmt.Errorf("the images' %s has the digest %s", h.Name, sum)
 	}
 	b.blobs[sum] = &imageDocument{}
-	_ = json.Unmarshal(small.Bytes(), b.blobs[sum]) // a layer is no JSON
+	_ = json.Unmarshal(small.Bytes(), b.blobs[sum]) // a layer is not JSON
 	return nil
 }
 
@@ -91,27 +94,25 @@ func (b bundleImages) isComplete(target, id digest.Digest) bool {
 		return false
 	}
 	if document.Config.Digest == id {
-		return b.blobs[id] != nil && !slices.ContainsFunc(document.Layers, func(l blobReference) bool { return b.blobs[l.Digest] == nil })
+		isMissing := func(l blobReference) bool { return b.blobs[l.Digest] == nil }
+		return !isMissing(document.Config) && !slices.ContainsFunc(document.Layers, isMissing)
 	}
 	return slices.ContainsFunc(document.Manifests, func(m blobReference) bool { return b.isComplete(m.Digest, id) })
 }
 
-func (v *bundleVerifier) cachedImages(context.Context) (string, error) {
-	if err := requireSandboxImage(v.manifest); err != nil {
+func (b bundleImages) check(m *manifests.Manifest) (string, error) {
+	if err := requireSandboxImage(m); err != nil {
 		return "", err
 	}
-	for _, image := range v.manifest.Images {
-		target := digest.Digest(image.Digest)
+	for _, image := range m.Images {
 		for _, name := range image.Names() {
-			// Two references to one image may lead through different indexes, and its id names only one of them.
-			named := slices.Contains(v.images.names[name], target) || name == image.ID && v.images.names[name] != nil
-			if !named {
+			if !slices.ContainsFunc(b.names[name], func(d digest.Digest) bool { return isTarget(image, name, d.String()) }) {
 				return "", fmt.Errorf("the bundle does not hold %s as the manifest describes it", name)
 			}
 		}
-		if !v.images.isComplete(target, digest.Digest(image.ID)) {
+		if !b.isComplete(digest.Digest(image.Digest), digest.Digest(image.ID)) {
 			return "", fmt.Errorf("the bundle lacks the manifest, the config or a layer of %s", image.Ref)
 		}
 	}
-	return fmt.Sprintf("%d, in %d blobs that match their digests", len(v.manifest.Images), len(v.images.blobs)), nil
+	return fmt.Sprintf("%d, in %d blobs that match their digests", len(m.Images), len(b.blobs)), nil
 }

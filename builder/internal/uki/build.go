@@ -1,4 +1,4 @@
-// Package uki makes what firmware starts: a unified kernel image (UKI) of
+// Package uki builds, signs, reads and checks what firmware starts: a unified kernel image (UKI) of
 // systemd's stub, the kernel, its command line and our initramfs.
 package uki
 
@@ -12,9 +12,22 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/spec/arch"
 )
 
 const stubDir = "/usr/lib/systemd/boot/efi"
+
+func kernelPath(version string) string { return "/boot/vmlinuz-" + version }
+
+func modulesDir(version string) string { return path.Join("/usr/lib/modules", version) }
+
+// osReleasePath returns the one of the two places that counts; see os-release(5).
+func osReleasePath(readFile func(string) ([]byte, error)) string {
+	if _, err := readFile("/etc/os-release"); errors.Is(err, fs.ErrNotExist) {
+		return "/usr/lib/os-release"
+	}
+	return "/etc/os-release"
+}
 
 // Section names, from the UAPI Group's Unified Kernel Image specification.
 const (
@@ -37,43 +50,39 @@ type Input struct {
 	Sealed bool
 }
 
-// UKI returns an unsigned unified kernel image. Command lines of one length
+// UKI returns an unsigned UKI. Command lines of one length
 // give images of one size, which differ only in the command line and the checksum.
-func UKI(ctx context.Context, c *cache.Cache, in Input) (image []byte, err error) {
-	a, err := architectureOf(in.Arch)
+func UKI(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
+	a, err := arch.Lookup(in.Arch)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkCommandLine(in.CommandLine); err != nil {
+	if err := validateCommandLine(in.CommandLine); err != nil {
 		return nil, err
 	}
 	if len(in.Agent) == 0 {
-		return nil, errors.New("make the initramfs: the agent is empty")
+		return nil, errors.New("build the initramfs: the agent is empty")
 	}
-	stubPath := path.Join(stubDir, a.stub)
+	stubPath := path.Join(stubDir, a.Stub)
 	stub, err := readRequired(in.Root, stubPath, "it comes with the package systemd-boot-efi")
 	if err != nil {
 		return nil, err
 	}
-	kernel, err := readRequired(in.Root, "/boot/vmlinuz-"+in.KernelVersion, "check base.kernel")
+	kernel, err := readRequired(in.Root, kernelPath(in.KernelVersion), "check base.kernel")
 	if err != nil {
 		return nil, err
 	}
-	osReleasePath := "/etc/os-release"
-	if in.Root.Stat(osReleasePath) == nil {
-		osReleasePath = "/usr/lib/os-release"
-	}
-	osRelease, err := readRequired(in.Root, osReleasePath, "it comes with the package base-files")
+	osRelease, err := readRequired(in.Root, osReleasePath(in.Root.ReadFile), "it comes with the package base-files")
 	if err != nil {
 		return nil, err
 	}
 	archive, err := initramfs(ctx, c, in)
 	if err != nil {
-		return nil, fmt.Errorf("make the initramfs: %w", err)
+		return nil, fmt.Errorf("build the initramfs: %w", err)
 	}
 	// Least changeable first, so that a section that grows moves little. The kernel
 	// need not be last: the stub only runs it in place if it is older than 5.8.
-	image, err = appendSections(stub, a.machine, []section{
+	image, err := appendSections(stub, a.PE, []section{
 		{sectionKernel, kernel},
 		{sectionVersion, []byte(in.KernelVersion)},
 		{sectionInitramfs, archive},
@@ -81,7 +90,7 @@ func UKI(ctx context.Context, c *cache.Cache, in Input) (image []byte, err error
 		{sectionCommandLine, []byte(in.CommandLine)},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("make the kernel image from %s: %w", stubPath, err)
+		return nil, fmt.Errorf("build the UKI from %s: %w", stubPath, err)
 	}
 	return image, nil
 }
@@ -94,7 +103,7 @@ func WithCommandLine(image []byte, line string) ([]byte, error) {
 	}
 	i := p.find(sectionCommandLine)
 	if i < 0 || int(p.sections[i].VirtualSize) != len(line) {
-		return nil, fmt.Errorf("the kernel image has no command line of %d bytes to replace", len(line))
+		return nil, fmt.Errorf("the UKI has no command line of %d bytes to replace", len(line))
 	}
 	image = slices.Clone(image)
 	copy(image[p.sections[i].PointerToRawData:], line)

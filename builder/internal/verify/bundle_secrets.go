@@ -18,9 +18,10 @@ import (
 	"github.com/nodebake/nodebake/internal/build/secretscan"
 	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
-// bundleSecrets searches a bundle's members as they pass. The list of what is allowed may come last, so the findings wait for it.
+// bundleSecrets scans a bundle's members as they are read. It keeps every finding, since the list of allowed files may come last.
 type bundleSecrets struct {
 	scanner     secretscan.Scanner
 	allowedList []byte
@@ -28,8 +29,8 @@ type bundleSecrets struct {
 	found map[string]string
 }
 
-// scripts searches the recipe's scripts, which a bundle carries in its index.
-func (s *bundleSecrets) scripts(ctx context.Context, scripts []string) error {
+// scanScripts scans the recipe's scripts, which a bundle carries in its index.
+func (s *bundleSecrets) scanScripts(ctx context.Context, scripts []string) error {
 	for i, script := range scripts {
 		what, err := s.scanner.Scan(ctx, "", strings.NewReader(script))
 		if err != nil {
@@ -42,10 +43,11 @@ func (s *bundleSecrets) scripts(ctx context.Context, scripts []string) error {
 	return nil
 }
 
-// file searches a member that is installed at name.
-func (s *bundleSecrets) file(ctx context.Context, name string, content io.Reader) (err error) {
+// scanFile scans a member that is installed at name.
+func (s *bundleSecrets) scanFile(ctx context.Context, name string, content io.Reader) (err error) {
 	if name == secretscan.AllowedPath {
-		if s.allowedList, err = io.ReadAll(io.LimitReader(content, limit.Document)); err != nil {
+		s.allowedList, err = io.ReadAll(io.LimitReader(content, limit.Document))
+		if err != nil {
 			return err
 		}
 		content = bytes.NewReader(s.allowedList)
@@ -57,16 +59,16 @@ func (s *bundleSecrets) file(ctx context.Context, name string, content io.Reader
 	return err
 }
 
-// link notes a second name of a file that has passed.
-func (s *bundleSecrets) link(name, target string) {
+// addLink records a second name of a file that was already scanned.
+func (s *bundleSecrets) addLink(name, target string) {
 	if what := cmp.Or(secretscan.ByName(name), s.found[target]); what != "" {
 		s.found[name] = what
 	}
 }
 
-// deb searches what dpkg would install from one of the recipe's own packages, which is an ar archive of two tar archives.
+// scanDeb scans what dpkg would install from one of the recipe's own packages, which is an ar archive of two tar archives.
 // It reads the archive itself, because pault.ag/go/debian cannot read a stream.
-func (s *bundleSecrets) deb(ctx context.Context, pkg string, r io.Reader) error {
+func (s *bundleSecrets) scanDeb(ctx context.Context, pkg string, r io.Reader) error {
 	const magic, headerSize = "!<arch>\n", 60
 	header := make([]byte, headerSize)
 	if _, err := io.ReadFull(r, header[:len(magic)]); err != nil || !bytes.HasPrefix(header, []byte(magic)) {
@@ -83,9 +85,10 @@ func (s *bundleSecrets) deb(ctx context.Context, pkg string, r io.Reader) error 
 		member := io.LimitReader(r, int64(size))
 		switch {
 		case bytes.HasPrefix(header, []byte("data.tar")):
-			return s.debArchive(ctx, member, installedPath)
+			return s.scanTar(ctx, member, installedPath)
 		case bytes.HasPrefix(header, []byte("control.tar")):
-			if err := s.debArchive(ctx, member, func(name string) string { return secretscan.DpkgInfoDir + "/" + pkg + "." + path.Base(name) }); err != nil {
+			infoPath := func(name string) string { return secretscan.DpkgInfoDir + "/" + pkg + "." + path.Base(name) }
+			if err := s.scanTar(ctx, member, infoPath); err != nil {
 				return err
 			}
 		}
@@ -96,10 +99,13 @@ func (s *bundleSecrets) deb(ctx context.Context, pkg string, r io.Reader) error 
 	}
 }
 
-// installedPath follows the links that lead from /bin, /lib and their like into /usr.
+// mergedDirs are symlinks into /usr.
+var mergedDirs = []string{"/bin/", "/sbin/", "/lib/", "/lib64/"}
+
+// installedPath returns where a member of a package ends up.
 func installedPath(name string) string {
 	name = path.Join("/", name)
-	for _, dir := range []string{"/bin/", "/sbin/", "/lib/", "/lib64/"} {
+	for _, dir := range mergedDirs {
 		if strings.HasPrefix(name, dir) {
 			return "/usr" + name
 		}
@@ -107,7 +113,7 @@ func installedPath(name string) string {
 	return name
 }
 
-func (s *bundleSecrets) debArchive(ctx context.Context, compressed io.Reader, installed func(name string) string) error {
+func (s *bundleSecrets) scanTar(ctx context.Context, compressed io.Reader, installed func(name string) string) error {
 	plain, err := decompress.NewReader(compressed)
 	if err != nil {
 		return err
@@ -122,7 +128,7 @@ func (s *bundleSecrets) debArchive(ctx context.Context, compressed io.Reader, in
 			return err
 		}
 		if name := installed(h.Name); h.Size > 0 && (!secretscan.MayBePackaged(name) || name == secretscan.AllowedPath) {
-			if err := s.file(ctx, name, archive); err != nil {
+			if err := s.scanFile(ctx, name, archive); err != nil {
 				return err
 			}
 		}
@@ -130,13 +136,13 @@ func (s *bundleSecrets) debArchive(ctx context.Context, compressed io.Reader, in
 	return context.Cause(ctx)
 }
 
-func (v *bundleVerifier) noSecrets(context.Context) (string, error) {
-	all, err := newSecrets(v.secrets.allowedList, v.options.AllowSecrets)
+func (s *bundleSecrets) check(allowed mtree.Patterns) (string, error) {
+	all, err := newSecrets(s.allowedList, allowed)
 	if err != nil {
 		return "", err
 	}
-	for _, name := range slices.Sorted(maps.Keys(v.secrets.found)) {
-		all.add(name, v.secrets.found[name])
+	for _, name := range slices.Sorted(maps.Keys(s.found)) {
+		all.add(name, s.found[name])
 	}
 	return all.result()
 }
