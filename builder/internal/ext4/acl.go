@@ -65,13 +65,13 @@ func aclToDisk(value []byte) ([]byte, error) {
 
 func aclFromDisk(disk []byte) ([]byte, error) {
 	if len(disk) < aclHeaderSize || decode[uint32](disk) != aclDiskVersion {
-		return nil, damaged("an ACL has an unknown version")
+		return nil, corrupt("an ACL has an unknown version")
 	}
 	value := binary.LittleEndian.AppendUint32(nil, aclXattrVersion)
 	for b := disk[aclHeaderSize:]; len(b) > 0; {
 		size := decode[aclEntry](b).diskSize()
 		if len(b) < size {
-			return nil, damaged("an ACL is cut short")
+			return nil, corrupt("an ACL is truncated")
 		}
 		value = append(value, b[:size]...)
 		if size == aclShortSize {

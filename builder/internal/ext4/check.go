@@ -15,33 +15,33 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
-// Volume is what a file system lies on.
+// Volume is the partition that holds a file system.
 type Volume interface {
 	io.ReaderAt
 	// FirstNonZero returns the offset of the first byte in [start, end) that is not zero, or else end.
 	FirstNonZero(ctx context.Context, start, end int64) (int64, error)
 }
 
-// checker is the state of one Check. Its first error makes all that follows do nothing.
+// checker is the state of one Check. After its first error, its methods do nothing.
 type checker struct {
 	*FS
-	ctx    context.Context
-	volume Volume
-	report func(string)
-	faults int
-	err    error
+	ctx      context.Context
+	volume   Volume
+	report   func(string)
+	problems int
+	err      error
 
 	used map[int64]*usage // by group, once something is found in it
-	// unmet is how many names of an inode are still to come, where that is not none.
-	unmet map[uint32]int
-	trail []*Info // the folders that the walk is in
+	// missingLinks is each inode's link count less the links found so far, unless that is 0.
+	missingLinks map[uint32]int
+	parents      []*Info // the directories that the walk is in
 }
 
-// Check accounts for every byte of a volume of size bytes but for the content of its files. Each must be under
+// Check accounts for every byte of a volume of size bytes except for the content of its files. Each must be under
 // a checksum, follow from others, or be zero, as in a file system that Write made and nothing has mounted.
-// It goes by what the file system says of itself, not by where this release would put things, so that
-// older images pass. It reports each fault that it can go on from, and returns the number of names.
-func Check(ctx context.Context, v Volume, size int64, report func(fault string)) (names int, err error) {
+// It follows the file system's own metadata, not this release's layout, so that older images pass.
+// It reports each problem after which it can continue, and returns the number of names.
+func Check(ctx context.Context, v Volume, size int64, report func(problem string)) (names int, err error) {
 	f, err := Open(v)
 	if err != nil {
 		return 0, err
@@ -51,29 +51,29 @@ func Check(ctx context.Context, v Volume, size int64, report func(fault string))
 		s.Incompat&incompatMetaBG == 0 || s.FirstMetaGroup != 0 || s.FirstDataBlock != 0 || s.ROCompat&roCompatSparseSuper == 0 {
 		return 0, errors.New("nodebake did not write it: its superblock has other features or sizes")
 	}
-	c := &checker{FS: f, ctx: ctx, volume: v, report: report, used: map[int64]*usage{}, unmet: map[uint32]int{}}
+	c := &checker{FS: f, ctx: ctx, volume: v, report: report, used: map[int64]*usage{}, missingLinks: map[uint32]int{}}
 	err = f.Walk(ctx, "/", func(info *Info) error {
 		names++
-		c.name(info)
+		c.checkName(info)
 		return c.err
 	})
 	if err != nil {
 		return names, err
 	}
-	for _, number := range slices.Sorted(maps.Keys(c.unmet)) {
-		c.faultf("inode %d has a wrong count of links", number)
+	for _, number := range slices.Sorted(maps.Keys(c.missingLinks)) {
+		c.problemf("inode %d has a wrong count of links", number)
 	}
 	if s.Compat&compatJournal != 0 {
-		c.journal()
+		c.checkJournal()
 	}
-	c.groups()
-	c.zeros(f.Size(), size, "the space after the file system")
+	c.checkGroups()
+	c.requireZeros(f.Size(), size, "the space after the file system")
 	return names, c.err
 }
 
-func (c *checker) faultf(format string, args ...any) {
+func (c *checker) problemf(format string, args ...any) {
 	if c.err == nil {
-		c.faults++
+		c.problems++
 		c.report(fmt.Sprintf(format, args...))
 	}
 }
@@ -93,12 +93,12 @@ func (c *checker) block(number int64) []byte {
 	return b
 }
 
-func (c *checker) zeros(start, end int64, region string, args ...any) {
+func (c *checker) requireZeros(start, end int64, region string, args ...any) {
 	if start >= end || c.err != nil {
 		return
 	}
 	if at, err := c.volume.FirstNonZero(c.ctx, start, end); c.ok(err) && at < end {
-		c.faultf("%s is not all zeros: see byte %d of block %d", fmt.Sprintf(region, args...), at%blockSize, at/blockSize)
+		c.problemf("%s is not all zeros: see byte %d of block %d", fmt.Sprintf(region, args...), at%blockSize, at/blockSize)
 	}
 }
 
@@ -114,41 +114,44 @@ func (c *checker) claim(block, n int64, owner string) {
 	for ; n > 0 && c.err == nil; block, n = block+1, n-1 {
 		u, i := c.usage(block/blocksPerGroup), block%blocksPerGroup
 		if u.blockMap.has(i) {
-			c.ok(damaged("block %d of %s is in use twice", block, owner))
+			c.ok(corrupt("block %d of %s is in use twice", block, owner))
 		}
 		u.blockMap.set(i, 1)
 		u.blocks++
 	}
 }
 
-// name counts a name towards its inode's links.
-func (c *checker) name(info *Info) {
-	links := func(number uint32, more int) {
-		if c.unmet[number] += more; c.unmet[number] == 0 {
-			delete(c.unmet, number)
-		}
-	}
-	first, counted := c.claimInode(info.stored, mtree.Printable(info.Path)), func(dir *Info) bool { return dir.Links != 1 }
+// checkName claims a name's inode, and counts the name towards its links.
+func (c *checker) checkName(info *Info) {
+	first := c.claimInode(info.stored, mtree.Printable(info.Path))
 	if info.Type != tree.Dir {
-		if links(info.Inode, -1); first {
-			links(info.Inode, info.Links)
+		if first {
+			c.expectLinks(info.Inode, info.Links)
 		}
+		c.expectLinks(info.Inode, -1)
 		return
 	}
-	for len(c.trail) > 0 && c.trail[len(c.trail)-1].Path != path.Dir(info.Path) {
-		c.trail = c.trail[:len(c.trail)-1]
+	for len(c.parents) > 0 && c.parents[len(c.parents)-1].Path != path.Dir(info.Path) {
+		c.parents = c.parents[:len(c.parents)-1]
 	}
-	// A folder has its name, its ".", and the ".." of each folder in it.
-	if counted(info) {
-		links(info.Inode, info.Links-2)
+	// A directory's links are its name, its ".", and the ".." of each subdirectory. A count of 1 means too many to count.
+	if info.Links != 1 {
+		c.expectLinks(info.Inode, info.Links-2)
 	}
-	if n := len(c.trail); n > 0 && counted(c.trail[n-1]) {
-		links(c.trail[n-1].Inode, -1)
+	if n := len(c.parents); n > 0 && c.parents[n-1].Links != 1 {
+		c.expectLinks(c.parents[n-1].Inode, -1)
 	}
-	c.trail = append(c.trail, info)
+	c.parents = append(c.parents, info)
 }
 
-// claimInode claims an inode and all that it holds, and reports whether that is news.
+func (c *checker) expectLinks(inode uint32, more int) {
+	c.missingLinks[inode] += more
+	if c.missingLinks[inode] == 0 {
+		delete(c.missingLinks, inode)
+	}
+}
+
+// claimInode claims an inode and all that it holds, and reports whether this is its first name.
 func (c *checker) claimInode(s *stored, owner string) bool {
 	perGroup := int64(c.super.InodesPerGroup)
 	u, i := c.usage(int64(s.number-1)/perGroup), int64(s.number-1)%perGroup
@@ -164,7 +167,7 @@ func (c *checker) claimInode(s *stored, owner string) bool {
 	for _, holder := range s.holders {
 		c.claimInode(holder, "an xattr of "+owner)
 	}
-	if kind := s.kind(); kind != tree.File && kind != tree.Dir && (kind != tree.Symlink || s.size() < inodeMapSize) {
+	if !hasBlockMap(s.kind(), s.size()) {
 		return true
 	}
 	content, err := c.content(s)
@@ -177,33 +180,34 @@ func (c *checker) claimInode(s *stored, owner string) bool {
 	}
 	for _, e := range content.extents {
 		c.claim(e.block, e.length, owner)
-		c.zeros(e.block*blockSize+max(s.size()-e.logical*blockSize, 0), (e.block+e.length)*blockSize, "the slack after the end of %s", owner)
+		used := max(s.size()-e.logical*blockSize, 0)
+		c.requireZeros(e.block*blockSize+used, (e.block+e.length)*blockSize, "the slack after the end of %s", owner)
 	}
 	if s.kind() == tree.Dir {
-		u.folders++
-		c.folderIndex(content, owner)
+		u.directories++
+		c.checkIndex(content, owner)
 	}
 	return true
 }
 
-// folderIndex checks the one part of a folder that no checksum covers.
-func (c *checker) folderIndex(folder *content, owner string) {
-	if folder.inode.Flags&flagIndexed == 0 {
+// checkIndex checks the one part of a directory that no checksum covers.
+func (c *checker) checkIndex(directory *content, owner string) {
+	if directory.inode.Flags&flagIndexed == 0 {
 		return
 	}
-	for _, e := range folder.extents {
+	for _, e := range directory.extents {
 		for i := int64(0); i < e.length && c.err == nil; i++ {
 			block, start := c.block(e.block+i), (e.block+i)*blockSize
-			if at := indexAt(block, folder.inode, e.logical+i == 0); at != 0 {
+			if at := indexAt(block, directory.inode, e.logical+i == 0); at != 0 {
 				used := at + int(decode[indexCount](block[at:]).Count)*indexSize
-				c.zeros(start+int64(used), start+blockSize-indexSize, "the unused part of the index of the folder %s", owner)
+				c.requireZeros(start+int64(used), start+blockSize-indexSize, "the unused part of the index of the directory %s", owner)
 			}
 		}
 	}
 }
 
-// journal requires one that has never been written to. Its superblock has no checksum until then.
-func (c *checker) journal() {
+// checkJournal requires a journal that has never been written to. Its superblock has no checksum until then.
+func (c *checker) checkJournal() {
 	const owner = "the journal"
 	s, err := c.inode(c.super.JournalInode)
 	if err != nil {
@@ -217,15 +221,15 @@ func (c *checker) journal() {
 	}
 	want, err := binary.Append(nil, binary.BigEndian, emptyJournal(uint32(s.size()/blockSize), c.super.UUID))
 	if !c.ok(err) || len(content.extents) == 0 {
-		c.faultf("the journal has no blocks")
+		c.problemf("the journal has no blocks")
 		return
 	}
 	if !bytes.HasPrefix(c.block(content.extents[0].block), want) {
-		c.faultf("the superblock of the journal is not that of an empty one")
+		c.problemf("the superblock of the journal is not that of an empty one")
 	}
 	skip := int64(len(want))
 	for _, e := range content.extents {
-		c.zeros(e.block*blockSize+skip, (e.block+e.length)*blockSize, owner)
+		c.requireZeros(e.block*blockSize+skip, (e.block+e.length)*blockSize, owner)
 		skip = 0
 	}
 }

@@ -6,71 +6,74 @@ import (
 	"iter"
 )
 
-// groups holds each block group against what the walk has found in it.
-func (c *checker) groups() {
+// checkGroups compares each block group with what the walk has found in it.
+func (c *checker) checkGroups() {
 	count, primary := ceilDiv(c.blocks, blocksPerGroup), c.block(0)[superblockOffset:][:superblockSize]
 	var descriptors []byte
 	var freeBlocks, freeInodes int64
-	before := c.faults
+	before := c.problems
 	for group := int64(0); group < count && c.ok(c.ctx.Err()); group++ {
 		at, i := group*blocksPerGroup, group%groupsPerMeta
 		c.claim(at, headBlocks(group), "the superblock or the descriptors")
 		if sparseCopy(group) {
-			c.superblockCopy(group, primary)
+			c.checkSuperblockCopy(group, primary)
 			at++
 		}
 		if i == 0 {
 			descriptors = c.block(at)
-			c.zeros(at*blockSize+(count-group)*descriptorSize, (at+1)*blockSize, "the space after the last group descriptor")
+			c.requireZeros(at*blockSize+(count-group)*descriptorSize, (at+1)*blockSize, "the space after the last group descriptor")
 		} else if hasDescriptors(group) && !bytes.Equal(c.block(at), descriptors) {
-			c.faultf("the backup of the group descriptors in group %d differs from them", group)
+			c.problemf("the backup of the group descriptors in group %d differs from them", group)
 		}
 		raw := descriptors[i*descriptorSize:][:descriptorSize]
 		d := decode[descriptor](raw)
 		if d.Checksum == descriptorChecksum(c.seed, uint32(group), raw) {
-			c.group(group, d)
+			c.checkGroup(group, d)
 		} else {
-			c.faultf("the descriptor of group %d has a wrong checksum", group)
+			c.problemf("the descriptor of group %d has a wrong checksum", group)
 		}
 		freeBlocks, freeInodes = freeBlocks+int64(d.FreeBlocksLo), freeInodes+int64(d.FreeInodesLo)
 		delete(c.used, group)
 	}
-	if s := &c.super; c.faults == before && (freeBlocks != join(s.FreeBlocksHi, s.FreeBlocksLo) || freeInodes != int64(s.FreeInodes)) {
-		c.faultf("the superblock has wrong counts of free blocks or inodes")
+	countsMatch := freeBlocks == join(c.super.FreeBlocksHi, c.super.FreeBlocksLo) && freeInodes == int64(c.super.FreeInodes)
+	if c.problems == before && !countsMatch {
+		c.problemf("the superblock has wrong counts of free blocks or inodes")
 	}
 }
 
-func (c *checker) superblockCopy(group int64, primary []byte) {
+func (c *checker) checkSuperblockCopy(group int64, primary []byte) {
 	start := group * blocksPerGroup * blockSize
 	at := max(start, superblockOffset)
-	c.zeros(start, at, "the space before the superblock")
-	c.zeros(at+superblockSize, start+blockSize, "the space after the superblock in group %d", group)
+	c.requireZeros(start, at, "the space before the superblock")
+	c.requireZeros(at+superblockSize, start+blockSize, "the space after the superblock in group %d", group)
 	raw := c.block(start / blockSize)[at-start:][:superblockSize]
 	got := decode[superblock](raw)
 	intact := got.Checksum == superblockChecksum(raw)
 	want := decode[superblock](primary)
-	if want.State, want.Group, want.Checksum = got.State, got.Group, got.Checksum; !intact || got != want {
-		c.faultf("the backup of the superblock in group %d is damaged, or differs from it", group)
+	want.State, want.Group, want.Checksum = got.State, got.Group, got.Checksum
+	if !intact || got != want {
+		c.problemf("the backup of the superblock in group %d is corrupt, or differs from it", group)
 	}
 }
 
-func (c *checker) group(group int64, d descriptor) {
+func (c *checker) checkGroup(group int64, d descriptor) {
 	first, perGroup, slot := group*blocksPerGroup, int64(c.super.InodesPerGroup), int64(c.super.InodeSize)
 	length, u := min(c.blocks-first, blocksPerGroup), c.usage(group)
-	blockMap, inodeMap, table := join(d.BlockBitmapHi, d.BlockBitmapLo), join(d.InodeBitmapHi, d.InodeBitmapLo), join(d.InodeTableHi, d.InodeTableLo)
+	blockMap, inodeMap := join(d.BlockBitmapHi, d.BlockBitmapLo), join(d.InodeBitmapHi, d.InodeBitmapLo)
+	table := join(d.InodeTableHi, d.InodeTableLo)
 	hasData := u.blocks > headBlocks(group)
 	for _, part := range [][2]int64{{blockMap, 1}, {inodeMap, 1}, {table, ceilDiv(perGroup*slot, blockSize)}} {
 		if part[0] < first || part[0] > first+length-part[1] {
-			c.faultf("the descriptor of group %d puts a bitmap or the inode table outside it", group)
+			c.problemf("the descriptor of group %d puts a bitmap or the inode table outside it", group)
 			return
 		}
 		c.claim(part[0], part[1], "a bitmap or inode table")
 	}
 	for from, to := range u.blockMap.gaps(length) {
-		c.zeros((first+from)*blockSize, (first+to)*blockSize, "the free space of group %d", group)
+		c.requireZeros((first+from)*blockSize, (first+to)*blockSize, "the free space of group %d", group)
 	}
 	for from, to := range u.inodeMap.gaps(perGroup) {
-		c.zeros(table*blockSize+from*slot, table*blockSize+to*slot, "the unused part of the inode table of group %d", group)
+		c.requireZeros(table*blockSize+from*slot, table*blockSize+to*slot, "the unused part of the inode table of group %d", group)
 	}
 	// The reserved inodes are zeros too, but never count as free.
 	for i := int64(0); group == 0 && i < min(int64(c.super.FirstInode)-1, perGroup); i++ {
@@ -79,26 +82,29 @@ func (c *checker) group(group int64, d descriptor) {
 			u.inodes++
 		}
 	}
-	if int64(d.FreeBlocksLo) != length-u.blocks || int64(d.FreeInodesLo) != perGroup-u.inodes || int64(d.FoldersLo) != u.folders ||
-		int64(d.UnusedInodesLo) > perGroup-u.tableEnd || hasData && d.Flags&groupBlocksUninit != 0 || u.inodes > 0 && d.Flags&groupInodesUninit != 0 {
-		c.faultf("the descriptor of group %d does not count the blocks, inodes and folders that are in use", group)
+	blocksUninit, inodesUninit := d.Flags&groupBlocksUninit != 0, d.Flags&groupInodesUninit != 0
+	countsMatch := int64(d.FreeBlocksLo) == length-u.blocks && int64(d.FreeInodesLo) == perGroup-u.inodes &&
+		int64(d.DirectoriesLo) == u.directories && int64(d.UnusedInodesLo) <= perGroup-u.tableEnd
+	if !countsMatch || hasData && blocksUninit || u.inodes > 0 && inodesUninit {
+		c.problemf("the descriptor of group %d does not count the blocks, inodes and directories that are in use", group)
 	}
-	name := func(kind string) string { return fmt.Sprintf("the %s bitmap of group %d", kind, group) }
-	c.bitmap(name("block"), blockMap, &u.blockMap, length, blocksPerGroup, d.Flags&groupBlocksUninit != 0, uint32(d.BlockBitmapSumHi)<<16|uint32(d.BlockBitmapSumLo))
-	c.bitmap(name("inode"), inodeMap, &u.inodeMap, perGroup, perGroup, d.Flags&groupInodesUninit != 0, uint32(d.InodeBitmapSumHi)<<16|uint32(d.InodeBitmapSumLo))
+	c.checkBitmap(fmt.Sprintf("the block bitmap of group %d", group), blockMap, &u.blockMap, length, blocksPerGroup,
+		blocksUninit, uint32(d.BlockBitmapSumHi)<<16|uint32(d.BlockBitmapSumLo))
+	c.checkBitmap(fmt.Sprintf("the inode bitmap of group %d", group), inodeMap, &u.inodeMap, perGroup, perGroup,
+		inodesUninit, uint32(d.InodeBitmapSumHi)<<16|uint32(d.InodeBitmapSumLo))
 }
 
-// bitmap compares a stored bitmap with one of so many bits. Its checksum covers the first summed.
-func (c *checker) bitmap(name string, block int64, want *bitmap, bits, summed int64, unwritten bool, sum uint32) {
+// checkBitmap compares a stored bitmap with the first bits of want. Its checksum covers the first summed bits.
+func (c *checker) checkBitmap(name string, block int64, want *bitmap, bits, summed int64, unwritten bool, sum uint32) {
 	if unwritten {
-		c.zeros(block*blockSize, (block+1)*blockSize, "%s, which is not in use,", name)
+		c.requireZeros(block*blockSize, (block+1)*blockSize, "%s, which is not in use,", name)
 		return
 	}
 	want.set(bits, 8*blockSize-bits)
 	if got := c.block(block); !bytes.Equal(got, want[:]) {
-		c.faultf("%s does not show what is in use", name)
+		c.problemf("%s does not show what is in use", name)
 	} else if crc(c.seed, got[:summed/8]) != sum {
-		c.faultf("%s has a wrong checksum", name)
+		c.problemf("%s has a wrong checksum", name)
 	}
 }
 
@@ -110,7 +116,8 @@ func (b *bitmap) gaps(n int64) iter.Seq2[int64, int64] {
 		for i := int64(0); i < n; i++ {
 			from := i
 			for i < n && !b.has(i) {
-				if i++; i%8 == 1 && b[i/8] == 0 {
+				i++
+				if i%8 == 1 && b[i/8] == 0 { // skip the rest of a clear byte
 					i += 7
 				}
 			}

@@ -31,12 +31,12 @@ func TestPlanRefuses(t *testing.T) {
 		path, cause string
 		groups      []tree.Group
 	}{
-		{"", "root folder", nil},
-		{"/", "must be a folder", []tree.Group{{Entries: pointers(tree.NewFile("/", 0, nil))}}},
-		{"/lost+found", "must be a folder", rooted(tree.NewSymlink("/lost+found", "x"))},
+		{"", "root directory", nil},
+		{"/", "must be a directory", []tree.Group{{Entries: pointers(tree.NewFile("/", 0, nil))}}},
+		{"/lost+found", "must be a directory", rooted(tree.NewSymlink("/lost+found", "x"))},
 		{"/f", "twice", rooted(file, file)},
 		{"/f", "twice", rooted(tree.NewDir("/f", 0), tree.NewDir("/f", 0))},
-		{"/f/g", "no group has a folder", rooted(file, tree.NewDir("/f/g", 0))},
+		{"/f/g", "no group has a directory", rooted(file, tree.NewDir("/f/g", 0))},
 		{"/a/../f", "clean", rooted(tree.NewDir("/a/../f", 0))},
 		{"/nnn", "longer than 255", rooted(tree.NewDir("/"+strings.Repeat("n", 256), 0))},
 		{"/f", "deletion", rooted(tree.Entry{Path: "/f", Type: tree.Deleted})},
@@ -68,7 +68,7 @@ func TestPlanRefuses(t *testing.T) {
 
 func TestShadowedEntriesNeedNotBeStorable(t *testing.T) {
 	groups := rooted(tree.Entry{Path: "/f", Type: tree.CharDevice, Major: 4096, Shadowed: true})
-	judge(t, write(t, groups, 0, ext4.Options{}), groups)
+	compare(t, write(t, groups, 0, ext4.Options{}), groups)
 }
 
 func TestWriteRefuses(t *testing.T) {

@@ -137,7 +137,7 @@ type descriptor struct {
 	InodeTableLo     uint32
 	FreeBlocksLo     uint16
 	FreeInodesLo     uint16
-	FoldersLo        uint16
+	DirectoriesLo    uint16
 	Flags            uint16
 	_                uint32
 	BlockBitmapSumLo uint16
@@ -175,12 +175,16 @@ type journalSuperblock struct {
 
 func emptyJournal(blocks uint32, uuid [16]byte) *journalSuperblock {
 	const magic, superblockV2 = 0xc03b3998, 4
-	return &journalSuperblock{Magic: magic, BlockType: superblockV2, BlockSize: blockSize, Blocks: blocks, First: 1, Sequence: 1, UUID: uuid, Users: 1}
+	return &journalSuperblock{
+		Magic: magic, BlockType: superblockV2, BlockSize: blockSize, Blocks: blocks, First: 1, Sequence: 1, UUID: uuid, Users: 1,
+	}
 }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // crc continues a CRC-32C as ext4 does, without the usual inversions.
 func crc(sum uint32, data []byte) uint32 {
-	return ^crc32.Update(^sum, crc32.MakeTable(crc32.Castagnoli), data)
+	return ^crc32.Update(^sum, castagnoli, data)
 }
 
 func crcUint32(sum, v uint32) uint32 { return crc(sum, binary.LittleEndian.AppendUint32(nil, v)) }

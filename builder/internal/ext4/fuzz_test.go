@@ -26,7 +26,7 @@ func (p patched) ReadAt(b []byte, offset int64) (int, error) {
 	return n, err
 }
 
-// watched notes what is read of an image, which is where damage can matter.
+// watched notes what is read of an image, which is where corruption can matter.
 type watched struct {
 	io.ReaderAt
 	seen  map[tree.Span]bool
@@ -40,8 +40,8 @@ func (w *watched) ReadAt(b []byte, offset int64) (int, error) {
 	return w.ReaderAt.ReadAt(b, offset)
 }
 
-// FuzzReader damages images in the places that the reader looks at. Most have
-// their checksums turned off, so that the damage gets past them.
+// FuzzReader corrupts images in the places that the reader looks at. Most have
+// their checksums turned off, so that the corruption gets past them.
 func FuzzReader(f *testing.F) {
 	const roCompat, metadataCsum = 1024 + 0x65, 0x04
 	summed := everyStructure(f)
@@ -56,14 +56,14 @@ func FuzzReader(f *testing.F) {
 	for i := range 600 {
 		f.Add(uint8(i), noise(r, 5*(1+r.IntN(8))))
 	}
-	f.Fuzz(func(t *testing.T, which uint8, damage []byte) {
+	f.Fuzz(func(t *testing.T, which uint8, flips []byte) {
 		image := images[int(which)%len(images)]
 		p := patched{image.ReaderAt, map[int64]byte{}}
-		for ; len(damage) >= 5; damage = damage[5:] {
-			span := image.spans[int(binary.LittleEndian.Uint16(damage))%len(image.spans)]
+		for ; len(flips) >= 5; flips = flips[5:] {
+			span := image.spans[int(binary.LittleEndian.Uint16(flips))%len(image.spans)]
 			// Structures mostly start their blocks, so favour small offsets.
-			at := binary.LittleEndian.Uint16(damage[2:])
-			p.flips[span.Offset+int64(at&0xfff>>(at>>13))%span.Length] = damage[4]
+			at := binary.LittleEndian.Uint16(flips[2:])
+			p.flips[span.Offset+int64(at&0xfff>>(at>>13))%span.Length] = flips[4]
 		}
 		fsys, err := ext4.Open(p)
 		if err != nil {

@@ -10,12 +10,18 @@ const (
 	checksumSeed = 0x6e6f6465
 )
 
-// hashSeed is the same in every image, so that folders are too.
-func hashSeed() [4]uint32 { return [4]uint32{0x65646f6e, 0x656b6162, 0x9e3779b9, 0x7f4a7c15} }
+// hashSeed is the same in every image, so that directories are too.
+var hashSeed = [4]uint32{0x65646f6e, 0x656b6162, 0x9e3779b9, 0x7f4a7c15}
 
-// nameHash returns a name's key in a hashed folder. Its lowest bit is clear.
+// The order of the words and the rotations in each round of halfMD4.
+var (
+	md4Order  = [3][8]uint8{{0, 1, 2, 3, 4, 5, 6, 7}, {1, 3, 5, 7, 0, 2, 4, 6}, {3, 7, 2, 6, 1, 5, 0, 4}}
+	md4Shifts = [3][4]int{{3, 7, 11, 19}, {3, 5, 9, 13}, {3, 9, 11, 15}}
+)
+
+// nameHash returns a name's key in a hashed directory. Its lowest bit is clear.
 func nameHash(name string) uint32 {
-	state := hashSeed()
+	state := hashSeed
 	for ; name != ""; name = name[min(len(name), 32):] {
 		var words [8]uint32
 		for i := range words {
@@ -26,17 +32,15 @@ func nameHash(name string) uint32 {
 		}
 		halfMD4(&state, &words)
 	}
-	// Linux keeps the highest key to mean the end of the folder.
+	// Linux keeps the highest key to mean the end of the directory.
 	return min(state[1]&^1, 0xfffffffc)
 }
 
 // halfMD4 is MD4's compression function (RFC 1320) cut to eight steps a round.
 func halfMD4(state *[4]uint32, words *[8]uint32) {
-	order := [3][8]uint8{{0, 1, 2, 3, 4, 5, 6, 7}, {1, 3, 5, 7, 0, 2, 4, 6}, {3, 7, 2, 6, 1, 5, 0, 4}}
-	shifts := [3][4]int{{3, 7, 11, 19}, {3, 5, 9, 13}, {3, 9, 11, 15}}
 	a, b, c, d := state[0], state[1], state[2], state[3]
-	for round := range order {
-		for step, word := range order[round] {
+	for round := range md4Order {
+		for step, word := range md4Order[round] {
 			switch round {
 			case 0:
 				a += b&c | ^b&d
@@ -45,7 +49,7 @@ func halfMD4(state *[4]uint32, words *[8]uint32) {
 			default:
 				a += (b ^ c ^ d) + 0x6ed9eba1
 			}
-			a, b, c, d = d, bits.RotateLeft32(a+words[word], shifts[round][step%4]), b, c
+			a, b, c, d = d, bits.RotateLeft32(a+words[word], md4Shifts[round][step%4]), b, c
 		}
 	}
 	state[0] += a

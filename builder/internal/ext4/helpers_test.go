@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/ext4"
-	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
@@ -39,7 +39,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// rooted returns one group of a root folder and entries.
+// rooted returns one group of a root directory and entries.
 func rooted(entries ...tree.Entry) []tree.Group {
 	return []tree.Group{{Entries: pointers(append([]tree.Entry{tree.NewDir("/", 0o755)}, entries...)...)}}
 }
@@ -76,7 +76,7 @@ func write(t testing.TB, groups []tree.Group, size int64, o ext4.Options) *os.Fi
 		t.Errorf("Write reported %d bytes of %d", written, l.ContentSize())
 	}
 	fsck(t, f.Name())
-	must(ext4.Check(t.Context(), must(export.FromFile(f))(t), size, func(fault string) { t.Error(fault) }))(t)
+	must(ext4.Check(t.Context(), must(format.FromFile(f))(t), size, func(problem string) { t.Error(problem) }))(t)
 	if used := open(t, f).Used(); used != l.Used(size) {
 		t.Errorf("%d bytes are used, and the layout said %d", used, l.Used(size))
 	}
@@ -88,7 +88,7 @@ func open(t testing.TB, f *os.File) *ext4.FS {
 	return must(ext4.Open(f))(t)
 }
 
-// tool finds a program, also in the folders that only root has on its path.
+// tool finds a binary, also in the directories that only root has on its path.
 func tool(t testing.TB, name string, args ...string) *exec.Cmd {
 	t.Helper()
 	for _, p := range []string{name, "/usr/sbin/" + name, "/sbin/" + name} {

@@ -77,15 +77,15 @@ func inodeSeed(seed, number, generation uint32) uint32 {
 	return crcUint32(crcUint32(seed, number), generation)
 }
 
-// sealInode gives an encoded inode its checksum.
-func sealInode(raw []byte, seed uint32) {
+// setInodeChecksum completes an encoded inode.
+func setInodeChecksum(raw []byte, seed uint32) {
 	sum := crc(seed, raw)
 	binary.LittleEndian.PutUint16(raw[inodeChecksumLoAt:], uint16(sum))
 	binary.LittleEndian.PutUint16(raw[inodeChecksumHiAt:], uint16(sum>>16))
 }
 
 // typeCodes returns a type's bits in an inode's mode and its number in a
-// folder's record, or zeros if ext4 has no such type.
+// directory's record, or zeros if ext4 has no such type.
 func typeCodes(t tree.Type) (mode uint16, record uint8) {
 	switch t {
 	case tree.File:

@@ -9,11 +9,11 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// node is an inode to be written, or the room that a shadowed one keeps.
+// node is an inode to be written, or the space that a shadowed one keeps reserved.
 type node struct {
-	entry  *tree.Entry
-	folder *folder
-	xattrs *xattrs
+	entry     *tree.Entry
+	directory *directory
+	xattrs    *xattrs
 
 	number uint32
 	names  uint32 // that are not shadowed
@@ -26,12 +26,12 @@ type node struct {
 
 // newNode checks that ext4 can store e.
 func newNode(e *tree.Entry) (*node, error) {
-	if err := checkEntry(e); err != nil {
+	if err := validateEntry(e); err != nil {
 		return nil, err
 	}
 	n := &node{entry: e}
 	if e.Type == tree.Dir {
-		n.folder = &folder{}
+		n.directory = &directory{}
 	}
 	var err error
 	if len(e.Xattrs) > 0 {
@@ -40,7 +40,7 @@ func newNode(e *tree.Entry) (*node, error) {
 	return n, err
 }
 
-func checkPath(p string) error {
+func validatePath(p string) error {
 	if !path.IsAbs(p) || path.Clean(p) != p || strings.ContainsRune(p, 0) {
 		return errors.New("the path is not absolute and clean")
 	}
@@ -50,7 +50,7 @@ func checkPath(p string) error {
 	return nil
 }
 
-func checkEntry(e *tree.Entry) error {
+func validateEntry(e *tree.Entry) error {
 	if mode, _ := typeCodes(e.Type); mode == 0 {
 		return fmt.Errorf("ext4 has no inode for a %s", e.Type)
 	}
@@ -60,7 +60,7 @@ func checkEntry(e *tree.Entry) error {
 	switch e.Type {
 	case tree.Dir:
 		if e.LinkID != 0 {
-			return errors.New("a folder cannot have hard links")
+			return errors.New("a directory cannot have hard links")
 		}
 	case tree.Symlink:
 		if e.Target == "" || len(e.Target) > maxTarget || strings.ContainsRune(e.Target, 0) {
@@ -71,12 +71,12 @@ func checkEntry(e *tree.Entry) error {
 			return fmt.Errorf("device %d:%d is beyond Linux's %d:%d", e.Major, e.Minor, maxMajor, maxMinor)
 		}
 	case tree.File:
-		return checkContent(e)
+		return validateContent(e)
 	}
 	return nil
 }
 
-func checkContent(e *tree.Entry) error {
+func validateContent(e *tree.Entry) error {
 	if e.Size < 0 || e.Size > maxFileSize {
 		return fmt.Errorf("its size is %d bytes, and ext4's files are under 16 TiB", e.Size)
 	}
@@ -85,7 +85,8 @@ func checkContent(e *tree.Entry) error {
 	}
 	var end int64
 	for _, h := range e.Data.Holes {
-		if h.Offset < end || h.Length <= 0 || (h.Offset|h.Length)%blockSize != 0 || h.Length > roundUp(e.Size, blockSize)-h.Offset {
+		aligned := (h.Offset|h.Length)%blockSize == 0
+		if !aligned || h.Offset < end || h.Length <= 0 || h.Length > roundUp(e.Size, blockSize)-h.Offset {
 			return fmt.Errorf("the hole of %d bytes at %d is not whole blocks, in order and inside the file", h.Length, h.Offset)
 		}
 		end = h.Offset + h.Length
@@ -96,9 +97,11 @@ func checkContent(e *tree.Entry) error {
 func (n *node) live() bool { return n.names > 0 }
 
 // mapped reports whether the node has an extent tree.
-func (n *node) mapped() bool {
-	t := n.entry.Type
-	return t == tree.File || t == tree.Dir || t == tree.Symlink && len(n.entry.Target) >= inodeMapSize
+func (n *node) mapped() bool { return hasBlockMap(n.entry.Type, int64(len(n.entry.Target))) }
+
+// hasBlockMap reports whether an inode's content is in blocks. A short symlink's target is in the inode itself.
+func hasBlockMap(t tree.Type, targetSize int64) bool {
+	return t == tree.File || t == tree.Dir || t == tree.Symlink && targetSize >= inodeMapSize
 }
 
 func (n *node) size() int64 {
@@ -120,7 +123,7 @@ func (n *node) holes() []tree.Span {
 	return n.entry.Data.Holes
 }
 
-// contentBlocks returns the blocks that a node other than a folder needs.
+// contentBlocks returns the blocks that a node other than a directory needs.
 func (n *node) contentBlocks() int64 {
 	if !n.mapped() {
 		return 0
@@ -132,7 +135,7 @@ func (n *node) contentBlocks() int64 {
 	return blocks
 }
 
-// extents maps a placed node's content. They are worked out each time rather than kept, to save memory.
+// extents maps a placed node's content. They are computed each time rather than kept, to save memory.
 func (n *node) extents() []extent {
 	if n.blocks == 0 {
 		return nil
@@ -158,12 +161,12 @@ func (n *node) extents() []extent {
 func (n *node) span() int64 { return n.blocks + treeBlocks(len(n.extents())) }
 
 func (n *node) links() uint16 {
-	if n.folder == nil {
+	if n.directory == nil {
 		return uint16(n.names)
 	}
 	links := 2
-	for _, c := range n.folder.children {
-		if c.node.folder != nil {
+	for _, c := range n.directory.children {
+		if c.node.directory != nil {
 			links++
 		}
 	}
@@ -174,7 +177,7 @@ func (n *node) links() uint16 {
 }
 
 // hasContent reports whether the node's blocks are copied from its entry.
-func (n *node) hasContent() bool { return n.folder == nil && n.number != journalInode }
+func (n *node) hasContent() bool { return n.directory == nil && n.number != journalInode }
 
 // bytesIn returns how much of one of the node's extents lies before its end.
 func (n *node) bytesIn(e extent) int64 {

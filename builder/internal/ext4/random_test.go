@@ -15,18 +15,18 @@ import (
 // generator makes random groups.
 type generator struct {
 	*rand.Rand
-	t       testing.TB
-	pack    *os.File // holds content as a cached tree does
-	packEnd int64
-	folders []string
-	serial  int
+	t           testing.TB
+	pack        *os.File // holds content as a cached tree does
+	packEnd     int64
+	directories []string
+	serial      int
 }
 
 func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
-// randomGroups returns groups with every kind of entry, and a folder of crowd names.
+// randomGroups returns groups with every kind of entry, and a directory of crowd names.
 func randomGroups(t testing.TB, seed uint64, crowd int) []tree.Group {
-	g := &generator{Rand: seeded(seed), t: t, pack: emptyFile(t, 0), folders: []string{"/"}}
+	g := &generator{Rand: seeded(seed), t: t, pack: emptyFile(t, 0), directories: []string{"/"}}
 	groups := append(rooted(), make([]tree.Group, 3)...)
 	add := func(i int, e tree.Entry) { groups[i].Entries = append(groups[i].Entries, &e) }
 
@@ -35,7 +35,7 @@ func randomGroups(t testing.TB, seed uint64, crowd int) []tree.Group {
 		deep = path.Join(deep, g.name()[:4]+"-deep")
 		add(g.IntN(len(groups)), tree.NewDir(deep, 0o755))
 	}
-	g.folders = append(g.folders, deep)
+	g.directories = append(g.directories, deep)
 	for i := range groups {
 		for link := uint32(1); link < 250; link++ {
 			e, names := g.entry(), 1
@@ -43,11 +43,11 @@ func randomGroups(t testing.TB, seed uint64, crowd int) []tree.Group {
 				e.LinkID, names = link, 2+g.IntN(3)
 			}
 			for range names {
-				e.Path, e.Shadowed = path.Join(pick(g, g.folders...), g.name()), g.IntN(12) == 0
+				e.Path, e.Shadowed = path.Join(pick(g, g.directories...), g.name()), g.IntN(12) == 0
 				add(i, e)
 			}
 			if e.Type == tree.Dir && !e.Shadowed && len(e.Path) < 2000 {
-				g.folders = append(g.folders, e.Path)
+				g.directories = append(g.directories, e.Path)
 			}
 		}
 	}

@@ -9,14 +9,14 @@ import (
 	"sync"
 )
 
-// ErrDamaged is in every error about a structure or checksum that is wrong.
-var ErrDamaged = errors.New("the file system is damaged")
+// ErrCorrupt is wrapped by every error about a wrong structure or checksum.
+var ErrCorrupt = errors.New("the file system is corrupt")
 
 // ErrUnclean is for a file system whose journal needs replaying.
 var ErrUnclean = errors.New("it is mounted, or was not unmounted cleanly: run e2fsck on it to replay its journal")
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+func corrupt(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
 // FS is an ext4 file system open for reading. It checks the checksum of
@@ -28,7 +28,7 @@ type FS struct {
 	blocks    int64
 	checksums bool
 	seed      uint32
-	// mounted are other file systems, by the inode of the folder that each covers.
+	// mounted are other file systems, by the inode of the directory that each covers.
 	mounted map[uint32]*FS
 
 	mu          sync.Mutex
@@ -59,7 +59,7 @@ func (f *FS) readSuperblock() error {
 	}
 	f.checksums = s.ROCompat&roCompatChecksums != 0
 	if f.checksums && s.Checksum != superblockChecksum(raw) {
-		return damaged("the superblock has a wrong checksum")
+		return corrupt("the superblock has a wrong checksum")
 	}
 	const known = incompatFileType | incompatMetaBG | incompatExtents | incompat64Bit | incompatFlexBG |
 		incompatValueInodes | incompatChecksumSeed | incompatLargeDir
@@ -79,7 +79,7 @@ func (f *FS) readSuperblock() error {
 		f.seed = crc(math.MaxUint32, s.UUID[:])
 	}
 	if !f.plausible() {
-		return damaged("the sizes in the superblock contradict one another")
+		return corrupt("the sizes in the superblock contradict one another")
 	}
 	// From here on, the number of blocks is a true bound on the work that any structure can ask for.
 	if err := readAt(f.r, raw[:1], f.ownSize()-1); err != nil {
@@ -142,7 +142,7 @@ func (f *FS) Label() string {
 // read returns size bytes from an offset in a block.
 func (f *FS) read(block, offset, size int64) ([]byte, error) {
 	if block <= 0 || block >= f.blocks || block*f.blockSize+offset+size > f.ownSize() {
-		return nil, damaged("block %d is outside it", block)
+		return nil, corrupt("block %d is outside it", block)
 	}
 	b := make([]byte, size)
 	return b, readAt(f.r, b, block*f.blockSize+offset)
@@ -177,13 +177,13 @@ func (f *FS) inodeTable(group uint32) (int64, error) {
 	}
 	d := decode[descriptor](raw)
 	if f.checksums && d.Checksum != descriptorChecksum(f.seed, group, raw) {
-		return 0, damaged("the descriptor of group %d has a wrong checksum", group)
+		return 0, corrupt("the descriptor of group %d has a wrong checksum", group)
 	}
 	f.tables[group] = join(d.InodeTableHi, d.InodeTableLo)
 	return f.tables[group], nil
 }
 
-// stored is an inode as read.
+// stored is an inode as it was read from the disk.
 type stored struct {
 	inode
 	fs     *FS
@@ -198,7 +198,7 @@ func (s *stored) size() int64 { return join(s.SizeHi, s.SizeLo) }
 
 func (f *FS) inode(number uint32) (*stored, error) {
 	if number == 0 || number > f.super.Inodes {
-		return nil, damaged("there is no inode %d", number)
+		return nil, corrupt("there is no inode %d", number)
 	}
 	table, err := f.inodeTable((number - 1) / f.super.InodesPerGroup)
 	if err != nil {
@@ -211,7 +211,7 @@ func (f *FS) inode(number uint32) (*stored, error) {
 	}
 	end := inodeBaseSize + int(decode[uint16](raw[inodeBaseSize:]))
 	if end > len(raw) || end%4 != 0 {
-		return nil, damaged("the fields of inode %d do not fit in it", number)
+		return nil, corrupt("the fields of inode %d do not fit in it", number)
 	}
 	s := &stored{inode: decode[inode](raw[:end]), fs: f, number: number, rest: raw[end:]}
 	s.seed = inodeSeed(f.seed, number, s.Generation)
@@ -223,11 +223,11 @@ func (f *FS) inode(number uint32) (*stored, error) {
 			mask = math.MaxUint32
 		}
 		if crc(s.seed, raw)&mask != uint32(s.ChecksumHi)<<16|uint32(s.ChecksumLo) {
-			return nil, damaged("inode %d has a wrong checksum", number)
+			return nil, corrupt("inode %d has a wrong checksum", number)
 		}
 	}
 	if s.Links == 0 || s.size() < 0 || s.size() > f.blockSize<<32 {
-		return nil, damaged("inode %d is deleted or has an impossible size", number)
+		return nil, corrupt("inode %d is deleted or has an impossible size", number)
 	}
 	return s, nil
 }

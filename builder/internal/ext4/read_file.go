@@ -2,6 +2,7 @@ package ext4
 
 import (
 	"io"
+	"slices"
 	"sort"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
@@ -21,7 +22,8 @@ func (f *File) Holes() []tree.Span {
 	var holes []tree.Span
 	var at int64
 	upTo := func(end int64) {
-		if end = min(end, f.Size()); end > at {
+		end = min(end, f.Size())
+		if end > at {
 			holes = append(holes, tree.Span{Offset: at, Length: end - at})
 		}
 	}
@@ -34,7 +36,7 @@ func (f *File) Holes() []tree.Span {
 	return holes
 }
 
-// content is an inode's blocks, and zeros for ever where it has none.
+// content is an inode's blocks, and zeros where it has none.
 type content struct {
 	fs      *FS
 	inode   *stored
@@ -78,14 +80,14 @@ func (f *FS) readAll(s *stored) ([]byte, error) {
 	return data, readAt(c, data, 0)
 }
 
-func (c *content) broken() error {
-	return damaged("inode %d has a broken map of blocks", c.inode.number)
+func (c *content) invalid() error {
+	return corrupt("inode %d has an invalid block map", c.inode.number)
 }
 
 func (c *content) add(e extent, hasData bool) error {
 	c.total += e.length
 	if e.length == 0 || e.logical < c.next || e.block == 0 || e.block+e.length > c.fs.blocks || c.total > c.fs.blocks {
-		return c.broken()
+		return c.invalid()
 	}
 	c.next = e.logical + e.length
 	if hasData {
@@ -96,7 +98,7 @@ func (c *content) add(e extent, hasData bool) error {
 
 func (c *content) mapBlock(block int64) ([]byte, error) {
 	if c.visited[block] {
-		return nil, c.broken()
+		return nil, c.invalid()
 	}
 	c.visited[block] = true
 	return c.fs.read(block, 0, c.fs.blockSize)
@@ -106,10 +108,10 @@ func (c *content) addTree(b []byte, depth uint16) error {
 	h := decode[extentHeader](b)
 	end := (1 + int(h.Max)) * extentSize
 	if h.Magic != extentMagic || h.Depth != depth || h.Entries > h.Max || end > len(b) {
-		return c.broken()
+		return c.invalid()
 	}
 	if inBlock := len(b) > inodeMapSize; inBlock && c.fs.checksums && decode[uint32](b[end:]) != crc(c.inode.seed, b[:end]) {
-		return damaged("an extent block of inode %d has a wrong checksum", c.inode.number)
+		return corrupt("an extent block of inode %d has a wrong checksum", c.inode.number)
 	}
 	for range h.Entries {
 		b = b[extentSize:]
@@ -150,10 +152,15 @@ func (c *content) addIndirect(block int64, depth int) error {
 		return c.add(extent{logical: c.next, block: block, length: 1}, true)
 	}
 	list, err := c.mapBlock(block)
-	for ; err == nil && len(list) > 0; list = list[4:] {
-		err = c.addIndirect(int64(decode[uint32](list)), depth-1)
+	if err != nil {
+		return err
 	}
-	return err
+	for below := range slices.Chunk(list, 4) {
+		if err := c.addIndirect(int64(decode[uint32](below)), depth-1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *content) ReadAt(p []byte, offset int64) (int, error) {

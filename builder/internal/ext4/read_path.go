@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// maxSymlinks is how many symlinks one look-up follows, as in Linux.
+	// maxSymlinks is how many symlinks one lookup follows, as in Linux.
 	maxSymlinks = 40
-	// maxReadFile and maxPath keep a damaged size or an endless nest of folders from taking all memory.
+	// maxReadFile and maxPath keep a corrupt size or endlessly nested directories from taking all memory.
 	maxReadFile = 256 << 20
 	maxPath     = 16 << 10
 )
@@ -35,7 +35,7 @@ type Info struct {
 
 // Open returns the content of a file, without looking its path up again.
 func (i *Info) Open() (*File, error) {
-	if err := (found{stored: i.stored}).mustBe(tree.File); err != nil {
+	if err := (resolved{stored: i.stored}).mustBe(tree.File); err != nil {
 		return nil, &fs.PathError{Op: "open", Path: i.Path, Err: err}
 	}
 	return i.stored.fs.open(i.stored)
@@ -50,8 +50,8 @@ type Identity struct {
 // Identity tells files apart, even across file systems.
 func (i *Info) Identity() Identity { return Identity{i.stored.fs, i.Inode} }
 
-// found is an inode with the path that led to it.
-type found struct {
+// resolved is an inode with the path that led to it.
+type resolved struct {
 	*stored
 	path string
 }
@@ -65,46 +65,47 @@ func (s *stored) kind() tree.Type {
 	return 0
 }
 
-// find looks p up as a chrooted process would.
-func (f *FS) find(p string, followLast bool) (found, error) {
+// resolve looks p up as a chrooted process would.
+func (f *FS) resolve(p string, followLast bool) (resolved, error) {
 	root, err := f.inode(rootInode)
 	if err != nil {
-		return found{}, err
+		return resolved{}, err
 	}
-	trail, names := []*stored{root}, []string{}
+	parents, names := []*stored{root}, []string{}
 	for rest, links := strings.Split(p, "/"), 0; len(rest) > 0; {
-		at, name := trail[len(trail)-1], rest[0]
+		at, name := parents[len(parents)-1], rest[0]
 		rest = rest[1:]
 		if at.kind() != tree.Dir {
-			return found{}, fmt.Errorf("/%s is not a folder: %w", strings.Join(names, "/"), fs.ErrNotExist)
+			return resolved{}, fmt.Errorf("/%s is not a directory: %w", strings.Join(names, "/"), fs.ErrNotExist)
 		}
 		if name == ".." && len(names) > 0 {
-			trail, names = trail[:len(names)], names[:len(names)-1]
+			parents, names = parents[:len(names)], names[:len(names)-1]
 		}
 		if name == "" || name == "." || name == ".." {
 			continue
 		}
 		next, err := at.fs.lookUp(at, name)
 		if err != nil {
-			return found{}, err
+			return resolved{}, err
 		}
 		if next.kind() != tree.Symlink || len(rest) == 0 && !followLast {
-			trail, names = append(trail, next), append(names, name)
+			parents, names = append(parents, next), append(names, name)
 			continue
 		}
-		if links++; links > maxSymlinks {
-			return found{}, errors.New("too many levels of symbolic links")
+		links++
+		if links > maxSymlinks {
+			return resolved{}, errors.New("too many levels of symbolic links")
 		}
 		target, err := next.fs.target(next)
 		if err != nil {
-			return found{}, err
+			return resolved{}, err
 		}
 		if path.IsAbs(target) {
-			trail, names = trail[:1], names[:0]
+			parents, names = parents[:1], names[:0]
 		}
 		rest = append(strings.Split(target, "/"), rest...)
 	}
-	return found{trail[len(trail)-1], "/" + strings.Join(names, "/")}, nil
+	return resolved{parents[len(parents)-1], "/" + strings.Join(names, "/")}, nil
 }
 
 func (f *FS) lookUp(dir *stored, name string) (*stored, error) {
@@ -119,16 +120,17 @@ func (f *FS) lookUp(dir *stored, name string) (*stored, error) {
 	return f.enter(entries[i].inode)
 }
 
-// Mount makes paths lead into other at the folder dir, as mount(8) does. It must come before any other use of f.
+// Mount makes paths lead into other at the directory dir, as mount(8) does. It must come before any other use of f.
 func (f *FS) Mount(dir string, other *FS) error {
-	n, err := with(f, "mount on", dir, false, func(n found) (found, error) { return n, n.mustBe(tree.Dir) })
-	if err == nil {
-		f.mounted = map[uint32]*FS{n.number: other}
+	n, err := atPath(f, "mount on", dir, false, func(n resolved) (resolved, error) { return n, n.mustBe(tree.Dir) })
+	if err != nil {
+		return err
 	}
-	return err
+	f.mounted = map[uint32]*FS{n.number: other}
+	return nil
 }
 
-// enter returns an inode that a folder names, or the root of what is mounted on it.
+// enter returns an inode that a directory names, or the root of what is mounted on it.
 func (f *FS) enter(number uint32) (*stored, error) {
 	if other := f.mounted[number]; other != nil {
 		return other.inode(rootInode)
@@ -138,7 +140,7 @@ func (f *FS) enter(number uint32) (*stored, error) {
 
 func (f *FS) target(s *stored) (string, error) {
 	if s.size() == 0 || s.size() > maxTarget {
-		return "", damaged("symlink inode %d has a target of %d bytes", s.number, s.size())
+		return "", corrupt("symlink inode %d has a target of %d bytes", s.number, s.size())
 	}
 	if s.size() < inodeMapSize {
 		return string(s.Map[:s.size()]), nil
@@ -147,7 +149,7 @@ func (f *FS) target(s *stored) (string, error) {
 	return string(target), err
 }
 
-func (f *FS) info(n found) (info *Info, err error) {
+func (f *FS) info(n resolved) (info *Info, err error) {
 	if n.fs != f {
 		return n.fs.info(n)
 	}
@@ -180,20 +182,21 @@ func (f *FS) info(n found) (info *Info, err error) {
 	return info, nil
 }
 
-// with finds p and calls do, and names p in any error.
-func with[T any](f *FS, op, p string, followLast bool, do func(found) (T, error)) (result T, err error) {
-	n, err := f.find(p, followLast)
-	if err == nil {
-		result, err = do(n)
-	}
+// atPath resolves p and calls do, and names p in any error.
+func atPath[T any](f *FS, op, p string, followLast bool, do func(resolved) (T, error)) (T, error) {
+	var none T
+	n, err := f.resolve(p, followLast)
 	if err != nil {
-		var none T
+		return none, &fs.PathError{Op: op, Path: p, Err: err}
+	}
+	result, err := do(n)
+	if err != nil {
 		return none, &fs.PathError{Op: op, Path: p, Err: err}
 	}
 	return result, nil
 }
 
-func (n found) mustBe(t tree.Type) error {
+func (n resolved) mustBe(t tree.Type) error {
 	if n.kind() != t {
 		return fmt.Errorf("it is a %s, not a %s", n.kind(), t)
 	}
@@ -202,14 +205,14 @@ func (n found) mustBe(t tree.Type) error {
 
 // Stat describes what p leads to. Symlinks are followed inside the file system.
 // The error for a path that leads nowhere is fs.ErrNotExist.
-func (f *FS) Stat(p string) (*Info, error) { return with(f, "stat", p, true, f.info) }
+func (f *FS) Stat(p string) (*Info, error) { return atPath(f, "stat", p, true, f.info) }
 
 // Lstat is Stat, but describes a symlink in the last name as it is.
-func (f *FS) Lstat(p string) (*Info, error) { return with(f, "lstat", p, false, f.info) }
+func (f *FS) Lstat(p string) (*Info, error) { return atPath(f, "lstat", p, false, f.info) }
 
 // Open returns the content of the file that p leads to.
 func (f *FS) Open(p string) (*File, error) {
-	return with(f, "open", p, true, func(n found) (*File, error) {
+	return atPath(f, "open", p, true, func(n resolved) (*File, error) {
 		if err := n.mustBe(tree.File); err != nil {
 			return nil, err
 		}
@@ -219,7 +222,7 @@ func (f *FS) Open(p string) (*File, error) {
 
 // ReadFile returns all of the file that p leads to. Files over 256 MiB need Open.
 func (f *FS) ReadFile(p string) ([]byte, error) {
-	return with(f, "read", p, true, func(n found) ([]byte, error) {
+	return atPath(f, "read", p, true, func(n resolved) ([]byte, error) {
 		if err := n.mustBe(tree.File); err != nil {
 			return nil, err
 		}
@@ -230,9 +233,9 @@ func (f *FS) ReadFile(p string) ([]byte, error) {
 	})
 }
 
-// ReadDir describes the entries of the folder that p leads to, by name.
+// ReadDir describes the entries of the directory that p leads to, by name.
 func (f *FS) ReadDir(p string) ([]*Info, error) {
-	return with(f, "list", p, true, func(n found) ([]*Info, error) {
+	return atPath(f, "list", p, true, func(n resolved) ([]*Info, error) {
 		if err := n.mustBe(tree.Dir); err != nil {
 			return nil, err
 		}
@@ -243,9 +246,10 @@ func (f *FS) ReadDir(p string) ([]*Info, error) {
 		infos := make([]*Info, len(entries))
 		for i, e := range entries {
 			s, err := n.fs.enter(e.inode)
-			if err == nil {
-				infos[i], err = f.info(found{s, path.Join(n.path, e.name)})
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", e.name, err)
 			}
+			infos[i], err = f.info(resolved{s, path.Join(n.path, e.name)})
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", e.name, err)
 			}
@@ -254,30 +258,31 @@ func (f *FS) ReadDir(p string) ([]*Info, error) {
 	})
 }
 
-// Walk visits what p leads to and all below it: a folder before its content,
+// Walk visits what p leads to and all below it: a directory before its content,
 // and names in byte order. If visit returns fs.SkipDir, what is below that entry
 // is left out; any other error ends the walk.
 func (f *FS) Walk(ctx context.Context, p string, visit func(*Info) error) error {
-	n, err := f.find(p, true)
+	n, err := f.resolve(p, true)
 	if err != nil {
 		return &fs.PathError{Op: "walk", Path: p, Err: err}
 	}
 	names := 0
 	return f.walk(ctx, Identity{n.fs, n.number}, n.path, map[Identity]bool{}, func(info *Info) error {
-		if names++; names > maxNames {
+		names++
+		if names > maxNames {
 			return &fs.PathError{Op: "walk", Path: p, Err: errNames}
 		}
 		return visit(info)
 	})
 }
 
-func (f *FS) walk(ctx context.Context, at Identity, p string, folders map[Identity]bool, visit func(*Info) error) error {
+func (f *FS) walk(ctx context.Context, at Identity, p string, directories map[Identity]bool, visit func(*Info) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	fail := func(err error) error { return &fs.PathError{Op: "walk", Path: p, Err: err} }
-	if folders[at] {
-		return fail(damaged("folder inode %d has two names", at.inode))
+	if directories[at] {
+		return fail(corrupt("directory inode %d has two names", at.inode))
 	}
 	if len(p) > maxPath {
 		return fail(fmt.Errorf("the path is longer than %d bytes", maxPath))
@@ -286,22 +291,24 @@ func (f *FS) walk(ctx context.Context, at Identity, p string, folders map[Identi
 	if err != nil {
 		return fail(err)
 	}
-	info, err := f.info(found{s, p})
+	info, err := f.info(resolved{s, p})
 	if err != nil {
 		return fail(err)
 	}
-	if err := visit(info); errors.Is(err, fs.SkipDir) {
+	err = visit(info)
+	if errors.Is(err, fs.SkipDir) {
 		return nil
-	} else if err != nil || s.kind() != tree.Dir {
+	}
+	if err != nil || s.kind() != tree.Dir {
 		return err
 	}
-	folders[at] = true
+	directories[at] = true
 	entries, err := s.fs.list(s)
 	if err != nil {
 		return fail(err)
 	}
 	for _, e := range entries {
-		if err := f.walk(ctx, Identity{s.fs, e.inode}, path.Join(p, e.name), folders, visit); err != nil {
+		if err := f.walk(ctx, Identity{s.fs, e.inode}, path.Join(p, e.name), directories, visit); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,8 @@ func TestLookUp(t *testing.T) {
 		paths = append(paths, info.Path)
 	}
 	check(t, fsys.Walk(t.Context(), "/usr", func(info *ext4.Info) error {
-		if paths = append(paths, info.Path); info.Path == "/usr/bin" {
+		paths = append(paths, info.Path)
+		if info.Path == "/usr/bin" {
 			return fs.SkipDir
 		}
 		return nil
@@ -175,17 +176,17 @@ func TestEveryChecksumIsChecked(t *testing.T) {
 	holder := must(open(t, image).Stat("/f"))(t).Inode + 1
 	// Each of these bytes means nothing to the reader, so only a checksum can give it away.
 	for name, at := range map[string]int64{
-		"superblock":   1024 + 0x90,
-		"descriptor":   tree.BlockSize + 0x3c,
-		"inode":        locate(t, image, "imap /", "at block %d") + 256 + 8,
-		"plain folder": locate(t, image, "bmap / 0", "%d") + 4000,
-		"index":        locate(t, image, "bmap /hashed 0", "%d") + 40,
-		"leaf":         locate(t, image, "bmap /hashed 1", "%d") + 7,
-		"extent block": locate(t, image, "stat /f", "(ETB0):%d") + 4000,
-		"xattr block":  locate(t, image, "stat /f", "File ACL: %d") + 2000,
-		"xattr inode":  locate(t, image, fmt.Sprintf("bmap <%d> 0", holder), "%d"),
+		"superblock":      1024 + 0x90,
+		"descriptor":      tree.BlockSize + 0x3c,
+		"inode":           locate(t, image, "imap /", "at block %d") + 256 + 8,
+		"plain directory": locate(t, image, "bmap / 0", "%d") + 4000,
+		"index":           locate(t, image, "bmap /hashed 0", "%d") + 40,
+		"leaf":            locate(t, image, "bmap /hashed 1", "%d") + 7,
+		"extent block":    locate(t, image, "stat /f", "(ETB0):%d") + 4000,
+		"xattr block":     locate(t, image, "stat /f", "File ACL: %d") + 2000,
+		"xattr inode":     locate(t, image, fmt.Sprintf("bmap <%d> 0", holder), "%d"),
 	} {
-		if err := openAndRead(t.Context(), patched{image, map[int64]byte{at: 0x10}}); !errors.Is(err, ext4.ErrDamaged) {
+		if err := openAndRead(t.Context(), patched{image, map[int64]byte{at: 0x10}}); !errors.Is(err, ext4.ErrCorrupt) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -198,7 +199,7 @@ func TestReaderRefuses(t *testing.T) {
 		"feature inline_data":        "not supported",
 		"ssv inodes_per_group 0":     "contradict",
 		"sif /link size 0x7fffffff":  "target",
-		"sif /f block[0] 0":          "broken map",
+		"sif /f block[0] 0":          "invalid block map",
 	} {
 		image := everyStructure(t)
 		run(t, "debugfs", "-w", "-R", command, image.Name())

@@ -22,7 +22,7 @@ func (f *FS) xattrs(s *stored) (list []tree.Xattr, err error) {
 		}
 		h := decode[xattrHeader](block)
 		if h.Magic != xattrMagic || f.checksums && h.Checksum != xattrBlockChecksum(f.seed, number, block) {
-			return nil, damaged("the xattr block of inode %d has a wrong magic number or checksum", s.number)
+			return nil, corrupt("the xattr block of inode %d has a wrong magic number or checksum", s.number)
 		}
 		if list, err = f.appendXattrs(list, s, block, xattrHeaderSize); err != nil {
 			return nil, err
@@ -34,24 +34,26 @@ func (f *FS) xattrs(s *stored) (list []tree.Xattr, err error) {
 
 // appendXattrs reads the entries in b from at.
 func (f *FS) appendXattrs(list []tree.Xattr, s *stored, b []byte, at int) ([]tree.Xattr, error) {
-	prefixes := xattrPrefixes()
 	for decode[uint32](b[at:]) != 0 {
 		e := decode[xattrEntry](b[at:])
 		name := at + xattrEntrySize
 		at = name + pad4(int(e.NameLength))
 		if at > len(b) || e.ValueSize > maxXattrValue {
-			return nil, damaged("inode %d has a broken xattr", s.number)
+			return nil, corrupt("inode %d has an invalid xattr", s.number)
 		}
 		value, err := f.xattrValue(s, e, b)
-		if err == nil && (e.NameIndex == indexAccessACL || e.NameIndex == indexDefaultACL) {
-			value, err = aclFromDisk(value)
-		}
 		if err != nil {
 			return nil, err
 		}
+		if e.NameIndex == indexAccessACL || e.NameIndex == indexDefaultACL {
+			value, err = aclFromDisk(value)
+			if err != nil {
+				return nil, err
+			}
+		}
 		// Linux does not list a name whose prefix it does not know.
-		if int(e.NameIndex) < len(prefixes) && prefixes[e.NameIndex] != "" {
-			list = append(list, tree.Xattr{Name: prefixes[e.NameIndex] + string(b[name:][:e.NameLength]), Value: value})
+		if int(e.NameIndex) < len(xattrPrefixes) && xattrPrefixes[e.NameIndex] != "" {
+			list = append(list, tree.Xattr{Name: xattrPrefixes[e.NameIndex] + string(b[name:][:e.NameLength]), Value: value})
 		}
 	}
 	return list, nil
@@ -63,7 +65,7 @@ func (f *FS) xattrValue(s *stored, e xattrEntry, b []byte) ([]byte, error) {
 	}
 	if e.ValueInode == 0 {
 		if int(e.ValueOffset)+int(e.ValueSize) > len(b) {
-			return nil, damaged("inode %d has an xattr whose value is out of bounds", s.number)
+			return nil, corrupt("inode %d has an xattr whose value is out of bounds", s.number)
 		}
 		return bytes.Clone(b[e.ValueOffset:][:e.ValueSize]), nil
 	}
@@ -72,12 +74,15 @@ func (f *FS) xattrValue(s *stored, e xattrEntry, b []byte) ([]byte, error) {
 		return nil, err
 	}
 	if holder.Flags&flagValue == 0 || holder.size() != int64(e.ValueSize) {
-		return nil, damaged("inode %d does not hold the xattr of inode %d", holder.number, s.number)
+		return nil, corrupt("inode %d does not hold the xattr of inode %d", holder.number, s.number)
 	}
 	s.holders = append(s.holders, holder)
 	value, err := f.readAll(holder)
-	if err == nil && f.checksums && crc(f.seed, value) != holder.Atime {
-		return nil, damaged("the xattr in inode %d has a wrong checksum", holder.number)
+	if err != nil {
+		return nil, err
 	}
-	return value, err
+	if f.checksums && crc(f.seed, value) != holder.Atime {
+		return nil, corrupt("the xattr in inode %d has a wrong checksum", holder.number)
+	}
+	return value, nil
 }

@@ -20,14 +20,15 @@ func TestMillionFiles(t *testing.T) {
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
 	runtime.KeepAlive(l)
-	if t.Logf("entries and layout take %d MiB", m.HeapAlloc/mib); m.HeapAlloc > 600*mib {
+	t.Logf("entries and layout take %d MiB", m.HeapAlloc/mib)
+	if m.HeapAlloc > 600*mib {
 		t.Error("that is too much")
 	}
 	image := write(t, groups, 0, ext4.Options{})
 	wantIn(t, run(t, "e2fsck", "-n", image.Name()), " 1000011/")
 	// Among so many names some share a hash across the end of a block, which debugfs marks.
 	wantIn(t, debugfs(t, image.Name(), "htree /")[0], "(**)")
-	judgeWithReader(t, open(t, image), expect(groups))
+	compareWithReader(t, open(t, image), expect(groups))
 }
 
 func TestDenseFileOver4GiB(t *testing.T) {

@@ -82,7 +82,7 @@ func nodeLike() []tree.Group {
 	return groups
 }
 
-func TestBlocksStayPut(t *testing.T) {
+func TestBlocksAreStable(t *testing.T) {
 	const size, late = 2 * gib, 3
 	before := write(t, nodeLike(), size, ext4.Options{})
 	insert := func(g []tree.Group, entries ...tree.Entry) {
@@ -98,10 +98,10 @@ func TestBlocksStayPut(t *testing.T) {
 			g[0].Entries[4].Shadowed = true
 			insert(g, tree.NewFile(g[0].Entries[4].Path, 0o644, []byte("smaller")))
 		},
-		"outgrow the base's folder": func(g []tree.Group) {
+		"outgrow the base's directory": func(g []tree.Group) {
 			insert(g, numbered(20, tree.NewFile(fmt.Sprintf("/group0-0/%0250d", 0), 0o644, nil))...)
 		},
-		"give the base's folder an xattr": func(g []tree.Group) {
+		"give the base's directory an xattr": func(g []tree.Group) {
 			g[0].Entries[1].Xattrs = []tree.Xattr{{Name: "user.a", Value: make([]byte, kib)}}
 		},
 	} {
@@ -127,7 +127,7 @@ func TestSizeMovesNothing(t *testing.T) {
 	}
 }
 
-// manyGroups returns 1,000 groups of a folder and some files, and then a large one.
+// manyGroups returns 1,000 groups of a directory and some files, and then a large one.
 func manyGroups(files, size int) []tree.Group {
 	groups, content := rooted(), noise(seeded(3), size)
 	for i := range 1000 {
@@ -151,7 +151,7 @@ func TestSmallGroupsTakeLittleRoom(t *testing.T) {
 	}
 }
 
-func TestBlocksStayPutAmongSmallGroups(t *testing.T) {
+func TestBlocksAreStableAmongSmallGroups(t *testing.T) {
 	const size = 512 * mib
 	before := write(t, manyGroups(1, 10), size, ext4.Options{})
 	for name, c := range map[string]struct {

@@ -19,7 +19,7 @@ type Options struct {
 // writer is the state of one Write.
 type writer struct {
 	options Options
-	// Each of the three gathers its own runs, since their writes take turns.
+	// Each of the three gathers its own runs, since their writes are interleaved.
 	tables, blocks *batch
 	copier         *copier
 	written        func(int64)
@@ -27,7 +27,7 @@ type writer struct {
 	inode          [inodeSize]byte
 }
 
-// Write makes a file system in the size bytes of f from offset, which must read
+// Write creates a file system in the size bytes of f from offset, which must read
 // as zeros. written, unless nil, is given the length of each further piece of
 // content. The caller syncs f.
 func (l *Layout) Write(ctx context.Context, f io.WriterAt, offset, size int64, o Options, written func(bytes int64)) error {
@@ -115,12 +115,12 @@ func (w *writer) node(ctx context.Context, n *node) error {
 			}
 		}
 	}
-	sealInode(raw, seed)
+	setInodeChecksum(raw, seed)
 	group, i := int64(n.number-1)/inodesPerGroup, int64(n.number-1)%inodesPerGroup
 	return w.tables.put((group*blocksPerGroup+inodeTableAt)*blockSize+i*inodeSize, raw)
 }
 
-// inode returns a node's inode, but for its map and checksum.
+// inode returns a node's inode, except for its map and checksum.
 func (n *node) inode() inode {
 	e := n.entry
 	kind, _ := typeCodes(e.Type)
@@ -135,7 +135,7 @@ func (n *node) inode() inode {
 	if n.mapped() {
 		in.Flags |= flagExtents
 	}
-	if n.folder != nil && n.blocks > 1 {
+	if n.directory != nil && n.blocks > 1 {
 		in.Flags |= flagIndexed
 	}
 	if n.holdsValue {
@@ -163,9 +163,9 @@ func (w *writer) content(ctx context.Context, n *node, extents []extent, seed ui
 	if n.number == journalInode {
 		return w.journal(n.start)
 	}
-	if n.folder != nil {
+	if n.directory != nil {
 		at := n.start - 1
-		return encodeFolder(n, seed, func(block []byte) error {
+		return encodeDirectory(n, seed, func(block []byte) error {
 			at++
 			return w.blocks.put(at.block()*blockSize, block)
 		})
@@ -180,7 +180,7 @@ func (w *writer) content(ctx context.Context, n *node, extents []extent, seed ui
 		if data.File != "" {
 			err = w.copier.add(ctx, piece{path: n.entry.Path, data: data, from: data.Offset + from, to: to, length: length})
 		} else {
-			err = w.held(ctx, to, data.Bytes[from:from+length])
+			err = w.writeBytes(ctx, to, data.Bytes[from:from+length])
 		}
 		if err != nil {
 			return err
@@ -189,8 +189,8 @@ func (w *writer) content(ctx context.Context, n *node, extents []extent, seed ui
 	return nil
 }
 
-// held writes content that is in memory.
-func (w *writer) held(ctx context.Context, to int64, content []byte) error {
+// writeBytes writes content that is in memory.
+func (w *writer) writeBytes(ctx context.Context, to int64, content []byte) error {
 	for part := range slices.Chunk(content, batchSize) {
 		if err := ctx.Err(); err != nil {
 			return err

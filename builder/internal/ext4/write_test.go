@@ -23,7 +23,7 @@ func TestRandomTrees(t *testing.T) {
 			t.Parallel()
 			groups := randomGroups(t, uint64(seed), c.crowd)
 			image := write(t, groups, c.size, ext4.Options{})
-			judge(t, image, groups)
+			compare(t, image, groups)
 			if c.crowd == 100_000 {
 				wantIn(t, debugfs(t, image.Name(), "htree /crowd")[0], "Indirect levels: 1")
 			}
@@ -31,11 +31,11 @@ func TestRandomTrees(t *testing.T) {
 	}
 }
 
-func wantIn(t *testing.T, out string, facts ...string) {
+func wantIn(t *testing.T, out string, parts ...string) {
 	t.Helper()
-	for _, fact := range facts {
-		if !strings.Contains(out, fact) {
-			t.Errorf("%q is not in:\n%.2000s", fact, out)
+	for _, part := range parts {
+		if !strings.Contains(out, part) {
+			t.Errorf("%q is not in:\n%.2000s", part, out)
 		}
 	}
 }
@@ -65,12 +65,12 @@ func TestCopiesOfTheSuperblockRescue(t *testing.T) {
 	groups := rooted(tree.NewFile("/a", 0o644, []byte("kept")))
 	image := write(t, groups, 9*gib, ext4.Options{})
 	must(image.WriteAt(make([]byte, 2*tree.BlockSize), 0))(t)
-	// Exit status 1 says that something was mended, which the checks below confirm.
+	// Exit status 1 says that something was repaired, which the checks below confirm.
 	if out, err := tool(t, "e2fsck", "-fy", "-b", "32768", "-B", "4096", image.Name()).CombinedOutput(); err != nil && err.Error() != "exit status 1" {
 		t.Fatalf("%v: %s", err, out)
 	}
 	fsck(t, image.Name())
-	judge(t, image, groups)
+	compare(t, image, groups)
 }
 
 func TestWritesOnlyItsPartition(t *testing.T) {
@@ -89,7 +89,7 @@ func TestWritesOnlyItsPartition(t *testing.T) {
 		}
 	}
 	fsck(t, fmt.Sprintf("%s?offset=%d", disk.Name(), mib))
-	judgeWithReader(t, must(ext4.Open(io.NewSectionReader(disk, mib, l.MinSize())))(t), expect(groups))
+	compareWithReader(t, must(ext4.Open(io.NewSectionReader(disk, mib, l.MinSize())))(t), expect(groups))
 }
 
 func TestGrowsTo2TiB(t *testing.T) {
@@ -101,7 +101,7 @@ func TestGrowsTo2TiB(t *testing.T) {
 	if size := open(t, image).Size(); size != 2048*gib {
 		t.Errorf("grew to %d bytes", size)
 	}
-	judgeWithReader(t, open(t, image), expect(groups))
+	compareWithReader(t, open(t, image), expect(groups))
 }
 
 func TestHardLinksShareOneInode(t *testing.T) {
@@ -136,20 +136,20 @@ func TestLinkCountsAtTheirLimit(t *testing.T) {
 	t.Parallel()
 	image := write(t, rooted(slices.Concat(
 		numbered(65000, tree.Entry{Path: "/link", Type: tree.File, LinkID: 1}),
-		numbered(64998, tree.NewDir("/folder", 0o755)), // with ".", ".." and lost+found's, 65001
+		numbered(64998, tree.NewDir("/directory", 0o755)), // with ".", ".." and lost+found's, 65001
 	)...), 0, ext4.Options{})
 	out := debugfs(t, image.Name(), "stat /link7", "stat /")
 	wantIn(t, out[0], "Links: 65000 ")
 	wantIn(t, out[1], "Links: 1 ")
 }
 
-func TestFoldersAroundOneBlock(t *testing.T) {
+func TestDirectoriesAroundOneBlock(t *testing.T) {
 	var entries []tree.Entry
 	for n := 336; n < 344; n++ { // of 12 bytes each
 		dir := fmt.Sprint("/", n)
 		entries = append(append(entries, tree.NewDir(dir, 0o755)), numbered(n, tree.NewFile(dir+"/", 0o644, nil))...)
 	}
-	judge(t, write(t, rooted(entries...), 0, ext4.Options{}), rooted(entries...))
+	compare(t, write(t, rooted(entries...), 0, ext4.Options{}), rooted(entries...))
 }
 
 func TestXattrs(t *testing.T) {
@@ -171,7 +171,7 @@ func TestXattrs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			groups := rooted(withXattrs(tree.NewFile("/f", 0o755, []byte("x")), c.xattrs...))
 			image := write(t, groups, 0, ext4.Options{})
-			judge(t, image, groups)
+			compare(t, image, groups)
 			out := debugfs(t, image.Name(), "stat /f", "features")
 			if block, inode := !strings.Contains(out[0], "File ACL: 0"), strings.Contains(out[1], "ea_inode"); block != c.block || inode != c.inode {
 				t.Errorf("a block is used: %t, ea_inode is on: %t", block, inode)
@@ -207,7 +207,7 @@ func TestDeepExtentTrees(t *testing.T) {
 	for extents, depth := range map[int]string{4: "0", 5: "1", 4 * 340: "1", 4*340 + 1: "2"} {
 		groups := rooted(sparseFile(t, "/f", int64(extents)*2*tree.BlockSize, everyOtherBlock(extents)...))
 		image := write(t, groups, 0, ext4.Options{})
-		judge(t, image, groups)
+		compare(t, image, groups)
 		out := debugfs(t, image.Name(), "extents /f")[0]
 		if !regexp.MustCompile(`(?m)^ 0/ ` + depth + ` `).MatchString(out) {
 			t.Errorf("%d extents should have depth %s:\n%.300s", extents, depth, out)
@@ -220,7 +220,7 @@ func TestFileAcrossBlockGroups(t *testing.T) {
 	e := sparseFile(t, "/f", 130*mib, 0, 122*mib, 123*mib, 130*mib-tree.BlockSize)
 	e.Data.Holes = nil
 	groups := rooted(e, tree.NewFile("/g", 0o644, []byte("after")))
-	judge(t, write(t, groups, 0, ext4.Options{}), groups)
+	compare(t, write(t, groups, 0, ext4.Options{}), groups)
 }
 
 func TestTimesOutOfRangeAreClamped(t *testing.T) {
@@ -233,5 +233,5 @@ func TestTimesOutOfRangeAreClamped(t *testing.T) {
 
 func TestGivenLostAndFoundIsKept(t *testing.T) {
 	groups := rooted(tree.NewDir("/lost+found", 0o750), tree.NewFile("/lost+found/a", 0o600, []byte("a")))
-	judge(t, write(t, groups, 0, ext4.Options{}), groups)
+	compare(t, write(t, groups, 0, ext4.Options{}), groups)
 }

@@ -27,12 +27,10 @@ const (
 	indexDefaultACL = 3
 )
 
-// xattrPrefixes returns what each name index stands for.
-func xattrPrefixes() []string {
-	return []string{
-		1: "user.", indexAccessACL: "system.posix_acl_access", indexDefaultACL: "system.posix_acl_default",
-		4: "trusted.", 6: "security.", 7: "system.", 10: "gnu.",
-	}
+// xattrPrefixes is the prefix that each name index stands for.
+var xattrPrefixes = []string{
+	1: "user.", indexAccessACL: "system.posix_acl_access", indexDefaultACL: "system.posix_acl_default",
+	4: "trusted.", 6: "security.", 7: "system.", 10: "gnu.",
 }
 
 // xattrHeader is struct ext4_xattr_header.
@@ -83,7 +81,7 @@ func newXattr(x tree.Xattr) (*xattr, error) {
 	case x.Name == "system.data":
 		return nil, errors.New("ext4 keeps that name for itself")
 	}
-	for index, prefix := range xattrPrefixes() {
+	for index, prefix := range xattrPrefixes {
 		name, found := strings.CutPrefix(x.Name, prefix)
 		acl := index == indexAccessACL || index == indexDefaultACL
 		if prefix == "" || !found || acl != (name == "") {
@@ -99,8 +97,8 @@ func newXattr(x tree.Xattr) (*xattr, error) {
 	return nil, errors.New("its name is not in the user, trusted, security or system namespace")
 }
 
-// planXattrs shares an entry's xattrs out between its inode and one block. Only
-// while that fails does it give the largest value left an inode of its own.
+// planXattrs distributes an entry's xattrs between its inode and one block.
+// While they do not fit, it moves the largest remaining value to an inode of its own.
 func planXattrs(e *tree.Entry) (*xattrs, error) {
 	tooMany := func() error {
 		return fmt.Errorf("the names of its %d xattrs do not fit in ext4's one block for them", len(e.Xattrs))
@@ -110,10 +108,11 @@ func planXattrs(e *tree.Entry) (*xattrs, error) {
 	}
 	all := make([]*xattr, len(e.Xattrs))
 	for i, x := range e.Xattrs {
-		var err error
-		if all[i], err = newXattr(x); err != nil {
+		converted, err := newXattr(x)
+		if err != nil {
 			return nil, fmt.Errorf("xattr %q: %w", x.Name, err)
 		}
+		all[i] = converted
 		if slices.ContainsFunc(e.Xattrs[:i], func(y tree.Xattr) bool { return y.Name == x.Name }) {
 			return nil, fmt.Errorf("xattr %q is given twice", x.Name)
 		}
@@ -121,11 +120,11 @@ func planXattrs(e *tree.Entry) (*xattrs, error) {
 	slices.SortStableFunc(all, func(a, b *xattr) int { return len(b.value) - len(a.value) })
 
 	plan := &xattrs{}
-	for !plan.share(all) {
+	for !plan.distribute(all) {
 		if len(plan.holders) == len(all) || len(all[len(plan.holders)].value) == 0 {
 			return nil, tooMany()
 		}
-		// Linux takes a symlink with blocks to its name for one whose target is in a block.
+		// Linux assumes that a symlink with blocks charged to it has its target in a block.
 		if e.Type == tree.Symlink && len(e.Target) < inodeMapSize {
 			return nil, errors.New("the xattrs of a short symlink must fit in 4 KiB")
 		}
@@ -142,8 +141,8 @@ func planXattrs(e *tree.Entry) (*xattrs, error) {
 	return plan, nil
 }
 
-// share fills the inode, puts the rest in the block, and reports whether they fit there.
-func (p *xattrs) share(all []*xattr) bool {
+// distribute fills the inode, puts the rest in the block, and reports whether they fit there.
+func (p *xattrs) distribute(all []*xattr) bool {
 	p.inInode, p.inBlock = nil, nil
 	inodeRoom, blockRoom := xattrInodeRoom, xattrBlockRoom
 	for _, x := range all {

@@ -13,9 +13,9 @@ import (
 
 const (
 	batchSize = 1 << 20
-	// copyStep is the most that is copied between two looks at the context.
+	// copyStep is the most that is copied between two checks of the context.
 	copyStep = 8 << 20
-	// plainStep is how much is read and checked at a time. It fits a core's own cache.
+	// plainStep is how much is read and checked at a time. It fits in a core's L2 cache.
 	plainStep = 256 << 10
 )
 
@@ -53,7 +53,7 @@ type piece struct {
 	from, to, length int64
 }
 
-// copier copies and checks pieces, in one go where they are neighbours at both ends.
+// copier copies and checks pieces, in one call where they are adjacent in both the source and the target.
 type copier struct {
 	to      io.WriterAt
 	base    int64
@@ -118,7 +118,7 @@ func within(pieces []piece, from, end int64) []piece {
 
 // copy copies a range of the pieces. What the kernel has copied, or shared, is read afterwards to be checked.
 func (c *copier) copy(pieces []piece, from, to, length int64) error {
-	// If the cause of a failure is more than a refusal, a plain copy will meet it too.
+	// If the kernel fails for a reason other than lack of support, the plain copy reports that error.
 	file, isFile := c.to.(*os.File)
 	c.plain = c.plain || !isFile || kernelCopy(file, c.source, to, from, length) < length
 	if c.buf == nil {

@@ -23,8 +23,8 @@ const (
 	indexInfoSize = 8
 	rootLimit     = (blockSize-rootIndexAt)/indexSize - 1
 	nodeLimit     = (blockSize-nodeIndexAt)/indexSize - 1
-	// maxFolderBlocks is what two levels of index reach.
-	maxFolderBlocks = 1 + rootLimit + rootLimit*nodeLimit
+	// maxDirectoryBlocks is what two levels of index reach.
+	maxDirectoryBlocks = 1 + rootLimit + rootLimit*nodeLimit
 )
 
 // record is struct ext4_dir_entry_2 without the name that follows it.
@@ -50,7 +50,7 @@ type indexEntry struct{ Hash, Block uint32 }
 // indexCount is struct dx_countlimit. It lies over the hash of a block's first indexEntry.
 type indexCount struct{ Limit, Count uint16 }
 
-// child is a name in a folder.
+// child is a name in a directory.
 type child struct {
 	name string
 	hash uint32
@@ -59,11 +59,11 @@ type child struct {
 
 func (c child) size() int { return recordSize + pad4(len(c.name)) }
 
-// folder is what only a folder's node has.
-type folder struct {
+// directory is what only a directory's node has.
+type directory struct {
 	parent   *node
 	children []child // by hash, once placed
-	// room is the blocks that the names from the folder's own group would take,
+	// room is the blocks that the names from the directory's own group would take,
 	// shadowed or not. Unlike its size, that does not depend on other groups.
 	room int64
 }
@@ -77,7 +77,7 @@ func sortChildren(children []child) {
 	})
 }
 
-// leaves splits sorted children into the blocks of a hashed folder. It returns
+// leaves splits sorted children into the blocks of a hashed directory. It returns
 // nil if they fit in one block with "." and "..", which needs no index.
 func leaves(children []child) [][]child {
 	var full [][]child
@@ -95,8 +95,8 @@ func leaves(children []child) [][]child {
 	return append(full, children[first:])
 }
 
-// folderBlocks returns the size of a folder of sorted children.
-func folderBlocks(children []child) int64 {
+// directoryBlocks returns the size of a directory of sorted children.
+func directoryBlocks(children []child) int64 {
 	n := int64(len(leaves(children)))
 	if n > rootLimit {
 		n += ceilDiv(n, nodeLimit)
@@ -104,14 +104,14 @@ func folderBlocks(children []child) int64 {
 	return 1 + n
 }
 
-// encodeFolder passes a folder's blocks to emit in order: the root of the index,
+// encodeDirectory passes a directory's blocks to emit in order: the root of the index,
 // the leaves, and the index's second level. emit must not keep a block.
-func encodeFolder(n *node, seed uint32, emit func(block []byte) error) error {
+func encodeDirectory(n *node, seed uint32, emit func(block []byte) error) error {
 	block := make([]byte, blockSize)
-	dots := []child{{name: ".", node: n}, {name: "..", node: n.folder.parent}}
-	parts := leaves(n.folder.children)
+	dots := []child{{name: ".", node: n}, {name: "..", node: n.directory.parent}}
+	parts := leaves(n.directory.children)
 	if parts == nil {
-		return emit(encodeLeaf(block, append(dots, n.folder.children...), seed))
+		return emit(encodeLeaf(block, append(dots, n.directory.children...), seed))
 	}
 
 	index := make([]indexEntry, len(parts))

@@ -48,8 +48,8 @@ func (w *writer) blockGroups(ctx context.Context, l *Layout, blocks int64) error
 	return nil
 }
 
-// bitmaps completes and writes those bitmaps of a group that Linux cannot work
-// out by itself, and returns the group's descriptor.
+// bitmaps completes and writes those bitmaps of a group that Linux cannot derive
+// by itself, and returns the group's descriptor.
 func (w *writer) bitmaps(group int64, u *usage, blocks int64) (descriptor, error) {
 	first := group * blocksPerGroup
 	length := min(blocks-first, blocksPerGroup)
@@ -60,8 +60,8 @@ func (w *writer) bitmaps(group int64, u *usage, blocks int64) (descriptor, error
 		BlockBitmapHi: hi, InodeBitmapHi: hi, InodeTableHi: hi,
 		FreeBlocksLo: uint16(length - overhead(group) - u.blocks),
 		FreeInodesLo: uint16(inodesPerGroup - u.inodes), UnusedInodesLo: uint16(inodesPerGroup - u.tableEnd),
-		FoldersLo: uint16(u.folders),
-		Flags:     groupTableZeroed,
+		DirectoriesLo: uint16(u.directories),
+		Flags:         groupTableZeroed,
 	}
 	if last := first+length == blocks; u.blocks == 0 && u.inodes == 0 && !last {
 		d.Flags |= groupBlocksUninit
@@ -121,7 +121,7 @@ func (w *writer) superblock(l *Layout, blocks int64) superblock {
 		ROCompat: roCompatSparseSuper | roCompatLargeFile | roCompatHugeFile | roCompatDirNlink | roCompatExtraIsize | roCompatChecksums,
 
 		JournalInode: journalInode, JournalBackup: backupOfMap, JournalMap: w.journalMap, JournalSizeLo: journalBlocks * blockSize,
-		HashSeed: hashSeed(), HashVersion: hashHalfMD4, Flags: flagUnsignedHash,
+		HashSeed: hashSeed, HashVersion: hashHalfMD4, Flags: flagUnsignedHash,
 		ChecksumType: checksumCRC32C, ChecksumSeed: checksumSeed,
 	}
 	copy(s.Label[:], w.options.Label)

@@ -56,8 +56,8 @@ func describe(e *tree.Entry) string {
 		e.Type, e.Mode, e.UID, e.GID, e.Seconds(), e.Size, e.Major, e.Minor, e.Target, e.Xattrs)
 }
 
-// judgeWithReader compares a file system with want, and returns the inode of each path.
-func judgeWithReader(t *testing.T, fsys *ext4.FS, want map[string]expected) map[string]uint32 {
+// compareWithReader compares a file system with want, and returns the inode of each path.
+func compareWithReader(t *testing.T, fsys *ext4.FS, want map[string]expected) map[string]uint32 {
 	t.Helper()
 	inodes := map[string]uint32{}
 	check(t, fsys.Walk(t.Context(), "/", func(got *ext4.Info) error {
@@ -82,17 +82,17 @@ func judgeWithReader(t *testing.T, fsys *ext4.FS, want map[string]expected) map[
 	return inodes
 }
 
-// judgeWithDebugfs compares an image with want. It names inodes by number,
+// compareWithDebugfs compares an image with want. It names inodes by number,
 // since debugfs cannot quote every name, and has the listings confirm the numbers.
-func judgeWithDebugfs(t *testing.T, image string, want map[string]expected, inodes map[string]uint32) {
+func compareWithDebugfs(t *testing.T, image string, want map[string]expected, inodes map[string]uint32) {
 	t.Helper()
 	var commands []string
-	var judges []func(out string) bool
-	ask := func(judge func(string) bool, format string, args ...any) {
-		commands, judges = append(commands, fmt.Sprintf(format, args...)), append(judges, judge)
+	var checks []func(out string) bool
+	ask := func(matches func(string) bool, format string, args ...any) {
+		commands, checks = append(commands, fmt.Sprintf(format, args...)), append(checks, matches)
 	}
 	scratch := t.TempDir()
-	holds := func(content []byte) (file string, judge func(string) bool) {
+	holds := func(content []byte) (file string, matches func(string) bool) {
 		file = filepath.Join(scratch, strconv.Itoa(len(commands)))
 		return file, func(string) bool { return bytes.Equal(must(os.ReadFile(file))(t), content) }
 	}
@@ -114,11 +114,11 @@ func judgeWithDebugfs(t *testing.T, image string, want map[string]expected, inod
 		}
 		ask(func(out string) bool { return sameStat(out, x) }, "stat <%d>", inode)
 		if x.Type == tree.File {
-			file, judge := holds(must(x.ReadAll())(t))
-			ask(judge, "dump <%d> %s", inode, file)
+			file, matches := holds(must(x.ReadAll())(t))
+			ask(matches, "dump <%d> %s", inode, file)
 		} else if len(x.Target) >= 60 {
-			file, judge := holds([]byte(x.Target))
-			ask(judge, "dump <%d> %s", inode, file)
+			file, matches := holds([]byte(x.Target))
+			ask(matches, "dump <%d> %s", inode, file)
 		}
 		for _, a := range x.Xattrs {
 			value := a.Value
@@ -126,12 +126,12 @@ func judgeWithDebugfs(t *testing.T, image string, want map[string]expected, inod
 				// For entries that name nobody, debugfs gives 0 where Linux gives -1.
 				value = bytes.ReplaceAll(value, []byte{0xff, 0xff, 0xff, 0xff}, make([]byte, 4))
 			}
-			file, judge := holds(value)
-			ask(judge, "ea_get -f %s <%d> %s", file, inode, a.Name)
+			file, matches := holds(value)
+			ask(matches, "ea_get -f %s <%d> %s", file, inode, a.Name)
 		}
 	}
 	for i, out := range debugfs(t, image, commands...) {
-		if !judges[i](out) {
+		if !checks[i](out) {
 			t.Fatalf("debugfs disagrees on %s:\n%.2000s", commands[i], out)
 		}
 	}
@@ -153,25 +153,27 @@ func sameListing(out string, want []string) bool {
 	return slices.Equal(got, want)
 }
 
+var xattrLine = regexp.MustCompile(`(?m)^  \S.* \(\d+\)`)
+
 func sameStat(out string, x expected) bool {
 	var low, extra uint32
 	_, mtime, _ := strings.Cut(out, " mtime: ")
 	if _, err := fmt.Sscanf(mtime, "0x%x:%x", &low, &extra); err != nil || int64(int32(low))+int64(extra)<<32 != x.Seconds() {
 		return false
 	}
-	facts := []string{fmt.Sprintf("Links: %d ", *x.links)}
+	parts := []string{fmt.Sprintf("Links: %d ", *x.links)}
 	if x.Type == tree.CharDevice || x.Type == tree.BlockDevice {
-		facts = append(facts, fmt.Sprintf("number: %02d:%02d ", x.Major, x.Minor))
+		parts = append(parts, fmt.Sprintf("number: %02d:%02d ", x.Major, x.Minor))
 	}
 	if x.Type == tree.Symlink && len(x.Target) < 60 {
-		facts = append(facts, `Fast link dest: "`+x.Target+`"`)
+		parts = append(parts, `Fast link dest: "`+x.Target+`"`)
 	}
-	xattrs := regexp.MustCompile(`(?m)^  \S.* \(\d+\)`).FindAllString(out, -1)
-	return len(xattrs) == len(x.Xattrs) && !slices.ContainsFunc(facts, func(fact string) bool { return !strings.Contains(out, fact) })
+	xattrs := xattrLine.FindAllString(out, -1)
+	return len(xattrs) == len(x.Xattrs) && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(out, part) })
 }
 
-func judge(t *testing.T, image *os.File, groups []tree.Group) {
+func compare(t *testing.T, image *os.File, groups []tree.Group) {
 	t.Helper()
 	want := expect(groups)
-	judgeWithDebugfs(t, image.Name(), want, judgeWithReader(t, open(t, image), want))
+	compareWithDebugfs(t, image.Name(), want, compareWithReader(t, open(t, image), want))
 }

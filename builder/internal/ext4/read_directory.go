@@ -6,22 +6,22 @@ import (
 	"strings"
 )
 
-// maxListedNames bounds the memory that remembered folders take.
+// maxListedNames bounds the memory that cached listings take.
 const maxListedNames = 1 << 20
 
-// maxNames bounds a folder, and a walk. Folders that share their blocks could make a small file system list any number.
+// maxNames bounds a directory, and a walk. Directories that share their blocks could make a small file system list any number.
 const maxNames = 20_000_000
 
 var errNames = fmt.Errorf("there are more than %d names, which is the limit", maxNames)
 
-// entry is a name as read from a folder.
+// entry is a name as read from a directory.
 type entry struct {
 	name  string
 	inode uint32
 }
 
-// list returns a folder's entries by name, without "." and "..". It reads every
-// block rather than follow the index, and remembers the result for later look-ups.
+// list returns a directory's entries by name, without "." and "..". It reads every
+// block rather than follow the index, and caches the result for later lookups.
 func (f *FS) list(s *stored) ([]entry, error) {
 	f.mu.Lock()
 	entries, ok := f.listings[s.number]
@@ -29,7 +29,7 @@ func (f *FS) list(s *stored) ([]entry, error) {
 	if ok {
 		return entries, nil
 	}
-	entries, err := f.readFolder(s)
+	entries, err := f.readDirectory(s)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (f *FS) list(s *stored) ([]entry, error) {
 	return entries, nil
 }
 
-func (f *FS) readFolder(s *stored) ([]entry, error) {
+func (f *FS) readDirectory(s *stored) ([]entry, error) {
 	c, err := f.content(s)
 	if err != nil {
 		return nil, err
@@ -56,12 +56,13 @@ func (f *FS) readFolder(s *stored) ([]entry, error) {
 			if err != nil {
 				return nil, err
 			}
-			if f.checksums && !folderBlockIntact(block, s, e.logical+i == 0) {
-				return nil, damaged("block %d of folder inode %d has a wrong checksum", e.logical+i, s.number)
+			if f.checksums && !directoryBlockIntact(block, s, e.logical+i == 0) {
+				return nil, corrupt("block %d of directory inode %d has a wrong checksum", e.logical+i, s.number)
 			}
 			var ok bool
-			if entries, ok = appendRecords(entries, block); !ok {
-				return nil, damaged("block %d of folder inode %d has a broken record", e.logical+i, s.number)
+			entries, ok = appendRecords(entries, block)
+			if !ok {
+				return nil, corrupt("block %d of directory inode %d has an invalid record", e.logical+i, s.number)
 			}
 			if len(entries) > maxNames {
 				return nil, errNames
@@ -71,13 +72,13 @@ func (f *FS) readFolder(s *stored) ([]entry, error) {
 	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	for i := 1; i < len(entries); i++ {
 		if entries[i].name == entries[i-1].name {
-			return nil, damaged("folder inode %d has %q twice", s.number, entries[i].name)
+			return nil, corrupt("directory inode %d has %q twice", s.number, entries[i].name)
 		}
 	}
 	return entries, nil
 }
 
-// indexAt returns where the index starts in a block of a folder, or 0 if it is a block of names.
+// indexAt returns where the index starts in a block of a directory, or 0 if it is a block of names.
 func indexAt(block []byte, s *stored, first bool) int {
 	switch {
 	case s.Flags&flagIndexed == 0:
@@ -90,7 +91,7 @@ func indexAt(block []byte, s *stored, first bool) int {
 	return 0
 }
 
-func folderBlockIntact(block []byte, s *stored, first bool) bool {
+func directoryBlockIntact(block []byte, s *stored, first bool) bool {
 	sum, at := decode[uint32](block[len(block)-4:]), indexAt(block, s, first)
 	if at == 0 {
 		names := len(block) - tailSize

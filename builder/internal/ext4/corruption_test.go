@@ -12,7 +12,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 )
 
-func TestDamagedDataFailsTheWrite(t *testing.T) {
+func TestCorruptDataFailsTheWrite(t *testing.T) {
 	c := must(cache.Open(t.TempDir()))(t)
 	defer c.Close()
 	files := must(tree.Temporary(c, func(b *tree.Builder) error {
@@ -37,7 +37,11 @@ func TestDamagedDataFailsTheWrite(t *testing.T) {
 			at   int64
 		}{{0, 0}, {0, 8*mib + 1}, {0, 9*mib + 4}, {1, 99}, {1, 100}, {2, 4*kib - 1}, {3, 4999}} {
 			flip(files[c.file].Data.Offset + c.at)
-			wantIn(t, fmt.Sprint(how, ": ", l.Write(t.Context(), to, 0, gib, ext4.Options{}, nil)), "copy "+files[c.file].Path+": the cache's file")
+			err := l.Write(t.Context(), to, 0, gib, ext4.Options{}, nil)
+			if !cache.IsDamage(err) {
+				t.Errorf("%s, with %+v flipped: got %v", how, c, err)
+			}
+			wantIn(t, fmt.Sprint(err), "copy "+files[c.file].Path+":")
 			flip(files[c.file].Data.Offset + c.at)
 		}
 		check(t, l.Write(t.Context(), to, 0, gib, ext4.Options{}, nil))
