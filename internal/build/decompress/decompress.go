@@ -11,10 +11,10 @@ import (
 	"github.com/ulikunitz/xz/lzma"
 )
 
-// NewReader tells gzip, zstd, xz, lzma and bzip2 by their first bytes, and passes
+// NewReader detects gzip, zstd, xz, lzma and bzip2 by their first bytes, and passes
 // anything else through. A stream that expands too far ends in an error. Closing the result does not close r.
 func NewReader(r io.Reader) (io.ReadCloser, error) {
-	in := &counted{Reader: r}
+	in := &countingReader{Reader: r}
 	decoder, err := newDecoder(in)
 	if err != nil {
 		return nil, err
@@ -26,14 +26,14 @@ func NewReader(r io.Reader) (io.ReadCloser, error) {
 func Lazy(r io.Reader) io.ReadCloser {
 	plain, err := NewReader(r)
 	if err != nil {
-		return io.NopCloser(failed{err})
+		return io.NopCloser(errReader{err})
 	}
 	return plain
 }
 
-type failed struct{ err error }
+type errReader struct{ err error }
 
-func (f failed) Read([]byte) (int, error) { return 0, f.err }
+func (f errReader) Read([]byte) (int, error) { return 0, f.err }
 
 // IsCompressed reports whether NewReader decodes a stream that starts with head, which should be 13 bytes or more.
 func IsCompressed(head []byte) bool { return decoderFor(head) != nil }
@@ -82,12 +82,12 @@ func openLZMA(r *bufio.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(x), err
 }
 
-// isLZMA knows the default properties and a dictionary size, since the format has no magic number.
+// isLZMA recognises the default properties and a dictionary size, since the format has no magic number.
 func isLZMA(head []byte) bool {
 	return len(head) >= lzma.HeaderLen && bytes.HasPrefix(head, []byte("\x5d\x00\x00")) && lzma.ValidHeader(head[:lzma.HeaderLen])
 }
 
-// isZstd knows ordinary frames and skippable ones (RFC 8878, section 3.1).
+// isZstd recognises ordinary frames and skippable ones (RFC 8878, section 3.1).
 func isZstd(head []byte) bool {
 	return bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")) ||
 		len(head) >= 4 && head[0]&0xf0 == 0x50 && bytes.HasPrefix(head[1:], []byte("\x2a\x4d\x18"))

@@ -10,12 +10,12 @@ import (
 	"github.com/nodebake/nodebake/internal/limit"
 )
 
-func compress(t testing.TB, program string, data []byte) []byte {
-	cmd := exec.CommandContext(t.Context(), program, "-1c")
+func compress(t testing.TB, tool string, data []byte) []byte {
+	cmd := exec.CommandContext(t.Context(), tool, "-1c")
 	cmd.Stdin = bytes.NewReader(data)
 	out, err := cmd.Output()
 	if err != nil {
-		t.Fatal(program, err)
+		t.Fatal(tool, err)
 	}
 	return out
 }
@@ -23,11 +23,11 @@ func compress(t testing.TB, program string, data []byte) []byte {
 func TestExpansionIsBounded(t *testing.T) {
 	zeros := make([]byte, 2<<20)
 	for _, c := range []struct {
-		program string
-		before  int64 // as if so much had been read already
-		want    error
+		tool   string
+		before int64 // as if so much had been read already
+		want   error
 	}{{"zstd", 0, nil}, {"zstd", freeBytes, errBomb}, {"xz", freeBytes, errBomb}, {"gzip", freeBytes, nil}, {"gzip", limit.Content, limit.ErrContent}} {
-		r, err := NewReader(bytes.NewReader(compress(t, c.program, zeros)))
+		r, err := NewReader(bytes.NewReader(compress(t, c.tool, zeros)))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -41,8 +41,8 @@ func TestExpansionIsBounded(t *testing.T) {
 // A stream is passed through as it is, or else starts like one of the formats.
 func FuzzReader(f *testing.F) {
 	f.Add([]byte("plain"))
-	for _, program := range []string{"gzip", "zstd", "xz"} {
-		f.Add(compress(f, program, []byte("some text, and some text")))
+	for _, tool := range []string{"gzip", "zstd", "xz"} {
+		f.Add(compress(f, tool, []byte("some text, and some text")))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, err := NewReader(bytes.NewReader(data))

@@ -16,30 +16,33 @@ const (
 	maxWindow = 512 << 20
 )
 
-var errBomb = fmt.Errorf("it unpacks to more than %d times its size, which is the limit beyond %d GiB; if that is right, compress it with gzip", maxRatio, freeBytes>>30)
+var errBomb = fmt.Errorf(
+	"it unpacks to more than %d times its size, which is the limit beyond %d GiB; if that is right, compress it with gzip",
+	maxRatio, freeBytes>>30)
 
-// counted counts what is read, which a decoder may do in the background.
-type counted struct {
+// countingReader counts what is read, which a decoder may do in the background.
+type countingReader struct {
 	io.Reader
 	bytes atomic.Int64
 }
 
-func (c *counted) Read(p []byte) (int, error) {
+func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
 	c.bytes.Add(int64(n))
 	return n, err
 }
 
-// guard ends a stream that expands too far.
+// guard fails a stream that expands too far.
 type guard struct {
 	io.ReadCloser
-	in  *counted
+	in  *countingReader
 	out int64
 }
 
 func (g *guard) Read(p []byte) (int, error) {
 	n, err := g.ReadCloser.Read(p)
-	switch g.out += int64(n); {
+	g.out += int64(n)
+	switch {
 	case g.out > limit.Content:
 		return 0, limit.ErrContent
 	case g.out > freeBytes+maxRatio*g.in.bytes.Load():

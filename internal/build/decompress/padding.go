@@ -10,7 +10,7 @@ import (
 )
 
 // When bsdtar writes to a pipe, it fills its last block with zeros after the compressed stream.
-// The gzip and bzip2 programs pass over those, and their Go readers do not.
+// The gzip and bzip2 commands ignore those, and their Go readers do not.
 
 // gzipMembers reads one member of a gzip file after another.
 type gzipMembers struct {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,10 +9,10 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// ids is how many user and group ids a sandbox has. An owner beyond them shows as nobody.
+// idCount is how many user and group ids a sandbox has. An owner beyond them shows as nobody.
 const (
-	ids    = 65536
-	nobody = 65534
+	idCount = 65536
+	nobody  = 65534
 )
 
 // Contents adds the sandbox's whole root to b. What commands made has the time tree.Epoch.
@@ -24,22 +25,25 @@ func (s *Sandbox) read(ctx context.Context, b *tree.Builder, req readRequest) (d
 	r, w := io.Pipe()
 	added := make(chan error)
 	go func() {
-		err := b.AddTar(ctx, r)
-		if err == nil {
-			_, err = io.Copy(io.Discard, r)
-		}
+		err := addWholeTar(ctx, b, r)
 		r.CloseWithError(err)
 		added <- err
 	}()
 	last, err := s.call(ctx, request{Read: &req}, w)
 	w.CloseWithError(err)
-	if addErr := <-added; err == nil {
-		err = addErr
-	}
-	if err != nil {
+	if err := cmp.Or(err, <-added); err != nil {
 		return nil, fmt.Errorf("read the sandbox's files: %w", err)
 	}
 	return last.Deleted, nil
+}
+
+// addWholeTar also reads the padding after the archive, so that its writer does not block.
+func addWholeTar(ctx context.Context, b *tree.Builder, r io.Reader) error {
+	if err := b.AddTar(ctx, r); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, r)
+	return err
 }
 
 // Changes is Contents for only what commands have made, changed and deleted: a
@@ -55,11 +59,11 @@ func (s *Sandbox) Changes(ctx context.Context, b *tree.Builder) error {
 			return
 		}
 		e.Opaque = old.Type != tree.Dir || e.Type != tree.Dir
-		// An owner that the sandbox could not show, and that nothing changed, stays as it was.
-		if e.UID == shownID(old.UID) {
+		// An owner that the sandbox could not map, and that nothing changed, stays as it was.
+		if e.UID == mappedID(old.UID) {
 			e.UID, e.User = old.UID, old.User
 		}
-		if e.GID == shownID(old.GID) {
+		if e.GID == mappedID(old.GID) {
 			e.GID, e.Group = old.GID, old.Group
 		}
 	})
@@ -71,8 +75,8 @@ func (s *Sandbox) Changes(ctx context.Context, b *tree.Builder) error {
 	return nil
 }
 
-func shownID(id uint32) uint32 {
-	if id >= ids {
+func mappedID(id uint32) uint32 {
+	if id >= idCount {
 		return nobody
 	}
 	return id

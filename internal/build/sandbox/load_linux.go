@@ -15,10 +15,10 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// root is the folder that a sandbox's commands see as /.
+// root is the directory that a sandbox's commands see as /.
 //
 // It is a plain copy of the tree and not an overlay: without privilege
-// overlayfs cannot rename a lower folder, which dpkg does.
+// overlayfs cannot rename a lower directory, which dpkg does.
 type root struct {
 	dir     string
 	options Options
@@ -31,7 +31,7 @@ type root struct {
 
 func (r *root) path(p string) string { return filepath.Join(r.dir, p) }
 
-// load writes the entries out. Their parents are folders, never links, so no write can leave r.dir.
+// load writes the entries out. Their parents are directories, never links, so no write can leave r.dir.
 func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("cannot mount in a user namespace: %w%s", err, userNamespaceHelp)
@@ -55,10 +55,10 @@ func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 			return err
 		}
 	}
-	// Folders come last, so that nothing inherits their default ACLs or moves their times.
+	// Directories come last, so that nothing inherits their default ACLs or moves their times.
 	for i := range entries {
 		if e := &entries[i]; e.Type == tree.Dir {
-			if err := r.describe(e); err != nil {
+			if err := r.setAttributes(e); err != nil {
 				return fmt.Errorf("write %s: %w", e.Path, err)
 			}
 		}
@@ -66,12 +66,8 @@ func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 	return r.snapshot()
 }
 
-// prepare keeps the host's folder from passing anything on to the tree.
+// prepare keeps the tree from inheriting anything from the host's directory.
 func (r *root) prepare() error {
-	var fsInfo unix.Statfs_t
-	if err := unix.Statfs(r.dir, &fsInfo); err == nil && fsInfo.Flags&unix.ST_NOEXEC != 0 {
-		return errors.New("the cache is on a file system mounted noexec; choose another with --cache")
-	}
 	_ = unix.Removexattr(r.dir, "system.posix_acl_default")
 	_ = unix.Removexattr(r.dir, "system.posix_acl_access")
 	return errors.Join(os.Chown(r.dir, 0, 0), os.Chmod(r.dir, 0o755))
@@ -96,7 +92,7 @@ func (r *root) create(e *tree.Entry, firstName map[uint32]string, buf []byte) er
 	case tree.FIFO:
 		err = unix.Mkfifo(p, 0o600)
 	default:
-		return nil // devices take privilege; they stay in the image, unseen
+		return nil // devices take privilege; they stay in the image, but commands do not see them
 	}
 	if err != nil {
 		return err
@@ -104,7 +100,7 @@ func (r *root) create(e *tree.Entry, firstName map[uint32]string, buf []byte) er
 	if e.LinkID != 0 {
 		firstName[e.LinkID] = p
 	}
-	return r.describe(e)
+	return r.setAttributes(e)
 }
 
 func writeContent(p string, e *tree.Entry, buf []byte) error {
@@ -131,10 +127,10 @@ func writeContent(p string, e *tree.Entry, buf []byte) error {
 	return dst.Truncate(e.Size)
 }
 
-// describe sets owner, mode, xattrs and time, in the order in which none undoes another.
-func (r *root) describe(e *tree.Entry) error {
+// setAttributes sets owner, mode, xattrs and time, in the order in which none undoes another.
+func (r *root) setAttributes(e *tree.Entry) error {
 	p := r.path(e.Path)
-	if err := os.Lchown(p, int(shownID(e.UID)), int(shownID(e.GID))); err != nil {
+	if err := os.Lchown(p, int(mappedID(e.UID)), int(mappedID(e.GID))); err != nil {
 		return err
 	}
 	if e.Type != tree.Symlink {

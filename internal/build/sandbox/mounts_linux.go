@@ -16,13 +16,13 @@ var mountPoints = []string{"/dev", "/proc", "/run"}
 // resolverFile is where the image's /etc/resolv.conf leads.
 const resolverFile = "/run/systemd/resolve/stub-resolv.conf"
 
-// mount gives the root what programs expect to find. There is no /sys, which
+// mount gives the root what commands expect to find. There is no /sys, which
 // keeps the host's hardware out of packages' decisions.
 func (r *root) mount() error {
 	if err := unix.Sethostname([]byte("localhost")); err != nil {
 		return fmt.Errorf("set the sandbox's host name: %w", err)
 	}
-	for _, step := range []func() error{r.mountProc, r.mountDev, r.mountRun, r.mountLent, r.mountOverrides} {
+	for _, step := range []func() error{r.mountProc, r.mountDev, r.mountRun, r.mountHostFiles, r.mountOverrides} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -36,10 +36,11 @@ func (r *root) mountProc() error {
 	}
 	// When the build runs as root, a script's "sysctl -w" would otherwise reach the host.
 	for _, p := range []string{"/proc/sys", "/proc/sysrq-trigger"} {
-		if _, err := os.Stat(r.path(p)); err == nil {
-			if err := r.bindReadOnly(p, r.path(p)); err != nil {
-				return err
-			}
+		if _, err := os.Stat(r.path(p)); err != nil {
+			continue
+		}
+		if err := r.bindReadOnly(p, r.path(p)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -86,7 +87,7 @@ func (r *root) mountRun() error {
 	return errors.Join(os.MkdirAll(filepath.Dir(r.path(resolverFile)), 0o755), os.WriteFile(r.path(resolverFile), resolver, 0o644))
 }
 
-func (r *root) mountLent() error {
+func (r *root) mountHostFiles() error {
 	if len(r.options.Files)+len(r.options.Mounts) == 0 {
 		return nil
 	}
@@ -113,24 +114,25 @@ func (r *root) mountOverrides() error {
 	}
 	maps.Copy(overrides, r.options.Overrides)
 	for _, p := range slices.Sorted(maps.Keys(overrides)) {
-		if _, err := os.Stat(overrides[p]); err == nil && r.isPlain(p) {
-			if err := r.bindReadOnly(p, overrides[p]); err != nil {
-				return err
-			}
+		if _, err := os.Stat(overrides[p]); err != nil || !r.hasNoSymlink(p) {
+			continue
+		}
+		if err := r.bindReadOnly(p, overrides[p]); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// isPlain reports whether p exists with no symlink on the way, which the kernel would resolve against the host's root.
-func (r *root) isPlain(p string) bool {
+// hasNoSymlink reports whether p exists with no symlink on the way, which the kernel would resolve against the host's root.
+func (r *root) hasNoSymlink(p string) bool {
 	dir, dirErr := filepath.EvalSymlinks(r.dir)
 	resolved, err := filepath.EvalSymlinks(r.path(p))
 	return dirErr == nil && err == nil && resolved == filepath.Join(dir, p)
 }
 
 func (r *root) mountAt(p, source, fsType string, flags uintptr, data string) error {
-	if !r.isPlain(p) {
+	if !r.hasNoSymlink(p) {
 		return fmt.Errorf("mount %s in the sandbox: it is missing or a symlink", p)
 	}
 	if err := unix.Mount(source, r.path(p), fsType, flags, data); err != nil {
@@ -145,19 +147,18 @@ func (r *root) bindReadOnly(p, source string) error {
 		return err
 	}
 	var info unix.Statfs_t
-	err := unix.Statfs(r.path(p), &info)
-	if err == nil {
-		// A user namespace may not drop these flags; the ST_ and MS_ values are the same.
-		locked := uintptr(info.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
-		err = unix.Mount("", r.path(p), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, "")
+	if err := unix.Statfs(r.path(p), &info); err != nil {
+		return fmt.Errorf("make %s read-only in the sandbox: %w", p, err)
 	}
-	if err != nil {
+	// A user namespace may not drop these flags; the ST_ and MS_ values are the same.
+	locked := uintptr(info.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
+	if err := unix.Mount("", r.path(p), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, ""); err != nil {
 		return fmt.Errorf("make %s read-only in the sandbox: %w", p, err)
 	}
 	return nil
 }
 
-// unmount takes our mounts away. A command's own ended with its mount namespace.
+// unmount removes our mounts. A command's own ended with its mount namespace.
 func (r *root) unmount() {
 	for _, p := range slices.Backward(r.mounts) {
 		_ = unix.Unmount(p, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)

@@ -12,9 +12,9 @@ import (
 
 // Probe goes through all that a build's sandbox does before a command's first instruction.
 func Probe(ctx context.Context, c *cache.Cache) error {
-	// The kernel finds that this is no program only once the namespaces, ids, mounts and root are in place.
+	// The kernel finds that this is not executable only once the namespaces, ids, mounts and root are in place.
 	probe := tree.NewFile("/probe", 0o755, []byte("probe"))
-	probe.UID, probe.GID = 65534, 65534
+	probe.UID, probe.GID = nobody, nobody
 	files := tree.NewBuilder()
 	if err := files.Add(probe); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -15,6 +16,11 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
+
+var baseEnv = []string{
+	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"HOME=/root", "LC_ALL=C.UTF-8", "TZ=UTC", "SOURCE_DATE_EPOCH=" + strconv.Itoa(tree.Epoch),
+}
 
 // run runs one command and returns its exit status.
 func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (int, error) {
@@ -48,7 +54,7 @@ func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (int, er
 		_ = cmd.Process.Kill()
 		err = <-exited
 	}
-	endOrphans()
+	killOrphans()
 	<-copied
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exitStatus(exit.Sys().(syscall.WaitStatus)), nil
@@ -59,10 +65,7 @@ func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (int, er
 func (r *root) command(c Command) *exec.Cmd {
 	return &exec.Cmd{
 		Path: c.Args[0], Args: c.Args, Dir: cmp.Or(c.Dir, "/"),
-		Env: append([]string{
-			"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-			"HOME=/root", "LC_ALL=C.UTF-8", "TZ=UTC", "SOURCE_DATE_EPOCH=" + strconv.Itoa(tree.Epoch),
-		}, c.Env...),
+		Env:         slices.Concat(baseEnv, c.Env),
 		SysProcAttr: &syscall.SysProcAttr{Chroot: r.dir, Cloneflags: syscall.CLONE_NEWNS, Credential: &syscall.Credential{}},
 	}
 }
@@ -75,14 +78,14 @@ func exitStatus(status syscall.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-// start starts cmd, unless the network is shared, with only a loopback interface.
+// start starts cmd. Unless the network is shared, it gets only a loopback interface.
 func (r *root) start(cmd *exec.Cmd) error {
 	started := make(chan error)
 	go func() {
 		// The thread is never unlocked, so it ends here and no other goroutine gets its namespace.
 		runtime.LockOSThread()
 		if !r.options.Network {
-			if err := leaveNetwork(); err != nil {
+			if err := unshareNetwork(); err != nil {
 				started <- fmt.Errorf("create a network namespace: %w", err)
 				return
 			}
@@ -93,7 +96,7 @@ func (r *root) start(cmd *exec.Cmd) error {
 	return <-started
 }
 
-func leaveNetwork() error {
+func unshareNetwork() error {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return err
 	}
@@ -110,8 +113,8 @@ func leaveNetwork() error {
 	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)
 }
 
-// endOrphans kills and reaps the rest of the sandbox's pid namespace, of which this is process 1.
-func endOrphans() {
+// killOrphans kills and reaps the rest of the sandbox's pid namespace, of which this is process 1.
+func killOrphans() {
 	for {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		if _, err := unix.Wait4(-1, nil, 0, nil); errors.Is(err, unix.ECHILD) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/sys/user"
+
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 )
@@ -76,18 +78,18 @@ func TestChanges(t *testing.T) {
 		content, _ := e.ReadAll()
 		got = append(got, fmt.Sprintf("%s %s %o %d:%d %q %t %d", e.Path, e.Type, e.Mode, e.UID, e.GID, content, e.LinkID != 0, e.Seconds()-tree.Epoch))
 	})
-	want := `/d folder 755 0:0 "" false 0
+	want := `/d directory 755 0:0 "" false 0
 /d/dated file 644 0:0 "" false -754516500
 /d/device character device 0 0:0 "" false 0
 /d/dir-to-file file 644 0:0 "" false 0
 /d/edited file 644 0:0 "new" false 0
 /d/far file 644 1073741824:0 "new" false 0
-/d/file-to-dir folder 755 0:0 "" false 0
-/d/moved folder 755 0:0 "" false 0
+/d/file-to-dir directory 755 0:0 "" false 0
+/d/moved directory 755 0:0 "" false 0
 /d/moved/x file 644 0:0 "old" false 0
 /d/one file 4750 1000:65534 "\n" true 0
 /d/same file 644 0:0 "old" false 0
-/d/sticky folder 1777 0:0 "" false 0
+/d/sticky directory 1777 0:0 "" false 0
 /d/sticky/x file 644 0:0 "" false 0
 /d/two file 4750 1000:65534 "\n" true 0`
 	if strings.Join(got, "\n") != want {
@@ -118,7 +120,7 @@ func TestASymlinkCannotRedirectAMount(t *testing.T) {
 	s, _, _ := start(t, Options{}, tree.NewSymlink("/run", outside))
 	err := s.Run(t.Context(), shell("true"), &bytes.Buffer{})
 	if made, _ := os.ReadDir(outside); err == nil || len(made) > 0 {
-		t.Errorf("got %v, and the host's folder holds %v", err, made)
+		t.Errorf("got %v, and the host's directory holds %v", err, made)
 	}
 }
 
@@ -145,7 +147,11 @@ func TestIdentityMap(t *testing.T) {
 		"         0          0 4294967295\n": "0 0 65536\n",
 		"0 1000 1\n1 100000 65536\n":         "0 0 1\n1 1 65535\n",
 	} {
-		if got := string(identityMap(own)); got != want {
+		ranges, err := user.ParseIDMap(strings.NewReader(own))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := string(identityMap(ranges)); got != want {
 			t.Errorf("%q gives %q, want %q", own, got, want)
 		}
 	}

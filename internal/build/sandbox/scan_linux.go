@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"archive/tar"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +19,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/retry"
 )
 
-// fileState is enough to tell that a path has not changed: for a folder its
+// fileState is enough to tell that a path has not changed: for a directory its
 // attributes, and for anything else its inode's change time.
 type fileState struct {
 	mode, uid, gid uint32
@@ -40,7 +42,7 @@ func (r *root) state(p string, st *syscall.Stat_t) (fileState, error) {
 	return s, err
 }
 
-// walk visits everything in the root, a folder before its content and by name.
+// walk visits everything in the root, a directory before its content and by name.
 func (r *root) walk(visit func(p string, info fs.FileInfo, state fileState) error) error {
 	return filepath.Walk(r.dir, func(hostPath string, info fs.FileInfo, err error) error {
 		if err != nil {
@@ -55,7 +57,7 @@ func (r *root) walk(visit func(p string, info fs.FileInfo, state fileState) erro
 	})
 }
 
-// snapshot notes every path's state, then waits for the file system's clock to
+// snapshot records every path's state, then waits for the file system's clock to
 // tick, so that any later change has a later change time.
 func (r *root) snapshot() error {
 	r.before = map[string]fileState{}
@@ -64,14 +66,15 @@ func (r *root) snapshot() error {
 		r.before[p], newest = state, max(newest, state.changed)
 		return nil
 	})
-	for err == nil {
-		var st unix.Stat_t
-		err = errors.Join(unix.Chmod(r.dir, r.before["/"].mode&0o7777), unix.Stat(r.dir, &st))
-		if r.started = time.Unix(st.Ctim.Unix()); st.Ctim.Nano() > newest {
-			break
-		}
-		time.Sleep(time.Millisecond)
+	if err != nil {
+		return err
 	}
+	_, err = retry.Poll(context.Background(), retry.Every(time.Millisecond), retry.Forever, func() (bool, error) {
+		var st unix.Stat_t
+		err := errors.Join(unix.Chmod(r.dir, r.before["/"].mode&0o7777), unix.Stat(r.dir, &st))
+		r.started = time.Unix(st.Ctim.Unix())
+		return st.Ctim.Nano() > newest, err
+	})
 	return err
 }
 
@@ -83,7 +86,8 @@ func (r *root) changes(w io.Writer, all bool) (deleted []string, err error) {
 		if info.Mode()&(fs.ModeSocket|fs.ModeDevice) != 0 {
 			return nil
 		}
-		if isDir[p] = info.IsDir(); !all && r.before[p] == state {
+		isDir[p] = info.IsDir()
+		if !all && r.before[p] == state {
 			return nil
 		}
 		return r.send(tw, p, info, firstName)

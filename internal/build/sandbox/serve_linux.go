@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// The names under which a program is a sandbox instead of itself.
+// The names under which a binary runs as a sandbox.
 const (
 	waitingName = "nodebake-sandbox-start"
 	servingName = "nodebake-sandbox"
@@ -23,8 +23,8 @@ const (
 	filesFD    = 5
 )
 
-// init turns this program into the sandbox when it was started as one. It is
-// here, not in main, so that any program that imports the builder can build.
+// init turns this process into the sandbox when it was started as one. It is
+// here, not in main, so that any binary that imports the builder can build.
 func init() {
 	if len(os.Args) != 1 || os.Getpid() != 1 {
 		return
@@ -98,16 +98,22 @@ func (s *server) handle(r request, closed <-chan struct{}) reply {
 		last.Exit, err = s.root.run(*r.Run, s, closed)
 	case r.Read != nil:
 		s.root.endSession()
-		w := bufio.NewWriterSize(s, 1<<20)
-		if last.Deleted, err = s.root.changes(w, r.Read.All); err == nil {
-			err = w.Flush()
-		}
+		last.Deleted, err = s.sendChanges(r.Read.All)
 	}
 	if err != nil {
 		last.Error = err.Error()
 		errors.As(err, &last.Errno)
 	}
 	return last
+}
+
+func (s *server) sendChanges(all bool) (deleted []string, err error) {
+	w := bufio.NewWriterSize(s, 1<<20)
+	deleted, err = s.root.changes(w, all)
+	if err != nil {
+		return nil, err
+	}
+	return deleted, w.Flush()
 }
 
 // Write sends output to the parent.

@@ -23,7 +23,7 @@ func (r *root) startSession() error {
 	if !r.options.Network {
 		// This thread starts every command, so they share one loopback.
 		runtime.LockOSThread()
-		if err := leaveNetwork(); err != nil {
+		if err := unshareNetwork(); err != nil {
 			return fmt.Errorf("create a network namespace: %w", err)
 		}
 	}
@@ -120,7 +120,7 @@ func (s *session) kill(pid int) {
 	}
 }
 
-// endSession ends every process, so that the files stand still.
+// endSession ends every process, so that the files stop changing.
 func (r *root) endSession() {
 	s := r.session
 	if s == nil {
@@ -130,7 +130,7 @@ func (r *root) endSession() {
 	close(s.children)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	endOrphans()
+	killOrphans()
 	for _, pipe := range s.running {
 		_ = pipe.Close()
 	}

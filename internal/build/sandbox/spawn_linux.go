@@ -7,9 +7,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strconv"
-	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const userNamespaceHelp = `
@@ -19,8 +21,12 @@ const userNamespaceHelp = `
       sysctl -w kernel.apparmor_restrict_unprivileged_userns=0    (Ubuntu 24.04 and later)
     In Docker or Podman, start the container with --privileged.`
 
-// spawn starts the sandbox's process and gives it its ids.
-func (s *Sandbox) spawn(ctx context.Context) error {
+// spawn starts the sandbox's process, for a root in dir, and maps its ids.
+func (s *Sandbox) spawn(ctx context.Context, dir string) error {
+	var fsInfo unix.Statfs_t
+	if err := unix.Statfs(dir, &fsInfo); err == nil && fsInfo.Flags&unix.ST_NOEXEC != 0 {
+		return usage.WithHint(errors.New("the cache is on a file system that is mounted noexec; choose another directory"), usage.Cache)
+	}
 	theirRequests, requests, err := os.Pipe()
 	if err != nil {
 		return err
@@ -49,19 +55,22 @@ func (s *Sandbox) spawn(ctx context.Context) error {
 	}
 	if err := s.process.Start(); err != nil {
 		_, _, _ = requests.Close(), replies.Close(), files.Close()
-		// The kernel says ENOSPC for "too many namespaces", which must not pass for a full disk.
+		// The kernel says ENOSPC for "too many namespaces", which must not be mistaken for a full disk.
 		if errors.Is(err, syscall.ENOSPC) {
 			err = errors.New("the limit on them is reached")
 		}
 		return fmt.Errorf("cannot create a user namespace: %w%s", err, userNamespaceHelp)
 	}
-	if err = mapIDs(ctx, s.process.Process.Pid); err == nil {
-		_, err = requests.Write([]byte{0})
-	}
-	if err != nil {
+	if err := mapIDs(ctx, s.process.Process.Pid); err != nil {
 		s.Close()
+		return err
 	}
-	return err
+	// The process waits for this byte; see init.
+	if _, err := requests.Write([]byte{0}); err != nil {
+		s.Close()
+		return err
+	}
+	return nil
 }
 
 func socketPair() (*net.UnixConn, *os.File, error) {
@@ -76,74 +85,4 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 		return nil, nil, errors.Join(err, theirs.Close())
 	}
 	return conn.(*net.UnixConn), theirs, nil
-}
-
-// idKind is users' ids or groups'.
-type idKind struct {
-	file, tool, ranges string
-	own                int
-}
-
-func idKinds() []idKind {
-	return []idKind{{"uid_map", "newuidmap", "/etc/subuid", os.Geteuid()}, {"gid_map", "newgidmap", "/etc/subgid", os.Getegid()}}
-}
-
-// first returns the first subordinate id that this user can give a sandbox.
-func (k idKind) first(ctx context.Context) (string, error) {
-	first, err := subordinateRange(ctx, k.ranges)
-	if _, missing := exec.LookPath(k.tool); missing != nil {
-		err = errors.Join(fmt.Errorf("building without root needs %s: install the package uidmap", k.tool), err)
-	}
-	return first, err
-}
-
-// CheckIDs says where a sandbox's ids would come from.
-func CheckIDs(ctx context.Context) (string, error) {
-	if os.Geteuid() == 0 {
-		return "root needs no subordinate ids", nil
-	}
-	var found []string
-	for _, k := range idKinds() {
-		first, err := k.first(ctx)
-		if err != nil {
-			return "", err
-		}
-		found = append(found, "from "+first+" in "+k.ranges)
-	}
-	return strings.Join(found, ", and "), nil
-}
-
-// mapIDs gives the process ids 0 to 65535: root's own, or a user's one and their subordinate ones.
-func mapIDs(ctx context.Context, pid int) error {
-	for _, m := range idKinds() {
-		if os.Geteuid() == 0 {
-			if err := mapAsRoot(pid, m.file); err != nil {
-				return err
-			}
-			continue
-		}
-		first, err := m.first(ctx)
-		if err != nil {
-			return err
-		}
-		args := []string{strconv.Itoa(pid), "0", strconv.Itoa(m.own), "1", "1", first, strconv.Itoa(ids - 1)}
-		out, err := exec.CommandContext(ctx, m.tool, args...).CombinedOutput()
-		if err != nil {
-			return fmt.Errorf("%s: %w: %s%s", m.tool, err, out, userNamespaceHelp)
-		}
-	}
-	return nil
-}
-
-// mapAsRoot maps each id to itself. In a container root's own ids may be several
-// ranges, and the kernel wants a line for each.
-func mapAsRoot(pid int, file string) error {
-	own, err := os.ReadFile("/proc/self/" + file)
-	if err == nil {
-		err = os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), identityMap(string(own)), 0)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot give the sandbox its ids: %w%s", err, userNamespaceHelp)
-	}
-	return nil
 }

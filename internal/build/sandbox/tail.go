@@ -10,7 +10,7 @@ const (
 	tailLines = 25
 )
 
-// Tail is a writer that keeps the end of a program's output, for an error message.
+// Tail is a writer that keeps the end of a command's output, for an error message.
 type Tail struct {
 	mu   sync.Mutex
 	kept []byte

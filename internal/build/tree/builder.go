@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,11 +15,11 @@ const (
 	maxTarget = BlockSize - 1
 )
 
-// Tree is a set of entries in walk order: the root first, a folder before its
-// content, and names in byte order. Every entry's parent is a folder in the tree.
+// Tree is a set of entries in walk order: the root first, a directory before its
+// content, and names in byte order. Every entry's parent is a directory in the tree.
 type Tree struct {
 	Entries []Entry
-	// Note is whatever the tree's maker wants cached with it.
+	// Note is data that the caller wants cached with the tree.
 	Note []byte
 }
 
@@ -37,7 +36,7 @@ func (t *Tree) Size() int64 {
 	return size
 }
 
-// Under returns the tree moved into the folder dir, whose parents are implied.
+// Under returns the tree moved into the directory dir, whose parents are implied.
 func (t *Tree) Under(dir string) *Tree {
 	dir = path.Clean("/" + dir)
 	var entries []Entry
@@ -65,10 +64,10 @@ type Builder struct {
 	// Note becomes the tree's.
 	Note []byte
 
-	root  *node
-	pack  *pack
-	links uint32
-	spent spent
+	root   *node
+	pack   *pack
+	links  uint32
+	budget budget
 }
 
 // NewBuilder returns a builder that keeps the content given to AddFile in
@@ -78,9 +77,9 @@ func NewBuilder() *Builder {
 	return &Builder{root: &node{Entry: &root}}
 }
 
-// Add puts an entry in the tree. A folder over a folder keeps the content.
+// Add puts an entry in the tree. A directory over a directory keeps the content.
 func (b *Builder) Add(e Entry) error {
-	if err := check(&e); err != nil {
+	if err := validate(&e); err != nil {
 		return fmt.Errorf("%q: %w", e.Path, err)
 	}
 	e.Path = path.Clean("/" + e.Path)
@@ -91,18 +90,11 @@ func (b *Builder) Add(e Entry) error {
 		b.root.Entry = &e
 		return nil
 	}
-	dir, err := b.root.folder(path.Dir(e.Path), func(parent *node, name string) *node {
-		implied := impliedDir("")
-		defer b.spent.note(&implied)
-		return parent.attach(name, &node{Entry: &implied})
-	})
-	name := path.Base(e.Path)
-	if b.spent.note(&e); err == nil && len(strings.TrimSuffix(dir.Path, "/"))+1+len(name) > maxPath {
-		err = errPath
-	}
-	if err = cmp.Or(err, b.spent.check()); err != nil {
+	dir, err := b.makeParents(&e)
+	if err != nil {
 		return fmt.Errorf("%.300s: %w", e.Path, err)
 	}
+	name := path.Base(e.Path)
 	if old := dir.children[name]; old != nil && old.Type == Dir && e.Type == Dir {
 		if !e.Implied {
 			e.Path = old.Path
@@ -112,6 +104,24 @@ func (b *Builder) Add(e Entry) error {
 	}
 	dir.attach(name, &node{Entry: &e})
 	return nil
+}
+
+// makeParents returns the directory that e goes in, and checks the limits.
+func (b *Builder) makeParents(e *Entry) (*node, error) {
+	dir, err := b.root.directory(path.Dir(e.Path), func(parent *node, name string) *node {
+		implied := impliedDir("")
+		n := parent.attach(name, &node{Entry: &implied})
+		b.budget.count(n.Entry)
+		return n
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(strings.TrimSuffix(dir.Path, "/"))+1+len(path.Base(e.Path)) > maxPath {
+		return nil, errPath
+	}
+	b.budget.count(e)
+	return dir, b.budget.check()
 }
 
 // AddAll adds entries in order.
@@ -218,7 +228,7 @@ func (b *Builder) Tree() *Tree {
 	return t
 }
 
-func check(e *Entry) error {
+func validate(e *Entry) error {
 	if strings.ContainsRune(e.Path, 0) || strings.ContainsRune(e.Target, 0) {
 		return errors.New("the name holds a NUL byte")
 	}

@@ -1,10 +1,7 @@
 package tree
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/nodebake/nodebake/internal/atomicfile"
+	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/version"
 )
@@ -24,24 +22,16 @@ const (
 	dataFile  = "data"
 )
 
-// index is a cached tree as it is stored: after the number of its entries, and before the SHA-256 of both.
-type index struct {
-	Name     string
-	Tree     Tree
-	DataSize int64
-}
-
-// Name returns what the tree with a key is called, in this release.
+// Name returns the name of the cache entry for a key, in this release.
 func Name(key string) string { return cache.Key(format, version.Release(), key) }
 
-// Cached returns the tree that is kept under key, calling build to make it if
-// there is none or it is damaged. Builds that want the same key wait for one another. The key
-// must cover all of build's inputs; the release is added to it here. Files get
-// their content through AddFile or NewFile, so that the tree stands alone.
+// Cached returns the tree under key, and calls build to make it if it is missing or corrupt. Builds that want
+// the same key wait for one another. The key must cover all of build's inputs; the release is added to it here.
+// Files must get their content through AddFile or NewFile, so that the tree refers to no other's data.
 func Cached(ctx context.Context, c *cache.Cache, key string, build func(*Builder) error) (t *Tree, hit bool, err error) {
 	dir, err := c.Tree(Name(key))
 	if err != nil {
-		return nil, false, fmt.Errorf("write to the cache: %w", err)
+		return nil, false, writeError(err)
 	}
 	if t, err := load(ctx, c, dir); err == nil {
 		return t, true, nil
@@ -58,30 +48,53 @@ func Cached(ctx context.Context, c *cache.Cache, key string, build func(*Builder
 	if err := discard(ctx, c, dir, err); err != nil {
 		return nil, false, err
 	}
-	temp, err := c.TempDir("tree")
-	if err != nil {
-		return nil, false, err
-	}
-	defer os.RemoveAll(temp)
-	idx, err := packed(c, temp, filepath.Join(dir, dataFile), true, build)
-	if err != nil {
-		return nil, false, err
-	}
-	// build may have taken a failed read for an answer.
-	if err := c.Damage(); err != nil {
-		return nil, false, err
-	}
-	idx.Name = Name(key)
-	if err := idx.write(temp); err != nil {
-		return nil, false, fmt.Errorf("write to the cache: %w", err)
-	}
-	if err := os.Rename(temp, dir); err != nil {
-		return nil, false, fmt.Errorf("write to the cache: %w", err)
-	}
-	return &idx.Tree, false, nil
+	t, err = store(c, dir, build)
+	return t, false, err
 }
 
-// discard removes what there is of a tree that did not load.
+// store builds a tree in a temporary directory, and renames that to dir once it is complete.
+func store(c *cache.Cache, dir string, build func(*Builder) error) (*Tree, error) {
+	temp, err := c.TempDir("tree")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(temp)
+	data, err := os.Create(filepath.Join(temp, dataFile))
+	if err != nil {
+		return nil, writeError(err)
+	}
+	defer data.Close()
+	defer atomicfile.WriteBehind(data)()
+	p := &pack{file: data, name: filepath.Join(dir, dataFile), cache: c}
+	t, err := p.build(build)
+	if err != nil {
+		return nil, err
+	}
+	for i := range t.Entries {
+		if e := &t.Entries[i]; e.Data.File != "" && e.Data.File != p.name {
+			return nil, fmt.Errorf("%s: a cached tree cannot use another's data", e.Path)
+		}
+	}
+	// build may have ignored a failed read, as of a file that is optional.
+	if err := c.Damage(); err != nil {
+		return nil, err
+	}
+	if err := data.Sync(); err != nil {
+		return nil, writeError(err)
+	}
+	idx := &index{Name: filepath.Base(dir), Tree: *t, DataSize: p.end}
+	if err := idx.write(temp); err != nil {
+		return nil, writeError(err)
+	}
+	if err := os.Rename(temp, dir); err != nil {
+		return nil, writeError(err)
+	}
+	return t, nil
+}
+
+func writeError(err error) error { return fmt.Errorf("write to the cache: %w", err) }
+
+// discard removes what is left of a tree that did not load.
 func discard(ctx context.Context, c *cache.Cache, dir string, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -91,7 +104,7 @@ func discard(ctx context.Context, c *cache.Cache, dir string, cause error) error
 	}
 	c.LogDamage(dir, cause)
 	if err := os.RemoveAll(dir); err != nil {
-		return fmt.Errorf("write to the cache: %w", err)
+		return writeError(err)
 	}
 	return nil
 }
@@ -102,80 +115,15 @@ func Temporary(c *cache.Cache, build func(*Builder) error) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	idx, err := packed(c, dir, filepath.Join(dir, dataFile), false, build)
+	data, err := os.Create(filepath.Join(dir, dataFile))
 	if err != nil {
-		return nil, err
+		return nil, writeError(err)
 	}
-	return &idx.Tree, nil
+	defer data.Close()
+	return (&pack{file: data, name: data.Name(), cache: c}).build(build)
 }
 
-// packed runs build with its data going to dir. Entries name the data as name.
-func packed(c *cache.Cache, dir, name string, durable bool, build func(*Builder) error) (*index, error) {
-	f, err := os.Create(filepath.Join(dir, dataFile))
-	if err != nil {
-		return nil, fmt.Errorf("write to the cache: %w", err)
-	}
-	defer f.Close()
-	if durable {
-		defer atomicfile.WriteBehind(f)()
-	}
-	b := NewBuilder()
-	b.pack = &pack{file: f, name: name, cache: c}
-	if err := build(b); err != nil {
-		return nil, err
-	}
-	if err = f.Truncate(b.pack.end); err == nil && durable {
-		err = f.Sync()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("write to the cache: %w", err)
-	}
-	t := b.Tree()
-	for i := range t.Entries {
-		if e := &t.Entries[i]; durable && e.Data.File != "" && e.Data.File != name {
-			return nil, fmt.Errorf("%s: a cached tree cannot use another's data", e.Path)
-		}
-	}
-	return &index{Tree: *t, DataSize: b.pack.end}, nil
-}
-
-func (idx *index) write(dir string) error {
-	var buf bytes.Buffer
-	enc := gob.NewEncoder(&buf)
-	if err := errors.Join(enc.Encode(len(idx.Tree.Entries)), enc.Encode(idx)); err != nil {
-		return err
-	}
-	sum := sha256.Sum256(buf.Bytes())
-	return os.WriteFile(filepath.Join(dir, indexFile), append(buf.Bytes(), sum[:]...), 0o600)
-}
-
-var errIndex = errors.New("its index does not match its checksum")
-
-func readIndex(dir string) (*index, error) {
-	raw, err := os.ReadFile(filepath.Join(dir, indexFile))
-	if err != nil {
-		return nil, err
-	}
-	if len(raw) < sha256.Size {
-		return nil, errIndex
-	}
-	body, sum := raw[:len(raw)-sha256.Size], raw[len(raw)-sha256.Size:]
-	dec, count := gob.NewDecoder(bytes.NewReader(body)), 0
-	if sha256.Sum256(body) != [sha256.Size]byte(sum) || dec.Decode(&count) != nil || count < 0 || count > len(body) {
-		return nil, errIndex
-	}
-	// gob would grow a long slice step by step.
-	idx := &index{Tree: Tree{Entries: make([]Entry, 0, count)}}
-	if err := dec.Decode(idx); err != nil {
-		return nil, err
-	}
-	if idx.Name != filepath.Base(dir) {
-		return nil, errors.New("its index is another entry's")
-	}
-	return idx, nil
-}
-
-// load reads a cached tree, and fails if that is absent, is damaged or holds the signing key.
+// load reads a cached tree, and fails if that is absent, is corrupt or holds the signing key.
 func load(ctx context.Context, c *cache.Cache, dir string) (*Tree, error) {
 	idx, err := readIndex(dir)
 	if err != nil {
@@ -202,4 +150,26 @@ func load(ctx context.Context, c *cache.Cache, dir string) (*Tree, error) {
 		return &idx.Tree, nil
 	}
 	return &idx.Tree, idx.Tree.checkData(ctx, data)
+}
+
+// checkNoKey searches the cached tree in dir, which a build that did not know the key may have made.
+// A tree without the key gets a marker file, so that it is searched only once.
+func checkNoKey(key *keyscan.Key, dir string) error {
+	if key == nil {
+		return nil
+	}
+	mark := filepath.Join(dir, "without-key-"+key.ID())
+	if _, err := os.Stat(mark); err == nil {
+		return nil
+	}
+	data, err := os.Open(filepath.Join(dir, dataFile))
+	if err != nil {
+		return err
+	}
+	defer data.Close()
+	if err := key.Search(data); err != nil {
+		return err
+	}
+	_ = os.WriteFile(mark, nil, 0o600) // without it, the tree is only searched again
+	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 )
 
-// Epoch is the time, in Unix seconds, of everything in an image that brings no time of its own.
+// Epoch is the time, in Unix seconds, of everything in an image that has no time of its own.
 const Epoch = 1735689600 // 2025-01-01T00:00:00Z
 
 // BlockSize is the unit of holes, and the alignment of files' data in the cache.
@@ -33,12 +33,15 @@ const (
 	Deleted
 )
 
+var typeNames = [...]string{
+	"unknown entry", "directory", "file", "symlink", "character device", "block device", "named pipe", "deletion",
+}
+
 func (t Type) String() string {
-	names := [...]string{"unknown entry", "folder", "file", "symlink", "character device", "block device", "named pipe", "deletion"}
-	if int(t) >= len(names) {
-		return names[0]
+	if int(t) >= len(typeNames) {
+		return typeNames[0]
 	}
-	return names[t]
+	return typeNames[t]
 }
 
 // Entry is one name in a tree.
@@ -62,14 +65,14 @@ type Entry struct {
 	// LinkID, unless 0, is shared by the names in one tree that are hard links to
 	// one inode. Each of them carries the whole description.
 	LinkID uint32
-	// Implied marks a folder that is only there to hold something else. It never
-	// alters a folder that another layer gives.
+	// Implied marks a directory that is only there to hold something else. It never
+	// alters a directory that another layer gives.
 	Implied bool
 	// Opaque marks an entry that takes the place of whatever earlier layers have
-	// there, even a folder with content.
+	// there, even a directory with content.
 	Opaque bool
 	// Shadowed marks an entry of a merge that a later layer replaced or deleted.
-	// It is not in the image, but keeps its room there so that its neighbours stay put.
+	// It is not in the image, but keeps its space there so that its neighbours do not move.
 	Shadowed bool
 }
 
@@ -93,7 +96,7 @@ type Data struct {
 	// Sums has the CRC-32C of each block of the content in File. Read that through Entry.Open, which checks them.
 	Sums []byte
 
-	// cache, if set, is told of damage.
+	// cache, if set, is notified of corruption.
 	cache *cache.Cache
 }
 
@@ -103,7 +106,7 @@ type Span struct{ Offset, Length int64 }
 // Group is the part of a merged tree that one layer gave, with final paths and
 // numeric owners. Over all the groups of a merge, the entries that are not
 // Shadowed name each path once, the root included, and each one's parent is a
-// folder in one of the groups. None is Deleted. They may be the layer's own, and must not be changed.
+// directory in one of the groups. None is Deleted. They may be the layer's own, and must not be changed.
 type Group struct {
 	Name    string
 	Entries []*Entry
@@ -136,7 +139,7 @@ func (e *Entry) ReadAll() ([]byte, error) {
 	return data, nil
 }
 
-// NewFile returns a file of root's whose content is held in memory.
+// NewFile returns a file that root owns, with its content in memory.
 func NewFile(path string, mode uint32, content []byte) Entry {
 	return Entry{
 		Path: path, Type: File, Mode: mode,
@@ -144,12 +147,12 @@ func NewFile(path string, mode uint32, content []byte) Entry {
 	}
 }
 
-// NewDir returns a folder of root's.
+// NewDir returns a directory that root owns.
 func NewDir(path string, mode uint32) Entry {
 	return Entry{Path: path, Type: Dir, Mode: mode}
 }
 
-// NewSymlink returns a symlink of root's.
+// NewSymlink returns a symlink that root owns.
 func NewSymlink(path, target string) Entry {
 	return Entry{Path: path, Type: Symlink, Mode: 0o777, Target: target}
 }

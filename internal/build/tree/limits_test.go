@@ -31,9 +31,9 @@ func zipOf(t testing.TB, headers ...zip.FileHeader) *bytes.Reader {
 
 func TestLimits(t *testing.T) {
 	deep := strings.Repeat(strings.Repeat("d", 99)+"/", 30)
-	fromTar := func(used spent, headers ...tar.Header) error {
+	fromTar := func(used budget, headers ...tar.Header) error {
 		b := NewBuilder()
-		b.spent = used
+		b.budget = used
 		return b.AddTar(t.Context(), archive(t, headers...))
 	}
 	fromZip := func(headers ...zip.FileHeader) error {
@@ -43,14 +43,14 @@ func TestLimits(t *testing.T) {
 	xattr := map[string]string{paxXattr + "user.a": strings.Repeat("v", 100)}
 	_, tooLarge := (&Entry{Type: File, Size: maxReadAll + 1}).ReadAll()
 	for name, c := range map[string][2]error{
-		"the longest path":       {nil, fromTar(spent{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 94)})},
-		"a byte more":            {errPath, fromTar(spent{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 95)})},
-		"depth through symlinks": {errPath, fromTar(spent{}, tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: deep}, tar.Header{Name: "l/" + deep + "f"})},
-		"the last entry":         {nil, fromTar(spent{entries: limit.Entries - 2}, tar.Header{Name: "a/f"})},
-		"implied folders count":  {limit.ErrEntries, fromTar(spent{entries: limit.Entries - 2}, tar.Header{Name: "a/b/f"})},
-		"xattrs count":           {errText, fromTar(spent{text: maxText - 100}, tar.Header{Name: "f", PAXRecords: xattr})},
-		"replaced files count":   {limit.ErrContent, fromTar(spent{content: limit.Content - 1}, tar.Header{Name: "f"}, tar.Header{Name: "f"})},
-		"a zip's sizes":          {limit.ErrContent, fromZip(zip.FileHeader{Name: "a", UncompressedSize64: limit.Content}, zip.FileHeader{Name: "b", UncompressedSize64: 1})},
+		"the longest path":          {nil, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 94)})},
+		"a byte more":               {errPath, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 95)})},
+		"depth through symlinks":    {errPath, fromTar(budget{}, tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: deep}, tar.Header{Name: "l/" + deep + "f"})},
+		"the last entry":            {nil, fromTar(budget{entries: limit.Entries - 2}, tar.Header{Name: "a/f"})},
+		"implied directories count": {limit.ErrEntries, fromTar(budget{entries: limit.Entries - 2}, tar.Header{Name: "a/b/f"})},
+		"xattrs count":              {errText, fromTar(budget{text: maxText - 100}, tar.Header{Name: "f", PAXRecords: xattr})},
+		"replaced files count":      {limit.ErrContent, fromTar(budget{content: limit.Content - 1}, tar.Header{Name: "f"}, tar.Header{Name: "f"})},
+		"a zip's sizes":             {limit.ErrContent, fromZip(zip.FileHeader{Name: "a", UncompressedSize64: limit.Content}, zip.FileHeader{Name: "b", UncompressedSize64: 1})},
 	} {
 		if !errors.Is(c[1], c[0]) {
 			t.Errorf("%s: got %.200v, want %v", name, c[1], c[0])
@@ -73,16 +73,16 @@ func fuzzArchive(f *testing.F, seed *bytes.Reader, add func(*testing.T, *Builder
 	f.Add(whole[:len(whole)/2])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		b := NewBuilder()
-		b.spent.content = limit.Content - 1<<20 // this builder holds it in memory
+		b.budget.content = limit.Content - 1<<20 // this builder holds it in memory
 		if add(t, b, bytes.NewReader(data)) != nil {
 			return
 		}
-		folders := map[string]bool{"/": true}
+		directories := map[string]bool{"/": true}
 		for _, e := range b.Tree().Entries {
-			if e.Path != path.Clean("/"+e.Path) || len(e.Path) > maxPath || !folders[path.Dir(e.Path)] {
-				t.Fatalf("%q is not a clean path in a folder of the tree", e.Path)
+			if e.Path != path.Clean("/"+e.Path) || len(e.Path) > maxPath || !directories[path.Dir(e.Path)] {
+				t.Fatalf("%q is not a clean path in a directory of the tree", e.Path)
 			}
-			folders[e.Path] = e.Type == Dir
+			directories[e.Path] = e.Type == Dir
 			if content, err := e.ReadAll(); e.Type == File && (err != nil || sha256.Sum256(content) != e.SHA256) {
 				t.Fatalf("%q does not have its digest: %v", e.Path, err)
 			}

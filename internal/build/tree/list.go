@@ -8,15 +8,16 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
-// Listed returns the entry as a list of files has it, but for its digest.
-func (e *Entry) Listed() *mtree.Entry {
-	types := [...]mtree.Type{
-		0: mtree.Socket, // which only a disk can hold
+var listedTypes = [...]mtree.Type{
+	0: mtree.Socket, // which only a disk can hold
 
-		Dir: mtree.Dir, File: mtree.File, Symlink: mtree.Symlink,
-		CharDevice: mtree.CharDevice, BlockDevice: mtree.BlockDevice, FIFO: mtree.FIFO,
-	}
-	l := &mtree.Entry{Path: e.Path, Type: types[e.Type], Mode: e.Mode, UID: e.UID, GID: e.GID}
+	Dir: mtree.Dir, File: mtree.File, Symlink: mtree.Symlink,
+	CharDevice: mtree.CharDevice, BlockDevice: mtree.BlockDevice, FIFO: mtree.FIFO,
+}
+
+// Listed returns the entry as a list of files has it, except for its digest.
+func (e *Entry) Listed() *mtree.Entry {
+	l := &mtree.Entry{Path: e.Path, Type: listedTypes[e.Type], Mode: e.Mode, UID: e.UID, GID: e.GID}
 	switch e.Type {
 	case File:
 		l.Size = e.Size

@@ -14,7 +14,7 @@ type Layer struct {
 	Replace bool
 }
 
-// MergeError is a fault of one layer's that shows only in a merge.
+// MergeError is an error in one layer that shows only in a merge.
 type MergeError struct {
 	Layer string
 	Err   error
@@ -24,7 +24,7 @@ func (e *MergeError) Error() string { return e.Layer + ": " + e.Err.Error() }
 
 // Merge lays layers over one another, in order, and changes none of them.
 //
-// A folder that meets a symlink to a folder goes where the link leads, so that
+// A directory that meets a symlink to a directory goes where the link leads, so that
 // bin/ does not replace the link to usr/bin. Owners given by name are looked up
 // in the merged /etc/passwd and /etc/group.
 func Merge(layers ...Layer) (*View, error) {
@@ -38,7 +38,7 @@ func Merge(layers ...Layer) (*View, error) {
 	return v, nil
 }
 
-// Stack is Merge for an image that is not whole yet: an owner whose name is
+// Stack is Merge for an image that is not complete yet: an owner whose name is
 // not known so far is root.
 func Stack(layers ...Layer) (*View, error) {
 	root := impliedDir("/")
@@ -64,7 +64,7 @@ func (v *View) put(e *Entry, replace bool) error {
 		v.update(v.root, e)
 		return nil
 	}
-	dir, err := v.root.folder(path.Dir(e.Path), v.imply)
+	dir, err := v.root.directory(path.Dir(e.Path), v.imply)
 	if err != nil {
 		return err
 	}
@@ -76,8 +76,8 @@ func (v *View) put(e *Entry, replace bool) error {
 			return nil
 		}
 		if old.Type == Symlink {
-			// The link says where the folder is; its owner and mode are not this layer's to set.
-			_, err := v.root.folder(e.Path, v.imply)
+			// The link says where the directory is; its owner and mode are not this layer's to set.
+			_, err := v.root.directory(e.Path, v.imply)
 			return err
 		}
 	}
@@ -87,7 +87,8 @@ func (v *View) put(e *Entry, replace bool) error {
 		}
 		relinks := old.Type == Symlink && e.Type == Symlink
 		if there := v.Stat(e.Path); there != nil && there.Type == Dir && e.Type != Deleted && !e.Opaque && !relinks {
-			return fmt.Errorf("a %s cannot replace the folder that %s has there; to put it inside, write %s/NAME", e.Type, v.layers[old.layer].name, e.Path)
+			return fmt.Errorf("a %s cannot replace the directory that %s has there; to put it inside, write %s/NAME",
+				e.Type, v.layers[old.layer].name, e.Path)
 		}
 		old.walk(func(n *node) { n.edit().Shadowed = true })
 		delete(dir.children, name)
@@ -98,8 +99,8 @@ func (v *View) put(e *Entry, replace bool) error {
 	return nil
 }
 
-// update gives a folder that is already there the attributes of e. An implied e
-// only gives an owner to a folder that is there for the sake of a user's other files.
+// update gives a directory that is already there the attributes of e. An implied e
+// only gives an owner to a directory that was implied by a user's other files.
 func (v *View) update(n *node, e *Entry) {
 	if !e.Implied || e.hasOwner() && n.Implied && !n.hasOwner() && v.layers[n.layer].replace {
 		own := *e

@@ -8,16 +8,16 @@ import (
 	"strings"
 )
 
-// maxLinks is how many symlinks one look-up follows, as in Linux.
+// maxLinks is how many symlinks one lookup follows, as in Linux.
 const maxLinks = 40
 
-// node is an entry in its place.
+// node is an entry with links to its parent and children.
 type node struct {
 	*Entry
 	parent   *node
 	children map[string]*node
 	layer    int32 // in a merge, the layer that gave the entry
-	shared   bool
+	shared   bool  // Entry is the layer's own, and must be copied before a change
 }
 
 func (n *node) attach(name string, child *node) *node {
@@ -41,7 +41,7 @@ func (n *node) edit() *Entry {
 	return n.Entry
 }
 
-// walk visits n and all below it, a folder before its content and names in byte order.
+// walk visits n and all below it, a directory before its content and names in byte order.
 func (n *node) walk(visit func(*node)) {
 	visit(n)
 	for _, name := range slices.Sorted(maps.Keys(n.children)) {
@@ -61,7 +61,7 @@ func (root *node) follow(p string, create func(parent *node, name string) *node)
 			continue
 		}
 		if at.Type != Dir {
-			return nil, fmt.Errorf("%s is a %s, not a folder", at.Path, at.Type)
+			return nil, fmt.Errorf("%s is a %s, not a directory", at.Path, at.Type)
 		}
 		if name == ".." {
 			if at.parent != nil {
@@ -83,7 +83,8 @@ func (root *node) follow(p string, create func(parent *node, name string) *node)
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return nil, fmt.Errorf("%s: too many levels of symbolic links", next.Path)
 		}
 		if path.IsAbs(next.Target) {
@@ -94,11 +95,11 @@ func (root *node) follow(p string, create func(parent *node, name string) *node)
 	return at, nil
 }
 
-// folder is follow for a path that must lead to a folder.
-func (root *node) folder(p string, create func(parent *node, name string) *node) (*node, error) {
+// directory is follow for a path that must lead to a directory.
+func (root *node) directory(p string, create func(parent *node, name string) *node) (*node, error) {
 	n, err := root.follow(p, create)
 	if n != nil && n.Type != Dir {
-		return nil, fmt.Errorf("%s is a %s, not a folder", n.Path, n.Type)
+		return nil, fmt.Errorf("%s is a %s, not a directory", n.Path, n.Type)
 	}
 	return n, err
 }
@@ -109,7 +110,7 @@ func (root *node) find(p string) *node {
 	if p == "/" {
 		return root
 	}
-	dir, _ := root.folder(path.Dir(p), nil)
+	dir, _ := root.directory(path.Dir(p), nil)
 	if dir == nil {
 		return nil
 	}

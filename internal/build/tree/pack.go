@@ -12,16 +12,29 @@ import (
 )
 
 // minHole is the shortest run of zeros that becomes a hole. Shorter ones would
-// only fragment ordinary programs.
+// only fragment ordinary binaries.
 const minHole = 16 * BlockSize
 
 // pack is the one file that holds a cached tree's data, each file's from the start of a block.
 type pack struct {
 	file  *os.File
-	name  string // where the file will be once the tree is whole
+	name  string // where the file will be once the tree is complete
 	end   int64
 	cache *cache.Cache
 	buf   []byte
+}
+
+// build returns the tree that fill makes, with its content in the pack.
+func (p *pack) build(fill func(*Builder) error) (*Tree, error) {
+	b := NewBuilder()
+	b.pack = p
+	if err := fill(b); err != nil {
+		return nil, err
+	}
+	if err := p.file.Truncate(p.end); err != nil {
+		return nil, writeError(err)
+	}
+	return b.Tree(), nil
 }
 
 // add appends r, and notes its size, digest and place in e.
@@ -32,7 +45,7 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 	sum, holes, size := sha256.New(), holeFinder{}, int64(0)
 	var sums []byte
 	for {
-		n, err := fill(r, p.buf)
+		n, err := readFull(r, p.buf)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
@@ -61,9 +74,9 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 	return nil
 }
 
-// fill is io.ReadFull, except that the end of r is always io.EOF, so that
+// readFull is io.ReadFull, except that the end of r is always io.EOF, so that
 // io.ErrUnexpectedEOF still means a truncated archive.
-func fill(r io.Reader, buf []byte) (n int, err error) {
+func readFull(r io.Reader, buf []byte) (n int, err error) {
 	for n < len(buf) && err == nil {
 		var got int
 		got, err = r.Read(buf[n:])

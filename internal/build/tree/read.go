@@ -15,7 +15,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 )
 
-// readStep is how much is read and checked at a time. It fits a core's own cache.
+// readStep is how much is read and checked at a time. It fits in a core's L2 cache.
 const readStep = 256 << 10
 
 var (
@@ -44,7 +44,7 @@ func (d *Data) Check(content []byte, offset int64) error {
 	sums := d.Sums[offset/BlockSize*crc32.Size:]
 	for block := range slices.Chunk(content, BlockSize) {
 		if blockSum(block) != binary.LittleEndian.Uint32(sums) {
-			return d.damaged(cache.ErrChecksum)
+			return d.corruptError(cache.ErrChecksum)
 		}
 		sums = sums[crc32.Size:]
 	}
@@ -56,19 +56,19 @@ func (d *Data) ReadError(err error) error {
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("it is shorter than when it was first read: %w", io.ErrUnexpectedEOF)
 	}
-	return d.damaged(err)
+	return d.corruptError(err)
 }
 
 // OpenFile opens File, for a reader that calls Check itself.
 func (d *Data) OpenFile() (*os.File, error) {
 	f, err := os.Open(d.File)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, d.damaged(err)
+		return nil, d.corruptError(err)
 	}
 	return f, err
 }
 
-func (d *Data) damaged(cause error) error {
+func (d *Data) corruptError(cause error) error {
 	err := &cache.DamagedError{File: d.File, Err: cause}
 	if d.cache != nil {
 		d.cache.ReportDamage(err)
@@ -134,7 +134,8 @@ func (r *checkedReader) readBlocks(p []byte, offset int64) error {
 
 func wholeBlocks(size int64) int64 { return (size + BlockSize - 1) / BlockSize * BlockSize }
 
-// checkData reads all of a loaded tree's data, padding included. Its error is not reported to the cache, since nothing has used the tree.
+// checkData reads all of a loaded tree's data, padding included.
+// Its error is not reported to the cache, since nothing has used the tree.
 func (t *Tree) checkData(ctx context.Context, file string) error {
 	f, err := os.Open(file)
 	if err != nil {
@@ -147,8 +148,9 @@ func (t *Tree) checkData(ctx context.Context, file string) error {
 		r.data.cache = nil
 		size := int64(len(r.data.Sums)) / crc32.Size * BlockSize
 		for at := int64(0); at < size && ctx.Err() == nil; at += readStep {
-			if damage, ok := errors.AsType[*cache.DamagedError](r.readBlocks(buf[:min(readStep, size-at)], at)); ok {
-				return fmt.Errorf("%s: %w", t.Entries[i].Path, damage.Err)
+			err := r.readBlocks(buf[:min(readStep, size-at)], at)
+			if corrupt, ok := errors.AsType[*cache.DamagedError](err); ok {
+				return fmt.Errorf("%s: %w", t.Entries[i].Path, corrupt.Err)
 			}
 		}
 	}

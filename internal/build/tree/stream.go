@@ -35,14 +35,21 @@ func (t *Tree) Send(ctx context.Context, w io.Writer) error {
 			continue
 		}
 		sent[e.LinkID] = e.LinkID != 0
-		content, err := e.Open()
-		if err != nil {
+		if err := e.copyTo(w); err != nil {
 			return err
 		}
-		_, err = io.CopyN(w, content, e.Size)
-		if _ = content.Close(); err != nil {
-			return fmt.Errorf("%s: %w", e.Path, err)
-		}
+	}
+	return nil
+}
+
+func (e *Entry) copyTo(w io.Writer) error {
+	content, err := e.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if _, err := io.CopyN(w, content, e.Size); err != nil {
+		return fmt.Errorf("%s: %w", e.Path, err)
 	}
 	return nil
 }
@@ -68,29 +75,36 @@ func (b *Builder) Receive(ctx context.Context, stream io.Reader) error {
 		if err := dec.Decode(&e); err != nil {
 			return err
 		}
-		// A stream has no say in which of the host's files are read.
-		e.Data, b.links = Data{}, max(b.links, e.LinkID)
+		e.Data = Data{} // a stream must not choose which of the host's files are read
+		b.links = max(b.links, e.LinkID)
 		if first, seen := firstName[e.LinkID]; seen {
 			first.Path = e.Path
 			e = first
 		} else if e.Type == File {
-			stored := e
-			if err := b.spent.reserve(e.Path, uint64(e.Size)); err != nil {
+			if err := b.receiveContent(&e, r); err != nil {
 				return err
 			}
-			if err := b.store(&stored, io.LimitReader(r, e.Size)); err != nil {
-				return err
-			}
-			if stored.Size != e.Size || stored.SHA256 != e.SHA256 {
-				return fmt.Errorf("%s does not have its digest", e.Path)
-			}
-			if e = stored; e.LinkID != 0 {
+			if e.LinkID != 0 {
 				firstName[e.LinkID] = e
 			}
 		}
 		if err := b.Add(e); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (b *Builder) receiveContent(e *Entry, r io.Reader) error {
+	size, sum := e.Size, e.SHA256
+	if err := b.budget.reserve(e.Path, uint64(size)); err != nil {
+		return err
+	}
+	if err := b.store(e, io.LimitReader(r, size)); err != nil {
+		return err
+	}
+	if e.Size != size || e.SHA256 != sum {
+		return fmt.Errorf("%s does not have its digest", e.Path)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (b *Builder) AddTar(ctx context.Context, r io.Reader) error {
 	return eachMember(ctx, r, b.AddTarEntry)
 }
 
-// ExtractTar unpacks an archive as "tar --no-same-owner" does, whichever program wrote it.
+// ExtractTar unpacks an archive as "tar --no-same-owner" does, whichever tool wrote it.
 func (b *Builder) ExtractTar(ctx context.Context, r io.Reader) error {
 	return eachMember(ctx, r, func(h *tar.Header, content io.Reader) error {
 		switch {
@@ -85,7 +85,7 @@ func (b *Builder) AddTarEntry(h *tar.Header, content io.Reader) error {
 	}
 	switch h.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		if err := b.spent.reserve(h.Name, uint64(h.Size)); err != nil {
+		if err := b.budget.reserve(h.Name, uint64(h.Size)); err != nil {
 			return err
 		}
 		return b.AddFile(e, content)

@@ -144,8 +144,8 @@ func TestCached(t *testing.T) {
 		t.Errorf("loaded %+v, built %+v", loaded, built)
 	}
 	data := loaded.Entries[1].Data.File
-	for _, damaged := range []string{data, filepath.Join(filepath.Dir(data), indexFile)} {
-		if err := os.Truncate(damaged, 100); err != nil {
+	for _, corrupt := range []string{data, filepath.Join(filepath.Dir(data), indexFile)} {
+		if err := os.Truncate(corrupt, 100); err != nil {
 			t.Fatal(err)
 		}
 		get(dir, false)
@@ -218,6 +218,19 @@ func TestMergeFailures(t *testing.T) {
 	} {
 		if _, err := Merge(baseLayer(t), over); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestZipNameEncodings(t *testing.T) {
+	for want, h := range map[string]zip.FileHeader{
+		"café":      {Name: "caf\x82"},
+		"caf├⌐":     {Name: "café"}, // valid UTF-8, but not flagged as that
+		"flagged é": {Name: "flagged é", Flags: zipUTF8},
+		"unix \x82": {Name: "unix \x82", CreatorVersion: zipUnix << 8},
+	} {
+		if got := zipName(&zip.File{FileHeader: h}); got != want {
+			t.Errorf("%q gives %q, want %q", h.Name, got, want)
 		}
 	}
 }

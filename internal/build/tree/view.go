@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// View is the result of a merge. Its look-ups follow symlinks inside the tree.
+// View is the result of a merge. Its lookups follow symlinks inside the tree.
 type View struct {
 	root   *node
 	layers []mergedLayer
@@ -44,7 +44,7 @@ func (v *View) ReadFile(p string) ([]byte, error) {
 	return e.ReadAll()
 }
 
-// ReadDir returns the entries of the folder that p leads to, by name.
+// ReadDir returns the entries of the directory that p leads to, by name.
 func (v *View) ReadDir(p string) []*Entry {
 	n, _ := v.root.follow(p, nil)
 	if n == nil {

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -10,7 +11,6 @@ import (
 	"io"
 	"io/fs"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
 
@@ -19,7 +19,7 @@ import (
 
 // Values from PKWARE's APPNOTE.TXT.
 const (
-	zipEncrypted                  = 1 // a flag
+	zipEncrypted, zipUTF8         = 1, 1 << 11 // flags
 	zipUnix, zipMacOS             = 3, 19
 	zipBzip2, zipZstd, zipXZ      = 12, 93, 95
 	zipUnicodePath                = 0x7075 // an extra field
@@ -40,10 +40,10 @@ func (b *Builder) AddZip(ctx context.Context, r io.ReaderAt, size int64) error {
 	left := uint64(size)
 	for _, f := range archive.File {
 		if f.CompressedSize64 > left {
-			return fmt.Errorf("read zip archive: the entry %q overlaps others, or is cut short", f.Name)
+			return fmt.Errorf("read zip archive: the entry %q overlaps others, or is truncated", f.Name)
 		}
 		left -= f.CompressedSize64
-		if err := b.spent.reserve(f.Name, f.UncompressedSize64); err != nil {
+		if err := b.budget.reserve(f.Name, f.UncompressedSize64); err != nil {
 			return err
 		}
 	}
@@ -94,22 +94,24 @@ func madeOnUnix(f *zip.File) bool {
 	return system == zipUnix || system == zipMacOS
 }
 
-// zipName returns a member's name in UTF-8, with slashes.
+// zipName returns a member's name with slashes. By appendix D of APPNOTE.TXT a name is in code page 437,
+// unless it is flagged as UTF-8 or has a Unicode Path field. Like unzip, it takes names from Unix as they are.
 func zipName(f *zip.File) string {
 	name := unicodePath(f)
 	if madeOnUnix(f) {
-		return name
+		return cmp.Or(name, f.Name)
 	}
-	if !utf8.ValidString(name) {
-		name, _ = charmap.CodePage437.NewDecoder().String(name) // every byte is a character
+	if name == "" && f.Flags&zipUTF8 == 0 {
+		name, _ = charmap.CodePage437.NewDecoder().String(f.Name) // every byte is a character
 	}
+	name = cmp.Or(name, f.Name)
 	if strings.Contains(name, "/") {
 		return name
 	}
 	return strings.ReplaceAll(name, `\`, "/")
 }
 
-// unicodePath returns the name in the extra field for it, unless there is none or the member was renamed since.
+// unicodePath returns the name in the Unicode Path extra field, or "" if there is none or the member was renamed since.
 func unicodePath(f *zip.File) string {
 	order := binary.LittleEndian
 	for extra := f.Extra; len(extra) >= 4; {
@@ -121,10 +123,10 @@ func unicodePath(f *zip.File) string {
 		}
 		extra = extra[4+size:]
 	}
-	return f.Name
+	return ""
 }
 
-// zipMode returns a member's type and permissions, of which only its owner's may include writing.
+// zipMode returns a member's type and permissions. Only its owner may write to it.
 func zipMode(f *zip.File, name string) fs.FileMode {
 	mode := fs.FileMode(0o644)
 	switch {

@@ -1,4 +1,4 @@
-// Package uefivar makes the firmware variables that switch Secure Boot on; see UEFI 2.10, chapter 32.
+// Package uefivar builds the firmware variables that enable Secure Boot; see UEFI 2.10, chapter 32.
 package uefivar
 
 import (
@@ -21,7 +21,7 @@ const (
 	Attributes = 0x1 | 0x2 | 0x4 | 0x20
 )
 
-// Variable is one that holds certificates.
+// Variable is a UEFI variable that holds certificates.
 type Variable struct {
 	Name   string
 	Vendor gpt.GUID
@@ -44,17 +44,19 @@ type signatureList struct {
 }
 
 // Trusting returns the variables of a machine that starts only what the
-// certificate's key has signed, and lets only that key change its mind.
+// certificate's key has signed, and lets only that key change them.
 func Trusting(certificate *x509.Certificate) []Variable {
-	guid := func(text string) gpt.GUID { return gpt.FromUUID(uuid.MustParse(text)) }
 	head := signatureList{Type: guid(x509Signatures), Owner: gpt.FromUUID(uuid.NewSHA1(uuid.Nil, certificate.Raw))}
 	head.ListSize = uint32(binary.Size(head) + len(certificate.Raw))
 	head.SignatureSize = uint32(binary.Size(head.Owner) + len(certificate.Raw))
 	encoded, _ := binary.Append(nil, binary.LittleEndian, head)
-	list, since := slices.Concat(encoded, certificate.Raw), Time{Year: 2025, Month: 1, Day: 1}
+	list := slices.Concat(encoded, certificate.Raw)
+	since := Time{Year: 2025, Month: 1, Day: 1}
 	return []Variable{
 		{"db", guid(imageSecurity), since, list},
 		{"KEK", guid(globalVariables), since, list},
 		{"PK", guid(globalVariables), since, list},
 	}
 }
+
+func guid(text string) gpt.GUID { return gpt.FromUUID(uuid.MustParse(text)) }

@@ -3,6 +3,7 @@ package vm
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -12,63 +13,81 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/spec/arch"
 )
 
-// prepare writes the machine's files into dir and returns QEMU's arguments, but for the accelerator.
-func (c Config) prepare(ctx context.Context, p platform, dir string) ([]string, error) {
+// prepare writes the machine's files into dir, and returns QEMU's arguments except for the accelerator.
+func (c Config) prepare(ctx context.Context, h host, dir string) ([]string, error) {
 	if len(c.Disks) == 0 {
 		return nil, errors.New("it has no disk")
 	}
-	template, err := os.ReadFile(p.firmware.vars)
+	firmware, err := firmwareArgs(h.firmware, c.SecureBoot, dir)
 	if err != nil {
 		return nil, err
 	}
-	if c.SecureBoot != nil {
-		if err := enrol(template, c.SecureBoot); err != nil {
-			return nil, fmt.Errorf("enrol the certificate in a copy of %s: %w", p.firmware.vars, err)
-		}
-	}
-	vars := filepath.Join(dir, "vars.fd")
-	if err := os.WriteFile(vars, template, 0o600); err != nil {
-		return nil, err
-	}
-	network := "user,id=net,restrict=on"
-	if c.Unrestricted {
-		network = "user,id=net"
-	}
-	for _, rule := range c.Forwards {
-		network += ",hostfwd=" + escape(rule)
-	}
-	args := []string{
-		"-machine", p.machine, "-nodefaults", "-no-user-config", "-display", "none",
-		// A guest that panics and resets has failed; it gets no second try.
+	args := slices.Concat([]string{
+		"-machine", h.machine, "-nodefaults", "-no-user-config", "-display", "none",
+		// A guest that panics and resets has failed, and is not started again.
 		"-no-reboot",
 		"-smp", strconv.Itoa(cmp.Or(c.CPUs, 1)), "-m", strconv.Itoa(cmp.Or(c.MemoryMiB, 2048)),
-		"-drive", "if=pflash,format=raw,readonly=on,file=" + escape(p.firmware.code),
-		"-drive", "if=pflash,format=raw,file=" + escape(vars),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-chardev", "socket,id=shell,fd=3",
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell,name=" + shellName,
 		"-device", "virtio-rng-pci",
+	}, h.machineArgs, firmware, c.networkArgs())
+	for i, d := range c.Disks {
+		disk, err := d.prepare(ctx, i, dir)
+		if err != nil {
+			return nil, fmt.Errorf("disk %d: %w", i, err)
+		}
+		args = append(args, disk...)
 	}
-	args = append(args, p.extra...)
-	if len(c.NICs) == 0 {
-		args = append(args, "-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=")
+	guestData, err := c.guestDataArgs(dir)
+	return append(args, guestData...), err
+}
+
+// firmwareArgs gives the machine its own variable store, which trusts the certificate if there is one.
+func firmwareArgs(f arch.Firmware, certificate *x509.Certificate, dir string) ([]string, error) {
+	store, err := os.ReadFile(f.Vars)
+	if err != nil {
+		return nil, err
 	}
+	if certificate != nil {
+		if err := enroll(store, certificate); err != nil {
+			return nil, fmt.Errorf("enroll the certificate in a copy of %s: %w", f.Vars, err)
+		}
+	}
+	path := filepath.Join(dir, "vars.fd")
+	return []string{
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + escape(f.Code),
+		"-drive", "if=pflash,format=raw,file=" + escape(path),
+	}, os.WriteFile(path, store, 0o600)
+}
+
+func (c Config) networkArgs() []string {
+	var args []string
 	for i, nic := range c.NICs {
 		id := "net" + strconv.Itoa(i)
 		args = append(args, "-netdev", "socket,id="+id+",connect="+escape(nic.Connect),
 			"-device", "virtio-net-pci,romfile=,netdev="+id+",mac="+escape(nic.MAC))
 	}
-	for i, d := range c.Disks {
-		more, err := d.prepare(ctx, i, dir)
-		if err != nil {
-			return nil, fmt.Errorf("disk %d: %w", i, err)
-		}
-		args = append(args, more...)
+	if args != nil {
+		return args
 	}
+	network := "user,id=net"
+	if !c.Unrestricted {
+		network += ",restrict=on"
+	}
+	for _, rule := range c.Forwards {
+		network += ",hostfwd=" + escape(rule)
+	}
+	return []string{"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile="}
+}
 
-	// Entries and credentials may be secret, so they stay off the command line.
+// guestDataArgs passes fw_cfg entries and credentials in files, since they may be secret.
+func (c Config) guestDataArgs(dir string) ([]string, error) {
+	var args []string
 	for i, name := range slices.Sorted(maps.Keys(c.FwCfg)) {
 		path := filepath.Join(dir, fmt.Sprintf("fw_cfg%d", i))
 		if err := os.WriteFile(path, c.FwCfg[name], 0o600); err != nil {
@@ -76,7 +95,7 @@ func (c Config) prepare(ctx context.Context, p platform, dir string) ([]string, 
 		}
 		args = append(args, "-fw_cfg", "name="+escape(name)+",file="+escape(path))
 	}
-	credentials := shellCredentials()
+	credentials := maps.Clone(shellCredentials)
 	maps.Copy(credentials, c.Credentials)
 	for i, name := range slices.Sorted(maps.Keys(credentials)) {
 		path := filepath.Join(dir, fmt.Sprintf("credential%d", i))

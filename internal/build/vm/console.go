@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// keptLines is how much of the console is remembered; maxLine cuts a line that never ends.
+// keptLines is how much of the console is kept; maxLine cuts a line that never ends.
 const (
 	keptLines = 500
 	maxLine   = 4096
@@ -18,11 +18,11 @@ const (
 // controls matches ECMA-48 control sequences and strings, and lone control characters.
 var controls = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]P][^\x07\x1b]*(\x07|\x1b\\)|\x1b.|[\x00-\x08\x0b-\x1f\x7f]`)
 
-// console remembers the last lines of a stream, and reports one after which waiting is pointless.
+// console keeps the last lines of a stream, and reports one after which waiting is pointless.
 type console struct {
-	copyTo   io.Writer
-	diagnose func(line string) error
-	fail     func(error)
+	copyTo io.Writer
+	fatal  []fatalLine
+	fail   func(error)
 	// started is closed at the first byte.
 	started chan struct{}
 	once    sync.Once
@@ -32,8 +32,8 @@ type console struct {
 	partial []byte
 }
 
-func newConsole(copyTo io.Writer, diagnose func(string) error, fail func(error)) *console {
-	return &console{copyTo: copyTo, diagnose: diagnose, fail: fail, started: make(chan struct{})}
+func newConsole(copyTo io.Writer, fatal []fatalLine, fail func(error)) *console {
+	return &console{copyTo: copyTo, fatal: fatal, fail: fail, started: make(chan struct{})}
 }
 
 func (c *console) Write(p []byte) (int, error) {
@@ -55,8 +55,10 @@ func (c *console) Write(p []byte) (int, error) {
 			continue
 		}
 		c.lines = append(c.lines[max(0, len(c.lines)-keptLines+1):], line)
-		if err := c.diagnose(line); err != nil {
-			c.fail(err)
+		for _, f := range c.fatal {
+			if strings.Contains(line, f.text) {
+				c.fail(fmt.Errorf("%s: %s", f.meaning, line))
+			}
 		}
 	}
 	return len(p), nil
@@ -76,30 +78,23 @@ func clean(line []byte) string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(controls.ReplaceAll(line, nil)), "?"))
 }
 
-// guestFailure recognizes a guest that will never finish booting.
-func guestFailure(line string) error {
-	for _, sign := range []struct{ text, meaning string }{
-		{"): Access Denied", "Secure Boot refused the kernel image"},
-		{"): Security Violation", "Secure Boot refused the kernel image"},
+// fatalLine is text that shows that a guest will never finish booting.
+type fatalLine struct{ text, meaning string }
+
+var (
+	guestFailures = []fatalLine{
+		{"): Access Denied", "Secure Boot refused the UKI"},
+		{"): Security Violation", "Secure Boot refused the UKI"},
 		{"No bootable option or device was found", "the firmware found nothing to boot on the disk"},
 		{"EFI Internal Shell", "the firmware found nothing to boot on the disk"},
 		{"Kernel panic - not syncing", "the kernel panicked"},
 		{"You are in emergency mode", "systemd entered emergency mode"},
 		{"Freezing execution", "systemd gave up"},
-	} {
-		if strings.Contains(line, sign.text) {
-			return fmt.Errorf("%s: %s", sign.meaning, line)
-		}
 	}
-	return nil
-}
-
-// qemuFailure recognizes the errors after which QEMU pauses the guest instead of exiting.
-func qemuFailure(line string) error {
-	for _, text := range []string{"KVM internal error", "KVM: entry failed", "kvm run failed"} {
-		if strings.Contains(line, text) {
-			return fmt.Errorf("the host's hypervisor failed: %s", line)
-		}
+	// After these, QEMU pauses the guest instead of exiting.
+	qemuFailures = []fatalLine{
+		{"KVM internal error", "the host's hypervisor failed"},
+		{"KVM: entry failed", "the host's hypervisor failed"},
+		{"kvm run failed", "the host's hypervisor failed"},
 	}
-	return nil
-}
+)

@@ -29,7 +29,7 @@ const (
 type Disk struct {
 	// Image is what the disk starts with. Empty means zeros.
 	Image string
-	// Format is Image's: raw (the default), qcow2 or vhd.
+	// Format is Image's: raw (the default), vhd, or the name of any other QEMU block driver.
 	Format string
 	// Size, in bytes, makes the disk larger than Image.
 	Size int64
@@ -56,7 +56,7 @@ func ImageSize(ctx context.Context, image, format string) (int64, error) {
 		Size int64 `json:"virtual-size"`
 	}
 	if err := json.Unmarshal(out, &info); err != nil {
-		return 0, fmt.Errorf("read what qemu-img says of %s: %w", image, err)
+		return 0, fmt.Errorf("parse the output of qemu-img for %s: %w", image, err)
 	}
 	return info.Size, nil
 }
@@ -64,15 +64,9 @@ func ImageSize(ctx context.Context, image, format string) (int64, error) {
 // backing returns an image's path and format as QEMU wants them. An absolute
 // path is never taken for a protocol, nor as relative to the overlay.
 func backing(image, format string) (path, driver string, err error) {
-	switch format {
-	case "", "raw":
-		driver = "raw"
-	case "qcow2":
-		driver = "qcow2"
-	case "vhd":
+	driver = cmp.Or(format, "raw")
+	if format == "vhd" {
 		driver = "vpc"
-	default:
-		return "", "", fmt.Errorf("cannot boot %s: its format is %s, not raw, qcow2 or vhd", image, format)
 	}
 	path, err = filepath.Abs(image)
 	return path, driver, err
@@ -150,7 +144,7 @@ func qemuImg(ctx context.Context, args ...string) ([]byte, error) {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, errors.New(`qemu-img is not on PATH: on Debian or Ubuntu run "apt-get install qemu-utils", on macOS "brew install qemu"`)
+		return nil, errors.New("qemu-img is not on PATH: " + installAdvice("qemu-utils"))
 	case err != nil:
 		return nil, fmt.Errorf("qemu-img %s: %w: %s", args[0], err, bytes.TrimSpace(stderr.Bytes()))
 	}

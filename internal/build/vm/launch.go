@@ -12,16 +12,16 @@ import (
 )
 
 // launch runs QEMU, and waits for the firmware's first byte on the console.
-func launch(ctx context.Context, qemu string, args []string, c Config, patience time.Duration) (*Machine, error) {
+func launch(ctx context.Context, qemu string, args []string, c Config, timeout time.Duration) (*Machine, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, fmt.Errorf("make the shell's socket: %w", err)
 	}
 	m := &Machine{exited: make(chan struct{})}
 	m.alive, m.kill = context.WithCancelCause(ctx)
-	m.console = newConsole(c.Console, guestFailure, m.kill)
+	m.console = newConsole(c.Console, guestFailures, m.kill)
 	m.shell = newShell(m.alive, ours)
-	stderr := newConsole(nil, qemuFailure, m.kill)
+	stderr := newConsole(nil, qemuFailures, m.kill)
 
 	go func() {
 		// Linux sends the parent-death signal when the thread that forked ends, not the process.
@@ -30,7 +30,7 @@ func launch(ctx context.Context, qemu string, args []string, c Config, patience 
 		defer close(m.exited)
 		defer ours.Close()
 		defer theirs.Close()
-		err := runTethered(!c.Unrestricted, func() *exec.Cmd {
+		err := runChild(!c.Unrestricted, func() *exec.Cmd {
 			cmd := exec.CommandContext(m.alive, qemu, args...)
 			cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = m.console, stderr, []*os.File{theirs}
 			return cmd
@@ -45,8 +45,8 @@ func launch(ctx context.Context, qemu string, args []string, c Config, patience 
 	select {
 	case <-m.console.started:
 		return m, nil
-	case <-time.After(patience):
-		m.kill(fmt.Errorf("the firmware wrote nothing to the console in %v", patience))
+	case <-time.After(timeout):
+		m.kill(fmt.Errorf("the firmware wrote nothing to the console in %v", timeout))
 	case <-m.alive.Done():
 	}
 	<-m.exited

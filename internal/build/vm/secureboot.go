@@ -41,13 +41,14 @@ type variableHeader struct {
 	Vendor             gpt.GUID
 }
 
-// enrol makes an empty variable store trust just the certificate.
-func enrol(template []byte, certificate *x509.Certificate) error {
+// enroll makes an empty variable store trust only the certificate.
+func enroll(template []byte, certificate *x509.Certificate) error {
 	const variableStart, variableAdded, erased = 0x55aa, 0x3f, 0xff
 	var volume volumeHeader
 	var store storeHeader
-	if _, err := binary.Decode(template, binary.LittleEndian, &volume); err != nil || string(volume.Signature[:]) != "_FVH" || int(volume.HeaderLength) > len(template) {
-		return errors.New("it is no firmware volume")
+	_, err := binary.Decode(template, binary.LittleEndian, &volume)
+	if err != nil || string(volume.Signature[:]) != "_FVH" || int(volume.HeaderLength) > len(template) {
+		return errors.New("it is not a firmware volume")
 	}
 	free := template[volume.HeaderLength:]
 	n, err := binary.Decode(free, binary.LittleEndian, &store)

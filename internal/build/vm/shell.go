@@ -23,12 +23,10 @@ var (
 )
 
 // shellCredentials have systemd-debug-generator(8) start the shell, for this boot only.
-func shellCredentials() map[string][]byte {
-	return map[string][]byte{
-		shellName: []byte(shellScript),
-		"systemd.extra-unit.nodebake-shell.service": []byte(shellUnit),
-		"systemd.unit-dropin.sysinit.target":        []byte("[Unit]\nWants=nodebake-shell.service\n"),
-	}
+var shellCredentials = map[string][]byte{
+	shellName: []byte(shellScript),
+	"systemd.extra-unit.nodebake-shell.service": []byte(shellUnit),
+	"systemd.unit-dropin.sysinit.target":        []byte("[Unit]\nWants=nodebake-shell.service\n"),
 }
 
 // Result is how a script ended.
@@ -40,7 +38,7 @@ type Result struct {
 
 // Run runs a bash script as root in the guest, under "set -euo pipefail". It
 // waits for the guest to boot far enough, which is well before multi-user.target.
-// Scripts run one at a time, and one whose ctx has ended still runs to its end.
+// Scripts run one at a time, and a script runs to its end even if ctx is cancelled.
 func (m *Machine) Run(ctx context.Context, script string) (Result, error) {
 	return m.shell.run(ctx, script)
 }
@@ -48,10 +46,13 @@ func (m *Machine) Run(ctx context.Context, script string) (Result, error) {
 // Output is Run for a script that should succeed.
 func (m *Machine) Output(ctx context.Context, script string) (string, error) {
 	r, err := m.Run(ctx, script)
-	if err == nil && r.ExitCode != 0 {
-		err = fmt.Errorf("exit status %d: %s", r.ExitCode, r.Output)
+	if err != nil {
+		return "", err
 	}
-	return r.Output, err
+	if r.ExitCode != 0 {
+		return r.Output, fmt.Errorf("exit status %d: %s", r.ExitCode, r.Output)
+	}
+	return r.Output, nil
 }
 
 // shell is the host's end of shell.bash.

@@ -34,11 +34,11 @@ type Config struct {
 	Unrestricted bool
 	// Forwards are rules for QEMU's hostfwd, such as tcp:127.0.0.1:2222-:22. They need Unrestricted.
 	Forwards []string
-	// NICs, if any, replace the one card on QEMU's user network.
+	// NICs, if any, replace the one NIC on QEMU's user network.
 	NICs []NIC
 	// SecureBoot, if set, makes the firmware start only what this certificate's key has signed.
 	SecureBoot *x509.Certificate
-	// Emulate does without the host's hypervisor even if it works.
+	// Emulate does not use the host's hypervisor even if it works.
 	Emulate bool
 	// StartTimeout is how long the firmware may take to write its first byte. It is 2 minutes at least.
 	StartTimeout time.Duration
@@ -46,11 +46,11 @@ type Config struct {
 	Console io.Writer
 }
 
-// NIC is a network card whose cable is a TCP connection. Each Ethernet frame
+// NIC is a network interface that is carried over a TCP connection. Each Ethernet frame
 // on it follows its length, in four bytes with the most significant first.
 type NIC struct {
 	MAC string
-	// Connect is the HOST:PORT at the cable's other end.
+	// Connect is the HOST:PORT to connect to.
 	Connect string
 }
 
@@ -63,7 +63,7 @@ const (
 
 const (
 	minStartTimeout = 2 * time.Minute
-	// A hypervisor gets this part of the start's time-out, which is 5 s of the least, before the emulator takes over.
+	// A hypervisor gets 1/hypervisorShare of the start timeout, at least 5 s, before the emulator takes over.
 	hypervisorShare = 24
 )
 
@@ -95,7 +95,7 @@ func Start(ctx context.Context, c Config) (*Machine, error) {
 }
 
 func start(ctx context.Context, c Config) (*Machine, error) {
-	p, err := findPlatform(c.Arch, c.SecureBoot != nil)
+	h, err := findHost(c.Arch, c.SecureBoot != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -104,21 +104,21 @@ func start(ctx context.Context, c Config) (*Machine, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	args, err := c.prepare(ctx, p, dir)
+	args, err := c.prepare(ctx, h, dir)
 	if err != nil {
 		return nil, err
 	}
 	timeout := max(c.StartTimeout, minStartTimeout)
 	// Only running the guest shows whether a hypervisor works: under nested
 	// virtualization /dev/kvm may open and then fail or hang.
-	if name := p.hypervisor(); name != "" && !c.Emulate {
-		m, err := launch(ctx, p.qemu, append([]string{"-accel", name, "-cpu", "host"}, args...), c, timeout/hypervisorShare)
+	if name := h.hypervisor(); name != "" && !c.Emulate {
+		m, err := launch(ctx, h.qemu, append([]string{"-accel", name, "-cpu", "host"}, args...), c, timeout/hypervisorShare)
 		if err == nil {
 			m.Accelerator = name
 			return m, nil
 		}
 	}
-	m, err := launch(ctx, p.qemu, append([]string{"-accel", "tcg,thread=multi", "-cpu", p.emulatedCPU}, args...), c, timeout)
+	m, err := launch(ctx, h.qemu, append([]string{"-accel", "tcg,thread=multi", "-cpu", h.arch.QEMU.EmulatedCPU}, args...), c, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (m *Machine) Shutdown(ctx context.Context) error {
 	return fmt.Errorf("shut the guest down: %w", err)
 }
 
-// Close pulls the plug, and returns when QEMU is gone.
+// Close kills the guest, and returns when QEMU is gone.
 func (m *Machine) Close() {
 	m.kill(errors.New("the machine was closed"))
 	<-m.exited

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/retry"
 )
 
 // These tests run QEMU as far as its firmware. The end-to-end tests boot whole images.
@@ -22,13 +24,13 @@ func blank() Config { return Config{Disks: []Disk{{Size: 1 << 20}}, MemoryMiB: 2
 // wrapQEMU puts a script on PATH that runs prelude and then the real QEMU.
 func wrapQEMU(t *testing.T, prelude string) {
 	t.Helper()
-	p, err := findPlatform("", false)
+	h, err := findHost("", false)
 	if err != nil {
 		t.Fatal(err)
 	}
 	dir := t.TempDir()
-	script := fmt.Sprintf("#!/bin/sh\n%s\nexec %s \"$@\"\n", prelude, p.qemu)
-	if err := os.WriteFile(filepath.Join(dir, filepath.Base(p.qemu)), []byte(script), 0o755); err != nil {
+	script := fmt.Sprintf("#!/bin/sh\n%s\nexec %s \"$@\"\n", prelude, h.qemu)
+	if err := os.WriteFile(filepath.Join(dir, filepath.Base(h.qemu)), []byte(script), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
@@ -66,10 +68,10 @@ func TestBadConfig(t *testing.T) {
 	}
 	for want, c := range map[string]Config{
 		"no disk":           {},
-		"only amd64":        {Arch: "mips", Disks: []Disk{{Image: image}}},
+		"mips":              {Arch: "mips", Disks: []Disk{{Image: image}}},
 		"No such file":      {Disks: []Disk{{Image: image + ".gone"}}},
 		"do not fit":        {Disks: []Disk{{Image: image, Size: 512}}},
-		"not raw, qcow2":    {Disks: []Disk{{Image: image, Format: "gce"}}},
+		"Unknown driver":    {Disks: []Disk{{Image: image, Format: "gce"}}},
 		"unknown bus":       {Disks: []Disk{{Image: image, Bus: "floppy"}}},
 		"Invalid parameter": {Disks: []Disk{{Image: image}}, SMBIOS: []string{"type=1,nonsense=1"}},
 	} {
@@ -111,10 +113,10 @@ func TestQEMUDiesWithItsParent(t *testing.T) {
 	parent := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	parent.Env = append(os.Environ(), childFlag+"=1")
 	stdout, err := parent.StdoutPipe()
-	if err == nil {
-		err = parent.Start()
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := parent.Start(); err != nil {
 		t.Fatal(err)
 	}
 	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "started\n" {
@@ -134,10 +136,9 @@ func TestQEMUDiesWithItsParent(t *testing.T) {
 	}
 	_ = parent.Process.Kill()
 	_ = parent.Wait()
-	for deadline := time.Now().Add(time.Minute); running(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("QEMU, process %s, outlived its parent", pid)
-		}
+	gone, err := retry.Poll(t.Context(), retry.Every(10*time.Millisecond), time.Minute, func() (bool, error) { return !running(), nil })
+	if !gone {
+		t.Fatalf("QEMU, process %s, outlived its parent: %v", pid, err)
 	}
 }
 
@@ -182,7 +183,7 @@ func TestShell(t *testing.T) {
 
 func TestConsoleTail(t *testing.T) {
 	var failure error
-	c := newConsole(nil, guestFailure, func(err error) { failure = err })
+	c := newConsole(nil, guestFailures, func(err error) { failure = err })
 	fmt.Fprint(c, strings.Repeat("old\r\n", 2*keptLines), "\x1b[2J[\x1b[0;32m  OK  \x1b[0m] Started\r\n\r\nKernel panic - not")
 	if got, want := c.tail(3), "old\n[  OK  ] Started\nKernel panic - not"; got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -49,12 +49,12 @@ func cachedFile(t *testing.T, c *cache.Cache, key string, content []byte) (*Entr
 	return &got.Entries[1], hit
 }
 
-func TestDamagedTreeIsRebuilt(t *testing.T) {
+func TestCorruptTreeIsRebuilt(t *testing.T) {
 	c, content := tempCache(t), holeyContent()
 	e, _ := cachedFile(t, c, "key", content)
 	other, _ := cachedFile(t, c, "other", []byte("other"))
 	dir := filepath.Dir(e.Data.File)
-	for name, damage := range map[string]func(){
+	for name, corrupt := range map[string]func(){
 		"the first byte": func() { flipBit(t, e.Data.File, 0) },
 		"a hole":         func() { flipBit(t, e.Data.File, 150*BlockSize) },
 		"the last byte":  func() { flipBit(t, e.Data.File, e.Size-1) },
@@ -62,7 +62,7 @@ func TestDamagedTreeIsRebuilt(t *testing.T) {
 		"the index":      func() { flipBit(t, filepath.Join(dir, indexFile), 50) },
 		"another entry":  func() { noError(t, errors.Join(os.RemoveAll(dir), os.Rename(filepath.Dir(other.Data.File), dir))) },
 	} {
-		damage()
+		corrupt()
 		for _, wantHit := range []bool{false, true} {
 			e, hit := cachedFile(t, c, "key", content)
 			if got, err := e.ReadAll(); err != nil || hit != wantHit || !bytes.Equal(got, content) {
@@ -72,7 +72,7 @@ func TestDamagedTreeIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestNoReadReturnsADamagedByte(t *testing.T) {
+func TestNoReadReturnsACorruptByte(t *testing.T) {
 	content, random := holeyContent(), rand.New(rand.NewPCG(1, 2))
 	e, _ := cachedFile(t, tempCache(t), "key", content)
 	r, err := e.Open()
@@ -87,7 +87,7 @@ func TestNoReadReturnsADamagedByte(t *testing.T) {
 			end := from + int64(len(got))
 			_, err := r.ReadAt(got, from)
 			if touched := from/BlockSize <= bad/BlockSize && bad/BlockSize <= (end-1)/BlockSize; touched != cache.IsDamage(err) {
-				t.Fatalf("with byte %d damaged, reading [%d, %d) gave %v", bad, from, end, err)
+				t.Fatalf("with byte %d corrupt, reading [%d, %d) gave %v", bad, from, end, err)
 			}
 			if err == nil && !bytes.Equal(got, content[from:end]) {
 				t.Fatalf("[%d, %d) has other bytes", from, end)
@@ -97,7 +97,7 @@ func TestNoReadReturnsADamagedByte(t *testing.T) {
 	}
 }
 
-func TestDamageDoesNotReachADerivedTree(t *testing.T) {
+func TestCorruptionDoesNotReachADerivedTree(t *testing.T) {
 	c, content := tempCache(t), holeyContent()
 	for _, key := range []string{"one", "two", "three"} {
 		e, _ := cachedFile(t, c, key, content)

@@ -47,7 +47,7 @@ func TestExecKeepsCommandsAndStreamsApart(t *testing.T) {
 		t.Errorf("got exit status %d and %v, want 143", status, err)
 	}
 	if _, err := s.Exec(t.Context(), Command{Args: []string{"/absent"}}, Streams{}); err == nil || !strings.Contains(err.Error(), "/absent") {
-		t.Errorf("got %v for a program that does not exist", err)
+		t.Errorf("got %v for a binary that does not exist", err)
 	}
 }
 
@@ -92,18 +92,18 @@ func TestASlowWriterLosesNoOutput(t *testing.T) {
 	}
 }
 
-func TestAFaultEndsOnlyItsCommand(t *testing.T) {
+func TestAFailureEndsOnlyItsCommand(t *testing.T) {
 	s, c, _ := start(t, Options{})
 	ctx, cancel := context.WithCancel(t.Context())
-	fault := errors.New("fault")
+	failure := errors.New("failure")
 	r, broken := io.Pipe()
-	r.CloseWithError(fault)
+	r.CloseWithError(failure)
 	const script = "echo running; sleep 1000 & wait"
 	if _, err := s.Exec(ctx, shell(script), Streams{Stdout: cancelOnWrite{cancel}}); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelling gave %v", err)
 	}
-	for _, std := range []Streams{{Stdin: iotest.ErrReader(fault)}, {Stdout: broken}} {
-		if _, err := s.Exec(t.Context(), shell(script), std); !errors.Is(err, fault) {
+	for _, std := range []Streams{{Stdin: iotest.ErrReader(failure)}, {Stdout: broken}} {
+		if _, err := s.Exec(t.Context(), shell(script), std); !errors.Is(err, failure) {
 			t.Errorf("%+v gave %v", std, err)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// runTethered runs a command that dies with this process. There is no
+// runChild runs a command that dies with this process. There is no
 // parent-death signal here, so a shell leads the command's process group and
 // kills the group when the pipe from this process closes.
-func runTethered(_ bool, command func() *exec.Cmd) error {
+func runChild(_ bool, command func() *exec.Cmd) error {
 	watchdog := exec.Command("/bin/sh", "-c", "read _; kill -KILL 0")
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe, err := watchdog.StdinPipe()

@@ -6,9 +6,9 @@ import (
 	"syscall"
 )
 
-// runTethered runs a command that dies with the calling thread. With isolate, it
+// runChild runs a command that dies with the calling thread. With isolate, it
 // gets an empty network namespace if the host allows one.
-func runTethered(isolate bool, command func() *exec.Cmd) error {
+func runChild(isolate bool, command func() *exec.Cmd) error {
 	attempts := []syscall.SysProcAttr{{}}
 	if isolate {
 		attempts = []syscall.SysProcAttr{

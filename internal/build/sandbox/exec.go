@@ -56,14 +56,15 @@ func (s *Sandbox) Exec(ctx context.Context, cmd Command, std Streams) (int, erro
 		if std.Stdin == nil {
 			return
 		}
-		if _, err := io.Copy(pipes[stdinPipe], std.Stdin); err != nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, os.ErrClosed) {
+		_, err := io.Copy(pipes[stdinPipe], std.Stdin)
+		if err != nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, os.ErrClosed) {
 			fail(err)
 		}
 	}()
 	var outputs sync.WaitGroup
-	var turn sync.Mutex // the two writers may be one
-	outputs.Go(func() { relayOutput(pipes[stdoutPipe], &outputWriter{std.Stdout, &turn, fail}) })
-	outputs.Go(func() { relayOutput(pipes[stderrPipe], &outputWriter{std.Stderr, &turn, fail}) })
+	var mu sync.Mutex // the two writers may be the same
+	outputs.Go(func() { relayOutput(pipes[stdoutPipe], &outputWriter{std.Stdout, &mu, fail}) })
+	outputs.Go(func() { relayOutput(pipes[stderrPipe], &outputWriter{std.Stderr, &mu, fail}) })
 
 	var status [1]byte
 	_, err = io.ReadFull(pipes[statusPipe], status[:])
@@ -120,15 +121,8 @@ func closeAll(files []*os.File) {
 // relayOutput copies a pipe until its end, or until its deadline and then what it still holds.
 func relayOutput(pipe *os.File, w io.Writer) {
 	if _, err := io.Copy(w, pipe); errors.Is(err, os.ErrDeadlineExceeded) {
-		// A slow writer must not lose what the command itself wrote. One read empties a pipe.
-		if raw, err := pipe.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				rest := make([]byte, pipeLimit)
-				if n, _ := syscall.Read(int(fd), rest); n > 0 {
-					_, _ = w.Write(rest[:n])
-				}
-			})
-		}
+		// A slow writer must not lose what the command itself wrote.
+		drain(pipe, w)
 	}
 	// A process that still holds the pipe would die if it were closed.
 	go func() {
@@ -138,10 +132,24 @@ func relayOutput(pipe *os.File, w io.Writer) {
 	}()
 }
 
+// drain copies what a pipe holds, without waiting for more. One read empties a pipe.
+func drain(pipe *os.File, w io.Writer) {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		rest := make([]byte, pipeLimit)
+		if n, _ := syscall.Read(int(fd), rest); n > 0 {
+			_, _ = w.Write(rest[:n])
+		}
+	})
+}
+
 // outputWriter ends the command when its output cannot be written.
 type outputWriter struct {
 	w    io.Writer
-	turn *sync.Mutex
+	mu   *sync.Mutex
 	fail func(error)
 }
 
@@ -149,8 +157,8 @@ func (o *outputWriter) Write(p []byte) (int, error) {
 	if o.w == nil {
 		return len(p), nil
 	}
-	o.turn.Lock()
-	defer o.turn.Unlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	n, err := o.w.Write(p)
 	if err != nil {
 		o.fail(err)

@@ -9,7 +9,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 )
 
-func TestDamagedDataIsNotLoaded(t *testing.T) {
+func TestCorruptDataIsNotLoaded(t *testing.T) {
 	c, err := cache.Open(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
@@ -27,6 +27,6 @@ func TestDamagedDataIsNotLoaded(t *testing.T) {
 		s.Close()
 	}
 	if !cache.IsDamage(err) {
-		t.Errorf("got %v, want an error that a build knows as damage", err)
+		t.Errorf("got %v, want an error that a build recognises as corruption", err)
 	}
 }
