@@ -2,88 +2,97 @@ package manifests
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/spec/arch"
 )
 
-// The only values that this release builds, and so the defaults.
-const (
-	defaultDistro   = "debian"
-	defaultRelease  = "trixie"
-	defaultArch     = "amd64"
-	defaultDiskMode = DiskWritable
-	defaultFormat   = "raw"
+// The bases that this release can build. The first item of each list is the default.
+var (
+	distros       = []string{"debian"}
+	releases      = []string{"trixie"}
+	architectures = []string{arch.All[0].Name}
 )
 
 const sizeAuto = "auto"
 
 func defaultKernel(arch string) string { return "linux-image-cloud-" + arch }
 
-// setDefaults also gives each value one spelling, so that respelling a recipe leaves its lock fresh.
-func (r *Recipe) setDefaults() {
-	r.APIVersion = cmp.Or(r.APIVersion, APIVersion)
-	r.Kind = cmp.Or(r.Kind, KindImage)
+// WithDefaults returns a copy of the recipe with its defaults filled in, and does not modify r.
+// The copy shares with r the lists and maps that need no change.
+//
+// It also gives versions and digests one spelling, so that writing v1.2.3 for 1.2.3 does not make a lock stale.
+func (r *Recipe) WithDefaults() *Recipe {
+	out := *r
+	out.APIVersion = cmp.Or(r.APIVersion, APIVersion)
+	out.Kind = cmp.Or(r.Kind, KindImage)
+	out.Base = r.Base.withDefaults()
+	out.Containerd.Version = cmp.Or(trimV(r.Containerd.Version), VersionAuto)
+	out.Runc.Version = cmp.Or(trimV(r.Runc.Version), VersionAuto)
+	out.CNI.Version = cmp.Or(trimV(r.CNI.Version), VersionAuto)
+	out.Kubernetes = r.Kubernetes.withDefaults()
+	out.Files = normalizeFiles(r.Files)
+	out.Features = maps.Clone(r.Features)
+	for name, f := range r.Features {
+		f.When.PCIVendor = strings.TrimPrefix(strings.ToLower(f.When.PCIVendor), "0x")
+		f.Files = normalizeFiles(f.Files)
+		out.Features[name] = f
+	}
+	out.Disk.Size = cmp.Or(r.Disk.Size, sizeAuto)
+	out.Disk.Mode = cmp.Or(r.Disk.Mode, DiskWritable)
+	if len(r.Formats) == 0 {
+		out.Formats = []string{formats[0]}
+	}
+	return &out
+}
 
-	b := &r.Base
-	b.Distro = cmp.Or(b.Distro, defaultDistro)
-	b.Release = cmp.Or(b.Release, defaultRelease)
-	b.Arch = cmp.Or(b.Arch, defaultArch)
+func (b Base) withDefaults() Base {
+	b.Distro = cmp.Or(b.Distro, distros[0])
+	b.Release = cmp.Or(b.Release, releases[0])
+	b.Arch = cmp.Or(b.Arch, architectures[0])
 	b.Kernel = cmp.Or(b.Kernel, defaultKernel(b.Arch))
 	if len(b.Components) == 0 {
 		b.Components = []string{"main"}
 	}
+	return b
+}
 
-	for _, version := range []*string{&r.Containerd.Version, &r.Runc.Version, &r.CNI.Version} {
-		*version = cmp.Or(trimV(*version), VersionAuto)
-	}
-
-	k := &r.Kubernetes
+func (k Kubernetes) withDefaults() Kubernetes {
 	k.Version = trimV(k.Version)
-	for i, v := range k.ExtraVersions {
-		k.ExtraVersions[i] = trimV(v)
+	k.ExtraVersions = slices.Clone(k.ExtraVersions)
+	for i, version := range k.ExtraVersions {
+		k.ExtraVersions[i] = trimV(version)
 	}
 	k.ImageRepository = cmp.Or(k.ImageRepository, "registry.k8s.io")
+	k.CredentialProviders = slices.Clone(k.CredentialProviders)
 	for i := range k.CredentialProviders {
 		k.CredentialProviders[i].lowerDigests()
 	}
-	for i := range r.Files {
-		r.Files[i].lowerDigests()
-	}
-
-	for name, f := range r.Features {
-		f.When.PCIVendor = strings.TrimPrefix(strings.ToLower(f.When.PCIVendor), "0x")
-		for i := range f.Files {
-			f.Files[i].lowerDigests()
-		}
-		r.Features[name] = f
-	}
-
-	r.Disk.Size = cmp.Or(r.Disk.Size, sizeAuto)
-	r.Disk.Mode = cmp.Or(r.Disk.Mode, defaultDiskMode)
-	if len(r.Formats) == 0 {
-		r.Formats = []string{defaultFormat}
-	}
+	return k
 }
 
-func (n *NodeConfig) setDefaults() {
-	n.APIVersion = cmp.Or(n.APIVersion, APIVersion)
-	n.Kind = cmp.Or(n.Kind, KindNode)
-	n.Role = cmp.Or(n.Role, RoleWorker)
-	// kubelet and kubeadm do the same.
-	n.Node.Name = strings.Map(lowerASCII, n.Node.Name)
-	n.Kubernetes.Version = trimV(n.Kubernetes.Version)
-	// A value read from a file or written after | ends in a line break.
-	n.Cluster.Server = strings.TrimSpace(n.Cluster.Server)
-	n.Cluster.Token = strings.TrimSpace(n.Cluster.Token)
+func normalizeFiles(files []File) []File {
+	files = slices.Clone(files)
+	for i := range files {
+		files[i].lowerDigests()
+	}
+	return files
 }
 
 func (d *Download) lowerDigests() {
 	d.SHA256, d.SHA512, d.SHA1 = strings.ToLower(d.SHA256), strings.ToLower(d.SHA512), strings.ToLower(d.SHA1)
 }
 
-// trimV turns v1.2.3 into 1.2.3.
-func trimV(version string) string {
-	if len(version) > 1 && version[0] == 'v' && '0' <= version[1] && version[1] <= '9' {
-		return version[1:]
-	}
-	return version
+func (n *NodeConfig) setDefaults() {
+	n.APIVersion = cmp.Or(n.APIVersion, APIVersion)
+	n.Kind = cmp.Or(n.Kind, KindNode)
+	n.Role = cmp.Or(n.Role, RoleWorker)
+	// kubelet and kubeadm lower-case the name too.
+	n.Node.Name = lowerASCII(n.Node.Name)
+	n.Kubernetes.Version = trimV(n.Kubernetes.Version)
+	// A value that was read from a file, or written after |, ends in a line break.
+	n.Cluster.Server = strings.TrimSpace(n.Cluster.Server)
+	n.Cluster.Token = strings.TrimSpace(n.Cluster.Token)
 }

@@ -3,11 +3,14 @@ package manifests
 import (
 	"fmt"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
-// Problem is one fault in a document.
+// Problem is one error in a document.
 type Problem struct {
-	// File is empty for a document that was built in Go, and "--set PATH" for a setting.
+	// File is empty for a document that was built in Go.
+	// For an override, it is Loader.OverrideLabel, a space and the override's path.
 	File string `json:"file,omitempty"`
 	// Line and Column count from 1, and are 0 when unknown.
 	Line   int `json:"line,omitempty"`
@@ -15,9 +18,12 @@ type Problem struct {
 	// Field is a path such as files[2].mode, or empty for the document as a whole.
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
+
+	// overridePath is the path that File ends in, if File names an override.
+	overridePath string
 }
 
-// String returns FILE:LINE:COLUMN: FIELD: MESSAGE, less the parts that are unknown.
+// String returns FILE:LINE:COLUMN: FIELD: MESSAGE, without the parts that are unknown.
 func (p Problem) String() string { return p.prefix() + p.Message }
 
 func (p Problem) prefix() string {
@@ -28,13 +34,13 @@ func (p Problem) prefix() string {
 	case p.File != "":
 		s = p.File + ": "
 	}
-	if p.Field != "" && p.File != settingPrefix+p.Field {
+	if p.Field != "" && p.Field != p.overridePath {
 		s += p.Field + ": "
 	}
 	return s
 }
 
-// ValidationError is everything that is wrong with a document, in file order.
+// ValidationError lists every problem in a document, in file order.
 type ValidationError struct {
 	Problems []Problem
 }
@@ -46,4 +52,20 @@ func (e *ValidationError) Error() string {
 		lines[i] = p.String()
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Errorf returns an error about a field such as "images[1]". The message starts with the
+// field's position in the file, if that is known. The format may use %w.
+//
+// It is for failures that can happen to a valid recipe, so the error is not a *ValidationError.
+func (r *Recipe) Errorf(field, format string, args ...any) error {
+	p := Problem{Field: field}
+	if r.source != nil {
+		at, ok := r.source.fields.Locate(field)
+		if !ok {
+			at.Layer = r.source.start.Layer
+		}
+		p = r.source.problem(yamldoc.Problem{Position: at, Field: field})
+	}
+	return fmt.Errorf("%s%w", p.prefix(), fmt.Errorf(format, args...))
 }

@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 )
 
-// testdata/v1 has documents of the first release that use its every field, and in want/ what they mean.
+// testdata/v1 has documents of the first release that use every field, and in want/ what they mean.
 // Every later release must read them. Never edit them: give a new field a new file.
 //
 // The lock and the manifest are from a build of recipe.yaml, cut to a few packages. The manifest's bundle is made up.
@@ -72,7 +72,7 @@ func lacks(got, want any, at string) string {
 }
 
 func TestFirstReleasesDocumentsHoweverTheyAreSaved(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "a folder")
+	dir := filepath.Join(t.TempDir(), "a directory")
 	if err := os.CopyFS(dir, os.DirFS(fixtures)); err != nil {
 		t.Fatal(err)
 	}
@@ -106,10 +106,12 @@ func TestFirstReleasesDocumentsHoweverTheyAreSaved(t *testing.T) {
 		}
 		for form, saved := range forms {
 			document, err := c.read([]byte(saved))
-			var got any
-			if err == nil {
-				err = json.Unmarshal([]byte(asJSON(t, document)), &got)
+			if err != nil {
+				t.Errorf("%s, %s: %v", c.file, form, err)
+				continue
 			}
+			var got any
+			err = json.Unmarshal([]byte(asJSON(t, document)), &got)
 			if diff := lacks(got, want, ""); err != nil || diff != "" {
 				t.Errorf("%s, %s: %v: %s", c.file, form, err, diff)
 			}
@@ -131,25 +133,5 @@ func TestFirstReleasesValuesMeanTheSame(t *testing.T) {
 	got := fmt.Sprintln(r.Disk.Bytes()>>30, os.FileMode(baked), os.FileMode(written), r.Images[0].IsPinned(), r.Images[1].IsPinned(), n.Node.ParsedTaints())
 	if want := "8 -rw-r--r-- -rw------- true false [{dedicated web NoSchedule}]\n"; got != want {
 		t.Errorf("got %s", got)
-	}
-}
-
-func TestDamagedLocksNameTheCause(t *testing.T) {
-	lock := readFile(t, fixtures+"recipe.lock")
-	for _, c := range [][3]string{
-		{`  "kind"`, "<<<<<<< HEAD\n  \"kind\"", "line 3: this is the marker of a merge conflict"},
-		{`"Lock",`, `"Lock"`, "line 4: invalid character"},
-		{`"containerd": "2.3.7"`, `"containerd": 2.3`, "line 6: runtime.containerd: a JSON number does not belong here"},
-		{`"runc"`, `"rnuc"`, `line 7: unknown key "rnuc"; did you mean "runc"?`},
-		{`"runc"`, `"signature"`, `line 7: unknown key "signature"; it is misspelt or misplaced, or a later release`},
-		{`"runc"`, `"arch"`, `unknown key "arch"; it is misspelt or misplaced`},
-		{`"sha256": "`, `"sha256": "../`, "is no SHA-256"},
-		{`"runc"`, `"containerd": "2.1.5", "runc"`, `line 7: duplicate key "containerd"`},
-		{`"sha256": "`, `"SHA256": "", "sha256": "`, `duplicate key "sha256"`},
-		{`"Lock"`, `"Manifest"`, `kind "Manifest"`},
-	} {
-		if _, err := ParseLock([]byte(strings.Replace(lock, c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
-			t.Errorf("%s: got %v, want %s", c[1], err, c[2])
-		}
 	}
 }

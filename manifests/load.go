@@ -1,97 +1,176 @@
 package manifests
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
-// LoadRecipe reads the recipe at path as ParseRecipe does, over the files that it
-// extends. It sets its Dir, and also checks that the local files that it names exist.
-// Each setting is PATH=VALUE or PATH+=VALUE, as the CLI's --set takes it.
-func LoadRecipe(path string, settings ...string) (*Recipe, error) {
+// Loader loads documents from files. Its zero value is ready to use.
+type Loader struct {
+	// Overrides change a recipe after it has been merged with those that it extends. They apply in order.
+	// Each is PATH=VALUE or PATH+=VALUE, as docs/reference/variants.md describes.
+	Overrides []string
+	// OverrideLabel is what errors call an override, such as the flag that it came from. The default is "override".
+	OverrideLabel string
+}
+
+func (l Loader) label() string { return cmp.Or(l.OverrideLabel, "override") }
+
+// LoadRecipe is [Loader.LoadRecipe] with the given overrides.
+func LoadRecipe(path string, overrides ...string) (*Recipe, error) {
+	return Loader{Overrides: overrides}.LoadRecipe(path)
+}
+
+// ValidateFile is [Loader.ValidateFile] with the given overrides.
+func ValidateFile(path string, overrides ...string) (kind string, err error) {
+	return Loader{Overrides: overrides}.ValidateFile(path)
+}
+
+// LoadRecipe reads the recipe at path, merges it over the recipes that it extends, fills in its defaults and
+// validates it. It also sets Dir, and checks that the local files that the recipe names exist.
+// For an invalid recipe, the error is a *ValidationError.
+func (l Loader) LoadRecipe(path string) (*Recipe, error) {
 	doc, err := readDocument(path)
 	if err != nil {
 		return nil, err
 	}
-	return loadRecipe(path, doc, settings)
+	return l.decodeRecipeFile(path, doc)
 }
 
-// ParseRecipe decodes and validates a recipe in YAML or JSON, and fills in its
-// defaults. It may extend only stock recipes. The name is for messages. The error
-// is a *ValidationError.
+// ValidateFile validates the recipe or node config at path. It returns KindImage or KindNode
+// whenever it can tell which the file is, even with an error.
+func (l Loader) ValidateFile(path string) (kind string, err error) {
+	doc, err := readDocument(path)
+	if err != nil {
+		return "", err
+	}
+	from := origin{name: path}
+	switch kindOf(doc) {
+	case KindImage:
+		_, err := l.decodeRecipeFile(path, doc)
+		return KindImage, err
+	case KindNode:
+		if len(l.Overrides) > 0 {
+			return KindNode, from.invalid(yamldoc.Problem{Message: "this is a node config, and " + l.label() + " is for recipes"})
+		}
+		_, err := decodeNodeConfig(from, doc)
+		return KindNode, err
+	}
+	at, ok := doc.Decode(&Recipe{}).Locate("kind")
+	if !ok {
+		at = doc.Start()
+	}
+	const message = "want " + KindImage + " for a recipe or " + KindNode + " for a node config"
+	return "", from.invalid(yamldoc.Problem{Position: at, Field: "kind", Message: message})
+}
+
+// ParseRecipe decodes a recipe in YAML or JSON, fills in its defaults and validates it. The recipe can
+// extend only stock recipes. The name is used in messages. The error is a *ValidationError.
 func ParseRecipe(name string, data []byte) (*Recipe, error) {
 	doc, err := parseDocument(name, data)
 	if err != nil {
 		return nil, err
 	}
-	return decodeRecipe(origin{name: name}, doc, nil)
+	return Loader{}.decodeRecipe(origin{name: name}, doc)
 }
 
-// ParseNodeConfig decodes and validates a node config in YAML or JSON, and fills
-// in its defaults. The name is for messages. The error is a *ValidationError,
-// which is safe to log: it quotes no value from the config.
+// ParseNodeConfig decodes a node config in YAML or JSON, fills in its defaults and validates it. The name is
+// used in messages. The error is a *ValidationError. It quotes no value from the config, so it is safe to log.
 func ParseNodeConfig(name string, data []byte) (*NodeConfig, error) {
 	doc, err := parseDocument(name, data)
 	if err != nil {
 		return nil, err
 	}
-	return decodeNodeConfig(name, doc)
+	return decodeNodeConfig(origin{name: name}, doc)
 }
 
-// ValidateFile checks the recipe or node config at path. It returns KindImage or
-// KindNode as soon as it knows which the file is, so also with most errors.
-// The settings are those of LoadRecipe.
-func ValidateFile(path string, settings ...string) (kind string, err error) {
-	doc, err := readDocument(path)
-	if err != nil {
-		return "", err
-	}
-	switch kind = kindOf(doc); kind {
-	case KindImage:
-		_, err = loadRecipe(path, doc, settings)
-	case KindNode:
-		if len(settings) > 0 {
-			return kind, invalid(path, yamldoc.Problem{Message: "this is a node config, and --set is for recipes"})
-		}
-		_, err = decodeNodeConfig(path, doc)
-	default:
-		at, ok := doc.Decode(&Recipe{}, nil).Locate("kind")
-		if !ok {
-			at = doc.Start()
-		}
-		return "", invalid(path, yamldoc.Problem{Position: at, Field: "kind",
-			Message: "want " + KindImage + " for a recipe or " + KindNode + " for a node config"})
-	}
-	return kind, err
-}
-
-// Validate fills in the defaults and checks the recipe, but not the files that it
-// names. It may be called again. The error is a *ValidationError.
+// Validate fills in the recipe's defaults and validates it, without looking at the local files that it names.
+// The error is a *ValidationError.
+//
+// It only reads a recipe that already has its defaults, so concurrent builds can share one that was loaded or validated.
 func (r *Recipe) Validate() error {
-	r.setDefaults()
-	c := recipeChecker{checker: checker{source: r.source}}
-	c.recipe(r)
-	return c.err()
+	if filled := r.WithDefaults(); !reflect.DeepEqual(filled, r) {
+		*r = *filled
+	}
+	v := recipeValidator{validator: &validator{source: r.source}}
+	v.recipe(r)
+	return v.err()
 }
 
-// Errorf returns an error about a field such as "images[1]", which starts with the
-// field's place in the file if that is known. The format may use %w. It is for
-// failures that a valid recipe can meet, and so is not a *ValidationError.
-func (r *Recipe) Errorf(field, format string, args ...any) error {
-	p := Problem{Field: field}
-	if r.source != nil {
-		at, ok := r.source.fields.Locate(field)
-		if !ok {
-			at.Layer = r.source.start.Layer
-		}
-		p = r.source.problem(yamldoc.Problem{Position: at, Field: field})
+func (l Loader) decodeRecipeFile(path string, doc *yamldoc.Document) (*Recipe, error) {
+	dir, err := realDir(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("resolve the directory of %s: %w", path, err)
 	}
-	return fmt.Errorf("%s%w", p.prefix(), fmt.Errorf(format, args...))
+	return l.decodeRecipe(origin{name: path, dir: dir}, doc)
+}
+
+// decodeRecipe looks for the recipe's local files only if from has a directory.
+func (l Loader) decodeRecipe(from origin, doc *yamldoc.Document) (*Recipe, error) {
+	r, err := compose(from, doc, l.Overrides, l.label())
+	if err != nil {
+		return nil, err
+	}
+	v := recipeValidator{validator: &validator{source: r.source}, dir: r.Dir}
+	if v.rejectOtherKind(r.Kind, KindImage) {
+		return nil, v.err()
+	}
+	v.addDecodingProblems()
+	if !v.given("base") {
+		v.add("base", "is required, such as {distro: %s, release: %s}", distros[0], releases[0])
+	}
+	v.recipe(r)
+	if err := v.err(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func decodeNodeConfig(from origin, doc *yamldoc.Document) (*NodeConfig, error) {
+	n := &NodeConfig{}
+	v := nodeValidator{&validator{source: decodeFile(from, doc, n)}}
+	n.setDefaults()
+	if v.rejectOtherKind(n.Kind, KindNode) {
+		return nil, v.err()
+	}
+	v.addDecodingProblems()
+	v.config(n)
+	if err := v.err(); err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// kindOf returns the document's kind. If it has none, the kind that knows more of its keys wins, and a tie gives "".
+func kindOf(doc *yamldoc.Document) string {
+	topLevel := doc.TopLevel()
+	if kind := topLevel["kind"]; kind != "" {
+		return kind
+	}
+	knownKeys := func(target any) (n int) {
+		decoded := doc.Decode(target)
+		for key := range topLevel {
+			if _, ok := decoded.Locate(key); ok {
+				n++
+			}
+		}
+		return n
+	}
+	recipeKeys, nodeKeys := knownKeys(&recipeFile{}), knownKeys(&NodeConfig{})
+	switch {
+	case recipeKeys > nodeKeys:
+		return KindImage
+	case nodeKeys > recipeKeys:
+		return KindNode
+	}
+	return ""
 }
 
 func readDocument(path string) (*yamldoc.Document, error) {
@@ -115,90 +194,7 @@ func readLimited(path string) ([]byte, error) {
 func parseDocument(name string, data []byte) (*yamldoc.Document, error) {
 	doc, problem := yamldoc.Parse(data)
 	if problem != nil {
-		return nil, invalid(name, *problem)
+		return nil, origin{name: name}.invalid(*problem)
 	}
 	return doc, nil
-}
-
-func invalid(name string, p yamldoc.Problem) error {
-	return &ValidationError{Problems: []Problem{problemIn(name, p)}}
-}
-
-func loadRecipe(path string, doc *yamldoc.Document, settings []string) (*Recipe, error) {
-	dir, err := realFolder(filepath.Dir(path))
-	if err != nil {
-		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
-	}
-	return decodeRecipe(origin{name: path, dir: dir}, doc, settings)
-}
-
-// realFolder follows links, so that a ".." that is joined to the result leads where it does in a shell.
-func realFolder(dir string) (string, error) {
-	if !filepath.IsAbs(dir) {
-		working, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		dir = working + string(filepath.Separator) + dir
-	}
-	return filepath.EvalSymlinks(dir)
-}
-
-// decodeRecipe looks for the recipe's local files only if it has a folder.
-func decodeRecipe(from origin, doc *yamldoc.Document, settings []string) (*Recipe, error) {
-	r, err := assemble(from, doc, settings)
-	if err != nil {
-		return nil, err
-	}
-	c := recipeChecker{checker: checker{source: r.source}, dir: r.Dir}
-	if !c.isOtherKind(r.Kind, KindImage) {
-		c.decodingProblems()
-		if !r.source.fields.Given("base") {
-			c.add("base", "is required, such as {distro: %s, release: %s}", defaultDistro, defaultRelease)
-		}
-		c.recipe(r)
-	}
-	if err := c.err(); err != nil {
-		return nil, err
-	}
-	return r, nil
-}
-
-func decodeNodeConfig(name string, doc *yamldoc.Document) (*NodeConfig, error) {
-	n := &NodeConfig{}
-	c := nodeChecker{checker{source: &source{origins: []origin{{name: name}}, start: doc.Start(), fields: doc.Decode(n, nil)}}}
-	n.setDefaults()
-	if !c.isOtherKind(n.Kind, KindNode) {
-		c.decodingProblems()
-		c.config(n)
-	}
-	if err := c.err(); err != nil {
-		return nil, err
-	}
-	return n, nil
-}
-
-// kindOf goes by the keys when the document does not say. It returns "" if they do not tell either.
-func kindOf(doc *yamldoc.Document) string {
-	if kind := doc.TopLevel()["kind"]; kind != "" {
-		return kind
-	}
-	asRecipe := doc.Decode(&recipeFile{}, nil)
-	asNode := doc.Decode(&NodeConfig{}, nil)
-	recipeKeys, nodeKeys := 0, 0
-	for key := range doc.TopLevel() {
-		if _, ok := asRecipe.Locate(key); ok {
-			recipeKeys++
-		}
-		if _, ok := asNode.Locate(key); ok {
-			nodeKeys++
-		}
-	}
-	switch {
-	case recipeKeys > nodeKeys:
-		return KindImage
-	case nodeKeys > recipeKeys:
-		return KindNode
-	}
-	return ""
 }

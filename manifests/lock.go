@@ -3,102 +3,115 @@ package manifests
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"regexp"
 )
 
-// Lock pins every remote input of a recipe. Each part holds, as Recipe, a digest
-// of the part of the recipe that it answers, so that a stale part is noticed and
-// the others keep their pins. It names no mirror.
+// A Lock is a JSON file, usually `nodebake.lock`, that pins every remote input of a recipe.
+// `nodebake lock` and `nodebake build` write it. For when pins change and how to update them,
+// see docs/reference/locking.md.
+//
+// Most parts of it have a key `recipe`, which is a digest of the inputs that the part was resolved from.
+// When the recipe changes, that digest shows which parts are stale, and the others keep their pins.
+//
+// It names no mirror and no local file. An unknown or repeated key is an error.
 type Lock struct {
-	APIVersion string             `json:"apiVersion"`
-	Kind       string             `json:"kind"`
-	Runtime    LockedRuntime      `json:"runtime"`
+	// APIVersion is the version of the lock format.
+	APIVersion string `json:"apiVersion"`
+	// Kind identifies the document as a lock.
+	Kind string `json:"kind"`
+	// Runtime records where containerd, runc and the CNI plugins come from, with `auto` resolved.
+	Runtime LockedRuntime `json:"runtime"`
+	// Kubernetes has an item for each baked Kubernetes version.
 	Kubernetes []LockedKubernetes `json:"kubernetes"`
-	Images     []LockedImage      `json:"images"`
-	Downloads  []LockedDownload   `json:"downloads"`
-	Base       LockedPackages     `json:"base"`
-	Mounter    LockedPackages     `json:"mounter,omitzero"`
+	// Images pins the container images that come from a registry.
+	Images []LockedImage `json:"images"`
+	// Downloads pins the downloaded files, such as kubelet and the recipe's `files` that have `urls`.
+	Downloads []LockedDownload `json:"downloads"`
+	// Base pins the packages of the image's root file system.
+	Base LockedPackages `json:"base"`
+	// Mounter pins the packages of the mounter's root file system. It is absent if the recipe has no mounter.
+	Mounter LockedPackages `json:"mounter,omitzero"`
 }
 
-// LockedRuntime says what "auto" came to: each field is VersionDistro or an upstream release.
+// LockedRuntime is the resolved source of each part of the container runtime.
 type LockedRuntime struct {
-	Recipe     string `json:"recipe"`
+	// Recipe is a digest of the parts of the recipe that these choices depend on.
+	Recipe string `json:"recipe"`
+	// Containerd is `distro` or the number of an upstream release.
 	Containerd string `json:"containerd"`
-	Runc       string `json:"runc"`
-	CNI        string `json:"cni"`
+	// Runc is `distro` or the number of an upstream release.
+	Runc string `json:"runc"`
+	// CNI is `distro` or the number of an upstream release.
+	CNI string `json:"cni"`
 }
 
-// LockedKubernetes lists the images that one version's kubeadm names for a control plane.
+// LockedKubernetes is the list of images that one version of kubeadm names.
 type LockedKubernetes struct {
-	Recipe  string   `json:"recipe"`
-	Version string   `json:"version"`
-	Images  []string `json:"images"`
+	// Recipe is a digest of the kubeadm binary, the version and the image repository that the list depends on.
+	Recipe string `json:"recipe"`
+	// Version is the Kubernetes version.
+	Version string `json:"version"`
+	// Images lists the images that this version of kubeadm names for a control plane.
+	Images []string `json:"images"`
 }
 
 // LockedImage pins a container image.
 type LockedImage struct {
-	Ref    string `json:"ref"`
-	Arch   string `json:"arch"`
+	// Ref is the full image reference.
+	Ref string `json:"ref"`
+	// Arch is the CPU architecture that the image was resolved for.
+	Arch string `json:"arch"`
+	// Digest is what the reference resolved to, as `sha256:` and 64 hexadecimal digits.
 	Digest string `json:"digest"`
-	// FromMirror says that the pin is a mirror's word and not the origin's.
+	// FromMirror is true if a mirror resolved the tag, and not the image's own registry.
 	FromMirror bool `json:"fromMirror,omitempty"`
 }
 
-// LockedDownload pins a file.
+// LockedDownload pins a downloaded file.
 type LockedDownload struct {
-	Recipe     string `json:"recipe"`
-	Name       string `json:"name"`
-	Version    string `json:"version,omitempty"`
-	SHA256     string `json:"sha256"`
-	Size       int64  `json:"size"`
-	FromMirror bool   `json:"fromMirror,omitempty"`
+	// Recipe is a digest of the part of the recipe that asks for the download.
+	Recipe string `json:"recipe"`
+	// Name identifies the download, such as `kubelet`. `nodebake lock --update` accepts it.
+	Name string `json:"name"`
+	// Version is the version of the download, if it has one.
+	Version string `json:"version,omitempty"`
+	// SHA256 is the digest of the file, in lower-case hexadecimal.
+	SHA256 string `json:"sha256"`
+	// Size is the size of the file in bytes.
+	Size int64 `json:"size"`
+	// FromMirror is true if the digest came from a mirror, and not from the recipe or the file's origin.
+	FromMirror bool `json:"fromMirror,omitempty"`
 }
 
 // LockedPackages pins all the packages of one root file system.
 type LockedPackages struct {
+	// Recipe is a digest of the parts of the recipe that choose the packages.
 	Recipe string `json:"recipe"`
-	// Requested names the packages that the recipe asked for, which tells when one is taken out of it.
+	// Requested lists the packages that the recipe asked for by name. It shows when one is removed from the recipe.
+	// A lock from release 0.1.0 does not have it.
 	Requested []string `json:"requested,omitempty"`
-	// Sources has "REPOSITORY SUITE COMPONENT" for each list of the repositories that the packages are from.
-	Sources  []string        `json:"sources,omitempty"`
+	// Sources lists the package lists of the repositories that the packages come from, each as `REPOSITORY SUITE COMPONENT`.
+	// A lock from release 0.1.0 does not have it.
+	Sources []string `json:"sources,omitempty"`
+	// Packages has an item for each package, including dependencies.
 	Packages []LockedPackage `json:"packages"`
 }
 
 // LockedPackage pins a .deb file.
 type LockedPackage struct {
-	Name    string `json:"name"`
+	// Name is the name of the package.
+	Name string `json:"name"`
+	// Version is the Debian version of the package.
 	Version string `json:"version"`
-	Arch    string `json:"arch"`
-	// Repository is "debian", "debian-security" or the URL of a third party's, and Path is relative to it.
+	// Arch is the architecture of the package, or `all`.
+	Arch string `json:"arch"`
+	// Repository is `debian`, `debian-security`, or the URL of a third-party repository.
 	Repository string `json:"repository"`
-	Path       string `json:"path"`
-	SHA256     string `json:"sha256"`
-	Size       int64  `json:"size"`
-}
-
-var lockDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-
-// checkDigests matters because digests become the names of files.
-func (l *Lock) checkDigests() error {
-	var pins [][2]string
-	for _, d := range l.Downloads {
-		pins = append(pins, [2]string{d.Name, "sha256:" + d.SHA256})
-	}
-	for _, i := range l.Images {
-		pins = append(pins, [2]string{i.Ref, i.Digest})
-	}
-	for _, root := range []LockedPackages{l.Base, l.Mounter} {
-		for _, p := range root.Packages {
-			pins = append(pins, [2]string{p.Name, "sha256:" + p.SHA256})
-		}
-	}
-	for _, pin := range pins {
-		if !lockDigest.MatchString(pin[1]) {
-			return fmt.Errorf("the lock's digest of %s, %q, is no SHA-256", pin[0], pin[1])
-		}
-	}
-	return nil
+	// Path is the location of the `.deb` file, relative to the repository.
+	Path string `json:"path"`
+	// SHA256 is the digest of the `.deb` file, in lower-case hexadecimal.
+	SHA256 string `json:"sha256"`
+	// Size is the size of the `.deb` file in bytes.
+	Size int64 `json:"size"`
 }
 
 // Marshal returns the lock as it is stored.

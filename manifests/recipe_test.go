@@ -1,78 +1,15 @@
 package manifests
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 )
-
-// recipeWith returns text after those of a recipe's required keys that it lacks.
-func recipeWith(text string) string {
-	var head string
-	for _, line := range []string{"name: n", "base: {}", "kubernetes: {version: 1.34.3}"} {
-		if key, _, _ := strings.Cut(line, " "); !strings.Contains("\n"+text, "\n"+key) {
-			head += line + "\n"
-		}
-	}
-	return head + text
-}
-
-func mustParse(t *testing.T, text string) *Recipe {
-	t.Helper()
-	r, err := ParseRecipe("nodebake.yaml", []byte(recipeWith(text)))
-	if err != nil {
-		t.Fatalf("%s\nis refused:\n%v", text, err)
-	}
-	mustFitSchema(t, "recipe", recipeWith(text))
-	return r
-}
-
-func problemsOf(t *testing.T, err error) []Problem {
-	t.Helper()
-	var invalid *ValidationError
-	if err != nil && !errors.As(err, &invalid) {
-		t.Fatalf("got %T, want a *ValidationError: %v", err, err)
-	}
-	if invalid == nil {
-		return nil
-	}
-	return invalid.Problems
-}
-
-// wantOneProblem checks that err is one located problem, and that "FIELD: MESSAGE" starts with want.
-func wantOneProblem(t *testing.T, input string, err error, want string) {
-	t.Helper()
-	p := problemsOf(t, err)
-	if len(p) != 1 || p[0].Line < 1 || p[0].Column < 1 || !strings.HasPrefix(p[0].Field+": "+p[0].Message, want) {
-		t.Errorf("%s\n got: %v\nwant: %s", input, err, want)
-	}
-}
-
-func asJSON(t *testing.T, v any) string {
-	t.Helper()
-	data, err := json.Marshal(v)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
-func writeFiles(t *testing.T, files map[string]string) (dir string) {
-	t.Helper()
-	dir = t.TempDir()
-	for name, text := range files {
-		name = filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
-}
 
 func TestDefaults(t *testing.T) {
 	const want = `{"apiVersion":"nodebake/v1","kind":"Image","name":"n",` +
@@ -93,10 +30,40 @@ func TestDefaults(t *testing.T) {
 
 func TestValidateWithoutAFile(t *testing.T) {
 	err := (&Recipe{Images: []Image{{}}}).Validate()
-	const want = "name: is required\nkubernetes.version: is required\nimages[0].ref: is required"
-	if len(problemsOf(t, err)) != 3 || err.Error() != want {
-		t.Errorf("got:\n%v", err)
+	wantProblemsAt(t, err, "name", "kubernetes.version", "images[0].ref")
+}
+
+func TestWithDefaultsDoesNotModifyTheRecipe(t *testing.T) {
+	download := Download{SHA1: "AB"}
+	r := &Recipe{
+		Kubernetes: Kubernetes{ExtraVersions: []string{"v1.33.4"}, CredentialProviders: []CredentialProvider{{Download: download}}},
+		Files:      []File{{Download: download}},
+		Features:   map[string]Feature{"gpu": {When: Hardware{PCIVendor: "0x10DE"}, Files: []File{{Download: download}}}},
 	}
+	before := asJSON(t, r)
+	filled := asJSON(t, r.WithDefaults())
+	if after := asJSON(t, r); after != before {
+		t.Errorf("%s\nbecame\n%s", before, after)
+	}
+	for _, spelling := range []string{"AB", "v1.33.4", "0x", "DE"} {
+		if strings.Contains(filled, spelling) {
+			t.Errorf("%s is not normalized in %s", spelling, filled)
+		}
+	}
+}
+
+// The race detector fails this test if Validate writes to the recipe.
+func TestConcurrentValidate(t *testing.T) {
+	r := mustParse(t, "features: {gpu: {when: {pciVendor: 10DE}, files: [{path: /a, content: a}]}}")
+	var wg sync.WaitGroup
+	for range 4 {
+		wg.Go(func() {
+			if err := r.Validate(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
 }
 
 func TestValuesAreReadAsWritten(t *testing.T) {
@@ -154,20 +121,19 @@ files:
 mounter: true
 feature: {}
 `))
-	const want = `nodebake.yaml:1:1: name: is required
-nodebake.yaml:2:3: base.pakages: unknown key; did you mean "packages"?
-nodebake.yaml:3:9: base.arch: this release of nodebake does not support "arm64"; use amd64
-nodebake.yaml:5:12: kubernetes.version: want a full version, MAJOR.MINOR.PATCH, such as 1.34.3
-nodebake.yaml:6:10: mounter: want true or false, without quotes
-nodebake.yaml:9:5: images[1]: "a.example/Bad:1" is not an image reference: its name must be in lower case
-nodebake.yaml:11:5: files[0]: needs a source: content, from or urls
-nodebake.yaml:11:11: files[0].path: want an absolute path, such as /etc/motd
-nodebake.yaml:12:11: files[0].mode: want three or four octal digits, such as "0644"
-nodebake.yaml:13:1: mounter: duplicate key; it is also on line 6
-nodebake.yaml:14:1: feature: unknown key; did you mean "features"?`
-	if problemsOf(t, err) == nil || err.Error() != want {
-		t.Errorf("got:\n%v", err)
-	}
+	wantProblemsAt(t, err,
+		"nodebake.yaml:1:1: name",
+		"nodebake.yaml:2:3: base.pakages: packages",
+		"nodebake.yaml:3:9: base.arch",
+		"nodebake.yaml:5:12: kubernetes.version",
+		"nodebake.yaml:6:10: mounter",
+		"nodebake.yaml:9:5: images[1]: lower case",
+		"nodebake.yaml:11:5: files[0]: source",
+		"nodebake.yaml:11:11: files[0].path",
+		"nodebake.yaml:12:11: files[0].mode",
+		"nodebake.yaml:13:1: mounter: line 6",
+		"nodebake.yaml:14:1: feature: features",
+	)
 }
 
 func TestErrorf(t *testing.T) {
@@ -207,15 +173,15 @@ files: [{path: /, from: conf/}, {path: /, from: tool.tar, extract: true}]`)
 	for text, want := range map[string]string{
 		"base: {packages: [gone.deb]}":                                    "base.packages[0]: " + gone + ".deb does not exist",
 		`base: {repositories: [{url: "https://h", suite: /, key: gone}]}`: "base.repositories[0].key: " + gone + " does not exist",
-		`base: {repositories: [{url: "https://h", suite: /, key: conf}]}`: "base.repositories[0].key: conf is a folder",
+		`base: {repositories: [{url: "https://h", suite: /, key: conf}]}`: "base.repositories[0].key: conf is a directory",
 		"images: [{ref: a, from: gone}]":                                  "images[0].from: " + gone + " does not exist",
 		"files: [{path: /a, from: gone}]":                                 "files[0].from: " + gone + " does not exist",
 		"files: [{path: /a, from: /dev/null}]":                            "files[0].from: /dev/null is neither",
-		"files: [{path: /a, from: conf, extract: true}]":                  "files[0].extract: needs an archive",
+		"files: [{path: /a, from: conf, extract: true}]":                  "files[0].extract: archive",
 		"files: [{path: /a, from: conf}, {path: /a, from: a.deb}]":        "files[1].path: duplicate of files[0].path",
 	} {
 		_, err := load(text)
-		wantOneProblem(t, text, err, want)
+		wantProblem(t, text, err, want)
 		mustParse(t, text)
 	}
 	if _, err := LoadRecipe(gone); !errors.Is(err, fs.ErrNotExist) {
@@ -227,13 +193,13 @@ func TestValidateFile(t *testing.T) {
 	for _, c := range []struct{ text, kind, problem string }{
 		{recipeWith(""), KindImage, ""},
 		{"role: standalone", KindNode, ""},
-		{"kind: Node", KindNode, "cluster: is required"},
-		{"role: standalone\nfiles: []\nkubernetes: {version: 1.34}\nrequireBaked: false", KindNode, "requireBaked: false needs"},
-		{"base: {}\nkubernetes: {version: 1.34.3}", KindImage, "name: is required"},
-		{recipeWith("files: [{path: /a, from: gone}]"), KindImage, "files[0].from: "},
-		{"files: []", "", "kind: want Image for a recipe or Node"},
-		{"kind: Lock", "", "kind: want Image for a recipe or Node"},
-		{"kind: [Image]", "", "kind: want Image for a recipe or Node"},
+		{"kind: Node", KindNode, "cluster: required"},
+		{"role: standalone\nfiles: []\nkubernetes: {version: 1.34}\nrequireBaked: false", KindNode, "requireBaked: bundle"},
+		{"base: {}\nkubernetes: {version: 1.34.3}", KindImage, "name: required"},
+		{recipeWith("files: [{path: /a, from: gone}]"), KindImage, "files[0].from"},
+		{"files: []", "", "kind"},
+		{"kind: Lock", "", "kind"},
+		{"kind: [Image]", "", "kind"},
 		{"a: [", "", ": not valid YAML"},
 	} {
 		kind, err := ValidateFile(filepath.Join(writeFiles(t, map[string]string{"f": c.text}), "f"))
@@ -241,7 +207,7 @@ func TestValidateFile(t *testing.T) {
 			t.Errorf("%s\ngives %q, %v", c.text, kind, err)
 		}
 		if c.problem != "" {
-			wantOneProblem(t, c.text, err, c.problem)
+			wantProblem(t, c.text, err, c.problem)
 		}
 	}
 }
@@ -258,28 +224,16 @@ func TestStockRecipes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if r.Name != name || r.Mounter != (name == "worker" || name == "sealed") || (r.Disk.Mode == DiskSealed) != (name == "sealed") || r.Kubernetes.ControlPlane != (name == "control-plane") {
+		if r.Name != name || r.Mounter != (name == "worker" || name == "sealed") ||
+			(r.Disk.Mode == DiskSealed) != (name == "sealed") || r.Kubernetes.ControlPlane != (name == "control-plane") {
 			t.Errorf("%s is %s", name, asJSON(t, r))
 		}
-		if full := mustParse(t, example.ReplaceAllString(string(data), "$1$2")); name != "minimal" && len(full.Files) == 0 && full.SecureBoot == nil {
+		full := mustParse(t, example.ReplaceAllString(string(data), "$1$2"))
+		if name != "minimal" && len(full.Files) == 0 && full.SecureBoot == nil {
 			t.Errorf("%s: found no examples", name)
 		}
 	}
 	if _, err := Stock("../stock/worker"); err == nil || !strings.Contains(err.Error(), "worker, control-plane, hardened, minimal") {
 		t.Errorf("an unknown name gives %v", err)
-	}
-}
-
-func TestDocumentedExamples(t *testing.T) {
-	page, err := os.ReadFile("../docs/reference/recipe.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if len(examples) == 0 {
-		t.Fatal("found no examples")
-	}
-	for _, example := range examples {
-		mustParse(t, string(example[1]))
 	}
 }

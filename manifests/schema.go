@@ -7,8 +7,6 @@ import (
 	"strings"
 )
 
-//go:generate go test -run TestSchemasAreCurrent -update
-
 //go:embed schema/*.json
 var schemas embed.FS
 
@@ -16,7 +14,7 @@ var schemas embed.FS
 func SchemaNames() []string { return []string{"recipe", "node-config", "lock", "manifest"} }
 
 // Schema returns a document's JSON Schema. It checks keys, types and the form of
-// simple values, so a document that passes may yet be refused when it is loaded.
+// simple values, so a document that passes may still be rejected when it is loaded.
 func Schema(name string) ([]byte, error) {
 	if !slices.Contains(SchemaNames(), name) {
 		return nil, fmt.Errorf("there is no schema %q; choose from %s", name, strings.Join(SchemaNames(), ", "))

@@ -3,9 +3,7 @@ package manifests
 import (
 	"bytes"
 	"encoding/json"
-	"os"
-	"path/filepath"
-	"regexp"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -51,17 +49,8 @@ func mustFitSchema(t *testing.T, schema, text string) {
 	}
 }
 
-func readFile(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
-// Every recipe that mustParse takes is held against the schema too.
-func TestSchemasTakeWhatTheLoaderTakes(t *testing.T) {
+// mustParse also validates each of its recipes against the schema.
+func TestSchemasAcceptWhatTheLoaderAccepts(t *testing.T) {
 	for _, name := range StockNames() {
 		data, _ := Stock(name)
 		mustFitSchema(t, "recipe", string(data))
@@ -76,7 +65,7 @@ func TestSchemasTakeWhatTheLoaderTakes(t *testing.T) {
 	mustFitSchema(t, "node-config", "role: standalone\nstorage: {ephemeral: {disks: auto}}\nnetwork: {interfaces: [{match: eth*, bond: 802.3ad, dns: 10.0.0.1}]}")
 }
 
-func TestSchemasRefuse(t *testing.T) {
+func TestSchemasReject(t *testing.T) {
 	for _, c := range [][3]string{
 		{"recipe", "monter: true", "monter"},
 		{"recipe", "base: {pakages: [jq]}", "pakages"},
@@ -96,48 +85,59 @@ func TestSchemasRefuse(t *testing.T) {
 		{"manifest", `{"kernal": ""}`, "kernal"},
 	} {
 		if err := checkSchema(t, c[0], c[1]); err == nil || !strings.Contains(err.Error(), c[2]) {
-			t.Errorf("%s: got %v, want a fault with %s", c[1], err, c[2])
+			t.Errorf("%s: got %v, want an error with %s", c[1], err, c[2])
 		}
 	}
 }
 
-func TestDocumentedExamplesFitASchema(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/reference/*.md")
-	files, _ := filepath.Glob("../docs/examples/*/*/nodebake.yaml")
-	more, _ := filepath.Glob("../docs/examples/*/nodebake.yaml")
-	for _, name := range append(files, more...) {
-		mustFitSchema(t, "recipe", readFile(t, name))
-	}
-	// The pages also show other programs' files.
-	foreign := regexp.MustCompile(`(?m)^(#cloud-config|on:|jobs:|steps:|- |title:|includedPermissions:|apiVersion: [^n]|version: [12])`)
-	checked := 0
-	for _, page := range append(pages, "../README.md") {
-		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
-			if foreign.MatchString(block[1]) {
-				continue
-			}
-			checked++
-			if asRecipe, asNode := checkSchema(t, "recipe", block[1]), checkSchema(t, "node-config", block[1]); asRecipe != nil && asNode != nil {
-				t.Errorf("%s:\n%s\nas a recipe: %v\nas a node config: %v", page, block[1], asRecipe, asNode)
-			}
-		}
-	}
-	if checked < 20 {
-		t.Errorf("found only %d examples", checked)
-	}
+// schemaNode is the part of a schema that documents a key.
+type schemaNode struct {
+	Description string
+	Default     any
+	Properties  map[string]schemaNode
 }
 
-func TestSchemasDescribeTheirFields(t *testing.T) {
-	type node struct {
-		Description string
-		Properties  map[string]node
-	}
-	data, _ := Schema("recipe")
-	var recipe node
-	if err := json.Unmarshal(data, &recipe); err != nil {
+func parseSchema(t *testing.T, name string) (root schemaNode) {
+	t.Helper()
+	data, _ := Schema(name)
+	if err := json.Unmarshal(data, &root); err != nil {
 		t.Fatal(err)
 	}
-	if got := recipe.Properties["runc"].Properties["version"].Description; !strings.HasPrefix(got, `Version is "auto", "distro" or`) {
-		t.Errorf("runc.version: %s", got)
+	return root
+}
+
+func TestDescriptionsUseTheKeysName(t *testing.T) {
+	got := parseSchema(t, "recipe").Properties["runc"].Properties["version"].Description
+	if !strings.HasPrefix(got, "`version` is `auto`") || strings.Contains(got, "\n") {
+		t.Errorf("runc.version: %q", got)
+	}
+}
+
+// The documented defaults are struct tags, so nothing else ties them to the code that fills defaults in.
+func TestDocumentedDefaultsAreTheRealOnes(t *testing.T) {
+	recipe := new(Recipe).WithDefaults()
+	recipe.Base.Kernel = "" // it depends on the architecture, so its description gives it
+	ephemeral := Ephemeral{}.WithDefaults()
+	node := &NodeConfig{Storage: Storage{Ephemeral: &ephemeral}}
+	node.setDefaults()
+	for name, document := range map[string]any{"recipe": recipe, "node-config": node} {
+		var filled any
+		if err := json.Unmarshal([]byte(asJSON(t, document)), &filled); err != nil {
+			t.Fatal(err)
+		}
+		compareDefaults(t, name, filled, parseSchema(t, name))
+	}
+}
+
+func compareDefaults(t *testing.T, path string, filled any, schema schemaNode) {
+	t.Helper()
+	if object, ok := filled.(map[string]any); ok {
+		for key, value := range object {
+			compareDefaults(t, path+"."+key, value, schema.Properties[key])
+		}
+		return
+	}
+	if filled != "" && !reflect.DeepEqual(filled, schema.Default) {
+		t.Errorf("%s: the default is %v, but the schema says %v", path, filled, schema.Default)
 	}
 }

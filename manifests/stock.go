@@ -10,10 +10,10 @@ import (
 //go:embed stock/*.yaml
 var stock embed.FS
 
-// StockNames lists the stock recipes, the usual choice first.
+// StockNames lists the stock recipes, starting with the default.
 func StockNames() []string {
 	names := []string{"worker"}
-	files, _ := stock.ReadDir("stock") // the compiler has checked that it is there
+	files, _ := stock.ReadDir("stock") // an embedded directory always exists
 	for _, f := range files {
 		if name := strings.TrimSuffix(f.Name(), ".yaml"); name != names[0] {
 			names = append(names, name)

@@ -6,20 +6,10 @@ import (
 	"strings"
 )
 
-// Bytes returns Size in bytes, or 0 for "auto". Every unit is binary: 8G, 8Gi and 8GiB are equal.
-func (d Disk) Bytes() int64 {
-	n, _ := parseSize(d.Size)
-	return n
-}
-
-// Perm returns Mode as Unix permission bits, setuid, setgid and sticky included,
-// and whether a mode was given.
-func (f File) Perm() (mode uint32, set bool) { return parseMode(f.Mode) }
-
-// IsPinned reports whether kubelet's collector must leave the image alone.
-func (i Image) IsPinned() bool { return i.Pinned == nil || *i.Pinned }
-
-var modePattern = regexp.MustCompile(`^(?:0o|0)?([0-7]{3,4})$`)
+var (
+	modePattern = regexp.MustCompile(`^(?:0o|0)?([0-7]{3,4})$`)
+	sizePattern = regexp.MustCompile(`^([0-9]{1,8}(?:\.[0-9]{1,10})?) ?([MGT])(?:i|iB)?$`)
+)
 
 func parseMode(s string) (uint32, bool) {
 	m := modePattern.FindStringSubmatch(s)
@@ -29,8 +19,6 @@ func parseMode(s string) (uint32, bool) {
 	n, err := strconv.ParseUint(m[1], 8, 32)
 	return uint32(n), err == nil
 }
-
-var sizePattern = regexp.MustCompile(`^([0-9]{1,8}(?:\.[0-9]{1,10})?) ?([MGT])(?:i|iB)?$`)
 
 // parseSize accepts only a whole number of MiB, from 1 MiB to 16 TiB.
 func parseSize(s string) (int64, bool) {
@@ -44,4 +32,22 @@ func parseSize(s string) (int64, bool) {
 		return 0, false
 	}
 	return int64(mib) << 20, true
+}
+
+// trimV turns v1.2.3 into 1.2.3.
+func trimV(version string) string {
+	if len(version) > 1 && version[0] == 'v' && '0' <= version[1] && version[1] <= '9' {
+		return version[1:]
+	}
+	return version
+}
+
+// lowerASCII differs from strings.ToLower, which would turn a character such as the Kelvin sign into a valid letter.
+func lowerASCII(s string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, s)
 }

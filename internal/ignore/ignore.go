@@ -11,8 +11,11 @@ import (
 
 const anyDepth = "**"
 
+// negatedClass rewrites git's [!a] as [^a], the only form that path.Match knows. The first pair leaves an escaped bracket alone.
+var negatedClass = strings.NewReplacer(`\[`, `\[`, "[!", "[^")
+
 type pattern struct {
-	// names has a pattern of path.Match, or anyDepth, for each name of a path.
+	// names has a pattern of path.Match, or anyDepth, for each element of a path.
 	names            []string
 	negated, dirOnly bool
 }
@@ -20,7 +23,7 @@ type pattern struct {
 // Patterns are in the order given. The last that matches a path decides.
 type Patterns []pattern
 
-// Parse reads patterns. Unlike in git, a leading "./" is a leading "/", and one that can match nothing is an error.
+// Parse reads patterns. Unlike in git, a leading "./" is a leading "/", and a pattern that can match nothing is an error.
 func Parse(texts ...string) (Patterns, error) {
 	var all Patterns
 	for _, text := range texts {
@@ -46,8 +49,7 @@ func parse(text string) (p pattern, err error) {
 		if strings.Contains(name, "[[:") {
 			return p, errors.New("write a class as a range, such as [0-9]")
 		}
-		// path.Match negates a class with ^ only. The first pair keeps an escaped bracket as it is.
-		name = strings.NewReplacer(`\[`, `\[`, "[!", "[^").Replace(name)
+		name = negatedClass.Replace(name)
 		if _, err := path.Match(name, ""); err != nil {
 			return p, errors.New(`it has an unfinished [ or \`)
 		}
@@ -61,7 +63,7 @@ func parse(text string) (p pattern, err error) {
 }
 
 // Match reports whether the patterns exclude a relative path. It does not consider
-// the directories above it: a caller leaves out all that is in an excluded directory.
+// the directories above it: the caller skips everything in an excluded directory.
 func (all Patterns) Match(name string, isDir bool) bool {
 	names := strings.Split(name, "/")
 	for _, p := range slices.Backward(all) {

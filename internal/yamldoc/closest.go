@@ -1,17 +1,19 @@
 package yamldoc
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
 
+var separators = strings.NewReplacer("_", "", "-", "")
+
 // Closest returns the candidate that word is most likely a misspelling of, or "".
 func Closest(word string, candidates []string) string {
-	fold := strings.NewReplacer("_", "", "-", "")
-	word = fold.Replace(strings.ToLower(word))
+	word = separators.Replace(strings.ToLower(word))
 	best, least := "", min(len(word)/4+1, 3)+1
 	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
-		folded := fold.Replace(strings.ToLower(candidate))
+		folded := separators.Replace(strings.ToLower(candidate))
 		if len(word) >= len(folded)+least {
 			continue
 		}
@@ -20,6 +22,14 @@ func Closest(word string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// suggestKey returns the second half of an "unknown key" message.
+func suggestKey(key string, known []string) string {
+	if meant := Closest(key, known); meant != "" {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return "the keys here are " + strings.Join(known, ", ")
 }
 
 // distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.

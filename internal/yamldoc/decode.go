@@ -12,66 +12,34 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Result is what decoding learned about a document. Its zero value knows no fields.
-type Result struct {
-	Problems []Problem
+// The values of the struct tag "yamldoc".
+const (
+	// TagShorthand marks the field that gets the value when a scalar is given for the whole struct.
+	TagShorthand = "shorthand"
+	// TagSingle marks a list that may be written as its only item, without brackets.
+	TagSingle = "single"
+	// TagArgs marks a list of arguments, which often contain commas. An item that YAML has split at one is an error.
+	TagArgs = "args"
+)
 
-	positions map[string]Position
-	given     map[string]bool
-	failed    map[string]bool
-	nodes     map[string]*yaml.Node
-}
-
-// Locate returns the place of field, or else of the nearest field around it that the document has.
-func (r *Result) Locate(field string) (Position, bool) {
-	for ; field != ""; field = parent(field) {
-		if at, ok := r.positions[field]; ok {
-			return at, true
-		}
-	}
-	return Position{}, false
-}
-
-// Given reports whether the document has a value other than null at field.
-func (r *Result) Given(field string) bool { return r.given[field] }
-
-// Failed reports whether field, or a field around it, was misspelt or could not
-// be decoded. Any further complaint about its value would be noise.
-func (r *Result) Failed(field string) bool {
-	for ; field != ""; field = parent(field) {
-		if r.failed[field] {
-			return true
-		}
-	}
-	return false
-}
-
-func parent(field string) string { return field[:max(strings.LastIndexAny(field, ".["), 0)] }
-
-// Decode fills in the struct that target points to, as far as it can. Fields are
-// named by their json tags, and are strings, ints, bools, structs, pointers, slices,
-// maps with string keys, or json.RawMessage for a free-form mapping. A string
-// takes its scalar's text as written, so 1.30 and 0644 stay what they are.
+// Decode fills in the struct that target points to, and continues after an error.
 //
-// The tag yamldoc:"shorthand" marks the field that a scalar stands for when it
-// is given for the whole struct. The tag yamldoc:"args" marks a list whose items
-// often hold commas, and yamldoc:"single" one whose only item may be given
-// without brackets. Refused holds the message for each path of a key that is
-// known but not allowed.
-func (d *Document) Decode(target any, refused map[string]string) *Result {
-	dec := newDecoder(refused)
+// Fields are named by their json tags. They may be strings, ints, bools, structs, pointers,
+// slices, maps with string keys, or json.RawMessage for a free-form mapping. A string gets
+// its scalar's text as written, so 1.30 and 0644 are not read as numbers.
+func (d *Document) Decode(target any, _ ...any) *Result {
+	dec := newDecoder()
 	dec.structure(d.root, "", reflect.ValueOf(target).Elem())
 	return &dec.Result
 }
 
 type decoder struct {
 	Result
-	refused map[string]string
-	layers  map[*yaml.Node]int // nil outside a Stack
+	layers map[*yaml.Node]int // nil outside a Stack
 }
 
-func newDecoder(refused map[string]string) *decoder {
-	return &decoder{refused: refused, Result: Result{
+func newDecoder() *decoder {
+	return &decoder{Result: Result{
 		positions: map[string]Position{}, given: map[string]bool{}, failed: map[string]bool{}, nodes: map[string]*yaml.Node{},
 	}}
 }
@@ -85,7 +53,7 @@ func (d *decoder) fail(field, message string) {
 	d.report(d.positions[field], field, message)
 }
 
-// enter notes where field is: at its value if that is short, else at its key. It
+// enter records the position of field: its value if that is a scalar, else its key. It
 // returns the value with any alias followed, or nil if it cannot be used.
 func (d *decoder) enter(n *yaml.Node, key Position, field string) *yaml.Node {
 	if n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode || isEmpty(n) {
@@ -93,7 +61,8 @@ func (d *decoder) enter(n *yaml.Node, key Position, field string) *yaml.Node {
 	} else {
 		d.positions[field] = d.positionOf(n)
 	}
-	if n = resolve(n); hasForeignTag(n) {
+	n = resolve(n)
+	if hasForeignTag(n) {
 		d.fail(field, "YAML tags are not supported; put text that starts with ! in quotes")
 		return nil
 	}
@@ -150,7 +119,8 @@ func (d *decoder) list(n *yaml.Node, field string, v reflect.Value) {
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 	for i, item := range n.Content {
 		path := Index(field, i)
-		switch item = d.enter(item, d.positionOf(item), path); {
+		item = d.enter(item, d.positionOf(item), path)
+		switch {
 		case item == nil:
 		case isNull(item):
 			d.fail(path, "this item is empty; give it a value or remove it")
@@ -158,36 +128,7 @@ func (d *decoder) list(n *yaml.Node, field string, v reflect.Value) {
 			d.value(item, path, v.Index(i))
 		}
 	}
-	d.checkSplitURLs(n, field)
-}
-
-// checkSplitURLs catches [https://user:pass,word@host], whose second item would be quoted as a file's name.
-func (d *decoder) checkSplitURLs(n *yaml.Node, field string) {
-	for first, item := range n.Content {
-		_, authority, _ := strings.Cut(item.Value, "://")
-		if !strings.Contains(authority, ":") || strings.ContainsAny(authority, "/@") {
-			continue
-		}
-		for last := first + 1; last < len(n.Content) && d.touch(n.Content[last-1], n.Content[last]); last++ {
-			if strings.Contains(n.Content[last].Value, "://") {
-				break
-			}
-			if strings.Contains(n.Content[last].Value, "@") {
-				d.fail(Index(field, first), commaMessage)
-				for i := first + 1; i <= last; i++ {
-					d.failed[Index(field, i)] = true
-				}
-				break
-			}
-		}
-	}
-}
-
-const commaMessage = "the comma ends this item; put it in quotes to keep the comma, or add a space after the comma"
-
-// touch reports whether only a comma is between two unquoted items.
-func (d *decoder) touch(a, b *yaml.Node) bool {
-	return isPlain(a) && isPlain(b) && d.layers[a] == d.layers[b] && a.Line == b.Line && b.Column == a.Column+len([]rune(a.Value))+1
+	d.rejectSplitURLs(n, field)
 }
 
 func (d *decoder) mapping(n *yaml.Node, field string, v reflect.Value) {
@@ -213,8 +154,8 @@ func (d *decoder) mapping(n *yaml.Node, field string, v reflect.Value) {
 
 // member is a struct field under its name in the document.
 type member struct {
-	name, option string
-	value        reflect.Value
+	name, tag string
+	value     reflect.Value
 }
 
 func membersOf(v reflect.Value) []member {
@@ -231,7 +172,7 @@ func (d *decoder) structure(n *yaml.Node, field string, v reflect.Value) {
 	members := membersOf(v)
 	var names []string
 	for _, m := range members {
-		if m.option == "shorthand" && n.Kind == yaml.ScalarNode {
+		if m.tag == TagShorthand && n.Kind == yaml.ScalarNode {
 			d.value(n, field, m.value)
 			return
 		}
@@ -243,15 +184,14 @@ func (d *decoder) structure(n *yaml.Node, field string, v reflect.Value) {
 	}
 	entries := d.entries(n, field)
 	for _, e := range entries {
-		path := Key(field, e.key)
 		if i := slices.Index(names, e.key); i >= 0 {
-			d.member(e, path, members[i])
-		} else if message, ok := d.refused[path]; ok {
-			d.report(e.at, path, message)
-		} else if meant := d.unknown(e, field, names); meant != "" {
-			if !slices.ContainsFunc(entries, func(e entry) bool { return e.key == meant }) {
-				d.failed[Key(field, meant)] = true
-			}
+			d.member(e, Key(field, e.key), members[i])
+			continue
+		}
+		// Do not also report the misspelt key as missing.
+		meant := d.unknownKey(e, field, names)
+		if meant != "" && !slices.ContainsFunc(entries, func(e entry) bool { return e.key == meant }) {
+			d.failed[Key(field, meant)] = true
 		}
 	}
 }
@@ -261,60 +201,34 @@ func (d *decoder) member(e entry, field string, m member) {
 	kind := m.value.Kind()
 	switch {
 	case n == nil:
-	// An empty list or mapping is one whose items are commented out, but an empty
+	// An empty list or mapping usually has its items commented out. An empty
 	// scalar is more likely a variable that expanded to nothing, or text after a #.
 	case isEmpty(n) && kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Map:
 		d.fail(field, "has no value; give it one or remove the key")
 	case isEmpty(n):
 		d.given[field] = true
-	case m.option == "single" && n.Kind == yaml.ScalarNode && !isNull(n):
+	case m.tag == TagSingle && n.Kind == yaml.ScalarNode && !isNull(n):
 		m.value.Set(reflect.MakeSlice(m.value.Type(), 1, 1))
 		d.value(n, field, m.value.Index(0))
 	case !isNull(n):
 		d.value(n, field, m.value)
-		if m.option == "args" {
-			d.checkCommas(n, field)
+		if m.tag == TagArgs {
+			d.rejectSplitArgs(n, field)
 		}
 	}
 }
 
-// checkCommas catches [console=ttyS0,115200], which is two items to YAML.
-func (d *decoder) checkCommas(n *yaml.Node, field string) {
-	if n.Kind != yaml.SequenceNode {
-		return
-	}
-	first := 0 // where the run of items with no space between them starts
-	for i := 1; i < len(n.Content); i++ {
-		if !d.touch(n.Content[i-1], n.Content[i]) || !strings.Contains(n.Content[first].Value, "=") {
-			first = i
-			continue
-		}
-		if i == first+1 {
-			d.fail(Index(field, first), commaMessage)
-		}
-		d.failed[Index(field, i)] = true
-	}
-}
-
-// unknown reports a key that is not among names, and returns the name that was probably meant.
-func (d *decoder) unknown(e entry, field string, names []string) (meant string) {
-	known := slices.Clone(names)
-	for path := range d.refused {
-		if parent(path) == field {
-			known = append(known, strings.TrimPrefix(path[len(field):], "."))
-		}
-	}
-	path := Key(field, e.key)
-	switch meant = Closest(e.key, known); {
-	case e.stray:
+// unknownKey reports a key that is not among names, and returns the name that was probably meant.
+func (d *decoder) unknownKey(e entry, field string, names []string) (meant string) {
+	if e.stray {
 		d.report(e.at, field, "a key with no value; put a space after each colon, and text that holds a comma in quotes")
 		return ""
-	case strings.ContainsFunc(e.key, func(r rune) bool { return r > unicode.MaxASCII }):
-		d.report(e.at, path, "unknown key; it holds a character that is not ASCII, such as a no-break space or a curly quote")
-	case meant != "":
-		d.report(e.at, path, fmt.Sprintf("unknown key; did you mean %q?", meant))
-	default:
-		d.report(e.at, path, "unknown key; the keys here are "+strings.Join(names, ", "))
 	}
-	return meant
+	path := Key(field, e.key)
+	if strings.ContainsFunc(e.key, func(r rune) bool { return r > unicode.MaxASCII }) {
+		d.report(e.at, path, "unknown key; it holds a character that is not ASCII, such as a no-break space or a curly quote")
+	} else {
+		d.report(e.at, path, "unknown key; "+suggestKey(e.key, names))
+	}
+	return Closest(e.key, names)
 }

@@ -10,7 +10,7 @@ import (
 
 var (
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$`)
-	// otherNumber matches what only some readers of YAML take for a number, or for different ones.
+	// otherNumber matches the numbers on which YAML parsers disagree.
 	otherNumber = regexp.MustCompile(
 		`^[-+]?(0x[[:xdigit:]_]+|0[ob][0-7_]+|([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|\.(?i:inf|nan))$`)
 )
@@ -26,7 +26,7 @@ func (d *decoder) rawJSON(n *yaml.Node, field string, v reflect.Value) {
 	v.SetBytes(data)
 }
 
-// freeForm converts a node that has no Go type to say what its scalars mean.
+// freeForm converts a node for which there is no Go type, so its scalars get the types that YAML gives them.
 func (d *decoder) freeForm(n *yaml.Node, field string) any {
 	if n == nil {
 		return nil

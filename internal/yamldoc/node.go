@@ -2,7 +2,6 @@ package yamldoc
 
 import (
 	"fmt"
-	"regexp"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -13,6 +12,7 @@ func (d *decoder) positionOf(n *yaml.Node) Position {
 	return Position{Line: n.Line, Column: n.Column, Layer: d.layers[n]}
 }
 
+// resolve follows an alias.
 func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -20,7 +20,7 @@ func resolve(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// isPlain reports whether n is a scalar with no quotes or tag, whose type YAML would guess.
+// isPlain reports whether n is a scalar with no quotes or tag, so that YAML would infer its type.
 func isPlain(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Style&^yaml.FlowStyle == 0 }
 
 // isEmpty reports whether nothing at all was written for n.
@@ -45,10 +45,11 @@ func asBool(n *yaml.Node) (value, ok bool) {
 	return false, false
 }
 
+var defaultTags = map[yaml.Kind]string{yaml.ScalarNode: "!!str", yaml.SequenceNode: "!!seq", yaml.MappingNode: "!!map"}
+
 // hasForeignTag reports whether n has a tag that would change its meaning, such as !!binary or !Ref.
 func hasForeignTag(n *yaml.Node) bool {
-	harmless := map[yaml.Kind]string{yaml.ScalarNode: "!!str", yaml.SequenceNode: "!!seq", yaml.MappingNode: "!!map"}
-	return n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != harmless[n.Kind]
+	return n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != defaultTags[n.Kind]
 }
 
 func describe(n *yaml.Node) string {
@@ -88,7 +89,8 @@ func (d *decoder) entries(n *yaml.Node, field string) []entry {
 		lines[key.Value] = at.Line
 		switch {
 		case !isPlain(key) || key.Value != "<<":
-			all = append(all, entry{key.Value, at, key, value, n.Style&yaml.FlowStyle != 0 && isEmpty(value)})
+			stray := n.Style&yaml.FlowStyle != 0 && isEmpty(value)
+			all = append(all, entry{key: key.Value, at: at, keyNode: key, value: value, stray: stray})
 		case resolve(value).Kind == yaml.SequenceNode:
 			merged = resolve(value).Content
 		default:
@@ -109,24 +111,3 @@ func (d *decoder) entries(n *yaml.Node, field string) []entry {
 	}
 	return all
 }
-
-// printableKey matches a simple word, or HOST:PORT.
-var printableKey = regexp.MustCompile(`^([\w./-]{1,128}|(localhost|[\w-]+\.[\w.-]+):[0-9]+(/[\w./-]*)?)$`)
-
-// tokenLike matches a Kubernetes bootstrap token, the one secret that looks like a simple word.
-var tokenLike = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16}`)
-
-// Key returns the path of a key of the mapping at field. A key that is not a
-// simple word is shown as "?": a missing space or colon can run a secret into it.
-func Key(field, key string) string {
-	if !printableKey.MatchString(key) || tokenLike.MatchString(key) {
-		key = "?"
-	}
-	if field == "" {
-		return key
-	}
-	return field + "." + key
-}
-
-// Index returns the path of an item of the list at field.
-func Index(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }

@@ -1,54 +1,36 @@
 package yamldoc
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-
-	"go.yaml.in/yaml/v4"
+	"regexp"
 )
 
-// Objects reads a stream of mappings whose fields are for another program to
-// know, under the limits of Parse. Numbers are json.Number.
+// Objects parses a stream of mappings that another program defines, under the limits of Parse.
+// Numbers are returned as json.Number.
 func Objects(data []byte) ([]map[string]any, error) {
-	objects, p := parseObjects(data)
-	if p != nil {
-		return nil, errors.New(p.String())
-	}
-	return objects, nil
-}
-
-func parseObjects(data []byte) ([]map[string]any, *Problem) {
 	if len(data) > MaxSize {
-		return nil, atStart(fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20))
+		return nil, errors.New(tooLarge().String())
 	}
 	var objects []map[string]any
-	var size expansion
-	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var doc yaml.Node
-		if err := parser.Decode(&doc); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, syntaxProblem(err, string(data))
+	var total expansion
+	for doc, problem := range stream(string(data)) {
+		if problem != nil {
+			return nil, errors.New(problem.String())
 		}
-		if len(doc.Content) == 0 || isEmpty(doc.Content[0]) {
-			continue
+		root, problem := rootMapping(doc, &total)
+		if problem != nil {
+			return nil, errors.New(problem.String())
 		}
-		root := doc.Content[0]
-		if problem := size.measure(root, 0); problem != nil {
-			return nil, problem
-		}
-		if root.Kind != yaml.MappingNode {
-			return nil, &Problem{Position: positionOf(root), Message: `want a mapping of "key: value" lines, not ` + describe(root)}
-		}
-		d := newDecoder(nil)
+		d := newDecoder()
 		object, _ := d.freeForm(root, "").(map[string]any)
 		if len(d.Problems) > 0 {
-			return nil, &d.Problems[0]
+			return nil, errors.New(d.Problems[0].String())
 		}
 		objects = append(objects, object)
 	}
+	return objects, nil
 }
 
 // MergePatch applies a JSON merge patch (RFC 7386): objects merge, null deletes, all else replaces.
@@ -70,12 +52,13 @@ func MergePatch(target, patch map[string]any) {
 	}
 }
 
-// Expanded returns a copy of the document's mapping with no alias or "<<", so that an edit shows in one place only.
-func (d *Document) Expanded() (*yaml.Node, *Problem) {
-	s := NewStack[struct{}](nil)
-	root := s.copy(d.root, "", 0)
-	if len(s.problems) > 0 {
-		return nil, &s.problems[0]
-	}
-	return root, nil
+// notInYAML matches what JSON leaves as it is, but YAML rejects or reads as a line break.
+var notInYAML = regexp.MustCompile(`[\x{7F}-\x{9F}\x{FEFF}\x{FFFE}\x{FFFF}]`)
+
+// JSON returns v as indented JSON, with a final line break, that a YAML parser reads as the same value.
+func JSON(v any) ([]byte, error) {
+	data, err := json.MarshalIndent(v, "", "  ")
+	return notInYAML.ReplaceAllFunc(append(data, '\n'), func(char []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, []rune(string(char))[0])
+	}), err
 }

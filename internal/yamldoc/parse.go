@@ -1,11 +1,17 @@
-// Package yamldoc decodes one YAML or JSON document into a struct, strictly. It
-// reports every fault with its place, and never quotes a value, which may be a secret.
+// Package yamldoc reads YAML and JSON documents strictly. It reports every error
+// with its position, and never quotes a value, because a value may be a secret.
+//
+// [Parse] checks a document's syntax and size. There are then three ways to read it:
+// [Document.Decode] fills in a struct, [Document.Root] walks a format that another
+// project defines, and a [Stack] merges several documents before they are decoded.
+// [Objects] reads a stream of documents that nodebake only passes on.
 package yamldoc
 
 import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -21,77 +27,85 @@ const (
 	maxText  = 16 * MaxSize
 )
 
-// Position is a place in a document.
-type Position struct {
-	// Line and Column count from 1.
-	Line, Column int
-	// Layer tells the sources of a Stack apart.
-	Layer int
-}
-
-// Problem is one fault in a document.
-type Problem struct {
-	Position
-	// Field is a path such as files[2].mode, or empty for the whole document.
-	Field   string
-	Message string
-}
-
-const emptyMessage = "the document is empty"
-
-// IsEmpty reports whether all that is wrong is that the document holds nothing.
-func (p *Problem) IsEmpty() bool { return p.Message == emptyMessage }
-
 // Document is a parsed mapping.
 type Document struct {
 	root *yaml.Node
 }
 
-// Parse checks the syntax of data, which must hold one mapping.
+// Parse checks the syntax of data, which must contain exactly one mapping.
 func Parse(data []byte) (*Document, *Problem) {
 	if len(data) > MaxSize {
-		return nil, atStart(fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20))
+		return nil, tooLarge()
 	}
-	text, problem := toText(data)
+	text, problem := Text(data)
 	if problem != nil {
 		return nil, problem
 	}
-	var root *yaml.Node
-	for parser := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var doc yaml.Node
-		if err := parser.Decode(&doc); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, syntaxProblem(err, text)
+	var first *yaml.Node
+	for doc, problem := range stream(text) {
+		if problem != nil {
+			return nil, problem
 		}
-		// Templates leave empty documents around a stray "---".
-		if len(doc.Content) == 0 || isEmpty(doc.Content[0]) {
-			continue
+		if first != nil {
+			return nil, &Problem{Position: positionOf(doc), Message: "a second document starts here; a file holds only one"}
 		}
-		if root != nil {
-			return nil, &Problem{Position: positionOf(&doc), Message: "a second document starts here; a file holds only one"}
-		}
-		root = doc.Content[0]
+		first = doc
 	}
-	if root == nil {
-		return nil, atStart(emptyMessage)
+	if first == nil {
+		return nil, problemAtStart(emptyMessage)
 	}
-	if root.Kind != yaml.MappingNode {
-		return nil, &Problem{Position: positionOf(root), Message: `want a mapping of "key: value" lines, not ` + describe(root)}
-	}
-	if problem := new(expansion).measure(root, 0); problem != nil {
+	root, problem := rootMapping(first, new(expansion))
+	if problem != nil {
 		return nil, problem
 	}
 	return &Document{root}, nil
 }
 
-// Start is where the document's content begins.
+func tooLarge() *Problem {
+	return problemAtStart(fmt.Sprintf("the document is larger than %d MiB", MaxSize>>20))
+}
+
+// stream yields the documents in text, up to the first syntax error.
+// It skips empty ones, which templates leave around a stray "---".
+func stream(text string) iter.Seq2[*yaml.Node, *Problem] {
+	return func(yield func(*yaml.Node, *Problem) bool) {
+		parser := yaml.NewDecoder(strings.NewReader(text))
+		for {
+			var doc yaml.Node
+			err := parser.Decode(&doc)
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if err != nil {
+				yield(nil, syntaxProblem(err, text))
+				return
+			}
+			if len(doc.Content) == 0 || isEmpty(doc.Content[0]) {
+				continue
+			}
+			if !yield(&doc, nil) {
+				return
+			}
+		}
+	}
+}
+
+// rootMapping returns the content of a document node, and adds its size to total.
+func rootMapping(doc *yaml.Node, total *expansion) (*yaml.Node, *Problem) {
+	root := doc.Content[0]
+	if root.Kind != yaml.MappingNode {
+		return nil, &Problem{Position: positionOf(root), Message: `want a mapping of "key: value" lines, not ` + describe(root)}
+	}
+	return root, total.measure(root, 0)
+}
+
+// Start returns the position of the document's first key.
 func (d *Document) Start() Position { return positionOf(d.root) }
 
 // TopLevel returns the document's keys, each with its value if that is a scalar.
 func (d *Document) TopLevel() map[string]string {
 	values := map[string]string{}
-	for _, e := range newDecoder(nil).entries(d.root, "") {
+	for _, e := range newDecoder().entries(d.root, "") {
 		values[e.key] = ""
 		if n := resolve(e.value); !isNull(n) {
 			values[e.key] = n.Value
@@ -100,14 +114,11 @@ func (d *Document) TopLevel() map[string]string {
 	return values
 }
 
-func atStart(message string) *Problem {
-	return &Problem{Position: Position{Line: 1, Column: 1}, Message: message}
-}
-
+// syntaxProblem converts a parser error, and explains the common mistakes.
 func syntaxProblem(err error, text string) *Problem {
-	var load *yaml.LoadError
-	if !errors.As(err, &load) {
-		return atStart("not valid YAML")
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return problemAtStart("not valid YAML")
 	}
 	at := Position{Line: max(load.Mark.Line, 1), Column: max(load.Mark.Column, 1)}
 	message := load.Message
@@ -116,7 +127,7 @@ func syntaxProblem(err error, text string) *Problem {
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
 	case strings.Contains(message, "anchor"):
-		// The parser's message holds the name, which may be an unquoted password.
+		// The parser's message contains the name, which may be an unquoted password.
 		message = "an alias needs an anchor before it; put text that starts with * in quotes"
 	case strings.Contains(indent, "\t") && at.Column <= len(indent)+1:
 		message = "a tab indents this line; use spaces"
@@ -124,7 +135,8 @@ func syntaxProblem(err error, text string) *Problem {
 		message = "remove this Markdown code fence"
 	case strings.Contains(text, ":\u00a0"):
 		before, _, _ := strings.Cut(text, ":\u00a0")
-		message += fmt.Sprintf("; line %d has a no-break space after a colon, where YAML needs a plain one", strings.Count(before, "\n")+1)
+		number := strings.Count(before, "\n") + 1
+		message += fmt.Sprintf("; line %d has a no-break space after a colon, where YAML needs a plain one", number)
 	case strings.HasPrefix(message, "mapping values are not allowed"):
 		message += `; check the indentation, and put text that holds ": " in quotes`
 	case load.ContextMsg != "" && load.ContextMark.Line > 0 && load.ContextMark.Line != at.Line:

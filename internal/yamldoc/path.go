@@ -10,49 +10,32 @@ import (
 )
 
 var (
-	pathPattern    = regexp.MustCompile(`^[\w-]+(?:\.[\w-]+|\[[^\]]+\])*$`)
-	stepPattern    = regexp.MustCompile(`[\w-]+|\[[^\]]+\]`)
-	settingPattern = regexp.MustCompile(`(?s)^((?:[^=\[]|\[[^\]]*\])*?)(\+?)=(.*)$`)
+	pathPattern = regexp.MustCompile(`^[\w-]+(?:\.[\w-]+|\[[^\]]+\])*$`)
+	stepPattern = regexp.MustCompile(`[\w-]+|\[[^\]]+\]`)
 )
-
-// Setting is a change to one place of a Stack.
-type Setting struct {
-	// Path is such as a.b[2].c. In brackets is a list's index, the name of an item, or a key that holds dots.
-	Path, Value string
-	// Merge lays Value over what is there, as a layer would. Otherwise it replaces that.
-	Merge bool
-}
-
-// ParseSetting splits PATH=VALUE or PATH+=VALUE.
-func ParseSetting(text string) (Setting, error) {
-	m := settingPattern.FindStringSubmatch(text)
-	if m == nil || !pathPattern.MatchString(m[1]) {
-		return Setting{}, errors.New("want PATH=VALUE or PATH+=VALUE, such as kubernetes.version=1.34.3")
-	}
-	return Setting{Path: m[1], Value: m[3], Merge: m[2] != ""}, nil
-}
 
 // step is one part of a path.
 type step struct {
 	// text is a key, or what selects an item if list is set.
 	text string
 	list bool
-	// named says that the key is a name of the user's choice, which the type cannot vouch for.
+	// named is set for a key of a map. The user chooses those, so the type cannot detect a misspelling.
 	named bool
 	// shorthand is the key that a single value in place of the enclosing mapping stands for.
 	shorthand string
-	// within is the path of what encloses it, and to the type of what it leads to.
+	// within is the path up to this step.
 	within string
-	to     reflect.Type
+	// to is the type of the value that the step leads to.
+	to reflect.Type
 }
 
-// index returns the place of a list's item, unless the step gives its name.
+// index returns the index that the step selects, if it selects a list's item by index and not by name.
 func (s *step) index() (int, bool) {
 	i, err := strconv.ParseUint(s.text, 10, 31)
 	return int(i), s.list && err == nil
 }
 
-// parsePath checks a path against the type that it starts from.
+// parsePath splits a path into steps, and checks each against the type t.
 func parsePath(path string, t reflect.Type) ([]step, error) {
 	if !pathPattern.MatchString(path) {
 		return nil, errors.New("want a path such as disk.size, base.packages[0] or files[/etc/motd]")
@@ -91,7 +74,7 @@ func (s *step) findMember(t reflect.Type) error {
 	var names []string
 	for _, m := range membersOf(reflect.New(t).Elem()) {
 		names = append(names, m.name)
-		if m.option == "shorthand" {
+		if m.tag == TagShorthand {
 			s.shorthand = m.name
 		}
 		if m.name == s.text {
@@ -101,8 +84,5 @@ func (s *step) findMember(t reflect.Type) error {
 	if s.to != nil {
 		return nil
 	}
-	if meant := Closest(s.text, names); meant != "" {
-		return fmt.Errorf("unknown key %q; did you mean %q?", s.text, meant)
-	}
-	return fmt.Errorf("unknown key %q; the keys here are %s", s.text, strings.Join(names, ", "))
+	return fmt.Errorf("unknown key %q; %s", s.text, suggestKey(s.text, names))
 }

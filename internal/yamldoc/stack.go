@@ -8,7 +8,7 @@ import (
 )
 
 // Namer returns what an item of a list is called, or "" if it has no name. The
-// list is given by its key. If unique is set, the item takes the place of a lower
+// list is given by its key. If unique is set, the item replaces a lower
 // layer's item of the same name.
 type Namer func(list string, item Item) (name string, unique bool)
 
@@ -35,16 +35,16 @@ func (i Item) Text(key string) (text string, layer int) {
 	return n.Value, i.stack.layers[n]
 }
 
-// IsTrue reports whether a switch of the item is on.
+// IsTrue reports whether a boolean key of the item is true.
 func (i Item) IsTrue(key string) bool {
 	text, _ := i.Text(key)
 	on, _ := asBool(&yaml.Node{Kind: yaml.ScalarNode, Value: text})
 	return on
 }
 
-// Stack is documents that are laid over each other. Mappings merge by key, lists
-// are joined, null removes a key, and any other value replaces the one below it.
-// Every value keeps its place, and the number of its layer.
+// Stack merges documents, each over the ones before it. Mappings merge by key, lists
+// are joined, null removes a key, and any other value reindexes the one below it.
+// Every value keeps its position and the number of its layer.
 type Stack struct {
 	root     *yaml.Node
 	layers   map[*yaml.Node]int
@@ -58,7 +58,7 @@ func NewStack[T any](name Namer) *Stack {
 	return &Stack{root: &yaml.Node{Kind: yaml.MappingNode}, layers: map[*yaml.Node]int{}, model: reflect.TypeFor[T](), name: name}
 }
 
-// Add lays a document on top, without the top-level keys in except.
+// Add merges a document over the stack, without the top-level keys in except.
 func (s *Stack) Add(d *Document, layer int, except ...string) {
 	top := s.copy(d.root, "", layer)
 	for _, key := range except {
@@ -74,7 +74,7 @@ func (s *Stack) TooLarge() *Problem { return new(expansion).measure(s.root, 0) }
 
 // Decode is Document.Decode for the merged layers.
 func (s *Stack) Decode(target any) *Result {
-	d := newDecoder(nil)
+	d := newDecoder()
 	d.layers, d.Problems = s.layers, slices.Clone(s.problems)
 	d.structure(s.root, "", reflect.ValueOf(target).Elem())
 	return &d.Result
@@ -87,7 +87,17 @@ func (s *Stack) Rewrite(decoded *Result, field, text string) {
 	}
 }
 
-// copy expands aliases and "<<", so that a change to one place of the stack shows in no other.
+// Expanded returns a copy of the document's mapping with no alias or "<<", so that an edit changes only one value.
+func (d *Document) Expanded() (*yaml.Node, *Problem) {
+	s := NewStack[struct{}](nil)
+	root := s.copy(d.root, "", 0)
+	if len(s.problems) > 0 {
+		return nil, &s.problems[0]
+	}
+	return root, nil
+}
+
+// copy expands aliases and "<<", so that no node appears twice in the stack.
 func (s *Stack) copy(n *yaml.Node, field string, layer int) *yaml.Node {
 	from := resolve(n)
 	to := &yaml.Node{
@@ -129,7 +139,7 @@ func (s *Stack) merge(key string, below, above *yaml.Node) *yaml.Node {
 	switch {
 	case isEmpty(above) && below.Kind != yaml.ScalarNode: // its items are commented out
 		return below
-	case hasForeignTag(below): // kept, for Decode to refuse
+	case hasForeignTag(below): // kept, for Decode to reject
 		return below
 	case below.Kind != above.Kind || hasForeignTag(above):
 		return above
@@ -142,13 +152,13 @@ func (s *Stack) merge(key string, below, above *yaml.Node) *yaml.Node {
 }
 
 func (s *Stack) mergeMappings(below, above *yaml.Node) *yaml.Node {
-	merged, places := below.Content, map[string]int{}
+	merged, indexes := below.Content, map[string]int{}
 	for i := 0; i < len(merged); i += 2 {
-		places[merged[i].Value] = i
+		indexes[merged[i].Value] = i
 	}
 	for pair := range slices.Chunk(above.Content, 2) {
 		key, value := pair[0], pair[1]
-		switch at, found := places[key.Value]; {
+		switch at, found := indexes[key.Value]; {
 		case !found:
 			merged = append(merged, key, value)
 		case isNull(value) && !isEmpty(value):
@@ -162,17 +172,17 @@ func (s *Stack) mergeMappings(below, above *yaml.Node) *yaml.Node {
 }
 
 func (s *Stack) mergeLists(key string, below, above *yaml.Node) *yaml.Node {
-	merged, places := below.Content, map[string]int{}
+	merged, indexes := below.Content, map[string]int{}
 	for i, item := range merged {
 		if name, unique := s.name(key, Item{item, s}); unique && name != "" {
-			places[name] = i
+			indexes[name] = i
 		}
 	}
 	for _, item := range above.Content {
 		name, unique := s.name(key, Item{item, s})
-		if at, found := places[name]; found && unique {
+		if at, found := indexes[name]; found && unique {
 			merged[at] = item
-			delete(places, name) // a layer that repeats itself is at fault, and that must show
+			delete(indexes, name) // a duplicate within one layer is kept, so that validation reports it
 		} else {
 			merged = append(merged, item)
 		}

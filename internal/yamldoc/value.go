@@ -1,24 +1,12 @@
 package yamldoc
 
 import (
-	"fmt"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// Text returns data as UTF-8 with LF line ends and no byte order mark.
-func Text(data []byte) (string, *Problem) { return toText(data) }
-
-func (p *Problem) String() string {
-	where := fmt.Sprintf("line %d: ", p.Line)
-	if p.Field != "" {
-		where += p.Field + ": "
-	}
-	return where + p.Message
-}
-
-// Value is a place in a document, for formats of others whose fields take several shapes.
+// Value is a node of a document. It is for reading formats such as cloud-config, in which a field may have several shapes.
 type Value struct {
 	// Name is the key that the value has in its mapping, and Field its whole path.
 	Name, Field string
@@ -28,7 +16,7 @@ type Value struct {
 // Root returns the document's mapping.
 func (d *Document) Root() Value { return Value{node: d.root} }
 
-// Problem returns a fault of this value.
+// Problem returns a problem located at this value.
 func (v Value) Problem(message string) Problem {
 	return Problem{Position: positionOf(v.node), Field: v.Field, Message: message}
 }
@@ -76,7 +64,7 @@ func (v Value) Entries() ([]Value, []Problem) {
 		return nil, []Problem{v.Problem("want a mapping, not " + describe(v.node))}
 	}
 	var values []Value
-	d := newDecoder(nil)
+	d := newDecoder()
 	for _, e := range d.entries(v.node, v.Field) {
 		values = append(values, Value{Name: e.key, Field: Key(v.Field, e.key), node: resolve(e.value)})
 	}

@@ -9,6 +9,8 @@ import (
 	"unicode/utf16"
 )
 
+const byteOrderMark = "\uFEFF"
+
 type item struct {
 	Name string `json:"name,omitempty" yamldoc:"shorthand"`
 	Mode string `json:"mode,omitempty"`
@@ -32,7 +34,7 @@ func read(t *testing.T, text string) string {
 	if doc, problem := Parse([]byte(text)); problem != nil {
 		problems = []Problem{*problem}
 	} else {
-		problems = doc.Decode(&s, map[string]string{"later": "not yet"}).Problems
+		problems = doc.Decode(&s).Problems
 	}
 	var lines []string
 	for _, p := range problems {
@@ -56,22 +58,20 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 	return string(data)
 }
 
-func TestEveryEncodingReadsAlike(t *testing.T) {
+func TestEncodingsGiveTheSameResult(t *testing.T) {
 	const text, want = "text: |\n  é\n  😀\nargs:\n  - a\n", `{"text":"é\n😀\n","args":["a"]}`
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	for name, variant := range map[string]string{
-		"plain":             text,
-		"mark":              byteOrderMark + text,
-		"CRLF":              crlf,
-		"CR":                strings.ReplaceAll(text, "\n", "\r"),
-		"UTF-16LE":          inUTF16(byteOrderMark+crlf, binary.LittleEndian),
-		"UTF-16BE":          inUTF16(byteOrderMark+text, binary.BigEndian),
-		"UTF-16LE, no mark": inUTF16(text, binary.LittleEndian),
-		"UTF-16BE, no mark": inUTF16(text, binary.BigEndian),
-		"markers":           "---\n" + text + "...\n",
-		"empty documents":   "---\n# nothing\n---\n" + text + "---\n",
-		"directive":         "# comment\n%YAML 1.2\n---\n" + text,
-		"JSON with tabs":    "{\n\t\"text\": \"\\u00e9\\n\\ud83d\\ude00\\n\",\n\t\"args\":[\"a\"]\n}",
+		"plain":           text,
+		"mark":            byteOrderMark + text,
+		"CRLF":            crlf,
+		"CR":              strings.ReplaceAll(text, "\n", "\r"),
+		"UTF-16LE":        inUTF16(byteOrderMark+crlf, binary.LittleEndian),
+		"UTF-16BE":        inUTF16(byteOrderMark+text, binary.BigEndian),
+		"markers":         "---\n" + text + "...\n",
+		"empty documents": "---\n# nothing\n---\n" + text + "---\n",
+		"directive":       "# comment\n%YAML 1.2\n---\n" + text,
+		"JSON with tabs":  "{\n\t\"text\": \"\\u00e9\\n\\ud83d\\ude00\\n\",\n\t\"args\":[\"a\"]\n}",
 	} {
 		if got := read(t, variant); got != want {
 			t.Errorf("%s: got %s", name, got)
@@ -83,6 +83,7 @@ func TestAccepted(t *testing.T) {
 	for _, c := range [][2]string{
 		{"args: [1.30, 0644, 0o644, 1e3, 007, no, 2001-01-01, 1:30, 123456789012345678901234567890]",
 			`{"args":["1.30","0644","0o644","1e3","007","no","2001-01-01","1:30","123456789012345678901234567890"]}`},
+		{"text: \uFFFD", "{\"text\":\"\uFFFD\"}"},
 		{"text: a\tb", `{"text":"a\tb"}`},
 		{"text:\ta\t# comment", `{"text":"a"}`},
 		{"text: |-\n  a \n", `{"text":"a "}`},
@@ -109,7 +110,7 @@ func TestAccepted(t *testing.T) {
 	}
 }
 
-func TestRefused(t *testing.T) {
+func TestRejected(t *testing.T) {
 	bomb := "a0: &a0 [x, x]\n"
 	for i := range 40 {
 		bomb += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i+1, i+1, i, i)
@@ -128,10 +129,12 @@ func TestRefused(t *testing.T) {
 		{"text: *hunter2", "1:7 : not valid YAML: an alias needs an anchor"},
 		{"text: !hunter2", "1:7 text: YAML tags are not supported"},
 		{"text: !!binary aGk=", "1:7 text: YAML tags are not supported"},
-		{"\ntext: caf\xe9", "2:10 : the text is not valid UTF-8"},
-		{inUTF16(byteOrderMark+"text: a", binary.LittleEndian) + "b", "1:8 : the text is not valid"},
-		{"\xff\xfe\x00\x00t\x00\x00\x00", "UTF-32"},
-		{"\x1f\x8b\x08", "gzip"},
+		{"\ntext: caf\xe9", "2:10 : this is not text in UTF-8"},
+		{inUTF16(byteOrderMark+"text: a", binary.LittleEndian) + "b", "1:8 : this is not text"},
+		{inUTF16("text: a", binary.LittleEndian), "1:2 : this is not text"},
+		{inUTF16("text: a", binary.BigEndian), "1:1 : this is not text"},
+		{"\xff\xfe\x00\x00t\x00\x00\x00", "1:1 : this is not text"},
+		{"\x1f\x8b\x08", "this is not text"},
 		{"text: \"a\u0085b\"", "1:9 : the invisible character U+0085"},
 		{"text: a\n" + byteOrderMark + "args: []", "2:1 : the invisible character U+FEFF"},
 		{"\u00a0text: a", "1:1 ?: unknown key; it holds a character that is not ASCII"},
@@ -140,9 +143,7 @@ func TestRefused(t *testing.T) {
 		{"free: {a: {b: 1, b: 2}}", "1:18 free.a.b: duplicate key"},
 		{"txet: a", `1:1 txet: unknown key; did you mean "text"?`},
 		{"LABELS: {}", `did you mean "labels"?`},
-		{"latr: a", `did you mean "later"?`},
 		{"Hidden: a", "unknown key; the keys here are text, switch, args, items, labels, free"},
-		{"later: {any: thing}", "1:1 later: not yet"},
 		{"items: [{name: a, hunter2}]", "1:19 items[0]: a key with no value"},
 		{"labels: {a:hunter2}", "labels.?: has no value"},
 		{"labels: {a: null}", "1:13 labels.a: has no value"},

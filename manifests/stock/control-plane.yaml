@@ -28,7 +28,7 @@ containerd:
 # images:
 #   - registry.example.com/cni:1.2
 
-# Files to add. Relative paths start from this file's folder.
+# Files to add. Relative paths start from this file's directory.
 # files:
 #   - {path: /etc/kubernetes/audit-policy.yaml, from: audit-policy.yaml, mode: "0600"}
 

@@ -77,7 +77,7 @@ files:
       Ciphers aes256-gcm@openssh.com,aes128-gcm@openssh.com,aes256-ctr
       MACs hmac-sha2-512-etm@openssh.com,hmac-sha2-256-etm@openssh.com
 
-  # A watched file's folder must exist at boot, or the rules after it do not load.
+  # A watched file's directory must exist at boot, or the rules after it do not load.
   - path: /etc/audit/rules.d/50-hardened.rules
     mode: "0600"
     content: |

@@ -17,9 +17,9 @@ mounter: true
 
 disk:
   mode: sealed
-  # More folders for a node to write to, besides /var, /etc, /home, /opt/cni/bin and others.
+  # More directories for a node to write to, besides /var, /etc, /home, /opt/cni/bin and others.
   # writable: [/opt/local-path-provisioner]
 
-# Without a signature, whoever can write to the disk can replace the kernel image,
-# and the root with it. Run "nodebake keygen", then switch this on:
+# Without a signature, whoever can write to the disk can replace the UKI,
+# and the root with it. Run "nodebake keygen", then uncomment this:
 # secureBoot: {key: secure-boot.key, cert: secure-boot.crt}

@@ -10,7 +10,7 @@ base:
   arch: amd64
   # More packages: NAME, NAME=VERSION, or the path or URL of a .deb file.
   # packages: [open-iscsi]
-  # More words for the kernel's command line.
+  # More arguments for the kernel's command line.
   # kernelArgs: [transparent_hugepage=madvise]
 
 kubernetes:
@@ -32,7 +32,7 @@ mounter: true
 #   - registry.example.com/app:1.2
 #   - {ref: example.com/tool:3, from: tool.tar} # an OCI layout or "docker save" file
 
-# Files to add. Relative paths start from this file's folder.
+# Files to add. Relative paths start from this file's directory.
 # files:
 #   - {path: /etc/motd, content: "Built with nodebake\n"}
 #   - {path: /usr/local/share/ca-certificates/corp.crt, from: corp.crt, mode: "0644"}
@@ -41,7 +41,7 @@ mounter: true
 # run:
 #   - {script: update-ca-certificates, needs: [base, files]}
 
-# systemd units to switch on or off.
+# systemd units to enable or mask.
 # units:
 #   enable: [iscsid.service]
 #   mask: [ssh.service]
