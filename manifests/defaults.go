@@ -92,6 +92,7 @@ func (n *NodeConfig) setDefaults() {
 	// kubelet and kubeadm lower-case the name too.
 	n.Node.Name = lowerASCII(n.Node.Name)
 	n.Kubernetes.Version = trimV(n.Kubernetes.Version)
+	n.Bundle.SHA256 = strings.ToLower(n.Bundle.SHA256)
 	// A value that was read from a file, or written after |, ends in a line break.
 	n.Cluster.Server = strings.TrimSpace(n.Cluster.Server)
 	n.Cluster.Token = strings.TrimSpace(n.Cluster.Token)

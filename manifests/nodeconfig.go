@@ -264,6 +264,6 @@ type Kubelet struct {
 type Bundle struct {
 	// URLs lists `https://` or `http://` addresses of the bundle. They are tried in order.
 	URLs []string `json:"urls,omitempty"`
-	// SHA256 is the SHA-256 digest of the bundle, in lower-case hexadecimal.
+	// SHA256 is the SHA-256 digest of the bundle, in upper- or lower-case hexadecimal.
 	SHA256 string `json:"sha256,omitempty"`
 }

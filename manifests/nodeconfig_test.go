@@ -108,3 +108,12 @@ func TestNodeNameIsLowerCased(t *testing.T) {
 		t.Errorf("got %+v, %v", config, err)
 	}
 }
+
+func TestBundleDigestIsLowerCased(t *testing.T) {
+	text := "role: standalone\nrequireBaked: false\nbundle: {urls: [https://a/b], sha256: " + strings.Repeat("AB", 32) + "}"
+	mustFitSchema(t, "node-config", text)
+	config, err := ParseNodeConfig("n.yaml", []byte(text))
+	if err != nil || config.Bundle.SHA256 != strings.Repeat("ab", 32) {
+		t.Errorf("got %+v, %v", config, err)
+	}
+}
