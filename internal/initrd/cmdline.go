@@ -20,7 +20,7 @@ type options struct {
 	flags    string
 	readOnly bool
 	inits    []string      // the first that runs is used
-	wait     time.Duration // 0 is for ever
+	wait     time.Duration // 0 is forever
 	// A sealed image has both of these.
 	rootHash  *[32]byte
 	stateUUID string
@@ -29,7 +29,7 @@ type options struct {
 func parseCommandLine(line string) (options, error) {
 	opts := options{fsType: "ext4", inits: []string{"/usr/lib/systemd/systemd", "/sbin/init"}, wait: defaultWait}
 	var root string
-	for _, word := range words(line) {
+	for _, word := range splitWords(line) {
 		key, value, hasValue := strings.Cut(word, "=")
 		switch {
 		case word == "ro" || word == "rw":
@@ -54,7 +54,7 @@ func parseCommandLine(line string) (options, error) {
 		case key == "init":
 			opts.inits = []string{value}
 		case key == "rootwait":
-			// Like the kernel, wait for ever if this is not a number of seconds.
+			// Like the kernel, wait forever if this is not a number of seconds.
 			opts.wait = 0
 			if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
 				opts.wait = time.Duration(seconds) * time.Second
@@ -63,7 +63,8 @@ func parseCommandLine(line string) (options, error) {
 	}
 	id, ok := strings.CutPrefix(root, "PARTUUID=")
 	if !ok || id == "" {
-		return opts, fmt.Errorf("the kernel's command line must name the root as root=PARTUUID=ID, but it is %q", strings.TrimSpace(line))
+		return opts, fmt.Errorf("the kernel's command line must name the root as root=PARTUUID=ID, but it is %q",
+			strings.TrimSpace(line))
 	}
 	if (opts.rootHash == nil) != (opts.stateUUID == "") {
 		return opts, fmt.Errorf("the kernel's command line must have both %s= and %s=, or neither", RootHashParameter, StateParameter)
@@ -72,8 +73,8 @@ func parseCommandLine(line string) (options, error) {
 	return opts, nil
 }
 
-// words splits at spaces outside double quotes, up to the "--" that ends the kernel's part.
-func words(line string) []string {
+// splitWords splits at spaces outside double quotes, up to the "--" that ends the kernel's part.
+func splitWords(line string) []string {
 	var list []string
 	var word strings.Builder
 	quoted := false

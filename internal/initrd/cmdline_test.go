@@ -29,7 +29,9 @@ func TestParseCommandLine(t *testing.T) {
 		}
 	}
 	// Half of a sealed image's parameters must not give a root that is not verified.
-	for _, line := range []string{"roothash= nodebake.state=b", "roothash=ff nodebake.state=b", "nodebake.state=b", "roothash=" + strings.Repeat("00", 32)} {
+	for _, line := range []string{
+		"roothash= nodebake.state=b", "roothash=ff nodebake.state=b", "nodebake.state=b", "roothash=" + strings.Repeat("00", 32),
+	} {
 		if _, err := parseCommandLine("root=PARTUUID=a " + line); err == nil || !strings.Contains(err.Error(), "roothash") {
 			t.Errorf("%q gives the error %v", line, err)
 		}

@@ -1,6 +1,6 @@
 // Package initrd is what the agent does as the initramfs's /init: load the
-// drivers that the hardware asks for, mount the root and hand over to systemd.
-// It also defines what the builder must put beside /init.
+// drivers that the hardware needs, mount the root and hand over to systemd.
+// It also defines what the builder must put in the initramfs with /init.
 package initrd
 
 // The kernel parameters of a sealed image, and the alias by which /init asks for dm-verity.
@@ -27,8 +27,8 @@ const (
 	IndexPath = ModuleDir + "/index.json"
 )
 
-// Driver is a set of modules, and what calls for it. Of the drivers that a
-// machine calls for, those earlier in the index are loaded first.
+// Driver is a set of modules, and the aliases that need it. Of the drivers that a
+// machine needs, those earlier in the index are loaded first.
 type Driver struct {
 	// Aliases are patterns from modules.alias, for a device's modalias or for
 	// "fs-" and a file system type.

@@ -15,7 +15,7 @@ import (
 const newRoot = "/sysroot"
 
 // Active reports whether this process is the initramfs's /init. Being process 1
-// does not settle it, for the agent may be that in a container.
+// is not enough, since the agent may be that in a container.
 func Active() bool {
 	if os.Getpid() != 1 {
 		return false
@@ -30,17 +30,17 @@ func Active() bool {
 // Main boots the machine and never returns. On failure it says why and exits;
 // the kernel then panics, and reboots as panic= on its command line tells it to.
 func Main() {
-	say(fmt.Sprintf("cannot boot: %v", boot(context.Background())))
+	log(fmt.Sprintf("cannot boot: %v", boot(context.Background())))
 	// A serial port sends in the background, and the panic would cut it short.
 	_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1)
 	os.Exit(1)
 }
 
-func say(message string) { fmt.Fprintln(os.Stderr, "nodebake initramfs:", message) }
+func log(message string) { fmt.Fprintln(os.Stderr, "nodebake initramfs:", message) }
 
 // boot only returns if it fails.
 func boot(ctx context.Context) error {
-	for _, m := range kernelMounts() {
+	for _, m := range kernelMounts {
 		if err := mount(m.fsType, m.dir, m.fsType, m.flags, m.data); err != nil {
 			return err
 		}
@@ -57,14 +57,14 @@ func boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Listening starts before the first look at sysfs, so that no device is missed.
+	// Listening starts before sysfs is first read, so that no device is missed.
 	events, err := listen()
 	if err != nil {
 		return err
 	}
 	defer events.Close()
 	modules := newLoader("/sys", drivers, insertModule)
-	s := search{sys: "/sys", dev: "/dev", modules: modules, wait: events.wait, say: say}
+	s := search{sys: "/sys", dev: "/dev", modules: modules, wait: events.wait, log: log}
 	device, err := s.find(ctx, opts.partUUID, opts.wait)
 	if err != nil {
 		return err
@@ -85,20 +85,15 @@ func boot(ctx context.Context) error {
 	return execInit(opts.inits)
 }
 
-type kernelMount struct {
+// kernelMounts have the options that systemd would give them, since it keeps the mounts that it finds.
+var kernelMounts = []struct {
 	dir, fsType string
 	flags       uintptr
 	data        string
-}
-
-// kernelMounts have the options that systemd would give them, since it keeps what it finds.
-func kernelMounts() []kernelMount {
-	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-	return []kernelMount{
-		{"/dev", "devtmpfs", unix.MS_NOSUID, "mode=0755"},
-		{"/proc", "proc", inert, ""},
-		{"/sys", "sysfs", inert, ""},
-	}
+}{
+	{"/dev", "devtmpfs", unix.MS_NOSUID, "mode=0755"},
+	{"/proc", "proc", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC, ""},
+	{"/sys", "sysfs", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC, ""},
 }
 
 func mount(source, dir, fsType string, flags uintptr, data string) error {
@@ -111,21 +106,22 @@ func mount(source, dir, fsType string, flags uintptr, data string) error {
 	return nil
 }
 
-// mountOptions parts rootflags as mount(8) would: file systems refuse the
-// options that are flags of the system call.
+// mountFlags are the mount options that are flags of the system call.
+var mountFlags = map[string]uintptr{
+	"defaults": 0, "ro": unix.MS_RDONLY, "nodev": unix.MS_NODEV, "nosuid": unix.MS_NOSUID,
+	"noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME, "relatime": unix.MS_RELATIME,
+	"strictatime": unix.MS_STRICTATIME, "lazytime": unix.MS_LAZYTIME,
+	"sync": unix.MS_SYNCHRONOUS, "dirsync": unix.MS_DIRSYNC,
+}
+
+// mountOptions splits rootflags as mount(8) would: file systems reject those in mountFlags.
 func mountOptions(opts options) (flags uintptr, data string) {
-	known := map[string]uintptr{
-		"defaults": 0, "ro": unix.MS_RDONLY, "nodev": unix.MS_NODEV, "nosuid": unix.MS_NOSUID,
-		"noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME, "relatime": unix.MS_RELATIME,
-		"strictatime": unix.MS_STRICTATIME, "lazytime": unix.MS_LAZYTIME,
-		"sync": unix.MS_SYNCHRONOUS, "dirsync": unix.MS_DIRSYNC,
-	}
 	if opts.readOnly {
 		flags = unix.MS_RDONLY
 	}
 	var rest []string
 	for option := range strings.SplitSeq(opts.flags, ",") {
-		if flag, ok := known[option]; ok {
+		if flag, ok := mountFlags[option]; ok {
 			flags |= flag
 		} else if option != "" {
 			rest = append(rest, option)
@@ -158,35 +154,38 @@ func insertModule(name string) error {
 }
 
 // switchRoot puts the new root on top of the initramfs, which cannot be
-// unmounted: its memory only comes back by deleting its files.
+// unmounted: its memory is freed only by deleting its files.
 func switchRoot() error {
-	for _, m := range kernelMounts() {
+	for _, m := range kernelMounts {
 		if err := unix.Mount(m.dir, newRoot+m.dir, "", unix.MS_MOVE, ""); err != nil {
 			return fmt.Errorf("move %s to the root file system: %w", m.dir, err)
 		}
 	}
 	if err := errors.Join(os.Remove(InitPath), os.RemoveAll(ModuleDir)); err != nil {
-		say(fmt.Sprintf("free the initramfs: %v", err))
+		log(fmt.Sprintf("free the initramfs: %v", err))
 	}
-	err := os.Chdir(newRoot)
-	if err == nil {
-		err = unix.Mount(".", "/", "", unix.MS_MOVE, "")
-	}
-	if err == nil {
-		err = unix.Chroot(".")
-	}
-	if err != nil {
+	if err := enterRoot(); err != nil {
 		return fmt.Errorf("switch to the root file system: %w", err)
 	}
 	return nil
 }
 
+func enterRoot() error {
+	if err := os.Chdir(newRoot); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return err
+	}
+	return unix.Chroot(".")
+}
+
 // execInit passes on the arguments and environment that the kernel made from its command line.
 func execInit(candidates []string) error {
 	var failures []error
-	for _, program := range candidates {
-		err := unix.Exec(program, append([]string{program}, os.Args[1:]...), os.Environ())
-		failures = append(failures, fmt.Errorf("run %s from the root file system: %w", program, err))
+	for _, binary := range candidates {
+		err := unix.Exec(binary, append([]string{binary}, os.Args[1:]...), os.Environ())
+		failures = append(failures, fmt.Errorf("run %s from the root file system: %w", binary, err))
 	}
 	return errors.Join(failures...)
 }

@@ -8,7 +8,7 @@ import (
 
 func TestOnlyInitIsActive(t *testing.T) {
 	if Active() {
-		t.Error("a test passes for the initramfs's /init")
+		t.Error("a test is mistaken for the initramfs's /init")
 	}
 }
 

@@ -10,16 +10,19 @@ import (
 	"strings"
 )
 
-// loader loads drivers as devices call for them.
+// diskBuses are the buses that can lead to a disk.
+var diskBuses = []string{"acpi", "platform", "pci", "virtio", "vmbus", "xen", "scsi"}
+
+// loader loads drivers as devices need them.
 type loader struct {
 	sys     string
 	drivers []Driver
 	insert  func(module string) error
 
-	seen   map[string]bool // devices whose modalias has been read
+	seen   map[string]bool // modalias files that have been read
 	wanted []bool          // by driver
 	tried  map[string]bool // modules
-	log    []string
+	loaded []string        // for report
 }
 
 func newLoader(sys string, drivers []Driver, insert func(module string) error) *loader {
@@ -29,9 +32,9 @@ func newLoader(sys string, drivers []Driver, insert func(module string) error) *
 	}
 }
 
-// next loads one driver that a device calls for, and reports whether there was
+// next loads one driver that a device needs, and reports whether there was
 // one. Going one at a time lets the search stop as soon as the root is there;
-// udev loads the rest later, beside other work.
+// udev loads the rest later, in parallel with other work.
 func (l *loader) next() bool {
 	l.scan()
 	for i, d := range l.drivers {
@@ -59,11 +62,11 @@ func (l *loader) avoidSlowHash(cpuinfo string) {
 	}
 }
 
-// scan notes what new devices call for, on the buses that can lead to a disk.
+// scan notes which drivers new devices need.
 func (l *loader) scan() {
-	for _, bus := range []string{"acpi", "platform", "pci", "virtio", "vmbus", "xen", "scsi"} {
+	for _, bus := range diskBuses {
 		dir := filepath.Join(l.sys, "bus", bus, "devices")
-		devices, _ := os.ReadDir(dir) // a bus is only there once its module is
+		devices, _ := os.ReadDir(dir) // a bus appears only once its module is loaded
 		for _, device := range devices {
 			file := filepath.Join(dir, device.Name(), "modalias")
 			if l.seen[file] {
@@ -92,13 +95,13 @@ func (l *loader) load(d Driver) (progress bool) {
 		if err := l.insert(module); err != nil {
 			module = fmt.Sprintf("%s (failed: %v)", module, err)
 		}
-		l.log = append(l.log, module)
+		l.loaded = append(l.loaded, module)
 	}
 	return progress
 }
 
 func (l *loader) report() string {
-	return "  modules loaded: " + cmp.Or(strings.Join(l.log, ", "), "none")
+	return "  modules loaded: " + cmp.Or(strings.Join(l.loaded, ", "), "none")
 }
 
 func (d Driver) matches(alias string) bool {

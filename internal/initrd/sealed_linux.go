@@ -13,7 +13,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// mountSealed mounts the verified root from device, the state partition, and the writable folders.
+// mountSealed mounts the verified root from device, the state partition, and the writable directories.
 func mountSealed(ctx context.Context, s *search, device string, opts options) error {
 	_, hashUUID := PartUUIDs(*opts.rootHash)
 	hashes, err := s.find(ctx, gpt.FromUUID(hashUUID).String(), opts.wait)
@@ -24,7 +24,7 @@ func mountSealed(ctx context.Context, s *search, device string, opts options) er
 	if err != nil {
 		return err
 	}
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // without it, the CPU counts as real
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // without it, the CPU is assumed not to be emulated
 	s.modules.avoidSlowHash(string(cpuinfo))
 	s.modules.request(VerityAlias)
 	s.modules.request("fs-overlay")
@@ -33,12 +33,17 @@ func mountSealed(ctx context.Context, s *search, device string, opts options) er
 		return fmt.Errorf("set up dm-verity for %s: %w", device, err)
 	}
 	if err := mount(verified, newRoot, opts.fsType, unix.MS_RDONLY, ""); err != nil {
-		return fmt.Errorf("%w\n  If the kernel reports corrupted blocks, the root is not the one that this kernel image was built for", err)
+		return fmt.Errorf("%w\n  If the kernel reports corrupted blocks, the root is not the one that this UKI was built for", err)
 	}
 	flags, data := mountOptions(opts)
 	if err := mount(state, newRoot+sealed.StateMount, opts.fsType, flags&^unix.MS_RDONLY, data); err != nil {
 		return err
 	}
+	return mountWritableDirs()
+}
+
+// mountWritableDirs makes the directories that the manifest names writable, backed by the state partition.
+func mountWritableDirs() error {
 	document, err := os.ReadFile(newRoot + manifests.ManifestPath)
 	if err != nil {
 		return err
@@ -50,13 +55,7 @@ func mountSealed(ctx context.Context, s *search, device string, opts options) er
 	if m.Sealed == nil {
 		return errors.New("the kernel's command line has a roothash, but the image is not sealed")
 	}
-	root := sealed.Root{Dir: newRoot, Discarded: func(p string, lost error) {
-		fate := "now under " + sealed.DiscardedDir
-		if lost != nil {
-			fate = fmt.Sprintf("deleted, for it could not be kept: %v", lost)
-		}
-		say(fmt.Sprintf("%q is the image's again; the node's own is %s", p, fate))
-	}}
+	root := sealedRoot{dir: newRoot, onDiscard: logDiscard}
 	for _, dir := range m.Sealed.Writable {
 		if err := makeWritable(root, dir); err != nil {
 			return err
@@ -65,17 +64,25 @@ func mountSealed(ctx context.Context, s *search, device string, opts options) er
 	return nil
 }
 
-func makeWritable(root sealed.Root, dir string) error {
-	upper, work, err := root.Prepare(dir)
-	if err != nil {
-		return err
+func logDiscard(p string, saveErr error) {
+	if saveErr != nil {
+		log(fmt.Sprintf("discarded local change to %q (it could not be saved: %v)", p, saveErr))
+		return
 	}
-	target := root.Dir + dir
+	log(fmt.Sprintf("discarded local change to %q (saved in %s)", p, sealed.DiscardedDir))
+}
+
+func makeWritable(root sealedRoot, dir string) error {
+	upper, work, err := root.prepareOverlay(dir)
+	if err != nil {
+		return fmt.Errorf("prepare the state partition for %s: %w", dir, err)
+	}
+	target := root.dir + dir
 	baked, err := os.ReadDir(target)
 	if err != nil {
 		return err
 	}
-	// An overlay is a poor place for a volume's data, and an empty folder needs none.
+	// An overlay is a poor place for a volume's data, and an empty directory needs none.
 	if len(baked) == 0 {
 		return mount(upper, target, "", unix.MS_BIND, "")
 	}

@@ -13,26 +13,27 @@ import (
 	"github.com/nodebake/nodebake/internal/initrd/gpt"
 )
 
-// patience is how long the search keeps silent.
-const patience = 10 * time.Second
+// warnAfter is how long the search waits before it logs what it has seen.
+const warnAfter = 10 * time.Second
 
 // search finds partitions among disks that are still appearing.
 type search struct {
 	sys, dev string
 	modules  *loader
 	wait     func(context.Context) // until devices may have changed
-	say      func(string)
+	log      func(string)
 }
 
-// find returns the device node of a partition. It waits for ever if wait is 0.
+// find returns the device node of a partition. It waits forever if wait is 0.
 func (s *search) find(ctx context.Context, partUUID string, wait time.Duration) (string, error) {
 	if wait > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
-	for start, warned := time.Now(), false; ; {
-		device, seen := s.look(partUUID)
+	start, warned := time.Now(), false
+	for {
+		device, seen := s.scan(partUUID)
 		switch {
 		case device != "":
 			return device, nil
@@ -42,16 +43,16 @@ func (s *search) find(ctx context.Context, partUUID string, wait time.Duration) 
 			return "", fmt.Errorf("no partition with PARTUUID=%s appeared in %v\n%s\n%s\n"+
 				"  Attach the disk through virtio, NVMe, Hyper-V or Xen; if it is only slow, add rootwait=SECONDS to base.kernelArgs",
 				partUUID, wait, seen, s.modules.report())
-		case !warned && time.Since(start) > patience:
+		case !warned && time.Since(start) > warnAfter:
 			warned = true
-			s.say(fmt.Sprintf("still waiting for PARTUUID=%s\n%s\n%s", partUUID, seen, s.modules.report()))
+			s.log(fmt.Sprintf("still waiting for PARTUUID=%s\n%s\n%s", partUUID, seen, s.modules.report()))
 		}
 		s.wait(ctx)
 	}
 }
 
-// look goes over the disks once. Without a device, it describes what it saw.
-func (s *search) look(partUUID string) (device, seen string) {
+// scan checks each disk once. If it finds no device, it describes what it saw.
+func (s *search) scan(partUUID string) (device, seen string) {
 	var lines []string
 	disks, _ := os.ReadDir(filepath.Join(s.sys, "block"))
 	for _, d := range disks {
@@ -65,7 +66,7 @@ func (s *search) look(partUUID string) (device, seen string) {
 			continue
 		}
 		heading := fmt.Sprintf("  disk %s (%d MiB)", disk, sectors>>11)
-		entries, err := s.table(disk)
+		entries, err := s.readTable(disk)
 		if err != nil {
 			lines = append(lines, fmt.Sprintf("%s: %v", heading, err))
 			continue
@@ -91,8 +92,8 @@ func (s *search) look(partUUID string) (device, seen string) {
 	return "", strings.Join(lines, "\n")
 }
 
-// table reads the disk itself, because not every kernel shows PARTUUIDs in sysfs.
-func (s *search) table(disk string) ([]gpt.Entry, error) {
+// readTable reads the disk itself, because not every kernel shows PARTUUIDs in sysfs.
+func (s *search) readTable(disk string) ([]gpt.Entry, error) {
 	f, err := os.Open(s.node(disk))
 	if err != nil {
 		return nil, err

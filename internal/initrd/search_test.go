@@ -30,7 +30,7 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	m := &machine{t: t, onInsert: map[string]func(){}}
-	m.sys, m.dev, m.say = t.TempDir(), t.TempDir(), func(message string) { t.Log(message) }
+	m.sys, m.dev, m.log = t.TempDir(), t.TempDir(), func(message string) { t.Log(message) }
 	driver := func(alias, modules string) Driver {
 		return Driver{Aliases: []string{"unused", alias}, Modules: strings.Fields(modules)}
 	}
@@ -74,8 +74,8 @@ func (m *machine) addDevice(bus, name, alias string) {
 	m.write(alias+"\n", m.sys, "bus", bus, "devices", name, "modalias")
 }
 
-// addDisk has fdisk make a table for sectors of tableSector bytes, whose one
-// partition has the number 3 and the given id. Without an id the disk is blank.
+// addDisk has fdisk make a table for sectors of tableSector bytes, with one
+// partition that has the number 3 and the given id. Without an id the disk is blank.
 func (m *machine) addDisk(name string, sector, tableSector int, id string) {
 	m.t.Helper()
 	m.write("8192\n", m.sys, "block", name, "size")
@@ -153,7 +153,8 @@ func TestDevicesAppearOneAfterAnother(t *testing.T) {
 
 func TestFailureSaysWhatWasSeen(t *testing.T) {
 	m := newMachine(t)
-	if _, err := m.find(t.Context(), rootID, time.Millisecond); err == nil || !strings.Contains(err.Error(), "no disks\n  modules loaded: none") {
+	_, err := m.find(t.Context(), rootID, time.Millisecond)
+	if err == nil || !strings.Contains(err.Error(), "no disks\n  modules loaded: none") {
 		t.Errorf("with no disks: %v", err)
 	}
 	m.modules.request("fs-ext4")

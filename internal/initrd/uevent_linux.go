@@ -29,7 +29,7 @@ func listen() (uevents, error) {
 func (u uevents) Close() error { return unix.Close(int(u)) }
 
 // wait returns once the kernel has announced something. It also returns after a
-// second without news, as a disk that could not be read may recover unannounced.
+// second without an event, since a disk that could not be read may recover without one.
 func (u uevents) wait(ctx context.Context) {
 	limit := time.Second
 	if deadline, ok := ctx.Deadline(); ok {

@@ -17,7 +17,7 @@ type mapperRequest struct {
 }
 
 // openVerity returns a device that reads as data, except that a block which does
-// not lead to rootHash is an I/O error. The superblock on hashes is not verified, and so is not read.
+// not match rootHash is an I/O error. The superblock on hashes is not verified, and so is not read.
 func openVerity(data, hashes string, rootHash [32]byte) (string, error) {
 	const sector, block = 512, 4096
 	size, err := deviceSize(data)
@@ -30,7 +30,8 @@ func openVerity(data, hashes string, rootHash [32]byte) (string, error) {
 	}
 	defer control.Close()
 	send := func(doing string, command uintptr, r *mapperRequest) error {
-		r.Version, r.Data_size, r.Data_start = [3]uint32{unix.DM_VERSION_MAJOR}, uint32(unsafe.Sizeof(*r)), uint32(unsafe.Offsetof(r.target))
+		r.Version = [3]uint32{unix.DM_VERSION_MAJOR}
+		r.Data_size, r.Data_start = uint32(unsafe.Sizeof(*r)), uint32(unsafe.Offsetof(r.target))
 		r.Flags = unix.DM_READONLY_FLAG
 		copy(r.Name[:], "root")
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, control.Fd(), command, uintptr(unsafe.Pointer(r))); errno != 0 {

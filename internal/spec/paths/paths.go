@@ -7,7 +7,7 @@ const (
 	// Agent is the boot agent.
 	Agent = "/usr/bin/nodebake-agent"
 
-	// KubernetesDir has a folder per baked version, such as 1.34.3, with kubelet, kubeadm and kubectl.
+	// KubernetesDir has a directory per baked version, such as 1.34.3, with kubelet, kubeadm and kubectl.
 	KubernetesDir = "/usr/lib/nodebake/kubernetes"
 	// KubernetesLink points at the version in use. It is outside /usr, which may be read-only.
 	KubernetesLink = "/etc/nodebake/kubernetes"
@@ -23,7 +23,7 @@ const (
 	// CredentialProviderConfig exists only in an image that has such providers.
 	CredentialProviderConfig = "/usr/lib/nodebake/credential-providers.yaml"
 
-	// Mounter is the program through which kubelet mounts NFS and CIFS volumes.
+	// Mounter is the binary through which kubelet mounts NFS and CIFS volumes.
 	Mounter = "/usr/lib/nodebake/mounter/mounter"
 	// MounterRoot is the root file system in which Mounter runs mount.
 	MounterRoot = "/usr/lib/nodebake/mounter/rootfs"
@@ -55,8 +55,5 @@ const (
 	ProvisionComplete = StateDir + "/provision.complete"
 )
 
-// Where the agent looks for a node config on the local platform.
-const (
-	// FwCfgName is the entry to give QEMU's -fw_cfg.
-	FwCfgName = "opt/nodebake/config"
-)
+// FwCfgName is the entry of QEMU's -fw_cfg in which the agent looks for a node config.
+const FwCfgName = "opt/nodebake/config"

@@ -1,4 +1,4 @@
-package sealed_test
+package initrd
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ import (
 
 const changes = sealed.ChangesDir + "/etc/upper"
 
-// node is a folder that stands for a sealed root.
+// node is a directory that stands for a sealed root.
 type node struct {
 	*testing.T
 	dir string
@@ -57,7 +57,7 @@ func (n node) has(p string) bool {
 
 func (n node) boot() (discarded []string) {
 	n.Helper()
-	_, _, err := sealed.Root{Dir: n.dir, Discarded: func(p string, _ error) { discarded = append(discarded, p) }}.Prepare("/etc")
+	_, _, err := sealedRoot{dir: n.dir, onDiscard: func(p string, _ error) { discarded = append(discarded, p) }}.prepareOverlay("/etc")
 	n.check(err)
 	return discarded
 }
@@ -99,7 +99,8 @@ func TestWhatABootDiscards(t *testing.T) {
 		if !slices.Equal(got, strings.Fields(c.discarded)) {
 			t.Errorf("%s as %q: discarded %q, want %q", c.path, c.content, got, c.discarded)
 		}
-		if kept := c.discarded == ""; n.has(changes+strings.TrimPrefix(c.path, "/etc")) != kept || n.has(sealed.DiscardedDir+c.path) == kept {
+		kept := c.discarded == ""
+		if n.has(changes+strings.TrimPrefix(c.path, "/etc")) != kept || n.has(sealed.DiscardedDir+c.path) == kept {
 			t.Errorf("%s as %q is in the wrong place", c.path, c.content)
 		}
 		if again := n.boot(); again != nil || !n.has("/var/outside/kept") {
@@ -143,20 +144,20 @@ func TestAFullDiskStillBoots(t *testing.T) {
 		i++
 	}
 	var lost error
-	_, _, err := sealed.Root{Dir: n.dir, Discarded: func(_ string, err error) { lost = err }}.Prepare("/etc")
+	_, _, err := sealedRoot{dir: n.dir, onDiscard: func(_ string, err error) { lost = err }}.prepareOverlay("/etc")
 	if err != nil || n.has(changes+"/fstab") || !errors.Is(lost, syscall.ENOSPC) {
 		t.Errorf("got %v and %v, want fstab deleted for lack of room", err, lost)
 	}
 }
 
-func TestTheUpperFolderTakesAfterTheImages(t *testing.T) {
+func TestUpperDirectoryHasTheModeOfTheLower(t *testing.T) {
 	n := newNode(t)
 	n.check(os.Chmod(n.dir+"/etc", 0o751))
-	// A boot that lost its power has left this.
+	// This is left by a boot that lost power.
 	n.check(os.MkdirAll(n.dir+changes+".new", 0o700))
 	n.boot()
 	if n.has(changes + ".new") {
-		t.Error("the unfinished folder is still there")
+		t.Error("the unfinished directory is still there")
 	}
 	if info, err := os.Stat(n.dir + changes); err != nil || info.Mode().Perm() != 0o751 {
 		t.Errorf("got %v, %v", info, err)
