@@ -17,22 +17,26 @@ const primaryMetric = 1024
 // Its bonds and VLANs get names that none of others has.
 func FromInterfaces(interfaces []manifests.Interface, others []*Link) ([]*Link, error) {
 	var links []*Link
-	add := func(l *Link) *Link { links = append(links, l); return l }
+	add := func(l *Link) *Link {
+		links = append(links, l)
+		return l
+	}
 	free := func(name string) bool {
 		return !slices.ContainsFunc(slices.Concat(others, links), func(l *Link) bool { return slices.Contains(l.Names, name) })
 	}
-	// bases holds, for each match, the cards or their bond.
+	// bases holds, for each match, the NICs or their bond.
 	bases := map[string]*Link{}
 	for n, i := range interfaces {
-		match := strings.Join(i.Cards(), " ")
+		match := strings.Join(i.NICs(), " ")
 		l := bases[match]
 		if l == nil {
-			l = add(&Link{Names: i.Cards()})
+			l = add(&Link{Names: i.NICs()})
 			if strings.Contains(match, ":") {
-				l.Names, l.MACs = nil, i.Cards()
+				l.Names, l.MACs = nil, i.NICs()
 			}
 			if i.Bond != nil {
-				for id := 0; l.Bond == "" || !free(l.Bond); id++ {
+				l.Bond = "bond0"
+				for id := 1; !free(l.Bond); id++ {
 					l.Bond = "bond" + strconv.Itoa(id)
 				}
 				l = add(&Link{Kind: kindBond, Names: []string{l.Bond}, Settings: bondSettings(*i.Bond)})
@@ -54,7 +58,7 @@ func FromInterfaces(interfaces []manifests.Interface, others []*Link) ([]*Link, 
 }
 
 func bondSettings(b manifests.Bond) []string {
-	settings := []string{"Mode=" + b.Mode, watchMembers}
+	settings := []string{"Mode=" + b.Mode, monitorMembers}
 	if b.HashPolicy != "" {
 		settings = append(settings, "TransmitHashPolicy="+b.HashPolicy)
 	}
@@ -64,8 +68,8 @@ func bondSettings(b manifests.Bond) []string {
 	return settings
 }
 
-// watchMembers is what makes a bond notice that a member's link is down.
-const watchMembers = "MIIMonitorSec=100ms"
+// monitorMembers makes a bond notice that a member's link is down.
+const monitorMembers = "MIIMonitorSec=100ms"
 
 func (l *Link) configure(i manifests.Interface, metric int) {
 	for _, address := range i.Addresses {
@@ -73,7 +77,7 @@ func (l *Link) configure(i manifests.Interface, metric int) {
 	}
 	for _, gateway := range i.Gateway {
 		route := defaultRoute(netip.MustParseAddr(gateway))
-		// Before any that is learnt, and in their order too.
+		// Static routes win over learned ones, and also go by their order.
 		route.Metric = metric - primaryMetric
 		l.Routes = append(l.Routes, route)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// The kinds of Link that networkd makes. A card has none.
+// The kinds of Link that networkd creates. A physical NIC has none.
 const (
 	kindBond = "bond"
 	kindVLAN = "vlan"
@@ -17,11 +17,11 @@ const (
 
 const defaultMTU = 1500
 
-// Link is one interface, or all the cards that match. Every string in it is
-// checked, so that none can break out of its line in a file.
+// Link is one interface, or all the NICs that match. Every string in it is
+// validated, so that none can break out of its line in a file.
 type Link struct {
 	Kind string `json:"kind,omitempty"`
-	// Names, MACs and Drivers match cards. A bond or VLAN has only its one name.
+	// Names, MACs and Drivers match NICs. A bond or VLAN has only its one name.
 	Names   []string `json:"names,omitempty"`
 	MACs    []string `json:"macs,omitempty"`
 	Drivers []string `json:"drivers,omitempty"`
@@ -70,7 +70,7 @@ func (l Link) HasGateway(family func(netip.Addr) bool) bool {
 	return slices.ContainsFunc(l.Routes, func(r Route) bool { return r.To.Bits() == 0 && family(r.To.Addr()) })
 }
 
-func (l Link) addressed() bool { return l.DHCP4 || l.DHCP6 || l.AcceptRA || len(l.Addresses) > 0 }
+func (l Link) hasAddresses() bool { return l.DHCP4 || l.DHCP6 || l.AcceptRA || len(l.Addresses) > 0 }
 
 // fitMTUs gives the interface under a VLAN the VLAN's MTU, if it has none of
 // its own and the default is too small. Its other VLANs keep the default.
@@ -80,7 +80,8 @@ func fitMTUs(links []*Link) error {
 		largest := 0
 		for _, l := range links {
 			if l.Kind == kindVLAN && slices.Contains(lower.VLANs, l.Names[0]) {
-				above, largest = append(above, l), max(largest, l.MTU)
+				above = append(above, l)
+				largest = max(largest, l.MTU)
 			}
 		}
 		if lower.MTU != 0 && lower.MTU < largest {
@@ -102,7 +103,7 @@ func fitMTUs(links []*Link) error {
 const Dir = "/etc/systemd/network"
 
 // Files returns the files for links by path, and sets each link's File. Their
-// names start with prefix; networkd takes the first by name that matches a card.
+// names start with prefix; networkd takes the first by name that matches a NIC.
 func Files(prefix string, links []*Link) map[string]string {
 	files := map[string]string{}
 	for i, l := range links {
@@ -161,7 +162,7 @@ func (l Link) network() string {
 	// Not MACAddress, which a bond changes and passes on.
 	u.list("PermanentMACAddress", l.MACs)
 	u.list("Driver", l.Drivers)
-	// A pattern must not catch a bond, a VLAN, or a CNI's bridges and veth pairs.
+	// A pattern must not match a bond, a VLAN, or a CNI's bridges and veth pairs.
 	u.set(l.Kind == "", "Kind", "!*")
 	u.set(l.Kind == "", "Type", "!loopback")
 
@@ -177,13 +178,13 @@ func (l Link) network() string {
 	for _, vlan := range l.VLANs {
 		u.set(true, "VLAN", vlan)
 	}
-	u.set(!l.addressed(), "LinkLocalAddressing", "no")
-	// Left unsaid, it is off wherever forwarding is on.
+	u.set(!l.hasAddresses(), "LinkLocalAddressing", "no")
+	// By default it is off wherever forwarding is on.
 	u.set(true, "IPv6AcceptRA", yesNo(l.AcceptRA))
 	u.set(l.DHCP4 && l.DHCP6, "DHCP", "yes")
 	u.set(l.DHCP4 && !l.DHCP6, "DHCP", "ipv4")
 	u.set(l.DHCP6 && !l.DHCP4, "DHCP", "ipv6")
-	// A restart of networkd must not take a lease away, nor a short loss of the link a static address.
+	// A restart of networkd must not take a lease away, nor a short loss of carrier a static address.
 	u.set(l.DHCP4 || l.DHCP6, "KeepConfiguration", "dynamic-on-stop")
 	u.set(len(l.Addresses) > 0, "IgnoreCarrierLoss", "10s")
 	for _, address := range l.Addresses {

@@ -17,10 +17,12 @@ import (
 const (
 	maxSeedSize = 256 << 10
 	maxLinks    = 256
+	// maxDNS limits the servers of one link, and its domains.
+	maxDNS = 64
 )
 
 // seedDocument is cloud-init's network configuration in either version.
-// Numbers are strings here, since its writers quote them as often as not.
+// Numbers are strings here, since its writers often quote them.
 type seedDocument struct {
 	// Network holds the rest in a file that is written as for netplan or cloud.cfg.
 	Network *seedDocument `json:"network"`
@@ -35,8 +37,8 @@ type seedDocument struct {
 	Bridges   map[string]struct{}   `json:"bridges"`
 }
 
-// seedReader gathers links, and keeps the first fault. Like yamldoc it quotes no value.
-type seedReader struct {
+// seedParser gathers links, and keeps the first error. Like yamldoc, it quotes no value.
+type seedParser struct {
 	links []*Link
 	// byID finds a link by the name under which the document knows it.
 	byID    map[string]*Link
@@ -56,14 +58,14 @@ func FromSeed(data []byte) (links []*Link, ignored []string, err error) {
 	if problem != nil {
 		return nil, nil, fmt.Errorf("line %d: %s", problem.Line, problem.Message)
 	}
-	r := &seedReader{byID: map[string]*Link{}}
+	p := &seedParser{byID: map[string]*Link{}}
 	var doc seedDocument
-	for _, p := range parsed.Decode(&doc, nil).Problems {
+	for _, problem := range parsed.Decode(&doc).Problems {
 		// The only parameters of a bond that are lists are those of ARP monitoring.
-		if !strings.HasPrefix(p.Message, "unknown key") && !arpTargets.MatchString(p.Field) {
-			return nil, nil, fmt.Errorf("line %d: %s: %s", p.Line, p.Field, p.Message)
+		if !strings.HasPrefix(problem.Message, "unknown key") && !arpTargets.MatchString(problem.Field) {
+			return nil, nil, fmt.Errorf("line %d: %s: %s", problem.Line, problem.Field, problem.Message)
 		}
-		r.ignore(p.Field)
+		p.ignore(problem.Field)
 	}
 	at := ""
 	if doc.Network != nil {
@@ -75,152 +77,158 @@ func FromSeed(data []byte) (links []*Link, ignored []string, err error) {
 	case len(doc.Config)+v2 > maxLinks:
 		return nil, nil, fmt.Errorf("it has more than %d interfaces", maxLinks)
 	case doc.Version == "1" && v2 == 0:
-		r.version1(at+"config", doc.Config)
+		p.version1(at+"config", doc.Config)
 	case doc.Version == "2" && len(doc.Config) == 0:
-		r.version2(at, doc)
-	case doc.Version != "" || len(doc.Config)+v2+len(r.ignored) > 0:
+		p.version2(at, doc)
+	case doc.Version != "" || len(doc.Config)+v2+len(p.ignored) > 0:
 		return nil, nil, errors.New(`want "version: 1" with config, or "version: 2" with ethernets, bonds and vlans`)
 	}
-	if r.err == nil {
-		r.err = fitMTUs(r.links)
+	if p.err != nil {
+		return nil, nil, p.err
 	}
-	if r.err != nil {
-		return nil, nil, r.err
+	if err := fitMTUs(p.links); err != nil {
+		return nil, nil, err
 	}
-	slices.Sort(r.ignored)
-	return r.links, slices.Compact(r.ignored), nil
+	slices.Sort(p.ignored)
+	return p.links, slices.Compact(p.ignored), nil
 }
 
 func onlyComments(text string) bool {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line != "---" && line[0] != '#' {
 			return false
 		}
 	}
 	return true
 }
 
-func (r *seedReader) fail(field, message string) {
-	if r.err == nil {
-		r.err = errors.New(field + ": " + message)
+func (p *seedParser) fail(field, message string) {
+	if p.err == nil {
+		p.err = errors.New(field + ": " + message)
 	}
 }
 
-func (r *seedReader) ignore(field string) { r.ignored = append(r.ignored, field) }
+func (p *seedParser) ignore(field string) { p.ignored = append(p.ignored, field) }
 
-const noBridges = "bridges are not supported; give the address to the card, bond or VLAN itself"
+const noBridges = "bridges are not supported; give the address to the NIC, bond or VLAN itself"
 
 var (
 	interfaceName = regexp.MustCompile(`^\w[\w.-]{0,14}$`)
 	// namePattern is longer, since it may match one of udev's alternative names.
-	namePattern = regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,126}$`)
-	arpTargets  = regexp.MustCompile(`\.param\w+\.(bond.)?arp.ip.targets?$`)
-	domainName  = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+	namePattern   = regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,126}$`)
+	arpTargets    = regexp.MustCompile(`\.param\w+\.(bond.)?arp.ip.targets?$`)
+	kernelNICName = regexp.MustCompile(`^eth[0-9]+$`)
+	duration      = regexp.MustCompile(`^[0-9]{1,9}m?s$`)
+	domainName    = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
 )
 
-// add makes the link with an ID, which for a bond or VLAN is its name too.
-func (r *seedReader) add(field, id, kind string) *Link {
+// add creates the link with an ID, which for a bond or VLAN is its name too.
+func (p *seedParser) add(field, id, kind string) *Link {
 	l := &Link{Kind: kind}
 	if kind != "" {
-		l.Names = []string{r.text(field, id, interfaceName, "an interface name of up to 15 letters, digits and \"._-\"")}
+		l.Names = []string{p.text(field, id, interfaceName, "an interface name of up to 15 letters, digits and \"._-\"")}
 	}
-	if r.byID[id] != nil {
-		r.fail(field, "another interface has this name")
+	if p.byID[id] != nil {
+		p.fail(field, "another interface has this name")
 	}
-	r.links, r.byID[id] = append(r.links, l), l
+	p.links = append(p.links, l)
+	p.byID[id] = l
 	return l
 }
 
-func (r *seedReader) enslave(field, id string, bond *Link) {
-	switch member := r.byID[id]; {
+func (p *seedParser) addBondMember(field, id string, bond *Link) {
+	switch member := p.byID[id]; {
 	case member == nil || member.Kind != "":
-		r.fail(field, "want the name of a card that this file defines")
+		p.fail(field, "want the name of a NIC that this file defines")
 	case member.Bond != "" && member.Bond != bond.Names[0]:
-		r.fail(field, "this card is in another bond")
+		p.fail(field, "this NIC is in another bond")
 	case member.DHCP4 || member.DHCP6 || len(member.Addresses) > 0:
-		r.fail(field, "a member of a bond cannot have addresses of its own")
+		p.fail(field, "a member of a bond cannot have addresses of its own")
 	default:
 		member.Bond, member.AcceptRA = bond.Names[0], false
 	}
 }
 
-func (r *seedReader) stack(field, id string, vlan *Link) {
-	lower := r.byID[id]
+func (p *seedParser) addVLAN(field, id string, vlan *Link) {
+	lower := p.byID[id]
 	if lower == nil || lower.Kind == kindVLAN || lower.Bond != "" {
-		r.fail(field, "want the name of a bond, or of a card in no bond, that this file defines")
+		p.fail(field, "want the name of a bond, or of a NIC in no bond, that this file defines")
 		return
 	}
 	lower.VLANs = append(lower.VLANs, vlan.Names[0])
 }
 
-func (r *seedReader) text(field, value string, form *regexp.Regexp, want string) string {
+// text validates a value against a pattern, and returns it.
+func (p *seedParser) text(field, value string, form *regexp.Regexp, want string) string {
 	if !form.MatchString(value) {
-		r.fail(field, "want "+want)
+		p.fail(field, "want "+want)
 	}
 	return value
 }
 
-func (r *seedReader) pattern(field, value string) []string {
-	return []string{r.text(field, value, namePattern, "a name, or a pattern with * and ?")}
+func (p *seedParser) pattern(field, value string) []string {
+	return []string{p.text(field, value, namePattern, "a name, or a pattern with * and ?")}
 }
 
 // number returns 0 for no text.
-func (r *seedReader) number(field, text string, least, most int) int {
+func (p *seedParser) number(field, text string, lowest, highest int) int {
 	n, err := strconv.Atoi(text)
-	if text != "" && (err != nil || n < least || n > most) {
-		r.fail(field, fmt.Sprintf("want a number from %d to %d", least, most))
+	if text != "" && (err != nil || n < lowest || n > highest) {
+		p.fail(field, fmt.Sprintf("want a number from %d to %d", lowest, highest))
 	}
 	return n
 }
 
-func (r *seedReader) mtu(field, text string) int    { return r.number(field, text, 68, 65535) }
-func (r *seedReader) metric(field, text string) int { return r.number(field, text, 0, 1<<31-1) }
+func (p *seedParser) mtu(field, text string) int    { return p.number(field, text, 68, 65535) }
+func (p *seedParser) metric(field, text string) int { return p.number(field, text, 0, 1<<31-1) }
 
-func (r *seedReader) vlanID(field, text string) []string {
+func (p *seedParser) vlanID(field, text string) []string {
 	if text == "" {
-		r.fail(field, "is required")
+		p.fail(field, "is required")
 	}
-	return []string{"Id=" + strconv.Itoa(r.number(field, text, 0, 4094))}
+	return []string{"Id=" + strconv.Itoa(p.number(field, text, 0, 4094))}
 }
 
-func (r *seedReader) mac(field, text string) string {
+func (p *seedParser) mac(field, text string) string {
 	mac, err := net.ParseMAC(text)
 	if text != "" && (err != nil || len(mac) != 6) {
-		r.fail(field, "want a MAC address")
+		p.fail(field, "want a MAC address")
 	}
 	return mac.String()
 }
 
-func (r *seedReader) address(field, text string) netip.Addr {
+func (p *seedParser) address(field, text string) netip.Addr {
 	ip, err := netip.ParseAddr(text)
 	if err != nil || ip.Zone() != "" || ip.Is4In6() {
-		r.fail(field, "want an IP address")
+		p.fail(field, "want an IP address")
 	}
 	return ip
 }
 
-func (r *seedReader) prefix(field, text string) netip.Prefix {
+func (p *seedParser) prefix(field, text string) netip.Prefix {
 	prefix, err := netip.ParsePrefix(text)
 	if err != nil || prefix.Addr().Is4In6() {
-		r.fail(field, "want an address with a prefix length, such as 192.0.2.10/24")
+		p.fail(field, "want an address with a prefix length, such as 192.0.2.10/24")
 	}
 	return prefix
 }
 
-func (r *seedReader) addAddress(l *Link, field, text string) {
-	prefix := r.prefix(field, text)
+func (p *seedParser) addAddress(l *Link, field, text string) {
+	prefix := p.prefix(field, text)
 	// networkd takes 0.0.0.0 as a request for any address from a pool of its own.
 	if prefix.Addr().IsUnspecified() || prefix.Addr().IsMulticast() || prefix.Bits() == 0 {
-		r.fail(field, "want a unicast address")
+		p.fail(field, "want a unicast address")
 	}
 	l.Addresses = append(l.Addresses, prefix)
 }
 
-func (r *seedReader) addRoute(l *Link, field string, to netip.Prefix, via, metric string) {
-	route := Route{To: to.Masked(), Metric: r.metric(field+".metric", metric)}
+func (p *seedParser) addRoute(l *Link, field string, to netip.Prefix, via, metric string) {
+	route := Route{To: to.Masked(), Metric: p.metric(field+".metric", metric)}
 	if via != "" {
-		if route.Via = r.address(field, via); route.Via.Is4() != to.Addr().Is4() {
-			r.fail(field, "the gateway and the destination are of different families")
+		route.Via = p.address(field, via)
+		if route.Via.Is4() != to.Addr().Is4() {
+			p.fail(field, "the gateway and the destination are of different families")
 		}
 	}
 	if route.Via.IsUnspecified() {
@@ -229,26 +237,26 @@ func (r *seedReader) addRoute(l *Link, field string, to netip.Prefix, via, metri
 	l.Routes = append(l.Routes, route)
 }
 
-func (r *seedReader) addGateway(l *Link, field, via, metric string) {
+func (p *seedParser) addGateway(l *Link, field, via, metric string) {
 	if via != "" {
-		r.addRoute(l, field, defaultRoute(r.address(field, via)).To, via, metric)
+		p.addRoute(l, field, defaultRoute(p.address(field, via)).To, via, metric)
 	}
 }
 
 // addDNS takes items that hold several values with spaces between them too, as cloud-init does.
-func (r *seedReader) addDNS(l *Link, field string, servers, domains []string) {
-	const most = 64
+func (p *seedParser) addDNS(l *Link, field string, servers, domains []string) {
 	for server := range strings.FieldsSeq(strings.Join(servers, " ")) {
-		if ip := r.address(field, server); len(l.DNS) <= most && !slices.Contains(l.DNS, ip) {
+		if ip := p.address(field, server); len(l.DNS) <= maxDNS && !slices.Contains(l.DNS, ip) {
 			l.DNS = append(l.DNS, ip)
 		}
 	}
 	for domain := range strings.FieldsSeq(strings.Join(domains, " ")) {
-		if r.text(field, domain, domainName, "DNS names to search"); len(l.Domains) <= most && !slices.Contains(l.Domains, domain) {
+		p.text(field, domain, domainName, "DNS names to search")
+		if len(l.Domains) <= maxDNS && !slices.Contains(l.Domains, domain) {
 			l.Domains = append(l.Domains, domain)
 		}
 	}
-	if len(l.DNS) > most || len(l.Domains) > most {
-		r.fail(field, fmt.Sprintf("want at most %d servers and %d domains", most, most))
+	if len(l.DNS) > maxDNS || len(l.Domains) > maxDNS {
+		p.fail(field, fmt.Sprintf("want at most %d servers and %d domains", maxDNS, maxDNS))
 	}
 }

@@ -30,7 +30,7 @@ func samples(t testing.TB) map[string][]byte {
 	return all
 }
 
-// A case is a folder in testdata. Its want.txt lists what is ignored and written for its network-config.
+// A case is a directory in testdata. Its want.txt lists what is ignored and written for its network-config.
 func TestSeeds(t *testing.T) {
 	for dir, data := range samples(t) {
 		links, ignored, err := FromSeed(data)
@@ -62,7 +62,7 @@ func TestSeedsThatAskForNothing(t *testing.T) {
 
 func TestBadSeeds(t *testing.T) {
 	const v1, v2 = "version: 1\nconfig: ", "version: 2\n"
-	const cards = v2 + "ethernets: {a: {}, b: {dhcp4: true}, c: {mtu: 1500}}\n"
+	const nics = v2 + "ethernets: {a: {}, b: {dhcp4: true}, c: {mtu: 1500}}\n"
 	bomb, many := "a0: &a0 [x, x, x, x, x, x, x, x]\n", v2+"ethernets:\n"
 	for i := 1; i <= maxLinks+1; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
@@ -80,16 +80,17 @@ func TestBadSeeds(t *testing.T) {
 		{v2 + `ethernets: {eth0: {nameservers: {search: ['a\']}}}`, "want DNS names"},
 		{v2 + `ethernets: {eth0: {gateway6: "fe80::1%\n[Link]"}}`, "want an IP address"},
 		{v2 + "bridges: {br0: {interfaces: [eth0]}}", "bridges are not supported"},
-		{cards + "bonds: {x: {interfaces: [z]}}", "bonds.x.interfaces[0]: want the name of a card"},
-		{cards + "bonds: {x: {interfaces: [b]}}", "cannot have addresses"},
-		{cards + "bonds: {x: {interfaces: [a]}, y: {interfaces: [a]}}", "another bond"},
-		{cards + "bonds: {x: {interfaces: [a], parameters: {mode: lacp}}}", "want one of balance-rr"},
-		{cards + "bonds: {a: {interfaces: [c]}}", "another interface has this name"},
-		{cards + "vlans: {x: {id: 1, link: x}}", "vlans.x.link"},
-		{cards + "vlans: {x: {link: a}}", "vlans.x.id: is required"},
-		{cards + "vlans: {x: {id: 4095, link: a}}", "from 0 to 4094"},
-		{cards + "vlans: {x: {id: 1, link: c, mtu: 9000}}", "under it only 1500"},
-		{v1 + "[{type: physical, name: eth0, subnets: [{type: static, address: 192.0.2.1, netmask: 255.0.255.0}]}]", "config[0].subnets[0].address"},
+		{nics + "bonds: {x: {interfaces: [z]}}", "bonds.x.interfaces[0]: want the name of a NIC"},
+		{nics + "bonds: {x: {interfaces: [b]}}", "cannot have addresses"},
+		{nics + "bonds: {x: {interfaces: [a]}, y: {interfaces: [a]}}", "another bond"},
+		{nics + "bonds: {x: {interfaces: [a], parameters: {mode: lacp}}}", "want one of balance-rr"},
+		{nics + "bonds: {a: {interfaces: [c]}}", "another interface has this name"},
+		{nics + "vlans: {x: {id: 1, link: x}}", "vlans.x.link"},
+		{nics + "vlans: {x: {link: a}}", "vlans.x.id: is required"},
+		{nics + "vlans: {x: {id: 4095, link: a}}", "from 0 to 4094"},
+		{nics + "vlans: {x: {id: 1, link: c, mtu: 9000}}", "under it only 1500"},
+		{v1 + "[{type: physical, name: eth0, subnets: [{type: static, address: 192.0.2.1, netmask: 255.0.255.0}]}]",
+			"config[0].subnets[0].address"},
 		{v1 + "[{type: physical, name: eth0, mac_address: nope}]", "want a MAC address"},
 		{v1 + "[{type: bond, name: bond0}]", "needs members"},
 		{bomb, "with its aliases expanded"},
@@ -108,7 +109,8 @@ func FuzzFromSeed(f *testing.F) {
 	for _, data := range samples(f) {
 		f.Add(data)
 	}
-	form := regexp.MustCompile(`^(|\[(Match|Link|Network|NetDev|Bond|VLAN|DHCPv[46]|IPv6AcceptRA|Route)\]|[A-Za-z6]+=[\w!*?:][\w .:/*?+\[\]-]*)\n$`)
+	form := regexp.MustCompile(`^(|\[(Match|Link|Network|NetDev|Bond|VLAN|DHCPv[46]|IPv6AcceptRA|Route)\]|` +
+		`[A-Za-z6]+=[\w!*?:][\w .:/*?+\[\]-]*)\n$`)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		links, _, _ := FromSeed(data)
 		for name, text := range Files("seed-", links) {

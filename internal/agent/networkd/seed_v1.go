@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,84 +55,85 @@ type v1Route struct {
 	Metric      string `json:"metric"`
 }
 
-func (r *seedReader) version1(field string, items []v1Item) {
+func (p *seedParser) version1(field string, items []v1Item) {
 	// An item may name one that comes after it, and bonds decide what a VLAN may be on.
-	for _, pass := range []func(string, v1Item){r.v1Link, r.v1Bond, r.v1Rest} {
+	for _, pass := range []func(string, v1Item){p.v1Link, p.v1Bond, p.v1Rest} {
 		for n, item := range items {
-			if r.err == nil {
-				pass(yamldoc.Index(field, n), item)
+			if p.err != nil {
+				return
 			}
+			pass(yamldoc.Index(field, n), item)
 		}
 	}
 }
 
-func (r *seedReader) v1Link(field string, item v1Item) {
+func (p *seedParser) v1Link(field string, item v1Item) {
 	var l *Link
 	switch item.Type {
 	case "physical":
-		l = r.add(field+".name", item.Name, "")
+		l = p.add(field+".name", item.Name, "")
 		if item.MAC == "" {
-			l.Names = r.pattern(field+".name", item.Name)
+			l.Names = p.pattern(field+".name", item.Name)
 			break
 		}
-		l.MACs = []string{r.mac(field+".mac_address", item.MAC)}
-		// cloud-init renames the card. Here it keeps the kernel's name.
-		if !regexp.MustCompile(`^eth[0-9]+$`).MatchString(item.Name) {
-			r.ignore(field + ".name")
+		l.MACs = []string{p.mac(field+".mac_address", item.MAC)}
+		// cloud-init renames the NIC. Here it keeps the kernel's name.
+		if !kernelNICName.MatchString(item.Name) {
+			p.ignore(field + ".name")
 		}
 	case kindBond, kindVLAN:
-		l = r.add(field+".name", item.Name, item.Type)
-		l.SetMAC = r.mac(field+".mac_address", item.MAC)
+		l = p.add(field+".name", item.Name, item.Type)
+		l.SetMAC = p.mac(field+".mac_address", item.MAC)
 	case "nameserver", "route":
 		return
 	case "bridge":
-		r.fail(field, noBridges)
+		p.fail(field, noBridges)
 		return
 	default:
-		r.ignore(field)
+		p.ignore(field)
 		return
 	}
-	l.MTU = r.mtu(field+".mtu", item.MTU)
+	l.MTU = p.mtu(field+".mtu", item.MTU)
 	for n, subnet := range item.Subnets {
-		r.v1Subnet(l, yamldoc.Index(field+".subnets", n), subnet)
+		p.v1Subnet(l, yamldoc.Index(field+".subnets", n), subnet)
 	}
 	l.chooseRA(item.AcceptRA)
 }
 
-// chooseRA follows the document, or else listens to routers where there is an address but no IPv6 gateway.
+// chooseRA follows the document, or else accepts router advertisements if there is an address but no IPv6 gateway.
 func (l *Link) chooseRA(given *bool) {
 	if given != nil {
 		l.AcceptRA = *given
-	} else if l.addressed() && !l.HasGateway(netip.Addr.Is6) {
+	} else if l.hasAddresses() && !l.HasGateway(netip.Addr.Is6) {
 		l.AcceptRA = true
 	}
 }
 
-func (r *seedReader) v1Subnet(l *Link, field string, s v1Subnet) {
+func (p *seedParser) v1Subnet(l *Link, field string, s v1Subnet) {
 	switch s.Type {
 	case "dhcp", "dhcp4":
-		l.DHCP4, l.Metric = true, r.metric(field+".metric", s.Metric)
+		l.DHCP4, l.Metric = true, p.metric(field+".metric", s.Metric)
 	case "dhcp6", "ipv6_dhcpv6-stateful":
 		l.DHCP6 = true
 	case "ipv6_slaac", "ipv6_dhcpv6-stateless":
 		l.AcceptRA = true
 	case "static", "static6":
-		r.addAddress(l, field+".address", withMask(s.Address, s.Netmask))
+		p.addAddress(l, field+".address", withMask(s.Address, s.Netmask))
 	case "manual":
 	default:
-		r.ignore(field)
+		p.ignore(field)
 		return
 	}
-	r.addGateway(l, field+".gateway", s.Gateway, s.Metric)
-	r.addDNS(l, field, s.DNS, s.Search)
+	p.addGateway(l, field+".gateway", s.Gateway, s.Metric)
+	p.addDNS(l, field, s.DNS, s.Search)
 	for n, route := range s.Routes {
-		r.v1Route(l, yamldoc.Index(field+".routes", n), route)
+		p.v1Route(l, yamldoc.Index(field+".routes", n), route)
 	}
 }
 
-func (r *seedReader) v1Route(l *Link, field string, route v1Route) {
+func (p *seedParser) v1Route(l *Link, field string, route v1Route) {
 	to := withMask(cmp.Or(route.Destination, route.Network), cmp.Or(route.Prefix, route.Netmask))
-	r.addRoute(l, field, r.prefix(field, to), route.Gateway, route.Metric)
+	p.addRoute(l, field, p.prefix(field, to), route.Gateway, route.Metric)
 }
 
 // withMask gives an address that has none a prefix length, from a mask or a number.
@@ -148,39 +148,39 @@ func withMask(address, mask string) string {
 	return address + "/" + mask
 }
 
-func (r *seedReader) v1Bond(field string, item v1Item) {
+func (p *seedParser) v1Bond(field string, item v1Item) {
 	if item.Type != kindBond {
 		return
 	}
-	r.bond(r.byID[item.Name], field+".bond_interfaces", item.Members, field+".params", item.Params)
+	p.bond(p.byID[item.Name], field+".bond_interfaces", item.Members, field+".params", item.Params)
 }
 
-func (r *seedReader) v1Rest(field string, item v1Item) {
+func (p *seedParser) v1Rest(field string, item v1Item) {
 	switch item.Type {
 	case kindVLAN:
-		vlan := r.byID[item.Name]
-		vlan.Settings = r.vlanID(field+".vlan_id", item.VLANID)
-		r.stack(field+".vlan_link", item.VLANLink, vlan)
+		vlan := p.byID[item.Name]
+		vlan.Settings = p.vlanID(field+".vlan_id", item.VLANID)
+		p.addVLAN(field+".vlan_link", item.VLANLink, vlan)
 	case "nameserver":
 		used := false
-		for _, l := range r.links {
-			if l.addressed() && (item.Interface == "" || l == r.byID[item.Interface]) {
-				r.addDNS(l, field, item.Address, item.Search)
+		for _, l := range p.links {
+			if l.hasAddresses() && (item.Interface == "" || l == p.byID[item.Interface]) {
+				p.addDNS(l, field, item.Address, item.Search)
 				used = true
 			}
 		}
 		if !used {
-			r.ignore(field)
+			p.ignore(field)
 		}
 	case "route":
 		// networkd has no route without an interface, so it goes where its gateway is.
 		via, _ := netip.ParseAddr(item.Gateway)
-		for _, l := range r.links {
-			if slices.ContainsFunc(l.Addresses, func(p netip.Prefix) bool { return p.Contains(via) }) {
-				r.v1Route(l, field, item.v1Route)
+		for _, l := range p.links {
+			if slices.ContainsFunc(l.Addresses, func(a netip.Prefix) bool { return a.Contains(via) }) {
+				p.v1Route(l, field, item.v1Route)
 				return
 			}
 		}
-		r.ignore(field)
+		p.ignore(field)
 	}
 }

@@ -29,7 +29,7 @@ type v2Common struct {
 		Search    []string `json:"search" yamldoc:"single"`
 	} `json:"nameservers"`
 	Routes []v2Route `json:"routes"`
-	// Optional holds up network-online.target or not, which the agent does not wait for.
+	// Optional only affects network-online.target, which the agent does not wait for.
 	Optional bool `json:"optional"`
 }
 
@@ -71,47 +71,47 @@ type v2VLAN struct {
 	Link string `json:"link"`
 }
 
-func (r *seedReader) version2(at string, doc seedDocument) {
+func (p *seedParser) version2(at string, doc seedDocument) {
 	if len(doc.Bridges) > 0 {
-		r.fail(at+"bridges", noBridges)
+		p.fail(at+"bridges", noBridges)
 	}
 	if doc.Renderer != "" && doc.Renderer != "networkd" {
-		r.ignore(at + "renderer")
+		p.ignore(at + "renderer")
 	}
 	for _, id := range slices.Sorted(maps.Keys(doc.Ethernets)) {
-		field, card := yamldoc.Key(at+"ethernets", id), doc.Ethernets[id]
-		l := r.v2Link(field, id, "", card.v2Common)
-		if card.Match == nil {
-			l.Names = r.pattern(field, id)
+		field, nic := yamldoc.Key(at+"ethernets", id), doc.Ethernets[id]
+		l := p.v2Link(field, id, "", nic.v2Common)
+		if nic.Match == nil {
+			l.Names = p.pattern(field, id)
 			continue
 		}
-		if card.Match.Name != "" {
-			l.Names = r.pattern(field+".match.name", card.Match.Name)
+		if nic.Match.Name != "" {
+			l.Names = p.pattern(field+".match.name", nic.Match.Name)
 		}
-		if card.Match.MAC != "" {
-			l.MACs = []string{r.mac(field+".match.macaddress", card.Match.MAC)}
+		if nic.Match.MAC != "" {
+			l.MACs = []string{p.mac(field+".match.macaddress", nic.Match.MAC)}
 		}
-		for _, driver := range card.Match.Drivers {
-			l.Drivers = append(l.Drivers, r.pattern(field+".match.driver", driver)...)
+		for _, driver := range nic.Match.Drivers {
+			l.Drivers = append(l.Drivers, p.pattern(field+".match.driver", driver)...)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(doc.Bonds)) {
 		field, bond := yamldoc.Key(at+"bonds", id), doc.Bonds[id]
-		r.bond(r.v2Link(field, id, kindBond, bond.v2Common), field+".interfaces", bond.Members, field+".parameters", bond.Parameters)
+		p.bond(p.v2Link(field, id, kindBond, bond.v2Common), field+".interfaces", bond.Members, field+".parameters", bond.Parameters)
 	}
 	for _, id := range slices.Sorted(maps.Keys(doc.VLANs)) {
 		field, vlan := yamldoc.Key(at+"vlans", id), doc.VLANs[id]
-		l := r.v2Link(field, id, kindVLAN, vlan.v2Common)
-		l.Settings = r.vlanID(field+".id", vlan.ID)
-		r.stack(field+".link", vlan.Link, l)
+		l := p.v2Link(field, id, kindVLAN, vlan.v2Common)
+		l.Settings = p.vlanID(field+".id", vlan.ID)
+		p.addVLAN(field+".link", vlan.Link, l)
 	}
 }
 
-func (r *seedReader) v2Link(field, id, kind string, c v2Common) *Link {
-	l := r.add(field, id, kind)
-	l.MTU, l.SetMAC = r.mtu(field+".mtu", c.MTU), r.mac(field+".macaddress", c.MAC)
+func (p *seedParser) v2Link(field, id, kind string, c v2Common) *Link {
+	l := p.add(field, id, kind)
+	l.MTU, l.SetMAC = p.mtu(field+".mtu", c.MTU), p.mac(field+".macaddress", c.MAC)
 	l.DHCP4, l.DHCP6 = c.DHCP4, c.DHCP6
-	l.Metric = r.metric(field+".dhcp4-overrides.route-metric", c.DHCP4Overrides.Metric)
+	l.Metric = p.metric(field+".dhcp4-overrides.route-metric", c.DHCP4Overrides.Metric)
 	l.DHCP4Settings = slices.Concat(override("UseDNS", c.DHCP4Overrides.UseDNS),
 		override("UseMTU", c.DHCP4Overrides.UseMTU), override("UseRoutes", c.DHCP4Overrides.UseRoutes))
 	l.DHCP6Settings = override("UseDNS", c.DHCP6Overrides.UseDNS)
@@ -120,25 +120,26 @@ func (r *seedReader) v2Link(field, id, kind string, c v2Common) *Link {
 	case "mac", "duid":
 		l.DHCP4Settings = append(l.DHCP4Settings, "ClientIdentifier="+c.DHCPIdentifier)
 	default:
-		r.fail(field+".dhcp-identifier", "want mac or duid")
+		p.fail(field+".dhcp-identifier", "want mac or duid")
 	}
 	for n, address := range c.Addresses {
-		r.addAddress(l, yamldoc.Index(field+".addresses", n), address)
+		p.addAddress(l, yamldoc.Index(field+".addresses", n), address)
 	}
-	r.addGateway(l, field+".gateway4", c.Gateway4, "")
-	r.addGateway(l, field+".gateway6", c.Gateway6, "")
+	p.addGateway(l, field+".gateway4", c.Gateway4, "")
+	p.addGateway(l, field+".gateway6", c.Gateway6, "")
 	for n, route := range c.Routes {
-		switch at := yamldoc.Index(field+".routes", n); {
-		// The whole route: in the main table, or as a plain one, it would do harm.
+		at := yamldoc.Index(field+".routes", n)
+		switch {
+		// Ignore the whole route: it would do harm in the main table, or as a unicast route.
 		case route.Table != "" || cmp.Or(route.Type, "unicast") != "unicast":
-			r.ignore(at)
+			p.ignore(at)
 		case route.To == "default":
-			r.addRoute(l, at, defaultRoute(r.address(at+".via", route.Via)).To, route.Via, route.Metric)
+			p.addRoute(l, at, defaultRoute(p.address(at+".via", route.Via)).To, route.Via, route.Metric)
 		default:
-			r.addRoute(l, at, r.prefix(at+".to", hostPrefix(route.To)), route.Via, route.Metric)
+			p.addRoute(l, at, p.prefix(at+".to", hostPrefix(route.To)), route.Via, route.Metric)
 		}
 	}
-	r.addDNS(l, field+".nameservers", c.Nameservers.Addresses, c.Nameservers.Search)
+	p.addDNS(l, field+".nameservers", c.Nameservers.Addresses, c.Nameservers.Search)
 	l.chooseRA(c.AcceptRA)
 	return l
 }

@@ -14,6 +14,9 @@ import (
 
 const wireServer = "168.63.129.16"
 
+// xmlPadding matches a document's declaration and white space.
+var xmlPadding = regexp.MustCompile(`<\?.*\?>|\s`)
+
 // Azure returns Azure's instance metadata service and wire server.
 func Azure(i Instance) *Cloud {
 	const tag = "7783-7084-3265-9085-8269-3286-77"
@@ -114,12 +117,14 @@ func (c *Cloud) serveWire(w http.ResponseWriter, r *http.Request) {
 <GoalState><Version>2012-11-30</Version><Incarnation>%d</Incarnation>
 <Container><ContainerId>container-1</ContainerId><RoleInstanceList><RoleInstance>
 <InstanceId>role-1._vm</InstanceId><State>Started</State></RoleInstance></RoleInstanceList></Container></GoalState>`, incarnation)
-	case what == "POST health" && r.Header.Get("x-ms-agent-name") != "" && strings.HasPrefix(r.Header.Get("Content-Type"), "text/xml"):
+	case what == "POST health" && r.Header.Get("x-ms-agent-name") != "" &&
+		strings.HasPrefix(r.Header.Get("Content-Type"), "text/xml"):
 		body, _ := io.ReadAll(r.Body)
 		want := fmt.Sprintf("<Health><GoalStateIncarnation>%d</GoalStateIncarnation><Container><ContainerId>container-1</ContainerId>"+
-			"<RoleInstanceList><Role><InstanceId>role-1._vm</InstanceId><Health><State>Ready</State></Health></Role></RoleInstanceList></Container></Health>", incarnation)
-		if regexp.MustCompile(`<\?.*\?>|\s`).ReplaceAllString(string(body), "") != want {
-			c.refuse(w, http.StatusBadRequest, "not a report on the present goal state")
+			"<RoleInstanceList><Role><InstanceId>role-1._vm</InstanceId><Health><State>Ready</State></Health></Role>"+
+			"</RoleInstanceList></Container></Health>", incarnation)
+		if xmlPadding.ReplaceAllString(string(body), "") != want {
+			c.refuse(w, http.StatusBadRequest, "not a report on the current goal state")
 			return
 		}
 		c.seen.Ready++

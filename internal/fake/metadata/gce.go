@@ -31,7 +31,7 @@ func (c *Cloud) serveGCE(w http.ResponseWriter, r *http.Request) {
 		c.refuse(w, http.StatusMethodNotAllowed, "wrong method")
 		return
 	case query.Get("recursive") != "true":
-		c.refuse(w, http.StatusBadRequest, "this fake has only whole folders")
+		c.refuse(w, http.StatusBadRequest, "this fake has only whole directories")
 		return
 	}
 	if query.Get("wait_for_change") == "true" && (!query.Has("last_etag") || query.Get("last_etag") == strconv.Itoa(c.version)) {
@@ -75,7 +75,7 @@ func (c *Cloud) serveGCE(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// awaitChange lets go of the lock meanwhile.
+// awaitChange releases the lock while it waits.
 func (c *Cloud) awaitChange(r *http.Request) {
 	if c.changed == nil {
 		c.changed = make(chan struct{})

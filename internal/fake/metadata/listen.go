@@ -40,7 +40,7 @@ func (c *Cloud) ServeAtRealAddresses(t testing.TB) (stop func()) {
 		_ = server.Close()
 		for _, address := range added {
 			if out, err := exec.Command("ip", "address", "delete", address+"/32", "dev", "lo").CombinedOutput(); err != nil {
-				t.Errorf("take %s from loopback: %v: %s", address, err, out)
+				t.Errorf("remove %s from loopback: %v: %s", address, err, out)
 			}
 		}
 		added = nil

@@ -11,7 +11,7 @@ const (
 	// Format is the name among a recipe's formats, and Suffix ends a bundle's file name.
 	Format = "bundle"
 	Suffix = ".bundle.tar.zst"
-	// Kind is the index's.
+	// Kind is the kind of the index.
 	Kind = "Bundle"
 )
 
@@ -23,7 +23,7 @@ const (
 	AptMembers = "apt/"
 	// DebMembers are the recipe's own packages.
 	DebMembers = "debs/"
-	// RootMembers are files at their paths. An owner's name, where there is one, counts and its number does not.
+	// RootMembers are files at their paths. An owner's name, if there is one, overrides its number.
 	RootMembers = "root/"
 	// ImagesMember and KeptImagesMember are each a tar of an OCI layout, if there are such
 	// images. The compressed layers of the second stay in the store once they are unpacked.

@@ -22,12 +22,14 @@ const (
 	maxAgent = 256 << 20
 	// maxPadding is far more than tar puts after an archive.
 	maxPadding = 16 << 20
-	// maxWindow is the zstd program's own limit.
+	// maxWindow is the zstd command's own limit.
 	maxWindow = 128 << 20
 )
 
-// ErrNotBundle says that a file is something else, as opposed to a damaged bundle.
+// ErrNotBundle says that a file is something else, as opposed to a corrupt bundle.
 var ErrNotBundle = errors.New("not a nodebake bundle")
+
+var errTrailingData = errors.New("it goes on after the archive's end")
 
 // Reader reads the members after the index.
 type Reader struct {
@@ -40,8 +42,8 @@ type Reader struct {
 	entries, content int64
 }
 
-// NewReader reads the index. ctx ends later reads too.
-func NewReader(ctx context.Context, from io.Reader) (_ *Reader, err error) {
+// NewReader reads the index. ctx also applies to later reads.
+func NewReader(ctx context.Context, from io.Reader) (*Reader, error) {
 	decoder, err := zstd.NewReader(from, zstd.WithDecoderMaxWindow(maxWindow))
 	if err != nil {
 		return nil, err
@@ -68,22 +70,23 @@ func (r *Reader) readIndex() error {
 	}
 	// A later version's other fields may not fit Index.
 	var header struct{ APIVersion, Kind string }
-	switch err := json.Unmarshal(data, &header); {
-	case err != nil || header.Kind != Kind:
+	if err := json.Unmarshal(data, &header); err != nil || header.Kind != Kind {
 		return fmt.Errorf("%w: its %s is of another kind", ErrNotBundle, IndexMember)
-	case header.APIVersion != manifests.APIVersion:
-		return fmt.Errorf("the bundle has apiVersion %q, and this release reads %s; use the agent that it holds", header.APIVersion, manifests.APIVersion)
+	}
+	if header.APIVersion != manifests.APIVersion {
+		return fmt.Errorf("the bundle has apiVersion %q, and this release reads %s; use the agent that it holds",
+			header.APIVersion, manifests.APIVersion)
 	}
 	if err := json.Unmarshal(data, &r.Index); err != nil {
-		return damaged(err)
+		return corrupt(err)
 	}
 	if r.Index.Manifest == nil {
-		return damaged(errors.New("its index has no manifest"))
+		return corrupt(errors.New("its index has no manifest"))
 	}
 	return nil
 }
 
-func damaged(err error) error { return fmt.Errorf("the bundle is damaged or cut short: %w", err) }
+func corrupt(err error) error { return fmt.Errorf("the bundle is corrupt or cut short: %w", err) }
 
 // Next moves to the next member. After the last it checks the checksum of the whole, and returns io.EOF.
 func (r *Reader) Next() (*tar.Header, error) {
@@ -92,30 +95,40 @@ func (r *Reader) Next() (*tar.Header, error) {
 	}
 	h, err := r.tar.Next()
 	if errors.Is(err, io.EOF) {
-		if _, err = io.CopyN(io.Discard, r.decoder, maxPadding); errors.Is(err, io.EOF) {
-			return nil, io.EOF
-		} else if err == nil {
-			err = errors.New("it goes on after the archive's end")
-		}
+		return nil, r.drain()
 	}
 	if err != nil {
-		return nil, damaged(err)
+		return nil, corrupt(err)
 	}
-	if r.entries++; r.entries > limit.Entries {
-		return nil, damaged(limit.ErrEntries)
+	r.entries++
+	if r.entries > limit.Entries {
+		return nil, corrupt(limit.ErrEntries)
 	}
 	if h.Size > limit.Content-r.content {
-		return nil, damaged(limit.ErrContent)
+		return nil, corrupt(limit.ErrContent)
 	}
 	r.content += max(h.Size, 0)
 	h.Name = strings.TrimSuffix(h.Name, "/")
-	if !isPlain(h.Name) || h.Typeflag == tar.TypeLink && (!isPlain(h.Linkname) || !strings.HasPrefix(h.Linkname, RootMembers)) {
-		return nil, damaged(fmt.Errorf("the member %q has a path that leads elsewhere", h.Name))
+	linksOutside := h.Typeflag == tar.TypeLink && (!isCleanRelative(h.Linkname) || !strings.HasPrefix(h.Linkname, RootMembers))
+	if !isCleanRelative(h.Name) || linksOutside {
+		return nil, corrupt(fmt.Errorf("the member %q has a path that leads elsewhere", h.Name))
 	}
 	return h, nil
 }
 
-func isPlain(name string) bool { return "/"+name == path.Clean("/"+name) }
+// drain reads the padding after the archive, which makes the decoder verify its checksum. It returns io.EOF if all is well.
+func (r *Reader) drain() error {
+	_, err := io.CopyN(io.Discard, r.decoder, maxPadding)
+	switch {
+	case errors.Is(err, io.EOF):
+		return io.EOF
+	case err != nil:
+		return corrupt(err)
+	}
+	return corrupt(errTrailingData)
+}
+
+func isCleanRelative(name string) bool { return "/"+name == path.Clean("/"+name) }
 
 // Read reads the current member.
 func (r *Reader) Read(p []byte) (int, error) {
@@ -124,7 +137,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 	n, err := r.tar.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = damaged(err)
+		err = corrupt(err)
 	}
 	return n, err
 }
@@ -144,17 +157,22 @@ func Head(ctx context.Context, file string) (index *Index, agent []byte, err err
 		return nil, nil, fmt.Errorf("%s: %w", file, err)
 	}
 	defer r.Close()
-	h, err := r.Next()
-	if errors.Is(err, io.EOF) || err == nil && (h.Name != AgentMember || h.Size > maxAgent) {
-		err = damaged(errors.New("the agent does not follow its index"))
-	}
-	if err == nil {
-		agent, err = io.ReadAll(r)
-	}
+	agent, err = r.readAgent()
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", file, err)
 	}
 	return r.Index, agent, nil
+}
+
+func (r *Reader) readAgent() ([]byte, error) {
+	h, err := r.Next()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if h == nil || h.Name != AgentMember || h.Size > maxAgent {
+		return nil, corrupt(errors.New("the agent does not follow its index"))
+	}
+	return io.ReadAll(r)
 }
 
 // Check reads a bundle to its end.
@@ -164,11 +182,13 @@ func Check(ctx context.Context, from io.Reader) error {
 		return err
 	}
 	defer r.Close()
-	for err == nil {
-		_, err = r.Next()
+	for {
+		_, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }

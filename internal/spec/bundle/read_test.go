@@ -36,14 +36,14 @@ func open(t *testing.T, plain []byte) (*Reader, error) {
 
 func TestLimits(t *testing.T) {
 	two := plainBundle(t, tar.Header{Name: "root/a"}, tar.Header{Name: "root/b"})
-	for want, c := range map[string]struct {
+	for want, c := range map[error]struct {
 		plain  []byte
 		before int64
 	}{
-		io.EOF.Error():            {two, limit.Entries - 2},
-		limit.ErrEntries.Error():  {two, limit.Entries - 1},
-		limit.ErrContent.Error():  {plainBundle(t, tar.Header{Name: "root/a", Size: limit.Content + 1}), 0},
-		"after the archive's end": {append(two, make([]byte, maxPadding)...), 0},
+		io.EOF:           {two, limit.Entries - 2},
+		limit.ErrEntries: {two, limit.Entries - 1},
+		limit.ErrContent: {plainBundle(t, tar.Header{Name: "root/a", Size: limit.Content + 1}), 0},
+		errTrailingData:  {append(two, make([]byte, maxPadding)...), 0},
 	} {
 		r, err := open(t, c.plain)
 		if err != nil {
@@ -52,15 +52,17 @@ func TestLimits(t *testing.T) {
 		for r.entries = c.before; err == nil; {
 			_, err = r.Next()
 		}
-		if r.Close(); !strings.HasSuffix(err.Error(), want) {
+		r.Close()
+		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
-// No member that the reader gives out leads out of the folder that it is unpacked in.
+// No member that the reader gives out leads out of the directory that it is unpacked in.
 func FuzzReader(f *testing.F) {
-	f.Add(plainBundle(f, tar.Header{Name: "root/a"}, tar.Header{Name: "root/b", Typeflag: tar.TypeLink, Linkname: "root/a"}, tar.Header{Name: "root/../../c"}))
+	f.Add(plainBundle(f, tar.Header{Name: "root/a"}, tar.Header{Name: "root/b", Typeflag: tar.TypeLink, Linkname: "root/a"},
+		tar.Header{Name: "root/../../c"}))
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		r, err := open(t, plain)
 		if err != nil {
@@ -68,7 +70,8 @@ func FuzzReader(f *testing.F) {
 		}
 		defer r.Close()
 		for h, err := r.Next(); err == nil; h, err = r.Next() {
-			if strings.HasPrefix(h.Name, "/") || strings.Contains("/"+h.Name+"/", "/../") || h.Typeflag == tar.TypeLink && strings.Contains(h.Linkname, "/../") {
+			if strings.HasPrefix(h.Name, "/") || strings.Contains("/"+h.Name+"/", "/../") ||
+				h.Typeflag == tar.TypeLink && strings.Contains(h.Linkname, "/../") {
 				t.Errorf("got %q, linked to %q", h.Name, h.Linkname)
 			}
 		}

@@ -29,22 +29,27 @@ func NewWriter(to io.Writer, index Index, when time.Time) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No setting may follow the host, as the default concurrency does.
+	// The default concurrency depends on the host, and no setting may.
 	encoder, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(2))
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{Writer: tar.NewWriter(encoder), encoder: encoder, when: when}
-	if err = w.Start(IndexMember, 0o644, int64(len(data)+1)); err == nil {
-		_, err = w.Write(append(data, '\n'))
-	}
-	if err != nil {
+	if err := w.writeIndex(append(data, '\n')); err != nil {
 		return nil, errors.Join(err, encoder.Close())
 	}
 	return w, nil
 }
 
-// Start begins a plain file of root's.
+func (w *Writer) writeIndex(data []byte) error {
+	if err := w.Start(IndexMember, 0o644, int64(len(data))); err != nil {
+		return err
+	}
+	_, err := w.Write(data)
+	return err
+}
+
+// Start begins a regular file that root owns.
 func (w *Writer) Start(name string, mode, size int64) error {
 	return w.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: mode, Size: size, ModTime: w.when})
 }

@@ -5,7 +5,7 @@ package dropin
 import "path"
 
 const (
-	// StorageReady is there once this boot's mounts are.
+	// StorageReady exists once this boot's disks are mounted.
 	StorageReady = "/run/nodebake/storage.ready"
 	// KubeletEnv holds kubelet's flags for this boot.
 	KubeletEnv = "/run/nodebake/kubelet.env"
@@ -21,7 +21,7 @@ const (
 type File struct{ Path, Text string }
 
 // StorageGates keep containerd and kubelet from starting by themselves before their mounts. Unlike
-// a dependency on a mount unit they hold up no target, however long a disk is missing.
+// a dependency on a mount unit they block no target, however long a disk is missing.
 // They are named to come after numbered drop-ins, which may reset the conditions.
 func StorageGates() []File {
 	const text = "# nodebake-agent starts this unit once the node's disks are mounted.\n[Unit]\nConditionPathExists=" + StorageReady + "\n"
@@ -33,8 +33,9 @@ func StorageGates() []File {
 
 // AfterAgent keeps kubeadm's flags file from letting kubelet start on later boots before the agent has restored its mounts.
 func AfterAgent() File {
-	return File{unitDir + "/kubelet.service.d/20-cloud-config.conf", "# kubelet waits for nodebake-agent, which writes this file on every boot.\n" +
-		"[Unit]\nConditionPathExists=\nConditionPathExists=" + KubeletEnv + "\nConditionPathExists=/var/lib/kubelet/config.yaml\n"}
+	const text = "# kubelet waits for nodebake-agent, which writes this file on every boot.\n" +
+		"[Unit]\nConditionPathExists=\nConditionPathExists=" + KubeletEnv + "\nConditionPathExists=/var/lib/kubelet/config.yaml\n"
+	return File{unitDir + "/kubelet.service.d/20-cloud-config.conf", text}
 }
 
 // AfterClock keeps chronyd from starting on later boots before udev has made the link to its reference clock.

@@ -1,4 +1,4 @@
-// Package installlog has what a build and the install of a bundle share in recording what they installed.
+// Package installlog records what was installed, in the same way for a build and for the install of a bundle.
 package installlog
 
 import (
@@ -10,10 +10,13 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Package takes the fields of a stanza of dpkg's. Its Source is empty, NAME or "NAME (VERSION)".
+// Package describes a package from the fields of its dpkg stanza. source is empty, NAME or "NAME (VERSION)".
 func Package(name, version, arch, source string) manifests.Package {
 	sourceName, sourceVersion, _ := strings.Cut(source, "(")
-	return manifests.Package{Name: name, Version: version, Arch: arch, Source: strings.TrimSpace(sourceName), SourceVersion: strings.Trim(sourceVersion, " )")}
+	return manifests.Package{
+		Name: name, Version: version, Arch: arch,
+		Source: strings.TrimSpace(sourceName), SourceVersion: strings.Trim(sourceVersion, " )"),
+	}
 }
 
 // WithBuiltUsing adds the source packages in a stanza's Built-Using and Static-Built-Using, each "NAME (= VERSION)".
@@ -30,7 +33,7 @@ func WithBuiltUsing(p manifests.Package, fields ...string) manifests.Package {
 	if !slices.Contains(strings.Split(signed, "-"), "signed") {
 		return p
 	}
-	// Such are linux for linux-signed-amd64, and grub2 for grub-efi-amd64-signed.
+	// For example, linux for linux-signed-amd64, and grub2 for grub-efi-amd64-signed.
 	stem, _, _ := strings.Cut(signed, "-")
 	i := slices.IndexFunc(p.BuiltUsing, func(s manifests.SourcePackage) bool { return strings.HasPrefix(s.Name, stem) })
 	if i < 0 {
@@ -46,7 +49,8 @@ func WithBuiltUsing(p manifests.Package, fields ...string) manifests.Package {
 
 // Text is the file at manifests.InstallCompletePath: the manifest for people, and for scripts that grep for "  - NAME version V".
 func Text(m *manifests.Manifest) []byte {
-	out := fmt.Appendf(nil, "Image %s (%s %s, %s), built by nodebake %s\nComponents:\n  - kernel version %s\n", m.Name, m.Distro, m.Release, m.Arch, m.Nodebake, m.Kernel)
+	out := fmt.Appendf(nil, "Image %s (%s %s, %s), built by nodebake %s\nComponents:\n  - kernel version %s\n",
+		m.Name, m.Distro, m.Release, m.Arch, m.Nodebake, m.Kernel)
 	for _, c := range m.Components {
 		out = fmt.Appendf(out, "  - %s version %s\n", c.Name, c.Version)
 	}

@@ -2,10 +2,10 @@ package mtree
 
 import "strings"
 
-// Change is a name that is not as listed. Was is nil if it is added, and Now if it is missing.
+// Change is an entry that is not as listed. Was is nil if it is added, and Now if it is missing.
 type Change struct{ Was, Now *Entry }
 
-// Path returns the name.
+// Path returns the entry's path.
 func (c Change) Path() string {
 	if c.Was != nil {
 		return c.Was.Path
@@ -24,7 +24,7 @@ func (c Change) Kind() string {
 	return "changed"
 }
 
-// Detail says what has changed about a name that is still there.
+// Detail says what has changed about an entry that is still there.
 func (c Change) Detail() string {
 	if c.Was == nil || c.Now == nil {
 		return ""
@@ -36,14 +36,14 @@ func (c Change) String() string {
 	return strings.TrimSuffix(Printable(c.Path())+" is "+c.Kind()+": "+c.Detail(), ": ")
 }
 
-// Comparer holds a walk of real files against a list, and keeps one entry of it in memory.
+// Comparer compares a walk of real files with a list. It keeps only one entry of the list in memory.
 type Comparer struct {
 	list   *Reader
 	next   *Entry
 	report func(Change) error
 }
 
-// Compare starts a comparison. Of a folder that is gone, only the folder is reported.
+// Compare starts a comparison. Of a directory that is gone, only the directory is reported.
 func Compare(list *Reader, report func(Change) error) (*Comparer, error) {
 	c := &Comparer{list: list, report: report}
 	return c, c.advance()
@@ -61,7 +61,7 @@ func (c *Comparer) Peek() *Entry { return c.next }
 // order of ComparePaths: what the list has between two of them is reported as missing.
 func (c *Comparer) Find(p string) (*Entry, error) {
 	for c.next != nil && ComparePaths(c.next.Path, p) < 0 {
-		if err := c.miss(); err != nil {
+		if err := c.reportMissing(); err != nil {
 			return nil, err
 		}
 	}
@@ -72,39 +72,47 @@ func (c *Comparer) Find(p string) (*Entry, error) {
 	return found, c.advance()
 }
 
-// Judge reports now unless it is as Find has given it. digest is called only if the sizes do not tell.
-func (c *Comparer) Judge(was, now *Entry, digest func() (string, error)) (err error) {
+// Judge reports a change unless now equals was, which is what Find returned. It calls digest only if the sizes are equal.
+func (c *Comparer) Judge(was, now *Entry, digest func() (string, error)) error {
 	if was != nil && was.SHA256 != "" && now.Type == File && was.Size == now.Size {
-		if now.SHA256, err = digest(); err != nil {
+		sum, err := digest()
+		if err != nil {
+			return err
+		}
+		now.SHA256 = sum
+	}
+	if was == nil || len(was.Differences(now)) > 0 {
+		if err := c.report(Change{was, now}); err != nil {
 			return err
 		}
 	}
-	if was == nil || len(was.Differences(now)) > 0 {
-		err = c.report(Change{was, now})
+	if now.Type == Dir {
+		return nil
 	}
-	if err == nil && now.Type != Dir {
-		err = c.Skip(now.Path)
-	}
-	return err
+	return c.Skip(now.Path)
 }
 
 // Skip passes over what is listed below dir, which must be the path that was found last.
-func (c *Comparer) Skip(dir string) (err error) {
-	for err == nil && c.next != nil && IsBelow(c.next.Path, dir) {
-		err = c.advance()
+func (c *Comparer) Skip(dir string) error {
+	for c.next != nil && IsBelow(c.next.Path, dir) {
+		if err := c.advance(); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // Finish reports the rest of the list as missing.
-func (c *Comparer) Finish() (err error) {
-	for err == nil && c.next != nil {
-		err = c.miss()
+func (c *Comparer) Finish() error {
+	for c.next != nil {
+		if err := c.reportMissing(); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-func (c *Comparer) miss() error {
+func (c *Comparer) reportMissing() error {
 	gone := c.next
 	if err := c.report(Change{Was: gone}); err != nil {
 		return err

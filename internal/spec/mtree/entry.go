@@ -27,7 +27,7 @@ const (
 	Socket      Type = "socket"
 )
 
-// Entry describes one name.
+// Entry describes one path.
 type Entry struct {
 	Path           string // absolute and clean
 	Type           Type
@@ -52,7 +52,7 @@ func (e *Entry) AddXattr(name string, value []byte) {
 	e.xattrs += " xattr." + escape(name) + "=" + base64.StdEncoding.EncodeToString(value)
 }
 
-// canonicalACL returns an ACL as Linux gives it back, with no ID in the entries that name nobody.
+// canonicalACL returns an ACL as Linux gives it back, with no ID in the entries that name no user or group.
 func canonicalACL(acl []byte) []byte {
 	const headerSize, entrySize, user, group = 4, 8, 0x02, 0x08
 	acl = slices.Clone(acl)
@@ -71,18 +71,18 @@ func (e Entry) String() string {
 
 const unset = math.MaxUint32
 
-// appendKeywords leaves out what is as in usual.
-func (e *Entry) appendKeywords(b []byte, usual *Entry) []byte {
-	if e.Type != usual.Type {
+// appendKeywords leaves out the values that equal those in defaults.
+func (e *Entry) appendKeywords(b []byte, defaults *Entry) []byte {
+	if e.Type != defaults.Type {
 		b = append(append(b, " type="...), e.Type...)
 	}
-	if e.Mode != usual.Mode {
+	if e.Mode != defaults.Mode {
 		b = strconv.AppendUint(append(b, " mode=0"...), uint64(e.Mode), 8)
 	}
-	if e.UID != usual.UID {
+	if e.UID != defaults.UID {
 		b = strconv.AppendUint(append(b, " uid="...), uint64(e.UID), 10)
 	}
-	if e.GID != usual.GID {
+	if e.GID != defaults.GID {
 		b = strconv.AppendUint(append(b, " gid="...), uint64(e.GID), 10)
 	}
 	if e.SHA256 != "" {
@@ -98,7 +98,7 @@ func (e *Entry) appendKeywords(b []byte, usual *Entry) []byte {
 	return append(b, e.xattrs...)
 }
 
-// setKeywords ignores those that it does not know, which a later release may add.
+// setKeywords ignores unknown keywords, which a later release may add.
 func (e *Entry) setKeywords(keywords string) (err error) {
 	number := func(text string, base, bits int) (n uint64) {
 		n, err = strconv.ParseUint(text, base, bits)
@@ -136,28 +136,36 @@ func (e *Entry) setKeywords(keywords string) (err error) {
 	return nil
 }
 
-// Differences says how now differs from e, in a phrase for each thing.
-func (e *Entry) Differences(now *Entry) (list []string) {
+// Differences says how now differs from e, with a phrase for each property.
+func (e *Entry) Differences(now *Entry) []string {
 	if e.Type != now.Type {
 		return []string{fmt.Sprintf("type %s, not %s", now.Type, e.Type)}
 	}
-	note := func(differs bool, phrase func() string) {
-		if differs {
-			list = append(list, phrase())
-		}
+	var list []string
+	if e.SHA256 != "" && e.SHA256 != now.SHA256 {
+		list = append(list, "content")
 	}
-	note(e.SHA256 != "" && e.SHA256 != now.SHA256, func() string { return "content" })
-	note(e.Target != now.Target, func() string { return fmt.Sprintf("target %q, not %q", now.Target, e.Target) })
-	note(e.device != now.device, func() string { return fmt.Sprintf("device %s, not %s", now.device, e.device) })
-	note(e.Mode != now.Mode, func() string { return fmt.Sprintf("mode %04o, not %04o", now.Mode, e.Mode) })
-	note(e.UID != now.UID || e.GID != now.GID, func() string { return fmt.Sprintf("owner %d:%d, not %d:%d", now.UID, now.GID, e.UID, e.GID) })
-	note(e.xattrs != now.xattrs, func() string { return "xattrs" })
+	if e.Target != now.Target {
+		list = append(list, fmt.Sprintf("target %q, not %q", now.Target, e.Target))
+	}
+	if e.device != now.device {
+		list = append(list, fmt.Sprintf("device %s, not %s", now.device, e.device))
+	}
+	if e.Mode != now.Mode {
+		list = append(list, fmt.Sprintf("mode %04o, not %04o", now.Mode, e.Mode))
+	}
+	if e.UID != now.UID || e.GID != now.GID {
+		list = append(list, fmt.Sprintf("owner %d:%d, not %d:%d", now.UID, now.GID, e.UID, e.GID))
+	}
+	if e.xattrs != now.xattrs {
+		list = append(list, "xattrs")
+	}
 	return list
 }
 
 func isSpecial(c byte) bool { return c <= ' ' || c > '~' || strings.IndexByte(`\#=*?[`, c) >= 0 }
 
-// escape writes in octal whatever means something in a list, or is not ASCII.
+// escape writes in octal the bytes that are special in a list, or are not printable ASCII.
 func escape(s string) string {
 	var b []byte
 	done := 0
@@ -187,7 +195,7 @@ func unescape(s string) (string, error) {
 	}
 }
 
-// Printable returns a path as it is, or quoted if it could pass for other output.
+// Printable returns a path as it is, or quoted if it could be mistaken for other output.
 func Printable(p string) string {
 	if quoted := strconv.Quote(p); quoted[1:len(quoted)-1] != p {
 		return quoted
@@ -195,7 +203,7 @@ func Printable(p string) string {
 	return p
 }
 
-// ComparePaths gives the order of a list: a folder before its content, and names in byte order.
+// ComparePaths gives the order of a list: a directory before its content, and names in byte order.
 func ComparePaths(a, b string) int {
 	for i := range min(len(a), len(b)) {
 		switch {
@@ -211,7 +219,7 @@ func ComparePaths(a, b string) int {
 	return cmp.Compare(len(a), len(b))
 }
 
-// IsBelow reports whether p is somewhere in the folder dir.
+// IsBelow reports whether p is somewhere in the directory dir.
 func IsBelow(p, dir string) bool {
 	return len(p) > len(dir) && strings.HasPrefix(p, dir) && (dir == "/" || p[len(dir)] == '/')
 }

@@ -24,7 +24,7 @@ type Reader struct {
 	lines     *bufio.Scanner
 	number    int
 	dir, last string
-	usual     Entry
+	defaults  Entry
 }
 
 // NewReader reads from r as it goes.
@@ -47,15 +47,17 @@ func Open(ctx context.Context, r io.ReadSeeker, want string) (*Reader, error) {
 	return NewReader(r), err
 }
 
-// Digest returns what an Entry holds of r's content.
+// Digest returns the SHA-256 of r's content, as an Entry holds it.
 func Digest(ctx context.Context, r io.Reader) (string, error) {
 	h, buffer := sha256.New(), buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for ctx.Err() == nil {
 		n, err := r.Read(buffer[:])
-		if h.Write(buffer[:n]); errors.Is(err, io.EOF) {
+		h.Write(buffer[:n])
+		if errors.Is(err, io.EOF) {
 			return hex.EncodeToString(h.Sum(nil)), nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 	}
@@ -64,24 +66,29 @@ func Digest(ctx context.Context, r io.Reader) (string, error) {
 
 const bufferSize = 256 << 10
 
-// buffers spare a million small files a buffer each.
+// buffers saves allocating one for each of many small files.
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Next returns the next entry, or nil after the last.
-func (r *Reader) Next() (e *Entry, err error) {
-	for e == nil && err == nil {
-		if r.number++; !r.lines.Scan() {
-			if err = r.lines.Err(); err == nil {
-				return nil, nil
-			}
-			break
+func (r *Reader) Next() (*Entry, error) {
+	for r.lines.Scan() {
+		r.number++
+		e, err := r.parse(r.lines.Text())
+		if err != nil {
+			return nil, lineError(r.number, err)
 		}
-		e, err = r.parse(r.lines.Text())
+		if e != nil {
+			return e, nil
+		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("line %d of the list of files: %w", r.number, err)
+	if err := r.lines.Err(); err != nil {
+		return nil, lineError(r.number+1, err)
 	}
-	return e, nil
+	return nil, nil
+}
+
+func lineError(number int, err error) error {
+	return fmt.Errorf("line %d of the list of files: %w", number, err)
 }
 
 // parse returns nil for a line that describes no entry.
@@ -91,20 +98,23 @@ func (r *Reader) parse(line string) (*Entry, error) {
 	case word == "" || word[0] == '#':
 		return nil, nil
 	case word == "/set":
-		return nil, r.usual.setKeywords(keywords)
+		return nil, r.defaults.setKeywords(keywords)
 	case word == "..":
 		r.dir = path.Dir(r.dir)
 		return nil, nil
 	}
-	e := r.usual
+	e := r.defaults
 	name, err := unescape(word)
 	if err := errors.Join(err, e.setKeywords(keywords)); err != nil {
 		return nil, err
 	}
 	if strings.Contains(name, "/") {
 		e.Path = path.Join("/", name)
-	} else if e.Path = path.Join(r.dir, name); e.Type == Dir {
-		r.dir = e.Path
+	} else {
+		e.Path = path.Join(r.dir, name)
+		if e.Type == Dir {
+			r.dir = e.Path
+		}
 	}
 	switch {
 	case len(e.Path) > maxPath:

@@ -6,16 +6,16 @@ import (
 	"path"
 )
 
-// Writer writes a list in mtree's short form, in which a folder's line enters it and ".." leaves it.
+// Writer writes a list in mtree's short form, in which a directory's line enters it and ".." leaves it.
 type Writer struct {
-	w     *bufio.Writer
-	dir   string
-	usual Entry
+	w        *bufio.Writer
+	dir      string
+	defaults Entry
 }
 
 // NewWriter starts a list.
 func NewWriter(w io.Writer) *Writer {
-	l := &Writer{w: bufio.NewWriterSize(w, 256<<10), dir: "/", usual: Entry{Type: File, Mode: 0o644}}
+	l := &Writer{w: bufio.NewWriterSize(w, 256<<10), dir: "/", defaults: Entry{Type: File, Mode: 0o644}}
 	_, _ = l.w.WriteString("#mtree\n/set type=file mode=0644 uid=0 gid=0\n")
 	return l
 }
@@ -24,14 +24,16 @@ func NewWriter(w io.Writer) *Writer {
 func (l *Writer) Add(e *Entry) {
 	line, name := l.w.AvailableBuffer(), "."
 	if e.Path != "/" {
-		for name = escape(path.Base(e.Path)); !IsBelow(e.Path, l.dir); l.dir = path.Dir(l.dir) {
+		name = escape(path.Base(e.Path))
+		for !IsBelow(e.Path, l.dir) {
 			line = append(line, "..\n"...)
+			l.dir = path.Dir(l.dir)
 		}
 	}
 	if e.Type == Dir {
 		l.dir = e.Path
 	}
-	_, _ = l.w.Write(append(e.appendKeywords(append(line, name...), &l.usual), '\n'))
+	_, _ = l.w.Write(append(e.appendKeywords(append(line, name...), &l.defaults), '\n'))
 }
 
 // Flush ends the list.

@@ -10,20 +10,23 @@ import (
 	"mime/multipart"
 	"mime/quotedprintable"
 	"net/textproto"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// isMessage reports whether data starts with mail headers, one of which is MIME's (RFC 2045).
-func isMessage(data []byte) bool {
+// mailHeaders may come before the MIME headers, as may any that starts with "content-" or "x-".
+var mailHeaders = []string{"from", "to", "subject", "date", "number-attachments"}
+
+// isMIME reports whether data starts with mail headers, one of which is MIME's (RFC 2045).
+func isMIME(data []byte) bool {
 	for line := range bytes.Lines(data[:min(len(data), 4096)]) {
 		name, _, isHeader := strings.Cut(strings.ToLower(string(line)), ":")
-		switch {
-		case name == "content-type", name == "mime-version":
+		if name == "content-type" || name == "mime-version" {
 			return true
-		case name == "from", name == "to", name == "subject", name == "date", name == "number-attachments",
-			isHeader && (strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "x-")), bytes.HasPrefix(line, []byte("From ")):
-		default:
+		}
+		isExtension := isHeader && (strings.HasPrefix(name, "content-") || strings.HasPrefix(name, "x-"))
+		if !isExtension && !slices.Contains(mailHeaders, name) && !bytes.HasPrefix(line, []byte("From ")) {
 			return false
 		}
 	}
@@ -44,7 +47,8 @@ func (u *unpacker) message(data []byte, at place) error {
 }
 
 func (u *unpacker) entity(header textproto.MIMEHeader, body io.Reader, at place) error {
-	if u.seen++; u.seen > maxParts {
+	u.mimeParts++
+	if u.mimeParts > maxParts {
 		return fmt.Errorf("it has more than %d MIME parts", maxParts)
 	}
 	// Without the empty line, a node config reads as more headers.
@@ -60,10 +64,11 @@ func (u *unpacker) entity(header textproto.MIMEHeader, body io.Reader, at place)
 	if !strings.HasPrefix(mediaType, "multipart/") {
 		return u.unpack(data, at)
 	}
-	if at.depth++; at.depth > maxDepth {
-		return fmt.Errorf("it is wrapped more than %d times", maxDepth)
+	at.depth++
+	if at.depth > maxDepth {
+		return errTooDeep
 	}
-	// The reader wants one kind of line end, but templates mix them.
+	// multipart.Reader needs one kind of line end, but templates mix them. Binary data must stay as it is.
 	if !bytes.Contains(data, []byte{0x1f, 0x8b}) && !bytes.Contains(data, []byte{0}) {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	}
@@ -74,7 +79,8 @@ func (u *unpacker) entity(header textproto.MIMEHeader, body io.Reader, at place)
 			return nil
 		}
 		if err != nil {
-			return fmt.Errorf("MIME part %d is missing or malformed: check the boundary, the empty line after each part's headers, and the last line, --BOUNDARY--", n)
+			return fmt.Errorf("MIME part %d is missing or malformed: check the boundary, "+
+				"the empty line after each part's headers, and the last line, --BOUNDARY--", n)
 		}
 		inner := place{depth: at.depth, number: strings.TrimPrefix(at.number+"."+strconv.Itoa(n), ".")}
 		if err := u.entity(part.Header, part, inner); err != nil {
@@ -94,10 +100,11 @@ func decodeTransfer(encoding string, body io.Reader) ([]byte, error) {
 	case "base64":
 		return Unbase64(string(data))
 	case "quoted-printable":
-		if data, err = io.ReadAll(quotedprintable.NewReader(bytes.NewReader(data))); err != nil {
-			return nil, errors.New("its quoted-printable text is damaged")
+		decoded, err := io.ReadAll(quotedprintable.NewReader(bytes.NewReader(data)))
+		if err != nil {
+			return nil, errors.New("its quoted-printable text is corrupt")
 		}
-		return data, nil
+		return decoded, nil
 	}
 	return nil, fmt.Errorf("its Content-Transfer-Encoding %.30q is not known; use base64", encoding)
 }

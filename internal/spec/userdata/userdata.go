@@ -1,5 +1,5 @@
-// Package userdata takes user data out of its wrappings, which are gzip, base64
-// and MIME in any order, and says what each document inside is.
+// Package userdata unpacks user data, which may be encoded with gzip, base64
+// and MIME in any order, and identifies each document inside.
 package userdata
 
 import (
@@ -15,11 +15,13 @@ import (
 )
 
 const (
-	// MaxSize bounds the bytes that all the decompression of one input may give.
+	// MaxSize bounds the bytes that one input may decompress to in total.
 	MaxSize  = 8 << 20
 	maxDepth = 10
 	maxParts = 100
 )
+
+var errTooDeep = fmt.Errorf("it is wrapped more than %d times", maxDepth)
 
 // Kind is what a document is, in words that fit a message.
 type Kind string
@@ -57,11 +59,13 @@ func Unpack(data []byte) ([]Part, error) {
 }
 
 type unpacker struct {
-	parts        []Part
-	budget, seen int
+	parts []Part
+	// budget is how many more bytes may be decompressed.
+	budget    int
+	mimeParts int
 }
 
-// place is where in the wrappings some data is.
+// place is where some data is within the encodings around it.
 type place struct {
 	depth int
 	// number is such as "2.1", and mediaType that part's Content-Type.
@@ -79,8 +83,9 @@ func (p place) String() string {
 }
 
 func (u *unpacker) unpack(data []byte, at place) error {
-	if at.depth++; at.depth > maxDepth {
-		return fmt.Errorf("it is wrapped more than %d times", maxDepth)
+	at.depth++
+	if at.depth > maxDepth {
+		return errTooDeep
 	}
 	if isGzip(data) {
 		inner, err := Gunzip(data, &u.budget)
@@ -90,7 +95,7 @@ func (u *unpacker) unpack(data []byte, at place) error {
 		return u.unpack(inner, at)
 	}
 	// A message may hold binary parts, whose bytes must stay as they are.
-	if raw := bytes.TrimLeft(data, "\ufeff \t\r\n"); isMessage(raw) {
+	if raw := bytes.TrimLeft(data, "\ufeff \t\r\n"); isMIME(raw) {
 		return u.message(raw, at)
 	}
 	text, problem := yamldoc.Text(data)
@@ -102,30 +107,34 @@ func (u *unpacker) unpack(data []byte, at place) error {
 	if trimmed == "" {
 		return nil
 	}
-	if isMessage([]byte(trimmed)) {
+	if isMIME([]byte(trimmed)) {
 		return u.message([]byte(trimmed), at)
 	}
-	// No document is made of base64's characters alone: each has a ":" or a "#".
-	if inner, err := Unbase64(trimmed); err == nil && len(trimmed) >= 16 && len(strings.Fields(trimmed)) <= strings.Count(trimmed, "\n")+1 {
+	if inner, ok := decodeIfBase64(trimmed); ok {
 		return u.unpack(inner, at)
 	}
 	u.parts = append(u.parts, Part{Kind: kindOf(text, at.mediaType), Name: at.String(), Data: []byte(text)})
 	return nil
 }
 
+// decodeIfBase64 cannot mistake a document for base64, since each has a ":" or a "#".
+// It leaves alone short text and lines of several words, so that a parser reports those.
+func decodeIfBase64(text string) ([]byte, bool) {
+	if len(text) < 16 || len(strings.Fields(text)) > strings.Count(text, "\n")+1 {
+		return nil, false
+	}
+	data, err := Unbase64(text)
+	return data, err == nil
+}
+
 func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b}) }
 
-// Gunzip decompresses data, and takes the result's size from budget.
+// Gunzip decompresses data, and subtracts the result's size from budget.
 func Gunzip(data []byte, budget *int) ([]byte, error) {
 	var out bytes.Buffer
 	for in := bytes.NewReader(data); ; {
-		r, err := gzip.NewReader(in)
-		if err == nil {
-			r.Multistream(false)
-			_, err = io.Copy(&out, io.LimitReader(r, int64(*budget-out.Len())+1))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("its gzip data is damaged or cut short: %w", err)
+		if err := copyGzipMember(&out, in, int64(*budget-out.Len())+1); err != nil {
+			return nil, fmt.Errorf("its gzip data is corrupt or cut short: %w", err)
 		}
 		if out.Len() > *budget {
 			return nil, fmt.Errorf("it decompresses to more than %d MiB", MaxSize>>20)
@@ -136,6 +145,16 @@ func Gunzip(data []byte, budget *int) ([]byte, error) {
 			return out.Bytes(), nil
 		}
 	}
+}
+
+func copyGzipMember(out io.Writer, in *bytes.Reader, limit int64) error {
+	r, err := gzip.NewReader(in)
+	if err != nil {
+		return err
+	}
+	r.Multistream(false)
+	_, err = io.Copy(out, io.LimitReader(r, limit))
+	return err
 }
 
 // Unbase64 decodes either alphabet, with or without padding and line breaks.

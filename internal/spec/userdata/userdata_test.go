@@ -43,7 +43,7 @@ func message(boundary string, parts ...string) string {
 	return s + "--" + boundary + "--\n"
 }
 
-func wrappings() map[string]string {
+func encodings() map[string]string {
 	var printable strings.Builder
 	w := quotedprintable.NewWriter(&printable)
 	_, _ = w.Write([]byte(config))
@@ -54,7 +54,7 @@ func wrappings() map[string]string {
 		"BOM":                   "\ufeff" + config,
 		"CRLF":                  crlf(config),
 		"UTF-16LE":              wide(binary.LittleEndian, "\ufeff"+crlf(config)),
-		"UTF-16BE without mark": wide(binary.BigEndian, config),
+		"UTF-16BE":              wide(binary.BigEndian, "\ufeff"+config),
 		"gzip":                  zip(config),
 		"gzip and a line break": zip(config) + "\n",
 		"gzip in two members":   zip(config[:9]) + zip(config[9:]),
@@ -78,8 +78,8 @@ func wrappings() map[string]string {
 	}
 }
 
-func TestWrappings(t *testing.T) {
-	for name, data := range wrappings() {
+func TestEncodings(t *testing.T) {
+	for name, data := range encodings() {
 		parts, err := Unpack([]byte(data))
 		if err != nil || len(parts) != 1 || parts[0].Kind != NodeConfig || string(parts[0].Data) != config {
 			t.Errorf("%s: got %q, %v", name, parts, err)
@@ -110,7 +110,7 @@ func TestKinds(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestMalformedOrOversizedData(t *testing.T) {
 	onion, nested := config, config
 	for i := range 20 {
 		onion, nested = zip(onion), message(fmt.Sprintf("b%02d", i), nested)
@@ -129,14 +129,15 @@ func TestRefusals(t *testing.T) {
 		"headers run on":     {message("b", "Content-Type: text/plain\n#cloud-config\nhunter2"), "empty line"},
 		"config as a header": {message("b", "Content-Type: text/plain\n"+"apiVersion: nodebake/v1\nkind: Node\n"), "empty line"},
 	} {
-		if _, err := Unpack([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "hunter2") {
+		_, err := Unpack([]byte(c[0]))
+		if err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", name, err, c[1])
 		}
 	}
 }
 
 func FuzzUnpack(f *testing.F) {
-	for _, data := range wrappings() {
+	for _, data := range encodings() {
 		f.Add([]byte(data))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

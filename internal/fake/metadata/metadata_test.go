@@ -21,7 +21,7 @@ func TestOnlyAnIsolatedNamespaceGetsRealAddresses(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestInvalidRequestsAreRejected(t *testing.T) {
 	const ttl, proxied = "X-aws-ec2-metadata-token-ttl-seconds=", " X-Forwarded-For=192.0.2.1"
 	for _, c := range []struct {
 		cloud func(Instance) *Cloud
@@ -48,7 +48,8 @@ func TestRefusals(t *testing.T) {
 			name, value, _ := strings.Cut(header, "=")
 			r.Header.Set(name, value)
 		}
-		if c.cloud(Instance{}).ServeHTTP(w, r); w.Code != c.status {
+		c.cloud(Instance{}).ServeHTTP(w, r)
+		if w.Code != c.status {
 			t.Errorf("%s: got %d, want %d", c.request, w.Code, c.status)
 		}
 	}

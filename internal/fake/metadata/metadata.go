@@ -1,4 +1,4 @@
-// Package metadata has metadata services for tests. They refuse what the clouds' own refuse.
+// Package metadata has metadata services for tests. They reject the requests that the real ones reject.
 package metadata
 
 import (
@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Instance is what a service knows of its machine.
+// Instance is the machine that a service describes.
 type Instance struct {
 	// Hostname replaces the one that the cloud would choose.
 	Hostname string
@@ -23,19 +23,19 @@ type Instance struct {
 	Attributes, ProjectAttributes map[string]string
 	Forwarded                     []string
 
-	// ScaleSet, NoZone, HasCustomData and WireStatus are Azure's. WireStatus, if set, is the wire server's every answer.
+	// ScaleSet, NoZone, HasCustomData and WireStatus are Azure's. WireStatus, if set, is the status of every response of the wire server.
 	ScaleSet, NoZone, HasCustomData bool
 	WireStatus                      int
 
-	// Missing makes every request whose path has this ending a 404.
+	// Missing is a path suffix for which every request gets a 404.
 	Missing string
-	// Failures are the statuses of the next answers.
+	// Failures are the statuses of the next responses.
 	Failures []int
 	// Token is AWS's session token. Clearing it makes it expire.
 	Token string
 }
 
-// Seen is what a service has been asked.
+// Seen counts a service's requests.
 type Seen struct {
 	Requests int
 	// Refused counts the requests that broke one of the service's rules.
@@ -46,7 +46,7 @@ type Seen struct {
 
 // Cloud is one cloud's services.
 type Cloud struct {
-	// Name is the platform's.
+	// Name is the name of the platform.
 	Name string
 	// SMBIOS are the arguments for QEMU's -smbios that make a guest look like one of its machines.
 	SMBIOS []string
@@ -81,7 +81,7 @@ func (c *Cloud) Update(change func(*Instance)) {
 	}
 }
 
-// Seen returns what has been asked so far.
+// Seen returns the counts so far.
 func (c *Cloud) Seen() Seen {
 	c.mu.Lock()
 	defer c.mu.Unlock()
