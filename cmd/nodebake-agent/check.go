@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -14,8 +13,70 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 )
 
-// mostChanges is how many are printed without --all or --json.
-const mostChanges = 100
+var checkCommand = command{
+	name:    "check",
+	summary: "Show how this node's files have drifted from its image",
+	description: `Compare the node with its image's list of files: type, content, link target,
+owner, mode and xattrs. What provisioning changed is not drift. The command
+needs root, and changes nothing.
+
+It trusts the node's own manifest, baseline and agent, so it finds mistakes and
+not an intruder who is root. --quick finds changes that were made through the
+file system, but not a failing disk.
+
+` + drift.IgnorePath + ` may list paths to leave out, one on each line.
+
+--json prints ok, image, entries, message, and the lists drift and provisioned
+(path, change, detail).
+
+The exit code is 0 without drift and 179 with it. It is 162 on a machine that
+was made from a bundle or from an image without a list of files.`,
+	examples: []string{"nodebake-agent check", "nodebake-agent check --quick --ignore '/etc/cni/*' --json"},
+	setup: func(flags *flag.FlagSet) runFunc {
+		var opts drift.Options
+		flags.BoolVar(&opts.Quick, "quick", false, "read only the files with a change time that differs from the image's")
+		flags.Var(patternsFlag{&opts.Ignore}, "ignore", "leave out the file or directory `PATH`, which may have *, ? and [...] (repeatable)")
+		asJSON := flags.Bool("json", false, "print the report as JSON")
+		all := flags.Bool("all", false, fmt.Sprintf("list provisioning's changes too, and more than %d lines", maxChanges))
+		root := flags.String("root", "", "check the node's disk that is mounted on `DIR`")
+
+		return func(ctx context.Context, in invocation) error {
+			h, err := openHost(*root)
+			if err != nil {
+				return err
+			}
+			result, err := drift.Check(ctx, h, opts)
+			if err != nil {
+				return err
+			}
+			report := newCheckReport(result, agent.CleanupPending(h))
+			if *asJSON {
+				err = writeJSON(in.stdout, report)
+			} else {
+				_, err = io.WriteString(in.stdout, report.text(*all))
+			}
+			if err != nil || report.OK {
+				return err
+			}
+			return exitCode(fault.Drift)
+		}
+	},
+}
+
+// maxChanges is how many changes are printed without --all or --json.
+const maxChanges = 100
+
+// patternsFlag may be given more than once.
+type patternsFlag struct{ *mtree.Patterns }
+
+func (p patternsFlag) Set(pattern string) error { return p.Add(pattern) }
+
+func (p patternsFlag) String() string {
+	if p.Patterns == nil {
+		return ""
+	}
+	return strings.Join(*p.Patterns, " ")
+}
 
 // checkReport is what --json prints.
 type checkReport struct {
@@ -33,54 +94,17 @@ type checkChange struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// patternsFlag can be repeated.
-type patternsFlag struct{ *mtree.Patterns }
-
-func (p patternsFlag) Set(pattern string) error { return p.Add(pattern) }
-
-func (p patternsFlag) String() string {
-	if p.Patterns == nil {
-		return ""
+func newCheckReport(r *drift.Report, cleanupPending bool) checkReport {
+	report := checkReport{
+		OK: len(r.Drift) == 0, Image: r.Image, Entries: r.Entries,
+		Drift: checkChanges(r.Drift), Provisioned: checkChanges(r.Provisioned),
 	}
-	return strings.Join(*p.Patterns, " ")
-}
-
-func checkCommand(ctx context.Context, args []string, stdout io.Writer) error {
-	var o drift.Options
-	flags := flag.NewFlagSet("check", flag.ContinueOnError)
-	flags.BoolVar(&o.Quick, "quick", false, "read only the files whose change time shows that they were touched")
-	flags.Var(patternsFlag{&o.Ignore}, "ignore", "leave out `PATH`, which may have wildcards; can be repeated")
-	asJSON := flags.Bool("json", false, "print JSON")
-	all := flags.Bool("all", false, "list every change, and those of provisioning too")
-	root := flags.String("root", "", "check the node whose files are under `DIR`")
-	if err := parseFlags(flags, args, stdout); err != nil {
-		return err
-	}
-	h, err := openHost(*root)
-	if err != nil {
-		return err
-	}
-	r, err := drift.Check(ctx, h, o)
-	if err != nil {
-		return err
-	}
-	report := checkReport{OK: len(r.Drift) == 0, Image: r.Image, Entries: r.Entries, Drift: checkChanges(r.Drift), Provisioned: checkChanges(r.Provisioned)}
 	if !r.HasBaseline {
 		report.Message = "The agent has not finished provisioning this machine, so every difference from the image counts as drift."
-	} else if agent.CleanupPending(h) {
+	} else if cleanupPending {
 		report.Message = "The clean-up has not finished. Until it has, what it removes counts as drift."
 	}
-	if *asJSON {
-		encoder := json.NewEncoder(stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
-	} else {
-		_, err = io.WriteString(stdout, report.text(*all))
-	}
-	if err == nil && !report.OK {
-		return exitCode(fault.Drift)
-	}
-	return err
+	return report
 }
 
 func checkChanges(changes []mtree.Change) []checkChange {
@@ -91,26 +115,32 @@ func checkChanges(changes []mtree.Change) []checkChange {
 	return list
 }
 
+func (c checkChange) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%-8s %s: %s", c.Change, mtree.Printable(c.Path), c.Detail), ": ")
+}
+
 func (r checkReport) text(all bool) string {
 	var b strings.Builder
-	list := func(prefix string, changes []checkChange) {
-		for _, c := range changes {
-			fmt.Fprintln(&b, strings.TrimSuffix(fmt.Sprintf("%s%-8s %s: %s", prefix, c.Change, mtree.Printable(c.Path), c.Detail), ": "))
+	shown := r.Drift[:min(len(r.Drift), maxChanges)]
+	if all {
+		shown = r.Drift
+		for _, c := range r.Provisioned {
+			fmt.Fprintln(&b, "provisioning:", c)
 		}
 	}
-	if all {
-		list("provisioning: ", r.Provisioned)
-		list("", r.Drift)
-	} else if list("", r.Drift[:min(len(r.Drift), mostChanges)]); len(r.Drift) > mostChanges {
-		fmt.Fprintf(&b, "and %d more, which --all lists\n", len(r.Drift)-mostChanges)
+	for _, c := range shown {
+		fmt.Fprintln(&b, c)
+	}
+	if hidden := len(r.Drift) - len(shown); hidden > 0 {
+		fmt.Fprintf(&b, "and %d more, which --all lists\n", hidden)
 	}
 	if r.Message != "" {
 		fmt.Fprintln(&b, r.Message)
 	}
-	verdict := "No drift in"
+	summary := "No drift in"
 	if !r.OK {
-		verdict = fmt.Sprintf("Drift in %d of", len(r.Drift))
+		summary = fmt.Sprintf("Drift in %d of", len(r.Drift))
 	}
-	fmt.Fprintf(&b, "%s %d entries of the image %s; provisioning changed %d.\n", verdict, r.Entries, r.Image, len(r.Provisioned))
+	fmt.Fprintf(&b, "%s %d entries of the image %s; provisioning changed %d.\n", summary, r.Entries, r.Image, len(r.Provisioned))
 	return b.String()
 }

@@ -19,15 +19,15 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// folderNode is a folder with a few files of a node, and their list.
-type folderNode struct {
+// testNode is a directory with a few files of a node, and their list.
+type testNode struct {
 	t *testing.T
 	*host.Host
 }
 
 const snapshots = "var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
 
-func (n folderNode) sh(script string) string {
+func (n testNode) sh(script string) string {
 	n.t.Helper()
 	cmd := exec.CommandContext(n.t.Context(), "bash", "-euc", "umask 022; S="+snapshots+"\n"+script)
 	cmd.Dir = n.Root
@@ -38,16 +38,20 @@ func (n folderNode) sh(script string) string {
 	return string(out)
 }
 
-func newFolderNode(t *testing.T) folderNode {
-	n := folderNode{t, &host.Host{Root: t.TempDir()}}
+func newTestNode(t *testing.T) testNode {
+	n := testNode{t, &host.Host{Root: t.TempDir()}}
 	n.sh(`mkdir -p etc/systemd usr/{bin,share/nodebake,lib/old/deep} opt/cni/bin var/log $S/{1,2}/fs
 		for f in etc/{passwd,hosts,motd} usr/bin/{kubelet,ls,cat} usr/lib/old/deep/f var/log/a $S/{1,2}/fs/app; do echo one >$f; done
 		ln -s usr/bin bin; touch .` + manifests.ManifestPath + " ." + paths.FileList)
 	var list bytes.Buffer
 	w := mtree.NewWriter(&list)
 	must(t, filepath.Walk(n.Root, func(real string, info fs.FileInfo, err error) error {
-		e := mtree.Entry{Path: filepath.Join("/", real[len(n.Root):]), Type: mtree.File, Mode: uint32(info.Mode().Perm()), UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
-		if e.Target, _ = os.Readlink(real); e.Target != "" {
+		e := mtree.Entry{
+			Path: filepath.Join("/", real[len(n.Root):]), Type: mtree.File, Mode: uint32(info.Mode().Perm()),
+			UID: uint32(os.Getuid()), GID: uint32(os.Getgid()),
+		}
+		e.Target, _ = os.Readlink(real)
+		if e.Target != "" {
 			e.Type = mtree.Symlink
 		} else if info.IsDir() {
 			e.Type = mtree.Dir
@@ -59,14 +63,14 @@ func newFolderNode(t *testing.T) folderNode {
 	}))
 	must(t, w.Flush())
 	must(t, n.WriteFile(paths.FileList, list.Bytes(), 0o644))
-	n.describe(manifests.Manifest{
+	n.writeManifest(manifests.Manifest{
 		Components: []manifests.Component{{Name: "kubelet", Path: "/bin/kubelet"}},
 		FileList:   &manifests.FileList{Path: paths.FileList, SHA256: fmt.Sprintf("%x", sha256.Sum256(list.Bytes()))},
 	})
 	return n
 }
 
-func (n folderNode) describe(m manifests.Manifest) {
+func (n testNode) writeManifest(m manifests.Manifest) {
 	m.APIVersion, m.Kind, m.Name = manifests.APIVersion, manifests.KindManifest, "small"
 	document, err := m.Marshal()
 	must(n.t, err)
@@ -74,24 +78,25 @@ func (n folderNode) describe(m manifests.Manifest) {
 }
 
 // provision runs a script, and then the clean-up, which records the baseline.
-func (n folderNode) provision(script string) {
+func (n testNode) provision(script string) {
 	n.sh(script)
 	must(n.t, n.WriteFile(paths.StateDir+"/cleanup.json", []byte(`{"paths": ["/usr/lib/old"]}`), 0o644))
 	must(n.t, agent.Cleanup(n.t.Context(), n.Host))
 }
 
 // check requires an exit code, and that the output start with want.
-func (n folderNode) check(code int, want string, flags ...string) string {
+func (n testNode) check(code int, want string, flags ...string) string {
 	n.t.Helper()
 	var out strings.Builder
-	if got := execute(n.t.Context(), append([]string{"check", "--root", n.Root}, flags...), &out, &out); got != code || !strings.HasPrefix(out.String(), want) {
+	got := execute(n.t.Context(), append([]string{"check", "--root", n.Root}, flags...), &out, &out)
+	if got != code || !strings.HasPrefix(out.String(), want) {
 		n.t.Errorf("check %q gave %d and\n%s\nwant %d and\n%s", flags, got, &out, code, want)
 	}
 	return out.String()
 }
 
 func TestCheckTellsDriftFromProvisioningAndState(t *testing.T) {
-	n := newFolderNode(t)
+	n := newTestNode(t)
 	n.check(0, "The agent has not finished provisioning")
 	n.provision("echo two >etc/passwd; echo two >etc/motd; echo unit >etc/systemd/own; echo x >etc/also; rm usr/bin/cat")
 	n.sh(`echo two >etc/hosts; echo two >var/log/a; mkdir -p usr/empty data $S/3/fs; touch opt/cni/bin/calico data/f $S/3/fs/f; rm -r $S/2`)
@@ -123,25 +128,26 @@ Drift in 12 of`, flags...)
 
 	n.sh("mkdir etc/nodebake; printf '/etc\n/var\n' >etc/nodebake/check-ignore")
 	var report checkReport
-	must(t, json.Unmarshal([]byte(n.check(179, "{", "--json", "--ignore", "/usr/bin/[cl]*", "--ignore", "/usr/pipe", "--ignore", "/bin")), &report))
+	out := n.check(179, "{", "--json", "--ignore", "/usr/bin/[cl]*", "--ignore", "/usr/pipe", "--ignore", "/bin")
+	must(t, json.Unmarshal([]byte(out), &report))
 	if want := (checkChange{"/usr/bin/kubelet", "changed", "content"}); report.OK || len(report.Drift) != 1 || report.Drift[0] != want {
 		t.Errorf("got %+v", report)
 	}
 }
 
-func TestProvisioningCannotExcuseAChangedProgram(t *testing.T) {
-	n := newFolderNode(t)
+func TestChangedBinaryIsDriftEvenFromProvisioning(t *testing.T) {
+	n := newTestNode(t)
 	n.provision("echo two >usr/bin/kubelet")
 	n.check(179, "changed  /usr/bin/kubelet: content\nDrift in 1 of")
 }
 
 func TestCheckSaysWhyItCannot(t *testing.T) {
-	n := newFolderNode(t)
+	n := newTestNode(t)
 	n.check(2, "nodebake-agent: invalid value", "--ignore", "etc")
 	n.sh("echo x >>." + paths.FileList)
 	n.check(186, "nodebake-agent: the image's list of files")
-	n.describe(manifests.Manifest{})
+	n.writeManifest(manifests.Manifest{})
 	n.check(162, "nodebake-agent: this image is from before")
-	n.describe(manifests.Manifest{Bundle: "00"})
+	n.writeManifest(manifests.Manifest{Bundle: "00"})
 	n.check(162, "nodebake-agent: this machine was made from a bundle")
 }

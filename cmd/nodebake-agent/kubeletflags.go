@@ -3,20 +3,27 @@ package main
 import (
 	"context"
 	"flag"
-	"io"
 	"log/slog"
 	"os"
 
 	"github.com/nodebake/nodebake/internal/agent"
 )
 
-func kubeletFlagsCommand(ctx context.Context, args []string, stdout io.Writer) error {
-	if err := parseFlags(flag.NewFlagSet("kubelet-flags", flag.ContinueOnError), args, stdout); err != nil {
-		return err
-	}
-	h, err := openHost("")
-	if err != nil {
-		return err
-	}
-	return agent.SettleKubeletFlags(ctx, agent.Options{Host: h, Log: slog.New(slog.NewTextHandler(stdout, withoutTime()))}, os.Getenv)
+var kubeletFlagsCommand = command{
+	name:    "kubelet-flags",
+	summary: "Merge the image's flags for kubelet with kubeadm's; its unit runs this",
+	description: `Work out the flags that the image adds for one start of kubelet. Each gives way to
+the same flag from kubeadm or in KUBELET_EXTRA_ARGS, which the command reads from
+its environment. kubelet's unit runs this before each start, and gets the result
+in $KUBELET_NODEBAKE_ARGS.`,
+	examples: []string{"nodebake-agent kubelet-flags"},
+	setup: func(*flag.FlagSet) runFunc {
+		return func(ctx context.Context, in invocation) error {
+			h, err := openHost("")
+			if err != nil {
+				return err
+			}
+			return agent.SettleKubeletFlags(ctx, agent.Options{Host: h, Log: newLogger(in.stdout, slog.LevelInfo, nil)}, os.Getenv)
+		}
+	},
 }

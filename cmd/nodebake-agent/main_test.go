@@ -42,6 +42,7 @@ func TestImportsAreLight(t *testing.T) {
 		"github.com/opencontainers/go-digest",
 		"go.yaml.in/yaml/v4", "github.com/pelletier/go-toml/v2",
 		"golang.org/x/sys",
+		"golang.org/x/text/encoding", "golang.org/x/text/internal", "golang.org/x/text/runes", "golang.org/x/text/transform",
 		"mvdan.cc/sh/v3/syntax", "mvdan.cc/sh/v3/fileutil",
 	}
 	imports := strings.Fields(goTool(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "."))
@@ -66,18 +67,28 @@ func TestBinaryIsStaticSmallAndStamped(t *testing.T) {
 	if !bytes.Contains(data, []byte(version.Stamp)) {
 		t.Error("the agent lacks its release stamp")
 	}
-	program, err := elf.NewFile(bytes.NewReader(data))
+	binary, err := elf.NewFile(bytes.NewReader(data))
 	must(t, err)
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the agent needs a dynamic linker")
 	}
 }
 
+func TestVersion(t *testing.T) {
+	for _, arg := range []string{"version", "--version"} {
+		var out bytes.Buffer
+		if code := execute(t.Context(), []string{arg}, &out, &out); code != 0 || out.String() != "nodebake-agent "+version.Release()+"\n" {
+			t.Errorf("%s exits %d with %q", arg, code, &out)
+		}
+	}
+}
+
 // Every run here has --root: without it the agent would provision this machine.
-func TestCommandsOnAFolder(t *testing.T) {
+func TestCommandsOnADirectory(t *testing.T) {
 	h := &host.Host{Root: t.TempDir()}
 	config := filepath.Join(t.TempDir(), "node.yaml")
-	must(t, os.WriteFile(config, []byte("apiVersion: nodebake/v1\nkind: Node\nrole: standalone\nnode: {name: n1, ip: [10.0.0.5]}\n"), 0o600))
+	const text = "apiVersion: nodebake/v1\nkind: Node\nrole: standalone\nnode: {name: n1, ip: [10.0.0.5]}\n"
+	must(t, os.WriteFile(config, []byte(text), 0o600))
 	want := func(code int, text string, args ...string) {
 		t.Helper()
 		var out bytes.Buffer
@@ -87,19 +98,18 @@ func TestCommandsOnAFolder(t *testing.T) {
 		}
 	}
 
-	want(0, "nodebake-agent "+version.Release(), "version")
 	want(2, "no command", "upgrade")
 	want(2, "not defined: -root", "install")
 	want(0, "--metadata-url URL", "run", "--help")
 	want(2, "no such target", "run", "--target", "ignition")
 	want(2, "unexpected argument", "run", config)
 	want(2, "--config is empty", "run", "--config", "")
-	want(2, "not a folder", "status", "--root", config)
+	want(2, "not a directory", "status", "--root", config)
 	want(1, "has not run yet", "status")
 	want(186, "step manifest failed (exit code 186)", "run", "--config", config)
 	want(186, "hint: ", "status")
 	want(0, "provisioning is BROKEN: step manifest", "status", "--login")
-	want(2, "not a plain file", "logs", "--output", h.Root)
+	want(2, "not a regular file", "logs", "--output", h.Root)
 	want(0, "logs.tgz", "logs", "--output", h.Root+"/logs.tgz")
 	if info, err := os.Stat(h.Root + "/logs.tgz"); err != nil || info.Mode() != 0o600 {
 		t.Errorf("the archive is %v (%v)", info, err)
@@ -107,7 +117,8 @@ func TestCommandsOnAFolder(t *testing.T) {
 
 	must(t, os.CopyFS(h.Root, os.DirFS("../../layers/kubernetes.d")))
 	must(t, h.WriteFile(paths.KubernetesDir+"/1.34.3/kubelet", nil, 0o755))
-	manifest := `{"apiVersion": "nodebake/v1", "kind": "` + manifests.KindManifest + `", "kubernetes": ["1.34.3"], "components": [{"name": "mounter"}]}`
+	manifest := `{"apiVersion": "nodebake/v1", "kind": "` + manifests.KindManifest + `",
+		"kubernetes": ["1.34.3"], "components": [{"name": "mounter"}]}`
 	must(t, h.WriteFile(manifests.ManifestPath, []byte(manifest), 0o644))
 	want(2, "no such platform", "run", "--platform", "mainframe")
 	want(161, "no such file", "run", "--config", config+".missing")
@@ -116,11 +127,12 @@ func TestCommandsOnAFolder(t *testing.T) {
 	want(168, "unconfigured", "status", "--wait")
 	want(0, "write /var/lib/kubelet/config.yaml", "run", "--config", config, "--dry-run")
 	if h.Exists("/var/lib/kubelet") {
-		t.Error("a dry run made kubelet's folder")
+		t.Error("a dry run made kubelet's directory")
 	}
 	want(0, "state=prepared", "run", "--config", config, "--platform", "local")
 	want(0, `"node": "n1"`, "status", "--json", "--wait")
-	if env := h.Text("/run/nodebake/kubelet.env"); !strings.Contains(env, "--node-ip=10.0.0.5") || h.Exists(paths.ProvisionComplete) {
-		t.Errorf("the folder is marked as provisioned, or has the wrong flags: %s", env)
+	env := h.Text("/run/nodebake/kubelet.env")
+	if !strings.Contains(env, "--node-ip=10.0.0.5") || h.Exists(paths.ProvisionComplete) {
+		t.Errorf("the directory is marked as provisioned, or has the wrong flags: %s", env)
 	}
 }

@@ -3,23 +3,34 @@ package main
 import (
 	"context"
 	"flag"
-	"io"
 	"log/slog"
 
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-func routesCommand(ctx context.Context, args []string, stdout io.Writer) (err error) {
-	opts := agent.Options{Log: safeurl.Logger(slog.New(slog.NewTextHandler(stdout, nil)), args...)}
-	flags := flag.NewFlagSet("routes", flag.ContinueOnError)
-	flags.StringVar(&opts.Platform, "platform", "", "use the platform `NAME`, whatever DMI says")
-	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "ask `URL` in place of the cloud's metadata service")
-	if err := parseFlags(flags, args, stdout); err != nil {
-		return err
-	}
-	if opts.Host, err = openHost(""); err != nil {
-		return err
-	}
-	return agent.FollowRoutes(ctx, opts)
+var routesCommand = command{
+	name:    "routes",
+	summary: "Keep load balancers' addresses routed to this machine; a unit runs this",
+	description: `Follow the addresses that the platform's load balancers forward to this machine,
+and keep a local route for each, until interrupted. GCE needs this. On a platform
+that forwards no addresses, the exit code is 162.
+
+nodebake-routes.service runs this. To see the routes:
+
+    ip route show table local proto 66`,
+	examples: []string{"nodebake-agent routes --platform gce"},
+	setup: func(flags *flag.FlagSet) runFunc {
+		var opts agent.Options
+		addPlatformFlags(flags, &opts)
+
+		return func(ctx context.Context, in invocation) error {
+			h, err := openHost("")
+			if err != nil {
+				return err
+			}
+			opts.Host, opts.Log = h, safeurl.Logger(slog.New(slog.NewTextHandler(in.stdout, nil)), in.args...)
+			return agent.FollowRoutes(ctx, opts)
+		}
+	},
 }

@@ -3,68 +3,78 @@ package main
 import (
 	"context"
 	"flag"
-	"io"
 	"log/slog"
-	"os"
+	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent"
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/agent/platform"
 )
 
-func runCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-	opts := agent.Options{Console: stderr}
-	flags := flag.NewFlagSet("run", flag.ContinueOnError)
-	flags.StringVar(&opts.Config, "config", "", "read the node config from this `FILE` or URL, not from the platform")
-	flags.StringVar(&opts.Platform, "platform", "", "use the platform `NAME`, whatever DMI says: aws, azure, gce or local")
-	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "ask `URL` in place of the cloud's metadata service or a cidata volume")
-	flags.StringVar(&opts.Cache, "cache", "", "keep a downloaded bundle in `DIR`, and look for it there first")
-	flags.IntVar(&opts.Retries, "retries", -1, "give up after trying a step `N` more times (default: never)")
-	target := flags.String("target", agent.TargetDirect, "`direct` to provision, or cloud-init to change nothing and print the result, with its secrets, as a cloud-config")
-	root := flags.String("root", "", "write the node's files into `DIR`; mount and start nothing")
-	dryRun := flags.Bool("dry-run", false, "print the plan and change nothing")
-	if err := parseFlags(flags, args, stdout); err != nil {
-		return err
-	}
+var runCommand = command{
+	name:    "run",
+	summary: "Provision this machine or, once that is done, restore what a reboot loses",
+	description: `Read the node config, configure the machine and wait until the node has joined.
+nodebake-agent.service runs this on every boot. Only one run can be active, so
+stop the service before running it by hand.
 
-	var err error
-	if opts.Host, err = openHost(*root); err != nil {
-		return err
-	}
-	log := withoutTime()
-	switch {
-	case *target == agent.TargetCloudInit && *dryRun:
-		return fault.New(fault.Usage, "--dry-run prints no secrets, but --target cloud-init must").WithHint("leave one out: neither changes anything")
-	case *target == agent.TargetCloudInit:
-		opts.Target, opts.Output, stdout, log.Level = *target, stdout, stderr, slog.LevelWarn
-	case *target != agent.TargetDirect:
-		return fault.New(fault.Usage, "--target %s: there is no such target", *target).WithHint("use direct or cloud-init")
-	case *dryRun:
-		opts.Host.Plan, log.Level = stdout, slog.LevelWarn
-	}
-	opts.Log = safeurl.Logger(slog.New(slog.NewTextHandler(stdout, log)), args...)
-	return agent.Run(ctx, opts)
-}
+The config comes from --config, or else from the platform, which is detected
+from DMI. Without a config the machine gets a host name, kubelet stays idle, the
+status is "unconfigured" and the exit code is 0.
 
-// withoutTime leaves the time to the journal.
-func withoutTime() *slog.HandlerOptions {
-	return &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey {
-			return slog.Attr{}
+Once /var/lib/nodebake/provision.complete exists, a run only restores what a
+reboot loses, and ignores --config and changed user data. Remove that file to
+provision again.
+
+A step with a retryable error is retried forever, unless --retries sets a limit.
+
+With --dry-run, no module is loaded and no address is waited for. With --root,
+nothing is mounted or started, provision.complete is not written, and kubelet
+gets a node IP only from node.ip. A cloud platform then needs --metadata-url.`,
+	examples: []string{
+		"nodebake-agent run --config node.yaml --dry-run",
+		"nodebake-agent run --platform local --config node.yaml --retries 3",
+		"nodebake-agent run --config node.yaml --target cloud-init >user-data",
+	},
+	setup: func(flags *flag.FlagSet) runFunc {
+		var opts agent.Options
+		flags.StringVar(&opts.Config, "config", "", "read the node config from this `FILE` or URL, not from the platform")
+		addPlatformFlags(flags, &opts)
+		addCacheFlag(flags, &opts)
+		flags.IntVar(&opts.Retries, "retries", -1, "give up after retrying a step `N` times (default: never)")
+		target := flags.String("target", agent.TargetDirect, "the `TARGET`: direct to provision (the default), "+
+			"or cloud-init to change nothing and print the result, with its secrets, as a cloud-config")
+		root := flags.String("root", "", "write the node's files into `DIR`; mount and start nothing")
+		dryRun := flags.Bool("dry-run", false, "print each change and make none")
+
+		return func(ctx context.Context, in invocation) error {
+			h, err := openHost(*root)
+			if err != nil {
+				return err
+			}
+			opts.Host, opts.Console, opts.Log = h, in.stderr, newLogger(in.stdout, slog.LevelInfo, in.args)
+			switch {
+			case *target == agent.TargetCloudInit && *dryRun:
+				return fault.New(fault.Usage, "--dry-run prints no secrets, but --target cloud-init must").
+					WithHint("leave one out: neither changes anything")
+			case *target == agent.TargetCloudInit:
+				opts.Target, opts.Output, opts.Log = *target, in.stdout, newLogger(in.stderr, slog.LevelWarn, in.args)
+			case *target != agent.TargetDirect:
+				return fault.New(fault.Usage, "--target %s: there is no such target", *target).WithHint("use direct or cloud-init")
+			case *dryRun:
+				h.Plan, opts.Log = in.stdout, newLogger(in.stdout, slog.LevelWarn, in.args)
+			}
+			return agent.Run(ctx, opts)
 		}
-		return a
-	}}
+	},
 }
 
-// openHost returns this machine or, given a root, that folder and no way to the machine.
-func openHost(root string) (*host.Host, error) {
-	if root == "" {
-		system, err := host.Machine()
-		return &host.Host{Root: "/", System: system}, err
-	}
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, fault.New(fault.Usage, "--root %s is not a folder", root)
-	}
-	return &host.Host{Root: root}, nil
+func addPlatformFlags(flags *flag.FlagSet, opts *agent.Options) {
+	flags.StringVar(&opts.Platform, "platform", "", "use the platform `NAME` instead of detecting it: "+strings.Join(platform.Names(), ", "))
+	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "use `URL` instead of the platform's metadata service or a cidata volume")
+}
+
+func addCacheFlag(flags *flag.FlagSet, opts *agent.Options) {
+	flags.StringVar(&opts.Cache, "cache", "",
+		"keep a downloaded bundle in `DIR`, and look there first (default: remove it after the install)")
 }

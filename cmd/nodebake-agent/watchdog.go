@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"flag"
-	"io"
 	"log/slog"
 	"time"
 
@@ -11,19 +10,28 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/watchdog"
 )
 
-func watchdogCommand(ctx context.Context, args []string, stdout io.Writer) error {
-	flags := flag.NewFlagSet("watchdog", flag.ContinueOnError)
-	patience := flags.Duration("patience", time.Minute, "restart a daemon that has not answered for this `TIME` (default: 1m)")
-	if err := parseFlags(flags, args, stdout); err != nil {
-		return err
-	}
-	if *patience < 6*time.Second {
-		return fault.New(fault.Usage, "--patience must be at least 6s")
-	}
-	h, err := openHost("")
-	if err != nil {
-		return err
-	}
-	watchdog.Run(ctx, h, slog.New(slog.NewTextHandler(stdout, nil)), *patience)
-	return nil
+var watchdogCommand = command{
+	name:    "watchdog",
+	summary: "Restart containerd or kubelet when it hangs; a unit runs this",
+	description: `Probe containerd and kubelet until interrupted, and restart one that is active
+and fails six probes in a row. Containers keep running. A daemon that does not
+listen is left alone, since it is stopped, not configured or still starting.
+
+nodebake-watchdog.service runs this.`,
+	examples: []string{"nodebake-agent watchdog --patience 2m"},
+	setup: func(flags *flag.FlagSet) runFunc {
+		timeout := flags.Duration("patience", time.Minute, "restart a daemon that has not responded for this `TIME`, at least 6s (default: 1m)")
+
+		return func(ctx context.Context, in invocation) error {
+			if *timeout < watchdog.MinTimeout {
+				return fault.New(fault.Usage, "--patience must be at least %s", watchdog.MinTimeout)
+			}
+			h, err := openHost("")
+			if err != nil {
+				return err
+			}
+			watchdog.Run(ctx, h, slog.New(slog.NewTextHandler(in.stdout, nil)), *timeout)
+			return nil
+		}
+	},
 }
