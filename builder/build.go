@@ -3,9 +3,16 @@ package builder
 import (
 	"cmp"
 	"context"
-	"time"
+	"errors"
+	"slices"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/builder/internal/assemble"
+	"github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/lockfile"
+	"github.com/nodebake/nodebake/builder/internal/output"
+	"github.com/nodebake/nodebake/builder/internal/secureboot"
+	"github.com/nodebake/nodebake/internal/build/agentfile"
+	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -13,132 +20,149 @@ import (
 // BuildOptions are the settings of Build.
 type BuildOptions struct {
 	Options
-	// Output is the folder for the image, its manifest and its SBOM. It defaults to "out".
+	// Output is the directory for the image, its manifest and its SBOM. It defaults to "out".
 	Output string
-	// Locked makes a missing or stale lock an error, and leaves the lock alone.
+	// Locked makes a missing or outdated lock an error, and leaves the lock unchanged.
 	Locked bool
-	// Agent is the path of nodebake-agent. By default it is looked for beside the running program, then on PATH.
+	// Agent is the path of nodebake-agent. By default it is looked for next to the running binary, then on PATH.
 	Agent  string
 	Shared SharedCache
-	// CycloneDX adds NAME.cdx.json to the SPDX SBOM that every build writes, and Provenance NAME.provenance.json.
-	// Checksums lists the outputs in the folder's SHA256SUMS, which may list other images' too.
-	// A build removes those of these, and the formats, that an earlier build of the image wrote and it does not.
+	// CycloneDX adds NAME.cdx.json to the SPDX SBOM that every build writes, and Provenance adds NAME.provenance.json.
+	// Checksums lists the outputs in the directory's SHA256SUMS, which may list other images' outputs too.
+	// A build removes the records and formats that an earlier build of the image wrote and it does not.
 	CycloneDX, Provenance, Checksums bool
 	// Provision, if set, may change the image after the recipe's run scripts, and before its
-	// units, the clean-up and the manifest. What it changes is a layer, which is never cached.
+	// units, the cleanup and the manifest. Its changes form a layer that is never cached.
 	Provision func(context.Context, *Sandbox) error
 
-	// firstOutput is where the first of CheckReproducible's two builds wrote.
+	// cold and firstOutput serve CheckReproducible. cold ignores the cached
+	// layers, and firstOutput is the Output of the first of its two builds.
+	cold        bool
 	firstOutput string
 }
+
+// Validate reports the errors in the mirror and the shared cache that would stop Build from starting.
+func (o BuildOptions) Validate() error {
+	return errors.Join(o.validate(), o.Shared.validate(o.Offline))
+}
+
+func (o BuildOptions) outputDir() string { return cmp.Or(o.Output, "out") }
 
 // Result describes a finished build.
 type Result struct {
 	Manifest *manifests.Manifest
 	Files    []File
-	// Layers are in the order of the merge.
+	// Layers are in merge order.
 	Layers []Layer
-	// DiskSize is the size of the disk, and DiskUsed how much of its root file system is taken. A bundle alone has neither.
+	// DiskSize is the size of the disk, and DiskUsed how much of its file systems is used. Both are 0 for a bundle alone.
 	DiskSize, DiskUsed int64
-	// LockChanged says that the lock file was written.
+	// LockChanged reports whether the lock file was written.
 	LockChanged bool
 }
 
 // File is one output of a build.
-type File struct {
-	// Format is one of the recipe's formats, or "manifest", "spdx", "cyclonedx", "provenance" or "checksums".
-	Format string
-	Path   string
-	Size   int64
-	// Took is the time to write it.
-	Took time.Duration
-	// Unchanged says that an earlier build had written just this file, which was left alone.
-	Unchanged bool
-}
+type File = output.File
 
-// Layer tells how one layer was made.
-type Layer struct {
-	Name   string
-	Size   int64
-	Took   time.Duration
-	Cached bool
-}
+// Layer describes how one layer was built.
+type Layer = layers.Stats
 
-// Build locks a recipe if need be, and builds its image. The same recipe, lock,
+// Build locks a recipe if necessary, and builds its image. The same recipe, lock,
 // local files and agent give the same bytes. If it fails, earlier outputs are left as they were.
 func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (result *Result, err error) {
 	defer func() { err = o.explain(ctx, err) }()
-	in, err := o.start(recipe)
+	in, err := o.open(recipe)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Fetch.Cache.Close()
-	in.Output, in.FirstOutput = cmp.Or(o.Output, "out"), o.firstOutput
-	if in.Shared, err = o.Shared.check(o.Offline); err != nil {
+	cache := in.Fetch.Cache
+	defer cache.Close()
+	if err := o.addBuildInputs(&in); err != nil {
 		return nil, err
 	}
-	if in.Agent, err = readAgent(o.Agent); err != nil {
-		return nil, err
-	}
-	signing, err := loadSigning(recipe)
+	key, err := secureboot.Load(in.Recipe)
 	if err != nil {
 		return nil, err
 	}
-	if err := keepKeyOut(ctx, in, signing); err != nil {
+	if err := key.Protect(ctx, cache, in.Recipe); err != nil {
 		return nil, err
 	}
-	result, in.Provision = &Result{}, o.provision(in)
-	if in.Lock, result.LockChanged, err = refreshLock(ctx, in, o.LockFile, bake.Refresh{Frozen: o.Locked}); err != nil {
+	var lockChanged bool
+	in.Lock, lockChanged, err = lockfile.Refresh(ctx, o.LockFile, in, layers.Refresh{Frozen: o.Locked})
+	if err != nil {
 		return nil, err
 	}
-	var p product
-	build := func() (err error) {
-		if p, err = plan(ctx, in, signing); err != nil {
-			return err
-		}
-		result.Files, err = o.writeOutputs(ctx, in, p)
+
+	attempt := func() (err error) {
+		result, err = bake(ctx, in, key, o)
 		return err
 	}
-	if o.Provision != nil { // which must not be called twice
-		err = build()
+	if o.Provision == nil {
+		err = cache.Attempt(attempt) // It runs again if it finds a corrupt cache entry.
 	} else {
-		err = in.Fetch.Cache.Attempt(build)
+		err = attempt() // Provision must not be called twice.
 	}
 	if err != nil {
-		return nil, cmp.Or(in.Fetch.Cache.Damage(), err)
+		return nil, cmp.Or(cache.Damage(), err)
 	}
-	result.Manifest = p.manifest
-	for _, l := range p.layers {
-		result.Layers = append(result.Layers, Layer(l))
-	}
-	if p.image != nil {
-		result.DiskSize, result.DiskUsed = p.image.disk.Size, p.image.used()
-	}
+	result.LockChanged = lockChanged
 	return result, nil
 }
 
-// product is an image, a bundle or both, with nothing written yet. The other fields are the image's if there is one.
-type product struct {
-	image  *image
-	bundle *bake.Bundle
-
-	manifest *manifests.Manifest
-	contents bake.Contents
-	layers   []bake.Layer
+// bake is the pipeline: it builds and merges the layers, assembles the disk, and writes the outputs.
+func bake(ctx context.Context, in layers.Input, key *secureboot.Key, o BuildOptions) (*Result, error) {
+	var result Result
+	product := output.Product{Formats: in.Recipe.Formats, Lock: in.Lock, Agent: in.Agent}
+	if slices.Contains(in.Recipe.Formats, bundle.Format) {
+		plan, err := layers.Bundle(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		product.Bundle, product.Manifest, product.Contents = plan, plan.Manifest, plan.Contents
+		result.Layers = plan.Layers
+	}
+	// With both a bundle and a disk, the records and the result describe the disk.
+	if slices.ContainsFunc(in.Recipe.Formats, format.IsFormat) {
+		root, err := layers.Build(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		image, err := assemble.Plan(ctx, root, assemble.Options{
+			Recipe: in.Recipe, Agent: in.Agent, Key: key, Cache: in.Fetch.Cache, Log: in.Fetch.Log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		product.Disk, product.Manifest, product.Contents = image, root.Manifest, root.Contents
+		result.Layers, result.DiskSize, result.DiskUsed = root.Layers, image.Layout.Size, image.Used()
+	}
+	files, err := output.Write(ctx, product, output.Options{
+		Dir: in.Output, CycloneDX: o.CycloneDX, Provenance: o.Provenance, Checksums: o.Checksums,
+		Cache: in.Fetch.Cache, Progress: in.Fetch.Progress, Log: in.Fetch.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.Manifest, result.Files = product.Manifest, files
+	return &result, nil
 }
 
-func plan(ctx context.Context, in bake.Input, signing *signing) (product, error) {
-	bundle, err := planBundle(ctx, in)
+// addBuildInputs adds what building needs and locking does not.
+func (o BuildOptions) addBuildInputs(in *layers.Input) error {
+	if err := o.Shared.validate(o.Offline); err != nil {
+		return err
+	}
+	agent, err := agentfile.Read(o.Agent)
 	if err != nil {
-		return product{}, err
+		return err
 	}
-	if bundle != nil && len(diskFormats(in.Recipe.Formats)) == 0 {
-		return product{nil, bundle, bundle.Manifest, bundle.Contents, bundle.Layers}, nil
+	in.Agent, in.Shared = agent, o.Shared.withDefaults()
+	in.Output, in.FirstOutput = o.outputDir(), o.firstOutput
+	if o.Provision != nil {
+		host := in.Host()
+		in.Provision = func(ctx context.Context, exec layers.Exec) error { return o.Provision(ctx, &Sandbox{exec, host}) }
 	}
-	root, err := layers.Build(ctx, in)
-	if err != nil {
-		return product{}, err
+	if o.cold {
+		return in.Fetch.Cache.ForgetTrees()
 	}
-	image, err := planImage(ctx, in, root, signing)
-	return product{image, bundle, root.Manifest, root.Contents, root.Layers}, err
+	return nil
 }

@@ -22,7 +22,9 @@ const (
 	MirrorOnly        Option = "MirrorOnly"
 	Offline           Option = "Offline"
 	Output            Option = "Output"
+	SharedFrom        Option = "SharedCache.From"
 	SharedLayers      Option = "SharedCache.Layers"
+	SharedTo          Option = "SharedCache.To"
 	Update            Option = "Update"
 )
 

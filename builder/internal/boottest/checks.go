@@ -12,15 +12,15 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-type step struct {
+type check struct {
 	name string
 	run  func(context.Context) (detail string, err error)
-	// units are those whose logs explain a failure.
+	// units are the systemd units to show logs of if the check fails.
 	units []string
 }
 
-func (g *guest) steps() []step {
-	return []step{
+func (g *guest) checks() []check {
+	return []check{
 		{"boots", g.boots, []string{"init.scope"}},
 		{"root grown", g.rootGrown, []string{"systemd-repart.service", "systemd-growfs-root.service"}},
 		{"agent succeeded", g.agentSucceeded, []string{"nodebake-agent.service", "containerd.service", "kubelet.service"}},
@@ -62,11 +62,11 @@ func (g *guest) boots(ctx context.Context) (string, error) {
 func (g *guest) rootGrown(ctx context.Context) (string, error) {
 	// In a sealed image, /var is the partition that grows.
 	const script = `cd "/sys/dev/block/$(stat -c %Hd:%Ld /var)"; echo "$(<start) $(<size) $(stat -f -c '%b %S' /var)"`
-	return g.await(ctx, script, func(out string) (string, error) { return judgeRoot(out, g.diskSize) })
+	return g.await(ctx, script, func(out string) (string, error) { return evaluateRoot(out, g.diskSize) })
 }
 
-// judgeRoot takes the root partition's start and size in sectors, and its file system's blocks and their size.
-func judgeRoot(out string, diskSize int64) (string, error) {
+// evaluateRoot takes the root partition's start and size in sectors, and its file system's blocks and their size.
+func evaluateRoot(out string, diskSize int64) (string, error) {
 	const (
 		sysfsSector = 512
 		slack       = 2 << 20 // for the backup GPT and alignment
@@ -74,7 +74,7 @@ func judgeRoot(out string, diskSize int64) (string, error) {
 	)
 	var start, sectors, blocks, blockSize int64
 	if _, err := fmt.Sscan(out, &start, &sectors, &blocks, &blockSize); err != nil {
-		return "", fmt.Errorf("cannot tell the root's size: %s", out)
+		return "", fmt.Errorf("cannot parse the root's size: %s", out)
 	}
 	partition, usable := sectors*sysfsSector, blocks*blockSize
 	if unused := diskSize - start*sysfsSector - partition; unused > slack {
@@ -88,11 +88,11 @@ func judgeRoot(out string, diskSize int64) (string, error) {
 }
 
 func (g *guest) agentSucceeded(ctx context.Context) (string, error) {
-	// The unit first: once it has ended, the status is final.
+	// The unit's state is read first: once it has ended, the status is final.
 	const script = `systemctl is-active nodebake-agent.service || true; cat ` + paths.Status + ` 2>/dev/null || true`
 	detail, err := g.await(ctx, script, func(out string) (string, error) {
-		detail, err := judgeAgent(out)
-		if state, waits := errors.AsType[pending](err); waits && state.retried {
+		detail, err := evaluateAgent(out)
+		if state, isPending := errors.AsType[pending](err); isPending && state.retried {
 			return "", cmp.Or(g.unstartableUnit(ctx), err)
 		}
 		return detail, err
@@ -108,7 +108,7 @@ func (g *guest) agentSucceeded(ctx context.Context) (string, error) {
 	})
 }
 
-// unstartableUnit reports a daemon that systemd will never start, however often the agent asks.
+// unstartableUnit reports a daemon that systemd will never start, however often the agent retries.
 func (g *guest) unstartableUnit(ctx context.Context) error {
 	units := []string{"containerd.service", "kubelet.service"}
 	r, err := g.Run(ctx, "systemctl show --value --property=LoadState "+strings.Join(units, " "))
@@ -124,8 +124,8 @@ func (g *guest) unstartableUnit(ctx context.Context) error {
 	return nil
 }
 
-// judgeAgent takes the state of the agent's unit on one line, and then its status.
-func judgeAgent(out string) (string, error) {
+// evaluateAgent takes the state of the agent's unit on one line, and then its status.
+func evaluateAgent(out string) (string, error) {
 	unit, document, _ := strings.Cut(out, "\n")
 	ended := unit == "inactive" || unit == "failed"
 	s, err := status.Parse([]byte(document))
@@ -149,10 +149,12 @@ func judgeAgent(out string) (string, error) {
 }
 
 func (g *guest) imagesCached(ctx context.Context) (string, error) {
-	return g.await(ctx, "ctr --namespace k8s.io images list", func(listing string) (string, error) { return judgeImages(listing, g.manifest.Images) })
+	return g.await(ctx, "ctr --namespace k8s.io images list", func(listing string) (string, error) {
+		return evaluateImages(listing, g.manifest.Images)
+	})
 }
 
-func judgeImages(listing string, images []manifests.CachedImage) (string, error) {
+func evaluateImages(listing string, images []manifests.CachedImage) (string, error) {
 	const ref, digest = 0, 2 // columns
 	digests := map[string]string{}
 	for line := range strings.Lines(listing) {
@@ -162,7 +164,7 @@ func judgeImages(listing string, images []manifests.CachedImage) (string, error)
 	}
 	var errs []error
 	for _, image := range images {
-		// containerd knows REPO:TAG@DIGEST as REPO@DIGEST.
+		// containerd stores REPO:TAG@DIGEST as REPO@DIGEST.
 		got, ok := digests[image.Ref]
 		if !ok {
 			got, ok = digests[withoutTag(image.Ref)]
@@ -188,13 +190,13 @@ func (g *guest) kubeletHealthy(ctx context.Context) (string, error) {
 	if _, err := g.await(ctx, get(healthPort, "/healthz"), okBody); err != nil {
 		return "", err
 	}
-	// The running process is asked, not the file that should have been started.
+	// The version comes from the running process, not from the binary that should have been started.
 	script := get(readOnlyPort, "/metrics") + ` | grep ^kubernetes_build_info`
 	return g.await(ctx, script, func(out string) (string, error) {
 		_, rest, _ := strings.Cut(out, `git_version="v`)
 		version, _, whole := strings.Cut(rest, `"`)
 		if !whole {
-			return "", retryingf("kubelet does not tell its version: %s", out)
+			return "", retryingf("kubelet does not report its version: %s", out)
 		}
 		if want := g.manifest.Kubernetes[0]; version != want {
 			return "", fmt.Errorf("kubelet is version %s, but the manifest says %s", version, want)
@@ -205,7 +207,8 @@ func (g *guest) kubeletHealthy(ctx context.Context) (string, error) {
 
 func (g *guest) noFailedUnits(ctx context.Context) (string, error) {
 	return g.await(ctx, "systemctl show --value --property=SystemState; "+listFailedUnits, func(out string) (string, error) {
-		switch state, failed, _ := strings.Cut(out, "\n"); {
+		state, failed, _ := strings.Cut(out, "\n")
+		switch {
 		case failed != "":
 			return "", fmt.Errorf("failed: %s", strings.Join(strings.Fields(failed), ", "))
 		case state == "running":

@@ -11,7 +11,7 @@ import (
 
 const (
 	nodeName = "nodebake-verify"
-	podName  = "smoke"
+	podName  = "boottest"
 	// With no API server, kubelet's read-only port is the only place to ask it about a pod.
 	readOnlyPort = 10255
 	healthPort   = 10248

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/build/vm"
+	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Asking an emulated guest more often slows down what is being waited for.
+// Polling an emulated guest more often slows it down.
 const pollInterval = time.Second
 
 // machine is what the checks need of a vm.Machine.
@@ -27,16 +28,16 @@ type guest struct {
 	accelerator string
 	manifest    *manifests.Manifest
 	diskSize    int64
-	// secureBoot says that the firmware has the image's certificate.
+	// secureBoot is set if the firmware has the image's certificate.
 	secureBoot bool
-	// answered says that the guest's shell has been heard from.
+	// answered is set once the guest's shell has responded.
 	answered bool
 }
 
-// pending is an outcome that waiting may change.
+// pending is the error of a check that may still pass.
 type pending struct {
 	text string
-	// retried marks a failure that is tried again, as opposed to work that is under way.
+	// retried marks a failure that is being retried, as opposed to work in progress.
 	retried bool
 }
 
@@ -48,34 +49,33 @@ func retryingf(format string, args ...any) error {
 	return pending{text: fmt.Sprintf(format, args...), retried: true}
 }
 
-// await runs script until judge, given its output, returns something other than pending. A script that fails is run
-// again, since systemctl and ctr give up on a daemon that is only slow. The script has the seconds that are left in $remaining.
-func (g *guest) await(ctx context.Context, script string, judge func(output string) (string, error)) (string, error) {
-	last, lastFailure := pending{text: "the guest has not answered"}, pending{}
+// await polls a script until evaluate, given its output, returns something other than pending. A script that fails is retried,
+// because systemctl and ctr time out on a daemon that is only slow. $remaining holds the seconds until ctx's deadline.
+func (g *guest) await(ctx context.Context, script string, evaluate func(output string) (string, error)) (string, error) {
 	deadline, _ := ctx.Deadline()
-	for ctx.Err() == nil {
+	last, lastFailure := pending{text: "the guest has not answered"}, pending{}
+	var detail string
+	done, err := retry.Poll(ctx, retry.Every(pollInterval), retry.Forever, func() (bool, error) {
 		r, err := g.Run(ctx, fmt.Sprintf("remaining=%d\n%s", max(1, time.Until(deadline)/time.Second+1), script))
-		if err != nil && ctx.Err() != nil {
-			break
-		}
 		if err != nil {
-			return "", err
+			return false, err
 		}
 		g.answered = true
-		detail, err := "", retryingf("%s", cmp.Or(r.Output, "the guest's command failed"))
 		if r.ExitCode == 0 {
-			detail, err = judge(r.Output)
+			detail, err = evaluate(r.Output)
+		} else {
+			err = retryingf("%s", cmp.Or(r.Output, "the guest's command failed"))
 		}
 		if !errors.As(err, &last) {
-			return detail, err
+			return true, err
 		}
 		if last.retried {
 			lastFailure = last
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollInterval):
-		}
+		return false, nil
+	})
+	if done || ctx.Err() == nil {
+		return detail, err
 	}
 	if lastFailure.retried && !last.retried {
 		return "", fmt.Errorf("%w: %w; the last failure was: %w", context.Cause(ctx), last, lastFailure)
@@ -83,10 +83,11 @@ func (g *guest) await(ctx context.Context, script string, judge func(output stri
 	return "", fmt.Errorf("%w: %w", context.Cause(ctx), last)
 }
 
-// get returns a script for await that prints the answer to a request on the guest's loopback. Images have no curl.
-// It ends with the time-out, which frees the shell for evidence.
+// get returns a script for await that prints the response to an HTTP request on the guest's loopback. Images have no curl.
+// It exits at the timeout, which frees the shell for diagnostics.
 func get(port int, path string) string {
-	return fmt.Sprintf(`(exec 4<>/dev/tcp/127.0.0.1/%d; printf 'GET %s HTTP/1.0\r\n\r\n' >&4; timeout "$remaining" cat <&4)`, port, path)
+	const script = `(exec 4<>/dev/tcp/127.0.0.1/%d; printf 'GET %s HTTP/1.0\r\n\r\n' >&4; timeout "$remaining" cat <&4)`
+	return fmt.Sprintf(script, port, path)
 }
 
 // okBody returns the body of what get printed, and pending if the answer is not 200.
@@ -98,20 +99,29 @@ func okBody(response string) (string, error) {
 	return body, nil
 }
 
-// evidence returns the last log lines of the given and the failed units, and the console's.
-func (g *guest) evidence(ctx context.Context, units []string, timeout time.Duration) error {
-	var sections []string
-	if g.answered {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		script := fmt.Sprintf(`for unit in $( (printf '%%s\n' %s; %s) | sort -u); do
-			journalctl --boot --quiet --lines=10 --output=short-monotonic --no-hostname --unit="$unit" | cut -c-400
-		done`, strings.Join(units, " "), listFailedUnits)
-		if r, err := g.Run(ctx, script); err == nil && r.Output != "" {
-			sections = append(sections, "from the guest's journal:\n"+indent(r.Output))
-		}
+// diagnostics returns the last log lines of the given units, the failed units and the console.
+func (g *guest) diagnostics(ctx context.Context, units []string, timeout time.Duration) string {
+	var text string
+	if journal := g.journal(ctx, units, timeout); journal != "" {
+		text = "from the guest's journal:\n" + indent(journal) + "\n"
 	}
-	return errors.New(strings.Join(append(sections, "the end of the console:\n"+indent(g.ConsoleTail(tailLines))), "\n"))
+	return text + "the end of the console:\n" + indent(g.ConsoleTail(tailLines))
+}
+
+// journal returns "" if the guest does not answer.
+func (g *guest) journal(ctx context.Context, units []string, timeout time.Duration) string {
+	if !g.answered {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	r, err := g.Run(ctx, fmt.Sprintf(`for unit in $( (printf '%%s\n' %s; %s) | sort -u); do
+		journalctl --boot --quiet --lines=10 --output=short-monotonic --no-hostname --unit="$unit" | cut -c-400
+	done`, strings.Join(units, " "), listFailedUnits))
+	if err != nil {
+		return ""
+	}
+	return r.Output
 }
 
 func indent(s string) string { return "    " + strings.ReplaceAll(s, "\n", "\n    ") }

@@ -13,7 +13,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// scripted is a machine whose answers depend on how long it has run. The tests' clock is synctest's.
+// scripted is a machine that answers according to its uptime, on synctest's clock.
 type scripted struct {
 	start  time.Time
 	answer func(script string, uptime time.Duration) vm.Result
@@ -34,9 +34,10 @@ func runCheck(t *testing.T, name string, answer func(script string, uptime time.
 		ctx, cancel := context.WithTimeoutCause(t.Context(), defaultTimeout, errTimeout)
 		defer cancel()
 		start := time.Now()
-		g := &guest{machine: scripted{start, answer}, manifest: &manifests.Manifest{Images: []manifests.CachedImage{{Ref: "a:1", Digest: "sha256:aa"}}}}
+		m := &manifests.Manifest{Images: []manifests.CachedImage{{Ref: "a:1", Digest: "sha256:aa"}}}
+		g := &guest{machine: scripted{start, answer}, manifest: m}
 		err = fmt.Errorf("there is no check %q", name)
-		for _, s := range g.steps() {
+		for _, s := range g.checks() {
 			if s.name == name {
 				_, err = s.run(ctx)
 			}
@@ -64,7 +65,8 @@ func TestRetriedFailuresLastUntilTheTimeout(t *testing.T) {
 			case recovered:
 				return vm.Result{Output: "inactive\n" + `{"state": "succeeded"}`}
 			}
-			return vm.Result{Output: "active\n" + `{"state": "running", "steps": [{"state": "running", "retries": 9}], "failure": {"cause": "kubelet is not healthy"}}`}
+			return vm.Result{Output: "active\n" + `{"state": "running", "steps": [{"state": "running", "retries": 9}],
+				"failure": {"cause": "kubelet is not healthy"}}`}
 		}, "kubelet is not healthy"},
 		"images cached": {func(_ string, recovered bool) vm.Result {
 			if recovered {
@@ -95,15 +97,16 @@ func TestRetriedFailuresLastUntilTheTimeout(t *testing.T) {
 				return vm.Result{Output: "Drift in 3 entries", ExitCode: 179}
 			}
 			return vm.Result{Output: "active"}
-		}, "clean-up has not finished"},
+		}, "cleanup has not finished"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, err := runCheck(t, name, func(script string, uptime time.Duration) vm.Result { return c.answer(script, uptime > 9*time.Minute) }); err != nil {
+			recovers := func(script string, uptime time.Duration) vm.Result { return c.answer(script, uptime > 9*time.Minute) }
+			if _, err := runCheck(t, name, recovers); err != nil {
 				t.Errorf("a guest that recovers after 9 minutes: %v", err)
 			}
 			_, err := runCheck(t, name, func(script string, _ time.Duration) vm.Result { return c.answer(script, false) })
 			if !errors.Is(err, errTimeout) || !strings.Contains(err.Error(), c.want) {
-				t.Errorf("a guest that never recovers: got %v, want the time-out and %q", err, c.want)
+				t.Errorf("a guest that never recovers: got %v, want the timeout and %q", err, c.want)
 			}
 		})
 	}

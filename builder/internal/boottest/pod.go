@@ -30,28 +30,40 @@ type podList struct {
 const staticPodName = podName + "-" + nodeName
 
 func (g *guest) podRuns(ctx context.Context) (string, error) {
-	// kubelet says only in its log why a pod cannot begin, and that is costly to read.
+	// Only kubelet's log says why a pod gets no sandbox, and reading it is slow.
 	const logInterval = 15 * time.Second
-	nextLook := time.Now().Add(logInterval)
+	nextRead := time.Now().Add(logInterval)
 	return g.await(ctx, get(readOnlyPort, "/pods"), func(out string) (string, error) {
-		ip, err := judgePod(out)
+		ip, err := evaluatePod(out)
 		if err == nil {
 			return fmt.Sprintf("%s at %s, with pulling forbidden", g.manifest.SandboxImage, ip), nil
 		}
-		if state, waits := errors.AsType[pending](err); !waits || state.retried || time.Now().Before(nextLook) {
+		state, isPending := errors.AsType[pending](err)
+		if !isPending || state.retried || time.Now().Before(nextRead) {
 			return "", err
 		}
-		r, logErr := g.Run(ctx, `journalctl --boot --unit=kubelet --output=cat | grep 'Error syncing pod.*CreatePodSandbox.*`+staticPodName+"' | tail -n 1")
-		nextLook = time.Now().Add(logInterval)
-		if _, cause, found := strings.Cut(r.Output, " err="); logErr == nil && found {
+		cause := g.sandboxError(ctx)
+		nextRead = time.Now().Add(logInterval)
+		if cause != "" {
 			return "", retryingf("the pod gets no sandbox: %s", cause)
 		}
 		return "", err
 	})
 }
 
-// judgePod takes kubelet's answer to /pods, and returns the address of the pod once it runs.
-func judgePod(response string) (string, error) {
+// sandboxError returns the last error that kubelet logged for the pod's sandbox, or "".
+func (g *guest) sandboxError(ctx context.Context) string {
+	const pattern = "Error syncing pod.*CreatePodSandbox.*" + staticPodName
+	r, err := g.Run(ctx, "journalctl --boot --unit=kubelet --output=cat | grep '"+pattern+"' | tail -n 1")
+	if err != nil {
+		return ""
+	}
+	_, cause, _ := strings.Cut(r.Output, " err=")
+	return cause
+}
+
+// evaluatePod takes kubelet's answer to /pods, and returns the address of the pod once it runs.
+func evaluatePod(response string) (string, error) {
 	body, err := okBody(response)
 	if err != nil {
 		return "", err

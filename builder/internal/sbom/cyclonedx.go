@@ -6,33 +6,43 @@ import (
 	cdx "github.com/CycloneDX/cyclonedx-go"
 )
 
-// CycloneDX returns the bill as CycloneDX 1.6 in JSON.
-func (b *Bill) CycloneDX() ([]byte, error) {
+var cycloneDXTypes = map[kind]cdx.ComponentType{
+	subjectKind:   cdx.ComponentTypePlatform,
+	systemKind:    cdx.ComponentTypeOS,
+	rootKind:      cdx.ComponentTypePlatform,
+	debKind:       cdx.ComponentTypeLibrary,
+	binaryKind:    cdx.ComponentTypeApplication,
+	fileKind:      cdx.ComponentTypeFile,
+	moduleKind:    cdx.ComponentTypeLibrary,
+	containerKind: cdx.ComponentTypeContainer,
+}
+
+// CycloneDX returns the BOM as CycloneDX 1.6 in JSON.
+func (b *BOM) CycloneDX() ([]byte, error) {
 	var components []cdx.Component
 	var dependencies []cdx.Dependency
 	// The list is flat, since Trivy reads no nested component.
 	for _, e := range b.elements {
-		if components = append(components, e.cycloneDX()); len(e.contains) > 0 {
+		components = append(components, e.cycloneDX())
+		if len(e.contains) > 0 {
 			dependencies = append(dependencies, cdx.Dependency{Ref: e.id, Dependencies: &e.contains})
 		}
 	}
 	bom := cdx.NewBOM()
 	bom.SerialNumber, bom.Components, bom.Dependencies = b.serial.URN(), new(components[1:]), &dependencies
-	bom.Metadata = &cdx.Metadata{
-		Component: &components[0],
-		Tools:     &cdx.ToolsChoice{Components: &[]cdx.Component{{Type: cdx.ComponentTypeApplication, Name: "nodebake", Version: b.nodebake}}},
-	}
+	tool := cdx.Component{Type: cdx.ComponentTypeApplication, Name: "nodebake", Version: b.nodebake}
+	bom.Metadata = &cdx.Metadata{Component: &components[0], Tools: &cdx.ToolsChoice{Components: &[]cdx.Component{tool}}}
 	var out bytes.Buffer
-	err := cdx.NewBOMEncoder(&out, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false).EncodeVersion(bom, cdx.SpecVersion1_6)
+	encoder := cdx.NewBOMEncoder(&out, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false)
+	err := encoder.EncodeVersion(bom, cdx.SpecVersion1_6)
 	return out.Bytes(), err
 }
 
 func (e *element) cycloneDX() cdx.Component {
-	types := [...]cdx.ComponentType{
-		wholeKind: cdx.ComponentTypePlatform, systemKind: cdx.ComponentTypeOS, rootKind: cdx.ComponentTypePlatform, debKind: cdx.ComponentTypeLibrary,
-		programKind: cdx.ComponentTypeApplication, fileKind: cdx.ComponentTypeFile, moduleKind: cdx.ComponentTypeLibrary, containerKind: cdx.ComponentTypeContainer,
+	c := cdx.Component{
+		BOMRef: e.id, Type: cycloneDXTypes[e.kind], Name: e.name, Version: e.version,
+		Description: e.comment, PackageURL: e.purl, CPE: e.cpe,
 	}
-	c := cdx.Component{BOMRef: e.id, Type: types[e.kind], Name: e.name, Version: e.version, Description: e.comment, PackageURL: e.purl, CPE: e.cpe}
 	if e.sha256 != "" {
 		c.Hashes = &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: e.sha256}}
 	}

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/inventory"
 )
 
 var (
@@ -13,18 +13,33 @@ var (
 	plainRelease = regexp.MustCompile(`^v\d+(\.\d+)+$`)
 )
 
-// modules lists the Go modules in a program: its own, by which Kubernetes' and containerd's advisories go, the standard library and the rest.
-func modules(a bake.Artifact) (all []element) {
+// cpeProducts has the NVD's names for the few modules that it lists. Grype finds the standard library's advisories by them.
+var cpeProducts = map[string]string{
+	"stdlib":                              "golang:go",
+	"k8s.io/kubernetes":                   "kubernetes:kubernetes",
+	"github.com/containerd/containerd":    "linuxfoundation:containerd",
+	"github.com/containerd/containerd/v2": "linuxfoundation:containerd",
+	"github.com/opencontainers/runc":      "linuxfoundation:runc",
+}
+
+// modules lists the Go modules in a binary: the main module, under which Kubernetes
+// and containerd publish their advisories, the standard library, and the dependencies.
+func modules(a inventory.Artifact) []element {
 	if a.Go == nil {
 		return nil
 	}
+	var all []element
 	add := func(module, version string) {
-		// What was built from a folder has no version, and would match every advisory. Such are Kubernetes' staging modules.
-		if module != "" && strings.HasPrefix(version, "v") && version != "v0.0.0" {
-			all = append(all, element{kind: moduleKind, name: module, version: version, purl: moduleURL(module, version), cpe: cpeName(module, version)})
+		// A module that was built from a directory, such as Kubernetes' staging modules,
+		// has no version and would match every advisory.
+		if module == "" || !strings.HasPrefix(version, "v") || version == "v0.0.0" {
+			return
 		}
+		all = append(all, element{
+			kind: moduleKind, name: module, version: version, purl: moduleURL(module, version), cpe: cpeName(module, version),
+		})
 	}
-	if a.Version != "" { // releases are often built with none in the module
+	if a.Version != "" { // Releases are often built with no version in the main module.
 		add(a.Go.Main.Path, "v"+a.Version)
 	} else {
 		add(a.Go.Main.Path, strings.TrimSuffix(a.Go.Main.Version, "+dirty"))
@@ -41,19 +56,9 @@ func modules(a bake.Artifact) (all []element) {
 	return all
 }
 
-// cpeName returns the NVD's name for the few modules that it knows, or "". Grype finds the standard library's advisories by it.
+// cpeName returns a module's CPE name, or "" if it has none.
 func cpeName(module, version string) string {
-	var product string
-	switch module {
-	case "stdlib":
-		product = "golang:go"
-	case "k8s.io/kubernetes":
-		product = "kubernetes:kubernetes"
-	case "github.com/containerd/containerd", "github.com/containerd/containerd/v2":
-		product = "linuxfoundation:containerd"
-	case "github.com/opencontainers/runc":
-		product = "linuxfoundation:runc"
-	}
+	product := cpeProducts[module]
 	if product == "" || !plainRelease.MatchString(version) {
 		return ""
 	}

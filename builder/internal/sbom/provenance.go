@@ -10,7 +10,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Build is what provenance tells of.
+// Build is what a provenance statement describes.
 type Build struct {
 	Manifest *manifests.Manifest
 	Lock     *manifests.Lock
@@ -47,7 +47,7 @@ type builder struct {
 	Version map[string]string `json:"version"`
 }
 
-// parameters leave the recipe's text out, which may hold secrets. The layers' digests cover all that it put in the image.
+// parameters omit the recipe's text, which may hold secrets. The layers' digests cover everything that it put in the image.
 type parameters struct {
 	Name       string     `json:"name"`
 	Arch       string     `json:"arch"`
@@ -94,31 +94,35 @@ func (b Build) Provenance() ([]byte, error) {
 	for _, out := range b.Outputs {
 		s.Subject = append(s.Subject, resource{Name: out.Name, Digest: digest{out.SHA256}})
 	}
-	s.Predicate.BuildDefinition = buildDefinition{home + "/build/v1", p, dependencies}
-	s.Predicate.RunDetails.Builder = builder{home, map[string]string{"nodebake": m.Nodebake}}
+	s.Predicate.BuildDefinition = buildDefinition{projectURL + "/build/v1", p, dependencies}
+	s.Predicate.RunDetails.Builder = builder{projectURL, map[string]string{"nodebake": m.Nodebake}}
 	return marshal(s)
 }
 
 // dependencies are the agent, and each of the lock's pins that the build used.
 func (b Build) dependencies() ([]resource, error) {
 	agent := digestOf(b.Agent)
-	all := []resource{{Name: "nodebake-agent", URI: genericURL("nodebake-agent", b.Manifest.Nodebake, agent.SHA256), Digest: agent}}
+	agentURL := genericURL("nodebake-agent", b.Manifest.Nodebake, agent.SHA256)
+	all := []resource{{Name: "nodebake-agent", URI: agentURL, Digest: agent}}
 	for _, d := range b.Lock.Downloads {
-		all = append(all, resource{d.Name, genericURL(path.Base(d.Name), d.Version, d.SHA256), digest{d.SHA256}, annotations{d.FromMirror}})
+		purl := genericURL(path.Base(d.Name), d.Version, d.SHA256)
+		all = append(all, resource{d.Name, purl, digest{d.SHA256}, annotations{d.FromMirror}})
 	}
 	for _, image := range b.Lock.Images {
 		purl, err := imageURL(image.Ref, image.Digest, image.Arch)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, resource{image.Ref, purl, digest{strings.TrimPrefix(image.Digest, "sha256:")}, annotations{image.FromMirror}})
+		sum := strings.TrimPrefix(image.Digest, "sha256:")
+		all = append(all, resource{image.Ref, purl, digest{sum}, annotations{image.FromMirror}})
 	}
 	packages := b.Lock.Mounter.Packages
 	if !isBundle(b.Manifest) {
 		packages = slices.Concat(b.Lock.Base.Packages, packages)
 	}
 	for _, p := range packages {
-		r := resource{Name: p.Name, URI: debURL(manifests.Package{Name: p.Name, Version: p.Version, Arch: p.Arch}, ""), Digest: digest{p.SHA256}}
+		purl := debURL(manifests.Package{Name: p.Name, Version: p.Version, Arch: p.Arch}, release{distro: b.Manifest.Distro})
+		r := resource{Name: p.Name, URI: purl, Digest: digest{p.SHA256}}
 		if !slices.Contains(all, r) {
 			all = append(all, r)
 		}

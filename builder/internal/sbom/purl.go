@@ -10,6 +10,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/package-url/packageurl-go"
 
+	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -18,13 +19,17 @@ func packageURL(kind, namespace, name, version string, qualifiers map[string]str
 	return packageurl.NewPackageURL(kind, namespace, name, version, packageurl.QualifiersFromMap(qualifiers), "").ToString()
 }
 
-// debURL has the qualifiers from which Syft and Grype take the distribution, such as "debian-13", and the source package.
-func debURL(p manifests.Package, distro string) string {
+// release says which distribution a package is for, such as {"debian", "debian-13"}. Either field is empty if it is unknown.
+type release struct{ distro, qualifier string }
+
+// debURL has the qualifiers from which Syft and Grype take the distribution and the source package.
+func debURL(p manifests.Package, from release) string {
 	upstream := p.Source
 	if p.SourceVersion != "" {
 		upstream = cmp.Or(p.Source, p.Name) + "@" + p.SourceVersion
 	}
-	return packageURL(packageurl.TypeDebian, "debian", p.Name, p.Version, map[string]string{"arch": p.Arch, "distro": distro, "upstream": upstream})
+	qualifiers := map[string]string{"arch": p.Arch, "distro": from.qualifier, "upstream": upstream}
+	return packageURL(packageurl.TypeDebian, cmp.Or(from.distro, distro.Default().Distro), p.Name, p.Version, qualifiers)
 }
 
 func genericURL(name, version, sha256 string) string {

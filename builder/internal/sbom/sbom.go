@@ -1,5 +1,5 @@
-// Package sbom says what is in an image, as SPDX and CycloneDX, and what it was built from, as SLSA provenance.
-// The documents depend on their inputs alone, and name no address or path outside the image.
+// Package sbom describes the content of an image as SPDX and CycloneDX, and its inputs as SLSA provenance.
+// The documents depend only on their inputs, and name no address or path outside the image.
 package sbom
 
 import (
@@ -14,32 +14,33 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/inventory"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const home = "https://github.com/nodebake/nodebake"
+const projectURL = "https://github.com/nodebake/nodebake"
 
-// Bill is a bill of materials, in no format yet.
-type Bill struct {
-	// elements start with the image itself. One that several others contain is there once.
+// BOM is a bill of materials, independent of any format.
+type BOM struct {
+	// elements start with the image itself. An element with several parents is listed once.
 	elements []*element
 	byID     map[string]*element
 	nodebake string
-	// serial tells this bill from every other.
+	// serial is unique to this BOM's content.
 	serial uuid.UUID
 }
 
+// kind is hashed into the elements' ids, so new kinds go at the end.
 type kind int
 
 const (
-	wholeKind kind = iota // the image or the bundle
+	subjectKind kind = iota // the image or the bundle
 	systemKind
 	rootKind // the mounter's
 	debKind
-	programKind
+	binaryKind
 	fileKind
 	moduleKind
 	containerKind
@@ -57,74 +58,94 @@ type element struct {
 }
 
 // New lists what an image holds. A manifest with no distribution is a bundle's.
-func New(m *manifests.Manifest, c bake.Contents) (*Bill, error) {
-	b := &Bill{byID: map[string]*element{}, nodebake: m.Nodebake}
+func New(m *manifests.Manifest, c inventory.Contents) (*BOM, error) {
 	document, err := m.Marshal()
 	if err != nil {
 		return nil, err
 	}
-	whole := b.add(nil, element{kind: wholeKind, name: m.Name, version: fmt.Sprintf("sha256:%x", sha256.Sum256(document)), comment: "A Kubernetes node's disk image."})
-	system, distro := element{kind: systemKind, name: c.Distro, version: c.DistroVersion}, c.Distro+"-"+c.DistroVersion
+	b := &BOM{byID: map[string]*element{}, nodebake: m.Nodebake}
+	subject := b.add(nil, element{
+		kind: subjectKind, name: m.Name, version: fmt.Sprintf("sha256:%x", sha256.Sum256(document)),
+		comment: "A Kubernetes node's disk image.",
+	})
 	if isBundle(m) {
-		whole.comment = "A bundle. What its install takes from the machine's repositories is not listed."
-		b.addDebs(whole, c.Debs, "")
-	} else {
-		b.addDebs(b.add(whole, system), m.Packages, distro)
+		subject.comment = "A bundle. What its install takes from the machine's repositories is not listed."
 	}
-	if len(m.MounterPackages) > 0 {
-		root := b.add(whole, element{kind: rootKind, name: "mounter-root", path: paths.MounterRoot})
-		if isBundle(m) { // without it, Trivy matches no package
-			b.add(root, system)
-		}
-		b.addDebs(root, m.MounterPackages, distro)
-	}
+	b.addPackages(subject, m, c)
 	for _, a := range c.Artifacts {
-		e := element{kind: fileKind, name: a.Name, version: a.Version, path: a.Path, sha256: a.SHA256, purl: genericURL(a.Name, a.Version, a.SHA256)}
-		if a.Program {
-			e.kind = programKind
-		}
-		artifact := b.add(whole, e)
-		for _, module := range modules(a) {
-			b.add(artifact, module)
-		}
+		b.addArtifact(subject, a)
 	}
 	for _, image := range m.Images {
 		purl, err := imageURL(image.Ref, image.Digest, m.Arch)
 		if err != nil {
 			return nil, err
 		}
-		b.add(whole, element{kind: containerKind, name: image.Ref, version: image.Digest, sha256: strings.TrimPrefix(image.Digest, "sha256:"), purl: purl})
+		sum := strings.TrimPrefix(image.Digest, "sha256:")
+		b.add(subject, element{kind: containerKind, name: image.Ref, version: image.Digest, sha256: sum, purl: purl})
 	}
 	var ids []string
 	for _, e := range b.elements {
 		ids = append(ids, e.id, e.sha256)
 	}
-	b.serial = uuid.NewSHA1(uuid.NameSpaceURL, []byte(home+"/"+cache.Key(ids)))
+	b.serial = uuid.NewSHA1(uuid.NameSpaceURL, []byte(projectURL+"/"+cache.Key(ids)))
 	return b, nil
+}
+
+// addPackages adds the system's packages, or a bundle's own, and the mounter's.
+func (b *BOM) addPackages(subject *element, m *manifests.Manifest, c inventory.Contents) {
+	system := element{kind: systemKind, name: c.Distro, version: c.DistroVersion}
+	from := release{c.Distro, c.Distro + "-" + c.DistroVersion}
+	if isBundle(m) {
+		b.addDebs(subject, c.Debs, release{})
+	} else {
+		b.addDebs(b.add(subject, system), m.Packages, from)
+	}
+	if len(m.MounterPackages) == 0 {
+		return
+	}
+	root := b.add(subject, element{kind: rootKind, name: "mounter-root", path: paths.MounterRoot})
+	if isBundle(m) { // Without an operating system, Trivy matches no package.
+		b.add(root, system)
+	}
+	b.addDebs(root, m.MounterPackages, from)
+}
+
+func (b *BOM) addArtifact(subject *element, a inventory.Artifact) {
+	e := element{
+		kind: fileKind, name: a.Name, version: a.Version, path: a.Path, sha256: a.SHA256,
+		purl: genericURL(a.Name, a.Version, a.SHA256),
+	}
+	if a.Program {
+		e.kind = binaryKind
+	}
+	artifact := b.add(subject, e)
+	for _, module := range modules(a) {
+		b.add(artifact, module)
+	}
 }
 
 func isBundle(m *manifests.Manifest) bool { return m.Distro == "" }
 
-func (b *Bill) addDebs(parent *element, packages []manifests.Package, distro string) {
+func (b *BOM) addDebs(parent *element, packages []manifests.Package, from release) {
 	for _, p := range packages {
 		if len(p.Replaced) > 0 {
 			p.Version = ""
 			b.add(parent, element{
-				kind: debKind, name: p.Name, purl: debURL(p, distro),
+				kind: debKind, name: p.Name, purl: debURL(p, from),
 				comment: "Its version is unknown, because the recipe has replaced " + strings.Join(p.Replaced, ", ") + ".",
 			})
 			continue
 		}
-		deb := b.add(parent, debElement(p, distro))
+		deb := b.add(parent, debElement(p, from))
 		for _, source := range p.BuiltUsing {
-			b.add(deb, debElement(manifests.Package{Name: source.Name, Version: source.Version, Arch: "source"}, distro))
+			b.add(deb, debElement(manifests.Package{Name: source.Name, Version: source.Version, Arch: "source"}, from))
 		}
 	}
 }
 
-func debElement(p manifests.Package, distro string) element {
+func debElement(p manifests.Package, from release) element {
 	return element{
-		kind: debKind, name: p.Name, version: p.Version, sha256: p.SHA256, purl: debURL(p, distro),
+		kind: debKind, name: p.Name, version: p.Version, sha256: p.SHA256, purl: debURL(p, from),
 		source: cmp.Or(p.Source, p.Name), sourceVersion: cmp.Or(p.SourceVersion, p.Version),
 	}
 }
@@ -132,9 +153,9 @@ func debElement(p manifests.Package, distro string) element {
 // notInID matches what SPDX does not allow in an identifier.
 var notInID = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 
-// add puts an element in parent, and returns the bill's one copy of it.
-func (b *Bill) add(parent *element, e element) *element {
-	// Trivy knows an SPDX element's kind by these words.
+// add puts an element in parent, and returns the BOM's single copy of it.
+func (b *BOM) add(parent *element, e element) *element {
+	// Trivy takes an SPDX element's kind from this prefix.
 	prefix := "Package"
 	if e.kind == systemKind {
 		prefix = "OperatingSystem"
@@ -142,7 +163,8 @@ func (b *Bill) add(parent *element, e element) *element {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d\x00%s\x00%s\x00%s\x00%s", e.kind, e.name, e.version, e.purl, e.path))
 	e.id = fmt.Sprintf("%s-%s-%x", prefix, notInID.ReplaceAllString(e.name, "-"), sum[:8])
 	if b.byID[e.id] == nil {
-		b.byID[e.id], b.elements = &e, append(b.elements, &e)
+		b.byID[e.id] = &e
+		b.elements = append(b.elements, &e)
 	}
 	if parent != nil && !slices.Contains(parent.contains, e.id) {
 		parent.contains = append(parent.contains, e.id)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
+	"github.com/nodebake/nodebake/internal/build/inventory"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -15,7 +15,7 @@ var (
 	sum  = strings.Repeat("a", 64)
 )
 
-func newBill(t *testing.T, m manifests.Manifest, c bake.Contents) *Bill {
+func newBOM(t *testing.T, m manifests.Manifest, c inventory.Contents) *BOM {
 	t.Helper()
 	b, err := New(&m, c)
 	if err != nil {
@@ -25,7 +25,7 @@ func newBill(t *testing.T, m manifests.Manifest, c bake.Contents) *Bill {
 }
 
 // outline has a line for each element in each place.
-func (b *Bill) outline(e *element, indent string) string {
+func (b *BOM) outline(e *element, indent string) string {
 	text := indent + strings.Join(strings.Fields(e.name+" "+e.purl+" "+e.cpe), " ") + "\n"
 	for _, id := range e.contains {
 		text += b.outline(b.byID[id], indent+"  ")
@@ -33,28 +33,32 @@ func (b *Bill) outline(e *element, indent string) string {
 	return text
 }
 
-func (b *Bill) want(t *testing.T, outline string) {
+func (b *BOM) want(t *testing.T, outline string) {
 	t.Helper()
 	if got := strings.ReplaceAll(b.outline(b.elements[0], ""), sum, "SUM"); got != outline {
 		t.Errorf("got:\n%s\nwant:\n%s", got, outline)
 	}
 }
 
-func TestAnImagesBill(t *testing.T) {
-	kubelet := &debug.BuildInfo{GoVersion: "go1.25.5 X:boringcrypto", Main: debug.Module{Path: "k8s.io/kubernetes", Version: "(devel)"}, Deps: []*debug.Module{
+func TestAnImagesBOM(t *testing.T) {
+	main := debug.Module{Path: "k8s.io/kubernetes", Version: "(devel)"}
+	kubelet := &debug.BuildInfo{GoVersion: "go1.25.5 X:boringcrypto", Main: main, Deps: []*debug.Module{
 		{Path: "github.com/Azure/Thing", Version: "v1.0.0+incompatible"},
 		{Path: "example.com/old", Version: "v1.0.0", Replace: &debug.Module{Path: "example.com/fork", Version: "v1.0.1"}},
 		{Path: "k8s.io/api", Version: "v0.0.0", Replace: &debug.Module{Path: "./staging/src/k8s.io/api", Version: "(devel)"}},
 		{Path: "k8s.io/apiserver", Version: "v0.0.0"},
 	}}
-	b := newBill(t, manifests.Manifest{
+	b := newBOM(t, manifests.Manifest{
 		Name: "node", Distro: "debian", Arch: "amd64", MounterPackages: []manifests.Package{libc},
 		Packages: []manifests.Package{libc,
 			{Name: "libc6", Version: "2.41-12", Arch: "i386", Source: "glibc"},
 			{Name: "libstdc++6", Version: "1:14~rc1+b1", Arch: "amd64", Source: "gcc-14", SourceVersion: "14~rc1"},
 		},
-		Images: []manifests.CachedImage{{Ref: "example.com:5000/team/app:1", Digest: "sha256:" + sum}, {Ref: "example.com/app@sha256:" + sum, Digest: "sha256:" + sum}},
-	}, bake.Contents{Distro: "debian", DistroVersion: "13", Artifacts: []bake.Artifact{
+		Images: []manifests.CachedImage{
+			{Ref: "example.com:5000/team/app:1", Digest: "sha256:" + sum},
+			{Ref: "example.com/app@sha256:" + sum, Digest: "sha256:" + sum},
+		},
+	}, inventory.Contents{Distro: "debian", DistroVersion: "13", Artifacts: []inventory.Artifact{
 		{Name: "kubelet", Version: "1.34.3", SHA256: sum, Program: true, Go: kubelet},
 		{Name: "my tool?", Path: "/opt/my tool?", SHA256: sum},
 	}})
@@ -79,10 +83,10 @@ func TestAnImagesBill(t *testing.T) {
 	}
 }
 
-func TestABundlesBillClaimsNoDistributionForTheMachine(t *testing.T) {
+func TestABundlesBOMClaimsNoDistributionForTheMachine(t *testing.T) {
 	m := manifests.Manifest{Name: "node", MounterPackages: []manifests.Package{libc}}
-	c := bake.Contents{Distro: "debian", DistroVersion: "13", Debs: []manifests.Package{{Name: "own", Version: "1", Arch: "all", SHA256: sum}}}
-	b := newBill(t, m, c)
+	c := inventory.Contents{Distro: "debian", DistroVersion: "13", Debs: []manifests.Package{{Name: "own", Version: "1", Arch: "all", SHA256: sum}}}
+	b := newBOM(t, m, c)
 	b.want(t, `node
   own pkg:deb/debian/own@1?arch=all
   mounter-root
@@ -91,7 +95,7 @@ func TestABundlesBillClaimsNoDistributionForTheMachine(t *testing.T) {
 `)
 	// A bundle's manifest does not cover its own packages.
 	c.Debs[0].SHA256 = strings.Repeat("b", 64)
-	if newBill(t, m, c).serial == b.serial {
-		t.Error("two bills that differ have one serial number")
+	if newBOM(t, m, c).serial == b.serial {
+		t.Error("two BOMs that differ have one serial number")
 	}
 }

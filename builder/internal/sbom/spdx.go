@@ -9,13 +9,25 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// SPDX returns the bill as SPDX 2.3 in JSON.
-func (b *Bill) SPDX() ([]byte, error) {
+// spdxPurposes follow the JSON schema, which has an underscore where the specification's text has a hyphen.
+var spdxPurposes = map[kind]string{
+	subjectKind:   "FILE",
+	systemKind:    "OPERATING_SYSTEM",
+	rootKind:      "OTHER",
+	debKind:       "LIBRARY",
+	binaryKind:    "APPLICATION",
+	fileKind:      "FILE",
+	moduleKind:    "LIBRARY",
+	containerKind: "CONTAINER",
+}
+
+// SPDX returns the BOM as SPDX 2.3 in JSON.
+func (b *BOM) SPDX() ([]byte, error) {
 	const self = "DOCUMENT"
-	whole := b.elements[0]
+	subject := b.elements[0]
 	doc := spdx.Document{
 		SPDXVersion: spdx.Version, DataLicense: spdx.DataLicense, SPDXIdentifier: self,
-		DocumentName: whole.name, DocumentNamespace: home + "/spdx/" + whole.name + "-" + b.serial.String(),
+		DocumentName: subject.name, DocumentNamespace: projectURL + "/spdx/" + subject.name + "-" + b.serial.String(),
 		CreationInfo: &spdx.CreationInfo{
 			Creators:       []common.Creator{{CreatorType: "Tool", Creator: "nodebake-" + b.nodebake}},
 			Created:        time.Unix(tree.Epoch, 0).UTC().Format(time.RFC3339),
@@ -23,9 +35,11 @@ func (b *Bill) SPDX() ([]byte, error) {
 		},
 	}
 	relate := func(from, how, to string) {
-		doc.Relationships = append(doc.Relationships, &spdx.Relationship{RefA: common.MakeDocElementID("", from), Relationship: how, RefB: common.MakeDocElementID("", to)})
+		doc.Relationships = append(doc.Relationships, &spdx.Relationship{
+			RefA: common.MakeDocElementID("", from), Relationship: how, RefB: common.MakeDocElementID("", to),
+		})
 	}
-	relate(self, common.TypeRelationshipDescribe, whole.id)
+	relate(self, common.TypeRelationshipDescribe, subject.id)
 	for _, e := range b.elements {
 		doc.Packages = append(doc.Packages, e.spdx())
 		for _, id := range e.contains {
@@ -36,19 +50,15 @@ func (b *Bill) SPDX() ([]byte, error) {
 }
 
 func (e *element) spdx() *spdx.Package {
-	// The JSON schema has an underscore where the specification's text has a hyphen.
-	purposes := [...]string{
-		wholeKind: "FILE", systemKind: "OPERATING_SYSTEM", rootKind: "OTHER", debKind: "LIBRARY",
-		programKind: "APPLICATION", fileKind: "FILE", moduleKind: "LIBRARY", containerKind: "CONTAINER",
-	}
 	p := &spdx.Package{
 		PackageSPDXIdentifier: common.ElementID(e.id), PackageName: e.name, PackageVersion: e.version, PackageFileName: e.path,
-		PackageComment: e.comment, PrimaryPackagePurpose: purposes[e.kind], PackageDownloadLocation: "NOASSERTION", IsFilesAnalyzedTagPresent: true,
+		PackageComment: e.comment, PrimaryPackagePurpose: spdxPurposes[e.kind],
+		PackageDownloadLocation: "NOASSERTION", IsFilesAnalyzedTagPresent: true,
 	}
-	if e.kind == wholeKind { // Syft 1.44 and Grype 0.110 crash on a subject without one
+	if e.kind == subjectKind { // Syft 1.44 and Grype 0.110 crash on a subject without one
 		p.PackageSupplier = &common.Supplier{Supplier: "NOASSERTION"}
 	}
-	if e.source != "" { // Trivy reads the source package from this very phrase
+	if e.source != "" { // Trivy reads the source package from exactly this phrase
 		p.PackageSourceInfo = "built package from: " + e.source + " " + e.sourceVersion
 	}
 	if e.sha256 != "" {

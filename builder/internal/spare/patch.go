@@ -1,7 +1,6 @@
-// Package spare makes a rebuild cost what has changed, and not the disk's size.
-// The raw disk that a build replaces stays in the cache, and the next build
-// turns it into the new disk by writing only the blocks that differ. Nothing is
-// assumed about what the spare holds, since all of it is compared.
+// Package spare makes the cost of a rebuild depend on what changed, not on the disk's size. The raw disk that a build
+// replaces is kept in the cache as the spare. The next build reuses it, and rewrites only the blocks that differ.
+// Every byte of the spare is compared, so its content does not need to be trusted.
 package spare
 
 import (
@@ -16,13 +15,14 @@ import (
 )
 
 const (
-	// window is how much is compared at a time. It fits a core's own cache.
+	// window is how much is compared at a time. It fits in a CPU core's cache.
 	window = 256 << 10
-	// grain is the least that is written.
+	// grain is the smallest write.
 	grain = 32 << 10
 )
 
-// Patcher takes the writes that were meant for an empty file. It is not safe for concurrent use.
+// Patcher accepts writes that are meant for an empty file, and applies them to one that has other content.
+// It is not safe for concurrent use.
 type Patcher struct {
 	file    *os.File
 	size    int64
@@ -30,45 +30,58 @@ type Patcher struct {
 	written []tree.Span
 }
 
-// NewPatcher gives a file its new size.
+// NewPatcher resizes f to size.
 func NewPatcher(f *os.File, size int64) (*Patcher, error) {
 	return &Patcher{file: f, size: size, old: make([]byte, window)}, f.Truncate(size)
 }
 
 // WriteAt implements io.WriterAt.
 func (p *Patcher) WriteAt(data []byte, offset int64) (int, error) {
-	if n := len(p.written) - 1; n >= 0 && p.written[n].Offset+p.written[n].Length == offset {
-		p.written[n].Length += int64(len(data))
-	} else if len(data) > 0 {
-		p.written = append(p.written, tree.Span{Offset: offset, Length: int64(len(data))})
-	}
+	p.record(offset, int64(len(data)))
 	for part := range slices.Chunk(data, window) {
-		old := p.old[:len(part)]
-		if _, err := p.file.ReadAt(old, offset); err != nil {
-			return 0, &cache.DamagedError{File: p.file.Name(), Err: err}
-		}
-		for start := 0; start < len(part); start += grain {
-			end := start
-			for end < len(part) && !bytes.HasPrefix(old[end:], part[end:min(end+grain, len(part))]) {
-				end = min(end+grain, len(part))
-			}
-			if _, err := p.file.WriteAt(part[start:end], offset+int64(start)); err != nil {
-				return 0, err
-			}
-			start = end
+		if err := p.patch(part, offset); err != nil {
+			return 0, err
 		}
 		offset += int64(len(part))
 	}
 	return len(data), nil
 }
 
-// Finish turns all that was not written into zeros.
+// record notes that a range was written.
+func (p *Patcher) record(offset, length int64) {
+	if last := len(p.written) - 1; last >= 0 && p.written[last].Offset+p.written[last].Length == offset {
+		p.written[last].Length += length
+	} else if length > 0 {
+		p.written = append(p.written, tree.Span{Offset: offset, Length: length})
+	}
+}
+
+// patch writes the grains of data that differ from the file. data is at most a window long.
+func (p *Patcher) patch(data []byte, offset int64) error {
+	old := p.old[:len(data)]
+	if _, err := p.file.ReadAt(old, offset); err != nil {
+		return &cache.DamagedError{File: p.file.Name(), Err: err}
+	}
+	for start := 0; start < len(data); start += grain {
+		end := start
+		for end < len(data) && !bytes.HasPrefix(old[end:], data[end:min(end+grain, len(data))]) {
+			end = min(end+grain, len(data))
+		}
+		if _, err := p.file.WriteAt(data[start:end], offset+int64(start)); err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
+}
+
+// Finish zeroes everything that was not written.
 func (p *Patcher) Finish(ctx context.Context) error {
 	_, err := p.ReadBack(ctx, 0, p.size)
 	return err
 }
 
-// ReadBack finishes a range of the file, which can then be read there.
+// ReadBack is Finish for one range, which can then be read from the returned file.
 func (p *Patcher) ReadBack(ctx context.Context, offset, size int64) (*os.File, error) {
 	slices.SortFunc(p.written, func(a, b tree.Span) int { return cmp.Compare(a.Offset, b.Offset) })
 	at, end := offset, offset+size
@@ -76,7 +89,7 @@ func (p *Patcher) ReadBack(ctx context.Context, offset, size int64) (*os.File, e
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		if err := p.blank(at, min(s.Offset, end)-at); err != nil {
+		if err := p.zero(at, min(s.Offset, end)-at); err != nil {
 			return nil, err
 		}
 		at = max(at, s.Offset+s.Length)
@@ -85,7 +98,7 @@ func (p *Patcher) ReadBack(ctx context.Context, offset, size int64) (*os.File, e
 	return p.file, nil
 }
 
-func (p *Patcher) blank(offset, length int64) error {
+func (p *Patcher) zero(offset, length int64) error {
 	if length <= 0 {
 		return nil
 	}

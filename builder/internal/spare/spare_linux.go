@@ -10,18 +10,18 @@ import (
 )
 
 // Keep makes the file at output, which is about to be replaced, the cache's one spare.
-// It does so only on ext4: file systems that share blocks make a new disk faster than they compare one.
+// It does so only on ext4: on a file system that shares blocks, writing a new disk is faster than comparing one.
 func Keep(c *cache.Cache, output string) {
 	var fsInfo unix.Statfs_t
 	if unix.Statfs(output, &fsInfo) != nil || fsInfo.Type != unix.EXT4_SUPER_MAGIC {
 		return
 	}
-	spare, ok := place(c, output)
+	spare, ok := pathFor(c, output)
 	dir, err := c.TempDir("spare")
 	if !ok || err != nil || unix.Linkat(unix.AT_FDCWD, output, unix.AT_FDCWD, filepath.Join(dir, "new"), unix.AT_SYMLINK_FOLLOW) != nil {
 		return
 	}
-	// Moved into this build's temporary folder, the spare before goes when that does.
+	// The previous spare moves into this build's temporary directory, and is removed with it.
 	_ = os.Rename(filepath.Dir(spare), filepath.Join(dir, "old"))
 	_ = os.Mkdir(filepath.Dir(spare), 0o700)
 	_ = os.Rename(filepath.Join(dir, "new"), spare)
@@ -29,17 +29,19 @@ func Keep(c *cache.Cache, output string) {
 
 // Drop removes the spare that was kept for an output, if there is one.
 func Drop(c *cache.Cache, output string) {
-	if spare, ok := place(c, output); ok {
+	if spare, ok := pathFor(c, output); ok {
 		_ = os.Remove(spare)
 	}
 }
 
-// Take returns the spare that was kept for an output, under a temporary name in the
-// cache, or nil. A file that anything else can still see is no spare: a user may
-// have linked the old image elsewhere, or a machine may be running from it.
+// Take returns the spare that was kept for an output, under a temporary name in the cache, or nil. It does not return
+// a file that is still in use: a user may have hard-linked the old image elsewhere, or a VM may be running from it.
 func Take(c *cache.Cache, output string) *os.File {
-	spare, ok := place(c, output)
-	if _, err := os.Lstat(spare); !ok || err != nil {
+	spare, ok := pathFor(c, output)
+	if !ok {
+		return nil
+	}
+	if _, err := os.Lstat(spare); err != nil {
 		return nil
 	}
 	dir, err := c.TempDir("spare")
@@ -51,19 +53,19 @@ func Take(c *cache.Cache, output string) *os.File {
 	if err != nil {
 		return nil
 	}
-	if !isOursAlone(int(f.Fd())) {
+	if !isReusable(int(f.Fd())) {
 		_ = f.Close()
 		return nil
 	}
 	return f
 }
 
-func isOursAlone(fd int) bool {
+func isReusable(fd int) bool {
 	var st unix.Stat_t
 	if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 || int(st.Uid) != os.Geteuid() {
 		return false
 	}
-	// The new disk is to have the xattrs of the one that it replaces, and not those of the one before.
+	// The new disk must get the xattrs of the one that it replaces, not those of the spare.
 	if size, _ := unix.Flistxattr(fd, nil); size > 0 {
 		return false
 	}
@@ -75,7 +77,7 @@ func isOursAlone(fd int) bool {
 	return err == nil
 }
 
-func place(c *cache.Cache, output string) (string, bool) {
+func pathFor(c *cache.Cache, output string) (string, bool) {
 	abs, err := filepath.Abs(output)
 	return c.Path(cache.Spare, cache.Key(abs)), err == nil
 }

@@ -31,7 +31,8 @@ func TestPatchingGivesWhatAnEmptyFileWould(t *testing.T) {
 		for range random.IntN(60) {
 			at := random.IntN(len(want))
 			data := make([]byte, random.IntN(min(len(want)-at, 1<<random.IntN(20))+1))
-			if _, _ = source.Read(data); at < len(old) && random.IntN(3) > 0 {
+			_, _ = source.Read(data)
+			if at < len(old) && random.IntN(3) > 0 {
 				copy(data[random.IntN(len(data)+1)*random.IntN(2):], old[at:])
 			}
 			copy(want[at:], data)
@@ -45,13 +46,13 @@ func TestPatchingGivesWhatAnEmptyFileWould(t *testing.T) {
 	}
 }
 
-func TestOnlyAFileThatNoOneSeesIsTaken(t *testing.T) {
+func TestOnlyAnUnusedSpareIsTaken(t *testing.T) {
 	dir := t.TempDir()
 	c, err := cache.Open(dir)
 	check(t, err)
 	defer c.Close()
 	output := filepath.Join(dir, "node.raw")
-	spare, _ := place(c, output)
+	spare, _ := pathFor(c, output)
 	for name, use := range map[string]func(){
 		"unused": nil,
 		"linked": func() { check(t, os.Link(spare, filepath.Join(dir, "kept.raw"))) },
@@ -71,7 +72,8 @@ func TestOnlyAFileThatNoOneSeesIsTaken(t *testing.T) {
 			use()
 		}
 		f := Take(c, output)
-		if _ = f.Close(); (f != nil) != (use == nil) || Take(c, output) != nil {
+		_ = f.Close()
+		if (f != nil) != (use == nil) || Take(c, output) != nil {
 			t.Errorf("%s: taken is %t", name, f != nil)
 		}
 	}

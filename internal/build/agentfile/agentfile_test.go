@@ -20,25 +20,25 @@ func TestOrder(t *testing.T) {
 	onPath := filepath.Dir(place("on PATH"))
 	t.Chdir(onPath)
 	for _, c := range []struct {
-		path, carried, self, search, want string
-		err                               error
+		path, embedded, self, search, want string
+		err                                error
 	}{
-		{named, "carried", self, onPath, "named", nil},
-		{named + "-absent", "carried", self, onPath, "", fs.ErrNotExist},
-		{"", "carried", self, onPath, "carried", nil},
+		{named, "embedded", self, onPath, "named", nil},
+		{named + "-absent", "embedded", self, onPath, "", fs.ErrNotExist},
+		{"", "embedded", self, onPath, "embedded", nil},
 		{"", "", self, onPath, "beside", nil},
 		{"", "", alone, onPath, "on PATH", nil},
 		{"", "", alone, ".", "", ErrNotFound},
 	} {
 		t.Setenv("PATH", c.search)
-		if got, err := read(c.path, c.carried, c.self); string(got) != c.want || !errors.Is(err, c.err) {
+		if got, err := read(c.path, c.embedded, c.self); string(got) != c.want || !errors.Is(err, c.err) {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
 	}
 }
 
 func TestTheRepositoryHoldsNoAgent(t *testing.T) {
-	if carried != "" {
-		t.Errorf("the file carried has %d bytes, and must be empty", len(carried))
+	if embedded != "" {
+		t.Errorf("the file carried has %d bytes, and must be empty", len(embedded))
 	}
 }

@@ -1,0 +1,76 @@
+// Package lockfile keeps a recipe's lock file up to date.
+package lockfile
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/nodebake/nodebake/internal/atomicfile"
+	"github.com/nodebake/nodebake/internal/limit"
+	"github.com/nodebake/nodebake/internal/usage"
+	"github.com/nodebake/nodebake/layers"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// ErrMissing means that the lock may not be changed, and there is none.
+var ErrMissing = errors.New("the lock does not exist")
+
+// Read returns the lock at path, or nil if there is none.
+func Read(path string) (*manifests.Lock, error) {
+	lock, err := load(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; restore it, or delete it to resolve everything again", path, err)
+	}
+	return lock, nil
+}
+
+func load(path string) (*manifests.Lock, error) {
+	data, err := limit.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return manifests.ParseLock(data)
+}
+
+// Refresh returns a lock that satisfies in.Recipe, starting from the one at path. It writes
+// the file only if the lock changed, and reports whether it did. With an empty path nothing is stored.
+func Refresh(ctx context.Context, path string, in layers.Input, refresh layers.Refresh) (*manifests.Lock, bool, error) {
+	old, err := Read(path)
+	if err != nil {
+		return nil, false, err
+	}
+	if old == nil && refresh.Frozen {
+		return nil, false, usage.WithHint(fmt.Errorf(`%s: %w; run "nodebake lock"`, path, ErrMissing), usage.Locked)
+	}
+	in.Lock = old
+	lock, err := layers.Lock(ctx, in, refresh)
+	if err != nil {
+		return nil, false, err
+	}
+	if refresh.Frozen || path == "" {
+		return lock, false, nil
+	}
+	changed, err := store(path, old, lock)
+	return lock, changed, err
+}
+
+// store writes lock unless it equals old, which may be nil.
+func store(path string, old, lock *manifests.Lock) (changed bool, err error) {
+	data, err := lock.Marshal()
+	if err != nil {
+		return false, err
+	}
+	if old != nil {
+		oldData, err := old.Marshal()
+		if err != nil || bytes.Equal(oldData, data) {
+			return false, err
+		}
+	}
+	return true, atomicfile.Replace(path, data)
+}
