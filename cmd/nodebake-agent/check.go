@@ -34,7 +34,7 @@ was made from a bundle or from an image without a list of files.`,
 	examples: []string{"nodebake-agent check", "nodebake-agent check --quick --ignore '/etc/cni/*' --json"},
 	setup: func(flags *flag.FlagSet) runFunc {
 		var opts drift.Options
-		flags.BoolVar(&opts.Quick, "quick", false, "read only the files with a change time that differs from the image's")
+		flags.BoolVar(&opts.Quick, "quick", false, "read a file only if its change time shows that it was touched")
 		flags.Var(patternsFlag{&opts.Ignore}, "ignore", "leave out the file or directory `PATH`, which may have *, ? and [...] (repeatable)")
 		asJSON := flags.Bool("json", false, "print the report as JSON")
 		all := flags.Bool("all", false, fmt.Sprintf("list provisioning's changes too, and more than %d lines", maxChanges))

@@ -22,6 +22,10 @@ The config comes from --config, or else from the platform, which is detected
 from DMI. Without a config the machine gets a host name, kubelet stays idle, the
 status is "unconfigured" and the exit code is 0.
 
+Outside a cloud the platform is local, and the config comes from QEMU's fw_cfg
+or a cidata volume. With --metadata-url, user-data and meta-data are fetched from
+under that URL, without a proxy, instead of from a volume.
+
 Once /var/lib/nodebake/provision.complete exists, a run only restores what a
 reboot loses, and ignores --config and changed user data. Remove that file to
 provision again.
@@ -71,7 +75,7 @@ gets a node IP only from node.ip. A cloud platform then needs --metadata-url.`,
 
 func addPlatformFlags(flags *flag.FlagSet, opts *agent.Options) {
 	flags.StringVar(&opts.Platform, "platform", "", "use the platform `NAME` instead of detecting it: "+strings.Join(platform.Names(), ", "))
-	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "use `URL` instead of the platform's metadata service or a cidata volume")
+	flags.StringVar(&opts.MetadataURL, "metadata-url", "", "use `URL` instead of the platform's metadata service")
 }
 
 func addCacheFlag(flags *flag.FlagSet, opts *agent.Options) {

@@ -17,7 +17,7 @@ const IgnorePath = "/etc/nodebake/check-ignore"
 
 // Options are the settings of Check.
 type Options struct {
-	// Quick reads only the files with a change time that shows that they have been touched.
+	// Quick reads a file only if its change time shows that it was touched.
 	Quick  bool
 	Ignore mtree.Patterns
 }
