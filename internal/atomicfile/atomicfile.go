@@ -19,9 +19,11 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 // WriteNew is Write, but fails if something is at path already.
 func WriteNew(path string, data []byte, mode fs.FileMode) error {
 	return write(path, data, mode, func(temp, path string) error {
-		if err := os.Link(temp, path); errors.Is(err, fs.ErrExist) {
+		err := os.Link(temp, path)
+		if errors.Is(err, fs.ErrExist) {
 			return errors.New("it already exists; move it away first")
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		return os.Remove(temp)

@@ -31,14 +31,14 @@ func TestNothingIsReplacedUnlessAllCanBe(t *testing.T) {
 		t.Helper()
 		got, _ := os.ReadFile(first)
 		if names, _ := os.ReadDir(dir); string(got) != want || len(names) != 2 {
-			t.Errorf("first holds %q, want %q; the folder holds %v", got, want, names)
+			t.Errorf("first holds %q, want %q; the directory holds %v", got, want, names)
 		}
 	}
 	if err := os.Mkdir(second, 0o755); err != nil {
 		t.Fatal(err)
 	}
 	if commit() == nil {
-		t.Error("replaced a folder")
+		t.Error("replaced a directory")
 	}
 	check("old")
 	if err := os.Remove(second); err != nil {

@@ -78,7 +78,7 @@ func Replace(path string, data []byte) error {
 // Path is where Commit puts the file.
 func (p *Pending) Path() string { return p.path }
 
-// Reuse is Create with a file that exists already, without xattrs and under a temporary name in another folder, and that
+// Reuse is Create with a file that exists already, without xattrs and under a temporary name in another directory, and that
 // it takes over. It returns nil if the file cannot be moved to path, or be given the attributes that Create would give.
 func Reuse(f *os.File, path string) *Pending {
 	fresh, err := Create(path)
@@ -88,15 +88,15 @@ func Reuse(f *os.File, path string) *Pending {
 	}
 	defer fresh.Discard()
 	p := &Pending{File: f, path: fresh.path, temp: tempName(fresh.path), from: f.Name()}
-	if os.Link(p.from, p.temp) != nil || os.Remove(p.temp) != nil || !imitate(f, fresh.File) {
+	if os.Link(p.from, p.temp) != nil || os.Remove(p.temp) != nil || !copyAttributes(f, fresh.File) {
 		p.Discard()
 		return nil
 	}
 	return p
 }
 
-// imitate reports whether f could be given all of model's attributes.
-func imitate(f, model *os.File) bool {
+// copyAttributes reports whether f could be given all of model's attributes.
+func copyAttributes(f, model *os.File) bool {
 	want, err := model.Stat()
 	if err != nil || inherit(f, want, readOpenXattrs(model)) != nil {
 		return false
@@ -111,7 +111,7 @@ func imitate(f, model *os.File) bool {
 
 func tempName(path string) string { return filepath.Join(filepath.Dir(path), ".nodebake-"+rand.Text()) }
 
-// takeTempName puts the file in its folder.
+// takeTempName puts the file in its directory.
 func (p *Pending) takeTempName() error {
 	if p.from != "" {
 		return os.Rename(p.from, p.temp)
@@ -129,7 +129,7 @@ func (p *Pending) Finish() error {
 	return err
 }
 
-// Commit puts the files in place. All that can fail for want of room is done
+// Commit puts the files in place. All that can fail for lack of space is done
 // for every one of them before the first replaces anything.
 func Commit(files ...*Pending) error {
 	for _, p := range files {
@@ -161,7 +161,7 @@ func checkReplaceable(path string) error {
 	case info == nil || info.Mode().IsRegular():
 		return nil
 	case info.IsDir():
-		return errors.New("it is a folder")
+		return errors.New("it is a directory")
 	}
 	return errors.New("it is a device, pipe or socket")
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openUnnamed makes a file in path's folder. Errors about it speak of path.
+// openUnnamed makes a file in path's directory. Errors about it speak of path.
 func openUnnamed(path string, mode os.FileMode) (*os.File, error) {
 	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, uint32(mode))
 	if err != nil {

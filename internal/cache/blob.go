@@ -40,11 +40,11 @@ func (c *Cache) Blob(sum string) (Blob, bool) {
 	return b, true
 }
 
-// Put stores all that r gives.
+// Put stores the content of r.
 func (c *Cache) Put(r io.Reader) (Blob, error) {
 	f, err := os.CreateTemp(c.scratch.dir, "blob-")
 	if err != nil {
-		return Blob{}, fmt.Errorf("write to the cache: %w", err)
+		return Blob{}, writeError(err)
 	}
 	h := sha256.New()
 	_, err = io.Copy(io.MultiWriter(f, h), r)
@@ -55,22 +55,24 @@ func (c *Cache) Put(r io.Reader) (Blob, error) {
 	return c.Adopt(f.Name(), hex.EncodeToString(h.Sum(nil)))
 }
 
-// Adopt moves a file from elsewhere in the cache among the blobs. The caller
+// Adopt moves a file from elsewhere in the cache to the blobs. The caller
 // has checked that sum is its SHA-256.
 func (c *Cache) Adopt(path, sum string) (Blob, error) {
-	var to string
 	info, err := os.Stat(path)
-	if err == nil {
-		to, err = c.Use(Blobs, sum)
-	}
-	if err == nil {
-		err = os.Rename(path, to)
-	}
 	if err != nil {
-		return Blob{}, fmt.Errorf("write to the cache: %w", err)
+		return Blob{}, writeError(err)
+	}
+	to, err := c.Use(Blobs, sum)
+	if err != nil {
+		return Blob{}, writeError(err)
+	}
+	if err := os.Rename(path, to); err != nil {
+		return Blob{}, writeError(err)
 	}
 	return Blob{Path: to, SHA256: sum, Size: info.Size()}, nil
 }
+
+func writeError(err error) error { return fmt.Errorf("write to the cache: %w", err) }
 
 // HashFile describes any file as a blob.
 func HashFile(path string) (Blob, error) {

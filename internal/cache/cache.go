@@ -1,4 +1,4 @@
-// Package cache is the folder where builds keep downloads and layers.
+// Package cache is the directory where builds keep downloads and layers.
 //
 // Parallel builds share it. Everything in it is written under a temporary name
 // and renamed when whole, and every lock is a flock, which the kernel drops
@@ -22,7 +22,7 @@ import (
 // layout names the cache's format. A change that older code would misread gets a new one.
 const layout = "v1"
 
-// The folders of a cache. Each entry of one is named by a digest, except in Temporary.
+// The directories of a cache. Each entry of one is named by a digest, except in Temporary.
 const (
 	Blobs = "blobs"
 	Trees = "trees"
@@ -35,26 +35,26 @@ const (
 	// Spare has a replaced raw disk. A build moves it away before using it.
 	Spare = "spare"
 	Locks = "locks"
-	// Temporary has a folder for each running build.
+	// Temporary has a directory for each running build.
 	Temporary = "tmp"
 )
 
-// Cache is an open cache folder. It is safe for concurrent use.
+// Cache is an open cache directory. It is safe for concurrent use.
 type Cache struct {
 	// SigningKey, if set, is what no tree may hold. Set it before any tree is looked up.
 	SigningKey *keyscan.Key
 
 	root string
-	// ownTrees, if set, is a temporary folder that stands in for Trees.
-	ownTrees string
-	scratch  *scratch
-	uses     uses
-	chores   sync.WaitGroup
+	// ownTrees, if set, is a temporary directory that stands in for Trees.
+	ownTrees   string
+	scratch    *scratch
+	uses       uses
+	background sync.WaitGroup
 
 	integrity integrity
 }
 
-// Open creates the cache in dir if need be, and removes what killed builds left in it.
+// Open creates the cache in dir if necessary, and removes what killed builds left in it.
 func Open(dir string) (*Cache, error) {
 	root, err := filepath.Abs(filepath.Join(dir, layout))
 	if err != nil {
@@ -79,21 +79,21 @@ func Open(dir string) (*Cache, error) {
 	return c, nil
 }
 
-// Close removes this user's temporary files.
+// Close removes this handle's temporary files.
 func (c *Cache) Close() error {
-	c.chores.Wait()
+	c.background.Wait()
 	return errors.Join(c.scratch.close(), c.uses.gate.Close())
 }
 
-// Meanwhile runs a chore that only Close waits for, such as removing temporary files.
-func (c *Cache) Meanwhile(chore func()) { c.chores.Go(chore) }
+// Meanwhile runs f in the background, for work such as removing temporary files. Close waits for it.
+func (c *Cache) Meanwhile(f func()) { c.background.Go(f) }
 
 // Path returns the absolute path of something in the cache. Prune may remove it at any time; see Use.
 func (c *Cache) Path(elem ...string) string {
 	return filepath.Join(append([]string{c.root}, elem...)...)
 }
 
-// Tree is Use for the folder of a tree.
+// Tree is Use for the directory of a tree.
 func (c *Cache) Tree(name string) (string, error) {
 	if c.ownTrees != "" {
 		return filepath.Join(c.ownTrees, name), nil
@@ -101,13 +101,13 @@ func (c *Cache) Tree(name string) (string, error) {
 	return c.Use(Trees, name)
 }
 
-// ForgetTrees has this user start with no trees, and keep none after Close. The downloads stay. Call it before any other method.
+// ForgetTrees makes this handle start with no trees, and keep none after Close. The downloads stay. Call it before any other method.
 func (c *Cache) ForgetTrees() (err error) {
 	c.ownTrees, err = c.TempDir("trees")
 	return err
 }
 
-// TempDir makes a folder on the cache's file system. Close removes it, as does
+// TempDir makes a directory on the cache's file system. Close removes it, as does
 // the next Open if this process is killed.
 func (c *Cache) TempDir(prefix string) (string, error) {
 	return os.MkdirTemp(c.scratch.dir, prefix+"-")
@@ -122,6 +122,6 @@ func Key(inputs ...any) string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
-// Leftovers lists the folders of killed builds that Open could not remove,
+// Leftovers lists the directories of killed builds that Open could not remove,
 // because files in them belong to subordinate ids.
 func (c *Cache) Leftovers() []string { return c.scratch.leftovers }

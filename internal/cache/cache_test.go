@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 )
 
@@ -54,21 +55,23 @@ func TestOpenSweepsOnlyDeadBuilds(t *testing.T) {
 	_ = dead.scratch.held.Close() // what the kernel does for a killed process
 	open(t, dir)
 	if _, err := os.Stat(alive.scratch.dir); err != nil {
-		t.Errorf("a running build's folder: %v", err)
+		t.Errorf("a running build's directory: %v", err)
 	}
 	if _, err := os.Stat(dead.scratch.dir); !errors.Is(err, os.ErrNotExist) {
-		t.Errorf("a killed build's folder: %v", err)
+		t.Errorf("a killed build's directory: %v", err)
 	}
 }
 
-func TestLock(t *testing.T) {
+func TestLock(t *testing.T) { synctest.Test(t, testLock) }
+
+func testLock(t *testing.T) {
 	dir := t.TempDir()
 	first, second := open(t, dir), open(t, dir)
 	unlock, err := first.Lock(t.Context(), "name")
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	if _, err := second.Lock(ctx, "name"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("locking a held lock: %v", err)

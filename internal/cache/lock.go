@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/retry"
 )
 
 const lockPoll = 25 * time.Millisecond
@@ -28,26 +30,22 @@ func LockFile(ctx context.Context, path string, mode os.FileMode, waiting func()
 		return nil, err
 	}
 	// A blocking flock cannot be cancelled, so poll.
-	for {
+	_, err = retry.Poll(ctx, retry.Every(lockPoll), retry.Forever, func() (bool, error) {
 		held, err := tryLock(f)
-		if held {
-			return func() { _ = f.Close() }, nil
-		}
 		if err != nil {
-			_ = f.Close()
-			return nil, &os.PathError{Op: "lock", Path: path, Err: err}
+			return false, &os.PathError{Op: "lock", Path: path, Err: err}
 		}
-		if waiting != nil {
+		if !held && waiting != nil {
 			waiting()
 			waiting = nil
 		}
-		select {
-		case <-ctx.Done():
-			_ = f.Close()
-			return nil, context.Cause(ctx)
-		case <-time.After(lockPoll):
-		}
+		return held, nil
+	})
+	if err != nil {
+		_ = f.Close()
+		return nil, err
 	}
+	return func() { _ = f.Close() }, nil
 }
 
 func tryLock(f *os.File) (held bool, err error) {

@@ -11,8 +11,8 @@ import (
 )
 
 // WriteNote stores a small entry with a checksum.
-func (c *Cache) WriteNote(folder, name string, data []byte) error {
-	path, err := c.Use(folder, name)
+func (c *Cache) WriteNote(subdir, name string, data []byte) error {
+	path, err := c.Use(subdir, name)
 	if err != nil {
 		return err
 	}
@@ -24,8 +24,8 @@ func (c *Cache) WriteNote(folder, name string, data []byte) error {
 }
 
 // ReadNote returns what WriteNote stored, or nil if that is absent or damaged.
-func (c *Cache) ReadNote(folder, name string) []byte {
-	path, err := c.Use(folder, name)
+func (c *Cache) ReadNote(subdir, name string) []byte {
+	path, err := c.Use(subdir, name)
 	if err != nil {
 		return nil
 	}

@@ -98,7 +98,8 @@ func TestPruneBesideProcesses(t *testing.T) {
 	if err := errors.Join(err, prunes.Wait()); err != nil {
 		t.Fatal(err)
 	}
-	if t.Logf("removed %v, spared %v", removed, spared); removed[0]+removed[1] == 0 || spared[0]+spared[1] == 0 {
+	t.Logf("removed %v, spared %v", removed, spared)
+	if removed[0]+removed[1] == 0 || spared[0]+spared[1] == 0 {
 		t.Error("the prunes never met a build")
 	}
 }

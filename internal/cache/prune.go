@@ -16,7 +16,7 @@ type Policy struct {
 	All bool
 	// UnusedSince removes the entries whose last use was before it.
 	UnusedSince time.Time
-	// MaxSize removes entries, from the least recently used, until the rest fit. Temporary folders do not count.
+	// MaxSize removes entries, from the least recently used, until the rest fit. Temporary directories do not count.
 	MaxSize int64
 	// DryRun only reports.
 	DryRun bool
@@ -65,7 +65,8 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 			out.Kept = append(out.Kept, e)
 			continue
 		}
-		if out.Removed = append(out.Removed, e); e.Folder != Temporary {
+		out.Removed = append(out.Removed, e)
+		if e.Folder != Temporary {
 			size -= e.Size
 		}
 	}
@@ -82,21 +83,27 @@ func remove(e *Entry) (gone bool, err error) {
 	case OtherLayouts:
 		root, gate, how = e.Path, filepath.Join(e.Path, Temporary), removeLayout
 	}
-	f, err := os.Open(gate)
-	if err == nil {
-		defer f.Close()
-		err = holding(f, unix.LOCK_EX, func() error {
-			running, err := runningBuilds(root)
-			if err == nil {
-				gone, err = how(e, running)
-			}
+	err = withLockedDir(gate, func() error {
+		running, err := runningBuilds(root)
+		if err != nil {
 			return err
-		})
-	}
+		}
+		gone, err = how(e, running)
+		return err
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return true, nil // another Prune came first
 	}
 	return gone, err
+}
+
+func withLockedDir(dir string, do func() error) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return withFlock(f, unix.LOCK_EX, do)
 }
 
 func (e *Entry) name() string { return filepath.Join(e.Folder, filepath.Base(e.Path)) }
@@ -108,21 +115,23 @@ func removeEntry(e *Entry, running builds) (bool, error) {
 		return false, err
 	}
 	// A build may also have come and gone since the survey.
-	if e.InUse = running.used[e.name()] || !info.ModTime().Equal(e.LastUsed); e.InUse {
+	e.InUse = running.used[e.name()] || !info.ModTime().Equal(e.LastUsed)
+	if e.InUse {
 		return false, nil
 	}
 	return true, os.RemoveAll(e.Path)
 }
 
-// removeTemporary keeps a folder whose files belong to subordinate ids. Only a sandbox can remove those.
+// removeTemporary keeps a directory whose files belong to subordinate ids. Only a sandbox can remove those.
 func removeTemporary(e *Entry, running builds) (bool, error) {
 	e.InUse = running.used[e.name()]
 	return !e.InUse && os.RemoveAll(e.Path) == nil, nil
 }
 
-// removeLayout takes the marks of a cache last, so that a Prune that is killed can be repeated.
+// removeLayout removes the directories that mark a cache last, so that a Prune that is killed can be repeated.
 func removeLayout(e *Entry, running builds) (bool, error) {
-	if e.InUse = running.count > 0; e.InUse {
+	e.InUse = running.count > 0
+	if e.InUse {
 		return false, nil
 	}
 	for _, sub := range []string{Blobs, Trees, Spare, ""} {

@@ -30,13 +30,13 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// aged returns a cache with an entry of about 64 KiB in each of the folders, the first used a day ago, the second two, and so on.
-func aged(t *testing.T, folders ...string) (dir string) {
+// aged returns a cache with an entry of about 64 KiB in each of the directories, the first used a day ago, the second two, and so on.
+func aged(t *testing.T, subdirs ...string) (dir string) {
 	dir = t.TempDir()
 	c := open(t, dir)
-	for i, folder := range folders {
-		path, used := c.Path(folder, Key(folder)), time.Now().Add(-time.Duration(i+1)*day)
-		if folder == Trees {
+	for i, subdir := range subdirs {
+		path, used := c.Path(subdir, Key(subdir)), time.Now().Add(-time.Duration(i+1)*day)
+		if subdir == Trees {
 			writeFile(t, filepath.Join(path, "data"), 64<<10)
 		} else {
 			writeFile(t, path, 64<<10)
@@ -51,9 +51,10 @@ func prune(t *testing.T, dir string, p Policy) (removed string) {
 	t.Helper()
 	pruned, err := Prune(t.Context(), dir, p)
 	must(t, err)
-	var folders []string
+	var kinds []string
 	for _, e := range pruned.Removed {
-		if folders = append(folders, e.Folder); exists(e.Path) != p.DryRun {
+		kinds = append(kinds, e.Folder)
+		if exists(e.Path) != p.DryRun {
 			t.Errorf("%s: it is reported as removed, and exists is %t", e.Path, exists(e.Path))
 		}
 	}
@@ -62,7 +63,7 @@ func prune(t *testing.T, dir string, p Policy) (removed string) {
 			t.Errorf("%s is reported as kept", e.Path)
 		}
 	}
-	return strings.Join(folders, " ")
+	return strings.Join(kinds, " ")
 }
 
 func TestPolicies(t *testing.T) {
@@ -124,7 +125,8 @@ func TestRemoveLooksAgain(t *testing.T) {
 		c := open(t, dir)
 		path, err := c.Tree(Key(Trees))
 		must(t, err)
-		if e := before.Entries[0]; finished {
+		e := before.Entries[0]
+		if finished {
 			must(t, c.Close())
 		} else { // no clock may decide this
 			must(t, os.Chtimes(path, e.LastUsed, e.LastUsed))
@@ -171,7 +173,8 @@ func TestPruneLeavesOthersFilesAlone(t *testing.T) {
 		t.Errorf("lost %v, or a link's target", lost)
 	}
 	absent := filepath.Join(t.TempDir(), "absent")
-	if prune(t, absent, Policy{All: true}); exists(absent) {
+	prune(t, absent, Policy{All: true})
+	if exists(absent) {
 		t.Error("pruning made a cache")
 	}
 }

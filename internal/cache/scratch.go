@@ -11,10 +11,10 @@ import (
 
 const scratchPrefix = "build-"
 
-// scratchName matches the folders that builds make. Anything else beside them is not ours to remove.
+// scratchName matches the directories that builds make. Anything else beside them is not ours to remove.
 var scratchName = regexp.MustCompile(`^` + scratchPrefix + `[0-9]+$`)
 
-// scratch is one build's temporary folder. Its flock says that the build is alive.
+// scratch is one build's temporary directory. Its flock says that the build is alive.
 type scratch struct {
 	dir       string
 	held      *os.File
@@ -22,7 +22,7 @@ type scratch struct {
 }
 
 func newScratch(parent string) (*scratch, error) {
-	// Holding the parent keeps a sweep from taking a folder that is made but not yet locked.
+	// Holding the parent keeps a sweep from taking a directory that is made but not yet locked.
 	guard, err := os.Open(parent)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func newScratch(parent string) (*scratch, error) {
 	return &scratch{dir: dir, held: held, leftovers: leftovers}, nil
 }
 
-// sweep removes the folders of dead builds. It returns those that it cannot remove.
+// sweep removes the directories of dead builds. It returns those that it cannot remove.
 func sweep(parent string) (leftovers []string) {
 	entries, _ := os.ReadDir(parent)
 	for _, e := range entries {

@@ -14,13 +14,15 @@ import (
 	"time"
 )
 
-// OtherLayouts stands for a folder in an Entry that is the whole cache of a release with another layout.
+// OtherLayouts stands for a directory in an Entry that is the whole cache of a release with another layout.
 const OtherLayouts = "other layouts"
+
+var digestName = regexp.MustCompile(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
 
 // Entry is one thing in the cache, which is kept or removed whole.
 type Entry struct {
 	Folder, Path string
-	// Size is the room that it takes on the disk.
+	// Size is the space that it takes on the disk.
 	Size     int64
 	LastUsed time.Time
 	InUse    bool
@@ -34,13 +36,13 @@ type Contents struct {
 	Builds int
 }
 
-// ErrNotACache is the error for a folder that holds other things and no cache.
+// ErrNotACache is the error for a directory that holds other things and no cache.
 var ErrNotACache = errors.New("it is not a nodebake cache")
 
 // Exists reports whether a build of this release has used dir as its cache.
 func Exists(dir string) bool { return isLayout(filepath.Join(dir, layout)) }
 
-// isLayout goes by the folders that nobody deletes to gain room.
+// isLayout goes by the directories that nobody deletes to free space.
 func isLayout(root string) bool {
 	return !slices.ContainsFunc([]string{Partial, Locks, Temporary}, func(sub string) bool {
 		info, err := os.Lstat(filepath.Join(root, sub))
@@ -48,7 +50,7 @@ func isLayout(root string) bool {
 	})
 }
 
-// layoutNumber returns N for the folder vN, and -1 for any other.
+// layoutNumber returns N for the directory vN, and -1 for any other.
 func layoutNumber(name string) int {
 	n, err := strconv.Atoi(strings.TrimPrefix(name, "v"))
 	if err != nil || name != "v"+strconv.Itoa(n) {
@@ -58,13 +60,14 @@ func layoutNumber(name string) int {
 }
 
 // Survey lists the cache in dir without changing it. It leaves out whatever nodebake did not put there.
-// A folder that is missing or empty is an empty cache.
+// A directory that is missing or empty is an empty cache.
 func Survey(dir string) (Contents, error) {
 	var c Contents
 	top, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, err
 	}
 	found := false
@@ -79,7 +82,8 @@ func Survey(dir string) (Contents, error) {
 		if !isLayout(root) {
 			continue
 		}
-		if found = true; e.Name() == layout {
+		found = true
+		if e.Name() == layout {
 			err = c.addLayout(root)
 		} else {
 			err = c.addOtherLayout(root)
@@ -102,14 +106,13 @@ func (c *Contents) addLayout(root string) error {
 		return err
 	}
 	c.Builds += running.count
-	digest := regexp.MustCompile(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
-	for _, folder := range []string{Blobs, Trees, Partial, Spare, Aliases, Stamps, Locks, Temporary} {
-		names, err := os.ReadDir(filepath.Join(root, folder))
+	for _, subdir := range []string{Blobs, Trees, Partial, Spare, Aliases, Stamps, Locks, Temporary} {
+		names, err := os.ReadDir(filepath.Join(root, subdir))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		ours := digest
-		if folder == Temporary {
+		ours := digestName
+		if subdir == Temporary {
 			ours = scratchName
 		}
 		for _, name := range names {
@@ -117,9 +120,11 @@ func (c *Contents) addLayout(root string) error {
 			if err != nil || !ours.MatchString(name.Name()) {
 				continue
 			}
-			entry := filepath.Join(folder, name.Name())
+			entry := filepath.Join(subdir, name.Name())
 			path := filepath.Join(root, entry)
-			c.Entries = append(c.Entries, Entry{Folder: folder, Path: path, Size: diskUsage(path), LastUsed: info.ModTime(), InUse: running.used[entry]})
+			c.Entries = append(c.Entries, Entry{
+				Folder: subdir, Path: path, Size: diskUsage(path), LastUsed: info.ModTime(), InUse: running.used[entry],
+			})
 		}
 	}
 	return nil
@@ -130,13 +135,15 @@ func (c *Contents) addOtherLayout(root string) error {
 	if err != nil {
 		return err
 	}
-	// Every build makes and removes a folder here.
+	// Every build makes and removes a directory here.
 	info, err := os.Stat(filepath.Join(root, Temporary))
 	if err != nil {
 		return err
 	}
 	c.Builds += running.count
-	c.Entries = append(c.Entries, Entry{Folder: OtherLayouts, Path: root, Size: diskUsage(root), LastUsed: info.ModTime(), InUse: running.count > 0})
+	c.Entries = append(c.Entries, Entry{
+		Folder: OtherLayouts, Path: root, Size: diskUsage(root), LastUsed: info.ModTime(), InUse: running.count > 0,
+	})
 	return nil
 }
 

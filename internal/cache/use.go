@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// usesFile lists, in a build's temporary folder, the entries that the build has asked for.
+// usesFile lists, in a build's temporary directory, the entries that the build has asked for.
 const usesFile = "uses"
 
 // uses keeps Prune away from a build's entries.
@@ -29,11 +29,11 @@ type uses struct {
 }
 
 // Use returns the path of an entry, which need not exist, and keeps Prune from removing it until Close.
-func (c *Cache) Use(folder, name string) (string, error) {
-	if err := c.uses.note(filepath.Join(folder, name)); err != nil {
+func (c *Cache) Use(subdir, name string) (string, error) {
+	if err := c.uses.note(filepath.Join(subdir, name)); err != nil {
 		return "", err
 	}
-	path, now := c.Path(folder, name), time.Now()
+	path, now := c.Path(subdir, name), time.Now()
 	_ = os.Chtimes(path, now, now) // its last use
 	return path, nil
 }
@@ -44,7 +44,7 @@ func (u *uses) note(entry string) error {
 	if u.noted[entry] {
 		return nil
 	}
-	err := holding(u.gate, unix.LOCK_SH, func() error {
+	err := withFlock(u.gate, unix.LOCK_SH, func() error {
 		f, err := os.OpenFile(u.list, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
 			return err
@@ -57,8 +57,8 @@ func (u *uses) note(entry string) error {
 	return err
 }
 
-// holding calls do with a flock on f. It is for locks that are only ever held briefly.
-func holding(f *os.File, how int, do func() error) error {
+// withFlock calls do with a flock on f. It is for locks that are only ever held briefly.
+func withFlock(f *os.File, how int, do func() error) error {
 	err := unix.Flock(int(f.Fd()), how)
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Flock(int(f.Fd()), how)
@@ -72,17 +72,17 @@ func holding(f *os.File, how int, do func() error) error {
 // builds are the builds that have a cache open.
 type builds struct {
 	count int
-	// used holds their temporary folders and all that they have asked for.
+	// used holds their temporary directories and all that they have asked for.
 	used map[string]bool
 }
 
 func runningBuilds(root string) (builds, error) {
 	b := builds{used: map[string]bool{}}
-	folders, err := os.ReadDir(filepath.Join(root, Temporary))
+	subdirs, err := os.ReadDir(filepath.Join(root, Temporary))
 	if err != nil {
 		return b, err
 	}
-	for _, f := range folders {
+	for _, f := range subdirs {
 		dir := filepath.Join(root, Temporary, f.Name())
 		if !scratchName.MatchString(f.Name()) || !isHeld(dir) {
 			continue
@@ -100,7 +100,7 @@ func runningBuilds(root string) (builds, error) {
 	return b, nil
 }
 
-// isHeld reports whether a temporary folder's build is alive. In doubt, it is.
+// isHeld reports whether a temporary directory's build is alive. In doubt, it is.
 func isHeld(dir string) bool {
 	f, err := os.Open(dir)
 	if err != nil {

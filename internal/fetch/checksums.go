@@ -5,25 +5,18 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/checksums"
 )
 
 const maxChecksumFile = 16 << 20
 
-var (
-	// "HEX", "HEX  NAME" or "HEX *NAME", as sha256sum and its siblings write.
-	gnuLine = regexp.MustCompile(`^([[:xdigit:]]{128}|[[:xdigit:]]{64}|[[:xdigit:]]{40})(?:\s+\*?(.*))?$`)
-	// "SHA256 (NAME) = HEX", as the BSDs and, without the first space, OpenSSL write.
-	bsdLine = regexp.MustCompile(`^SHA(?:1|(?:2-)?256|(?:2-)?512) ?\((.*)\) ?= ?([[:xdigit:]]{128}|[[:xdigit:]]{64}|[[:xdigit:]]{40})$`)
-)
-
-type checksum struct{ name, sum string }
-
 // parseChecksums finds the digests of the file at urls. A list of just one file
 // is taken whatever name it gives, because that is often a path on a build machine.
 func parseChecksums(text string, urls []*url.URL) (Want, error) {
-	all := checksumLines(text)
+	all := digestLines(text)
 	if len(all) == 0 {
 		return Want{}, errors.New("it holds no SHA-1, SHA-256 or SHA-512 digest")
 	}
@@ -41,36 +34,27 @@ func parseChecksums(text string, urls []*url.URL) (Want, error) {
 	var want Want
 	byLength := map[int]*string{40: &want.SHA1, 64: &want.SHA256, 128: &want.SHA512}
 	for _, c := range found {
-		field := byLength[len(c.sum)]
-		if *field != "" && *field != c.sum {
+		field := byLength[len(c.Digest)]
+		if *field != "" && *field != c.Digest {
 			return Want{}, fmt.Errorf("it has differing digests for %s", name)
 		}
-		*field = c.sum
+		*field = c.Digest
 	}
 	return want, nil
 }
 
-func checksumLines(text string) []checksum {
-	// The signature of a clear-signed list is not checked; the lock is what pins the file.
-	text, _, _ = strings.Cut(strings.TrimPrefix(text, "\ufeff"), "-----BEGIN PGP SIGNATURE-----")
-	var all []checksum
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if m := gnuLine.FindStringSubmatch(line); m != nil {
-			all = append(all, checksum{name: m[2], sum: strings.ToLower(m[1])})
-		} else if m := bsdLine.FindStringSubmatch(line); m != nil {
-			all = append(all, checksum{name: m[1], sum: strings.ToLower(m[2])})
-		}
-	}
-	return all
+// digestLines returns the lines that hold a digest. The signature of a clear-signed list is not checked: the lock pins the file.
+func digestLines(text string) []checksums.Line {
+	text, _, _ = strings.Cut(text, "-----BEGIN PGP SIGNATURE-----")
+	return slices.DeleteFunc(checksums.Parse([]byte(text)), func(line checksums.Line) bool { return line.Digest == "" })
 }
 
 // closest returns the lines whose names share the most trailing parts with p,
 // so that amd64/tool and arm64/tool are told apart.
-func closest(all []checksum, p string) (found []checksum) {
+func closest(all []checksums.Line, p string) (found []checksums.Line) {
 	parts, best := strings.Split(p, "/"), 1
 	for _, c := range all {
-		names, shared := strings.Split(c.name, "/"), 0
+		names, shared := strings.Split(c.Name, "/"), 0
 		for shared < min(len(names), len(parts)) && names[len(names)-1-shared] == parts[len(parts)-1-shared] {
 			shared++
 		}

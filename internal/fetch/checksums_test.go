@@ -24,7 +24,7 @@ func TestParseChecksums(t *testing.T) {
 		"one other name":      {text: a + "  /build/out\n", want: Want{SHA256: a}},
 		"list":                {text: b + "  runc.bin.asc\n" + b + "  xrunc.bin\n" + a + " *./runc.bin\n", want: Want{SHA256: a}},
 		"CRLF":                {text: a + "  runc.bin\r\n" + b + "  other\r\n", want: Want{SHA256: a}},
-		"folders":             {text: b + "  arm64/runc.bin\n" + a + "  amd64/runc.bin\n", want: Want{SHA256: a}},
+		"directories":         {text: b + "  arm64/runc.bin\n" + a + "  amd64/runc.bin\n", want: Want{SHA256: a}},
 		"BSD": {
 			text: "SHA256 (other) = " + b + "\nBLAKE2b (runc.bin) = " + b + b + "\nSHA256 (runc.bin) = " + a + "\nSHA512 (runc.bin) = " + long,
 			want: Want{SHA256: a, SHA512: long},

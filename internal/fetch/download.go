@@ -74,31 +74,39 @@ func (c *Client) Download(ctx context.Context, name string, want Want, sources [
 	return res, err
 }
 
-// complete fills p from one source and checks it. It leaves nothing in p that is known to be wrong.
+// complete fills p from one source and checks its digests. It leaves nothing in p that is known to be wrong.
 func (c *Client) complete(ctx context.Context, p *partial, s Source) error {
-	for again := false; ; again = true {
-		furthest, resumed := p.size, false
-		err := c.retry(ctx, s.Label, func() (further bool, err error) {
-			resumed, err = p.fill(ctx, s)
-			further = p.size > furthest
-			furthest = max(furthest, p.size)
-			return further, err
-		})
+	for restarted := false; ; restarted = true {
+		resumed, err := c.fillWithRetries(ctx, p, s)
 		if err != nil {
 			return err
 		}
-		wrong := p.sums.check()
-		if wrong == nil {
+		mismatch := p.sums.check()
+		if mismatch == nil {
 			return nil
 		}
 		if err := p.truncate(); err != nil {
 			return err
 		}
-		// After a resume the fault may lie in bytes that came from elsewhere, so start over once.
-		if !resumed || again {
-			return wrong
+		// After a resume the wrong bytes may have come from another source, so start over once.
+		if !resumed || restarted {
+			return mismatch
 		}
 	}
+}
+
+func (c *Client) fillWithRetries(ctx context.Context, p *partial, s Source) (resumed bool, err error) {
+	policy, furthest := c.retryPolicy(s), p.size
+	policy.Progressed = func() bool {
+		before := furthest
+		furthest = max(furthest, p.size)
+		return furthest > before
+	}
+	err = policy.Do(ctx, func() (err error) {
+		resumed, err = p.fill(ctx, s)
+		return err
+	})
+	return resumed, err
 }
 
 // cached finds a file that has all the wanted digests.

@@ -11,10 +11,10 @@ import (
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-// StatusError is a server's refusal. That of a missing file matches fs.ErrNotExist.
+// StatusError is an HTTP error response. For a missing file it matches fs.ErrNotExist.
 type StatusError struct {
 	Code int
-	// RetryAfter is how long the server asks to be left alone.
+	// RetryAfter is the delay that the server asked for.
 	RetryAfter time.Duration
 }
 
@@ -22,7 +22,7 @@ func (e *StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code)))
 }
 
-// Is serves errors.Is.
+// Is implements errors.Is.
 func (e *StatusError) Is(target error) bool {
 	return target == fs.ErrNotExist && (e.Code == http.StatusNotFound || e.Code == http.StatusGone)
 }
@@ -34,7 +34,7 @@ func (e *MismatchError) Error() string {
 	return fmt.Sprintf("wrong %s digest: wanted %s, got %s", e.Algorithm, e.Want, e.Got)
 }
 
-// localError is trouble with the cache, which neither another try nor another source would mend.
+// localError is an error writing to the cache, which neither a retry nor another source would fix.
 type localError struct{ error }
 
 func (e localError) Error() string { return "write to the cache: " + e.error.Error() }

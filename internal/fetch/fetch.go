@@ -1,6 +1,6 @@
 // Package fetch downloads files into the cache and checks them against a digest.
 //
-// The boot agent links it, so it keeps to the standard library.
+// The boot agent links it, so it has few dependencies.
 package fetch
 
 import (
@@ -20,7 +20,7 @@ import (
 // Options say where downloads may come from and where they go.
 type Options struct {
 	Cache *cache.Cache
-	// Mirror is a folder or URL that is tried before any origin.
+	// Mirror is a directory or URL that is tried before any origin.
 	Mirror string
 	// MirrorOnly forbids origins. Offline also forbids a mirror that is a URL.
 	MirrorOnly, Offline bool
@@ -64,7 +64,7 @@ type Request struct {
 // Result is a downloaded file.
 type Result struct {
 	cache.Blob
-	// FromMirror says that the digest rests on the mirror's word: the mirror gave
+	// FromMirror says that the digest is only as trustworthy as the mirror, which served
 	// the checksum file, or an unpinned file. Where the request itself had the
 	// digest it is false, so that a lock does not depend on what was cached.
 	FromMirror bool

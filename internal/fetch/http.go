@@ -10,10 +10,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/version"
 )
@@ -23,7 +23,7 @@ const (
 	maxRedirects = 10
 )
 
-// Transport returns the client's way to the network: proxies from the
+// Transport returns the client's transport: proxies from the
 // environment, the stall time-out, and no decompression.
 func (c *Client) Transport() http.RoundTripper { return c.transport }
 
@@ -31,7 +31,7 @@ func newTransport(o Options) http.RoundTripper {
 	if o.Proxy == nil {
 		o.Proxy = http.ProxyFromEnvironment
 	}
-	return &watchdog{stall: o.Patience.Stall, next: &http.Transport{
+	return &stallDetector{stall: o.Patience.Stall, next: &http.Transport{
 		Proxy:           o.Proxy,
 		TLSClientConfig: &tls.Config{RootCAs: o.RootCAs},
 		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
@@ -43,13 +43,13 @@ func newTransport(o Options) http.RoundTripper {
 	}}
 }
 
-// watchdog ends a request whose server says nothing for too long, however long the whole takes.
-type watchdog struct {
+// stallDetector ends a request whose server says nothing for too long, however long the whole takes.
+type stallDetector struct {
 	next  http.RoundTripper
 	stall time.Duration
 }
 
-func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
+func (w *stallDetector) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(req.Context())
 	timer := time.AfterFunc(w.stall, func() { cancel(fmt.Errorf("stalled: nothing arrived for %s", w.stall)) })
 	req = req.Clone(ctx)
@@ -77,7 +77,7 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// watchUpload has taken called whenever more of a request's body is asked for.
+// watchUpload calls taken whenever the transport reads more of a request's body.
 func watchUpload(req *http.Request, taken func()) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return
@@ -138,12 +138,13 @@ func httpSource(u *url.URL, rt http.RoundTripper, header http.Header) Source {
 			req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 		}
 		resp, err := client.Do(req)
-		if quoted := (*url.Error)(nil); errors.As(err, &quoted) {
-			return nil, safeurl.Error(quoted.Err, quoted.URL) // that of the last redirect
-		} else if err != nil {
+		if urlErr, ok := errors.AsType[*url.Error](err); ok {
+			return nil, safeurl.Error(urlErr.Err, urlErr.URL) // the URL of the last redirect
+		}
+		if err != nil {
 			return nil, err
 		}
-		body, err := answer(resp, offset)
+		body, err := rangeBody(resp, offset)
 		if err != nil {
 			_ = resp.Body.Close()
 		}
@@ -163,8 +164,8 @@ func httpSource(u *url.URL, rt http.RoundTripper, header http.Header) Source {
 
 var errRange = errors.New("the server did not send the bytes that were asked for")
 
-// answer reads the reply to a request for all bytes from offset (RFC 9110, section 14).
-func answer(resp *http.Response, offset int64) (*Body, error) {
+// rangeBody reads the response to a request for all bytes from offset (RFC 9110, section 14).
+func rangeBody(resp *http.Response, offset int64) (*Body, error) {
 	switch resp.StatusCode {
 	case http.StatusOK:
 		return &Body{ReadCloser: resp.Body, Size: max(resp.ContentLength, 0)}, nil
@@ -179,19 +180,12 @@ func answer(resp *http.Response, offset int64) (*Body, error) {
 	case http.StatusRequestedRangeNotSatisfiable:
 		return nil, errRange
 	}
-	return nil, Refusal(resp)
+	return nil, NewStatusError(resp)
 }
 
-// Refusal describes a reply that is not the one hoped for.
-func Refusal(resp *http.Response) *StatusError {
-	e := &StatusError{Code: resp.StatusCode}
-	after := resp.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
-		e.RetryAfter = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(after); err == nil {
-		e.RetryAfter = time.Until(at)
-	}
-	return e
+// NewStatusError returns the error for a response with an unexpected status.
+func NewStatusError(resp *http.Response) *StatusError {
+	return &StatusError{Code: resp.StatusCode, RetryAfter: retry.After(resp.Header)}
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {

@@ -14,21 +14,21 @@ import (
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-// The folders of a mirror.
+// The directories of a mirror.
 const (
 	MirrorFiles  = "files"
 	MirrorDebs   = "debs"
 	MirrorImages = "images"
-	// MirrorByDigest has files by their SHA-256, for those whose own place another has taken.
+	// MirrorByDigest has files by their SHA-256, for those whose usual path holds another file.
 	MirrorByDigest = "sha256"
 )
 
-// MirrorName returns the place in a mirror of the file name in the folder dir. No ".." in name leads out of dir.
+// MirrorName returns the path in a mirror of the file name in the directory dir. No ".." in name leads out of dir.
 func MirrorName(dir, name string) string { return path.Join(dir, path.Clean("/"+name)) }
 
 func filesDir(u *url.URL) string { return MirrorFiles + "/" + u.Host }
 
-// MirrorNameOf returns the place in a mirror of what a URL serves. It has neither the URL's credentials nor its query.
+// MirrorNameOf returns the path in a mirror of what a URL serves. It has neither the URL's credentials nor its query.
 // It is empty if the URL's path may hold a part of a password; the file then belongs in MirrorByDigest.
 func MirrorNameOf(rawURL string) (string, error) {
 	urls, err := parseURLs(rawURL)
@@ -38,58 +38,63 @@ func MirrorNameOf(rawURL string) (string, error) {
 	return MirrorName(filesDir(urls[0]), urls[0].Path), nil
 }
 
-// MirrorFolder returns the folder of a mirror that is not on the network.
-func MirrorFolder(mirror string) (folder string, ok bool) {
-	folder, isFile := strings.CutPrefix(mirror, "file://")
-	return folder, isFile || !strings.Contains(mirror, "://")
+// MirrorFolder returns the directory of a mirror that is not on the network.
+func MirrorFolder(mirror string) (dir string, ok bool) {
+	dir, isFile := strings.CutPrefix(mirror, "file://")
+	return dir, isFile || !strings.Contains(mirror, "://")
 }
 
-// CheckMirror returns a name for the mirror that holds no secret, if it is a folder or a well-formed URL.
+// CheckMirror returns a name for the mirror that holds no secret, if it is a directory or a well-formed URL.
 func CheckMirror(mirror string) (string, error) {
-	if folder, ok := MirrorFolder(mirror); ok {
-		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-			return "", fmt.Errorf("the mirror %s is neither a folder nor a URL", safeurl.Redact(mirror))
+	if dir, ok := MirrorFolder(mirror); ok {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return "", fmt.Errorf("the mirror %s is neither a directory nor a URL", safeurl.Redact(mirror))
 		}
-		return folder, nil
+		return dir, nil
 	}
 	urls, err := parseURLs(mirror)
 	if err != nil {
-		return "", errors.New("the mirror is neither a folder nor a URL of the form https://HOST/PATH or http://HOST/PATH")
+		return "", errors.New("the mirror is neither a directory nor a URL of the form https://HOST/PATH or http://HOST/PATH")
 	}
 	return label(urls[0]), nil
 }
 
-// Mirrored returns the mirror's file name in its folder dir, if there is a mirror.
+// Mirrored returns the source for a file in one of the mirror's directories, if there is a mirror.
 func (c *Client) Mirrored(dir, name string) (s Source, ok bool) {
-	mirror, rel := c.opts.Mirror, MirrorName(dir, name)
-	if mirror == "" {
+	if c.opts.Mirror == "" {
 		return Source{}, false
 	}
-	if folder, ok := MirrorFolder(mirror); ok {
-		s = File(filepath.Join(folder, rel))
-	} else if base, err := parseURLs(mirror); err != nil {
-		s = failing("the mirror", errors.New("it is neither a folder nor an http or https URL"))
-	} else {
-		u := base[0]
-		u.Path, u.RawPath = path.Join("/", u.Path, rel), ""
-		// S3 reads "+" as a space.
-		u.RawPath = strings.ReplaceAll(u.EscapedPath(), "+", "%2B")
-		if s = httpSource(u, c.transport, nil); c.opts.Offline {
-			s = failing(s.Label, ErrOffline)
-		}
-	}
+	s = c.mirrorSource(MirrorName(dir, name))
 	s.Mirror = true
 	return s, true
 }
 
-// byDigest returns the mirror's place for a file that is not at its own. It is
-// tried first, since the file's own place then holds something else.
+func (c *Client) mirrorSource(name string) Source {
+	if dir, ok := MirrorFolder(c.opts.Mirror); ok {
+		return File(filepath.Join(dir, name))
+	}
+	base, err := parseURLs(c.opts.Mirror)
+	if err != nil {
+		return failing("the mirror", errors.New("it is neither a directory nor an http or https URL"))
+	}
+	u := base[0]
+	u.Path, u.RawPath = path.Join("/", u.Path, name), ""
+	// S3 reads "+" as a space.
+	u.RawPath = strings.ReplaceAll(u.EscapedPath(), "+", "%2B")
+	if c.opts.Offline {
+		return failing(label(u), ErrOffline)
+	}
+	return httpSource(u, c.transport, nil)
+}
+
+// byDigest returns the mirror's source for a file that is not at its usual path. It is
+// tried first, since the usual path then holds another file.
 func (c *Client) byDigest(sha256 string) []Source {
 	s, ok := c.Mirrored(MirrorByDigest, strings.ToLower(sha256))
 	if !ok || sha256 == "" {
 		return nil
 	}
-	s.unlikely = true
+	s.optional = true
 	return []Source{s}
 }
 

@@ -18,21 +18,26 @@ type partial struct {
 	report func(done, total int64)
 }
 
-// openPartial takes up whatever an earlier build left in the file.
+// openPartial resumes from whatever an earlier build left in the file.
 func openPartial(name string, want Want, sums verifier) (*partial, error) {
 	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, localError{err}
 	}
-	info, err := f.Stat()
-	if err == nil {
-		_, err = io.CopyN(sums, f, info.Size())
-	}
+	size, err := hashExisting(f, sums)
 	if err != nil {
 		_ = f.Close()
 		return nil, localError{err}
 	}
-	return &partial{file: f, size: info.Size(), want: want, sums: sums}, nil
+	return &partial{file: f, size: size, want: want, sums: sums}, nil
+}
+
+func hashExisting(f *os.File, sums verifier) (size int64, err error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return io.CopyN(sums, f, info.Size())
 }
 
 // fill appends the rest of the file from s.
@@ -47,7 +52,8 @@ func (p *partial) fill(ctx context.Context, s Source) (resumed bool, err error) 
 		return false, err
 	}
 	defer body.Close()
-	if resumed = body.Offset > 0; !resumed {
+	resumed = body.Offset > 0
+	if !resumed {
 		if err := p.truncate(); err != nil {
 			return false, err
 		}

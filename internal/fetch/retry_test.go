@@ -101,11 +101,11 @@ func TestOnlyTriesThatGetNoFurtherAreCounted(t *testing.T) {
 		w.WriteHeader(http.StatusPartialContent)
 		_, _ = w.Write(data[from : from+100])
 	})
-	patience := Patience{Attempts: 3}
-	mustGet(t, newClient(t, Options{Patience: patience}), request(data, flaky.URL), data)
+	policy := Patience{Attempts: 3}
+	mustGet(t, newClient(t, Options{Patience: policy}), request(data, flaky.URL), data)
 
 	stuck := serve(t, func(_ int, w http.ResponseWriter, _ *http.Request) { sendPart(w, data, 100) })
-	mustFail(t, newClient(t, Options{Patience: patience}), request(data, stuck.URL), "unexpected EOF", "3 attempts")
+	mustFail(t, newClient(t, Options{Patience: policy}), request(data, stuck.URL), "unexpected EOF", "3 attempts")
 	stuck.wantRanges(t, "", "bytes=100-", "bytes=100-")
 }
 

@@ -19,8 +19,8 @@ type Source struct {
 	// Label names the place in messages, and holds no secret.
 	Label  string
 	Mirror bool
-	// unlikely says that it is no news if the file is not there.
-	unlikely bool
+	// optional means that a missing file is not reported.
+	optional bool
 	// Open reads the file from offset, or from its start where that cannot be done.
 	Open func(ctx context.Context, offset int64) (*Body, error)
 }
@@ -34,8 +34,8 @@ type Body struct {
 
 var (
 	// ErrOffline is why a source on the network was not asked.
-	ErrOffline    = errors.New("not tried, because of --offline")
-	errMirrorOnly = errors.New("not tried, because of --mirror-only")
+	ErrOffline    = errors.New("not tried, because the network is off")
+	errMirrorOnly = errors.New("not tried, because only the mirror may be used")
 )
 
 // Forbidden returns the reason why origins may not be contacted, or nil.
@@ -49,7 +49,7 @@ func (c *Client) Forbidden() error {
 	return nil
 }
 
-// WasForbidden reports whether err is that of a download that an origin might have served, had it been asked.
+// WasForbidden reports whether err comes from a download for which Offline or MirrorOnly ruled out a source.
 func WasForbidden(err error) bool {
 	return errors.Is(err, ErrOffline) || errors.Is(err, errMirrorOnly)
 }
@@ -107,22 +107,20 @@ func (c *Client) First(ctx context.Context, sources []Source, try func(Source) e
 	var all failures
 	for _, s := range sources {
 		err := try(s)
-		var local localError
 		switch {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.As(err, &local), errors.Is(err, syscall.ENOSPC):
+		case errors.As(err, new(localError)), errors.Is(err, syscall.ENOSPC):
 			return err
-		case s.unlikely && !errors.As(err, new(*MismatchError)):
+		case s.optional && !errors.As(err, new(*MismatchError)):
 			continue
 		}
 		// Libraries quote whole URLs, and a redirect's is often signed.
 		err = safeurl.Error(fmt.Errorf("%s: %w", s.Label, err))
-		var wrong *MismatchError
-		if errors.As(err, &wrong) {
-			// Even if the next source has the right file, someone should mend this one.
+		if errors.As(err, new(*MismatchError)) {
+			// Even if the next source has the right file, someone should fix this one.
 			c.opts.Log.Warn("a download has the wrong digest", "error", err.Error())
 		}
 		all = append(all, err)
@@ -132,14 +130,14 @@ func (c *Client) First(ctx context.Context, sources []Source, try func(Source) e
 
 // ReadAll returns a small file from one source, without caching it.
 func (c *Client) ReadAll(ctx context.Context, s Source, limit int64) (data []byte, err error) {
-	err = c.retry(ctx, s.Label, func() (bool, error) {
+	err = c.retryPolicy(s).Do(ctx, func() error {
 		body, err := s.Open(ctx, 0)
 		if err != nil {
-			return false, err
+			return err
 		}
 		defer body.Close()
 		data, err = io.ReadAll(io.LimitReader(body, limit+1))
-		return false, err
+		return err
 	})
 	if err == nil && int64(len(data)) > limit {
 		return nil, fmt.Errorf("it is larger than %d bytes", limit)

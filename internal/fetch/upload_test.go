@@ -34,7 +34,7 @@ func TestUploadStallsOnlyWhenNothingIsTaken(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			resp, err := (&watchdog{next: slowTaker{pause}, stall: 20 * time.Second}).RoundTrip(req)
+			resp, err := (&stallDetector{next: slowTaker{pause}, stall: 20 * time.Second}).RoundTrip(req)
 			if err != nil {
 				return err
 			}

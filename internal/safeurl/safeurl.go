@@ -117,7 +117,7 @@ func Label(raw string) string {
 // or "#". A parser then takes a part of the credentials for the host, as in https://user:123/abc@host.
 func Ambiguous(raw string) bool { return strings.ContainsAny(split(raw).credentials, "/?#") }
 
-// EscapeHint is the cure for an Ambiguous URL.
+// EscapeHint says how to fix an Ambiguous URL.
 const EscapeHint = `in a user name or password, write "/" as %2F, "?" as %3F and "#" as %23`
 
 // Credentials returns a URL's user name and password as they are written.

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// Repository returns the top of the checkout, which is above the test's folder.
+// Repository returns the top of the checkout, which is above the test's directory.
 func Repository() (string, error) {
 	dir, err := os.Getwd()
 	for ; err == nil && dir != "/"; dir = filepath.Dir(dir) {

@@ -29,7 +29,7 @@ func newBucket() *bucket {
 	return &bucket{Values: map[string][]byte{}, Buckets: map[string]*bucket{}}
 }
 
-// in returns the bucket at a path below b, making it if need be.
+// in returns the bucket at a path below b, making it if necessary.
 func (b *bucket) in(path ...string) *bucket {
 	for _, name := range path {
 		if b.Buckets[name] == nil {

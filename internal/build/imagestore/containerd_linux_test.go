@@ -26,7 +26,7 @@ import (
 	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
-// containerd is containerd's own libraries, opened on the files and folders of a store.
+// containerd is containerd's own libraries, opened on the files and directories of a store.
 type containerd struct {
 	*metadata.DB
 	images images.Store

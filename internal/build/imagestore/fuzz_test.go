@@ -11,7 +11,7 @@ import (
 	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
-// No layer can leave a whiteout's marker as a file, or give overlayfs an order but to make a folder opaque.
+// No layer can leave a whiteout's marker as a file, or give overlayfs an order but to make a directory opaque.
 func FuzzUnpack(f *testing.F) {
 	layer := fakeregistry.Tar(fakeregistry.File("d/"+opaqueMarker, ""), fakeregistry.Dir("d", 0o700).Xattrs("trusted.overlay.redirect", "/x"),
 		fakeregistry.Symlink("l", "d"), fakeregistry.File("l/.wh.f", ""), fakeregistry.File("a", "text"), fakeregistry.Link("b", "a"))

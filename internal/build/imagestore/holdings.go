@@ -17,7 +17,7 @@ import (
 // labelContent starts every label by which one blob keeps another.
 const labelContent = "containerd.io/gc.ref.content."
 
-// Holdings returns, for each image, the blobs and snapshot folders that containerd's collector keeps for
+// Holdings returns, for each image, the blobs and snapshot directories that containerd's collector keeps for
 // its sake. They are paths as HoldingOf returns them. readFile reads the file system that has the store.
 func Holdings(readFile func(string) ([]byte, error), images []manifests.CachedImage) ([][]string, error) {
 	if len(images) == 0 {
@@ -35,7 +35,8 @@ func Holdings(readFile func(string) ([]byte, error), images []manifests.CachedIm
 		return view(overlayDB, func(overlay *bolt.Bucket) error {
 			for i, image := range images {
 				k := keeper{meta: lookUp(meta, namespace), overlay: overlay, kept: map[string]bool{}}
-				if k.blob(image.Digest); len(k.kept) == 0 {
+				k.blob(image.Digest)
+				if len(k.kept) == 0 {
 					return fmt.Errorf("it does not hold %s, which the manifest lists", image.Ref)
 				}
 				holdings[i] = slices.Sorted(maps.Keys(k.kept))
@@ -49,7 +50,7 @@ func Holdings(readFile func(string) ([]byte, error), images []manifests.CachedIm
 	return holdings, nil
 }
 
-// HoldingOf returns the blob or snapshot folder that a path is or lies in, or else "".
+// HoldingOf returns the blob or snapshot directory that a path is or lies in, or else "".
 func HoldingOf(p string) string {
 	for _, dir := range []string{snapshotsDir + "/", blobsDir + "/"} {
 		if rest, ok := strings.CutPrefix(p, dir); ok {

@@ -158,7 +158,7 @@ func (p *plan) metadataPart(ctx context.Context, c *cache.Cache) (Part, error) {
 	return newPart("image metadata", t, hit), nil
 }
 
-// newPart gives the store's own folders the modes that containerd would.
+// newPart gives the store's own directories the modes that containerd would.
 func newPart(name string, t *tree.Tree, cached bool) Part {
 	for i := range t.Entries {
 		e := &t.Entries[i]

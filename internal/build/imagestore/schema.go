@@ -56,7 +56,7 @@ func (p *plan) metaDB() *bucket {
 func (p *plan) overlayDB() *bucket {
 	root := newBucket()
 	all, parents := root.in(schema, "snapshots"), root.in(schema, "parents")
-	// The next snapshot's folder is named after the sequence.
+	// The next snapshot's directory is named after the sequence.
 	all.Sequence = uint64(len(p.snapshots))
 	for _, s := range p.snapshots {
 		values := object(all.in(s.key()), nil).Values

@@ -56,8 +56,8 @@ func (s *snapshot) finish(entries []tree.Entry, dir string) {
 	close(s.done)
 }
 
-// inherit gives the folders that the layer's archive left out the attributes
-// that they have below. overlayfs shows a folder's topmost copy, so a layer
+// inherit gives the directories that the layer's archive left out the attributes
+// that they have below. overlayfs shows a directory's topmost copy, so a layer
 // with only tmp/x would otherwise take the sticky bit off /tmp.
 func (s *snapshot) inherit(ctx context.Context, b *tree.Builder) error {
 	var missing []*tree.Entry
@@ -68,7 +68,7 @@ func (s *snapshot) inherit(ctx context.Context, b *tree.Builder) error {
 		e.Implied = false
 	})
 	for _, e := range missing {
-		lower, err := s.parent.folder(ctx, e.Path)
+		lower, err := s.parent.dir(ctx, e.Path)
 		if err != nil {
 			return err
 		}
@@ -85,9 +85,9 @@ func (s *snapshot) inherit(ctx context.Context, b *tree.Builder) error {
 	return nil
 }
 
-// folder finds p in s or the nearest snapshot below, unless it has been deleted
+// directory finds p in s or the nearest snapshot below, unless it has been deleted
 // or replaced. Like containerd, it follows symlinks within one layer only.
-func (s *snapshot) folder(ctx context.Context, p string) (*tree.Entry, error) {
+func (s *snapshot) dir(ctx context.Context, p string) (*tree.Entry, error) {
 	for ; s != nil; s = s.parent {
 		select {
 		case <-s.done:

@@ -21,7 +21,7 @@ const (
 	opaqueXattr    = "trusted.overlay.opaque"
 )
 
-// unpack turns a layer into an overlayfs folder. It gives what containerd's own
+// unpack turns a layer into an overlayfs directory. It gives what containerd's own
 // unpacker would, so that a baked image behaves as a pulled one. bottom says
 // that there is no layer below, and so nothing for a whiteout to hide.
 func unpack(b *tree.Builder, archive io.Reader, bottom bool) error {
@@ -57,7 +57,7 @@ func addMember(b *tree.Builder, p string, h *tar.Header, content io.Reader) erro
 	if h.ModTime.Unix() < 0 {
 		h.ModTime = time.Unix(0, 0)
 	}
-	// A folder's marker may come before the folder.
+	// A directory's marker may come before the directory.
 	opaque := h.Typeflag == tar.TypeDir && isOpaque(b.Find(p))
 	if err := b.AddTarEntry(h, content); err != nil {
 		return err

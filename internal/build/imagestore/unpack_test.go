@@ -70,14 +70,14 @@ func unpackCases() []unpackCase {
 	}, {
 		name:   "the bottom layer has no whiteouts",
 		layers: [][]fakeregistry.Member{{fakeregistry.File("a", ""), fakeregistry.File(".wh.a", ""), fakeregistry.File("d/.wh.b", ""), fakeregistry.File("e/.wh..wh..opq", "")}},
-		top:    []string{"/d folder 755 0:0", "/e folder 755 0:0"},
+		top:    []string{"/d directory 755 0:0", "/e directory 755 0:0"},
 	}, {
-		name: "opaque folders, whether the folder comes before, after or never",
+		name: "opaque directories, whether the directory comes before, after or never",
 		layers: [][]fakeregistry.Member{{fakeregistry.Dir("c", 0o711).Xattrs("user.c", "1")}, {
 			fakeregistry.Dir("a", 0o700), fakeregistry.File("a/.wh..wh..opq", ""), fakeregistry.File("b/.wh..wh..opq", ""), fakeregistry.Dir("b", 0o750), fakeregistry.File("c/.wh..wh..opq", ""),
 		}},
 		top: []string{
-			"/a folder 700 0:0 trusted.overlay.opaque=y", "/b folder 750 0:0 trusted.overlay.opaque=y", "/c folder 711 0:0 trusted.overlay.opaque=y user.c=1",
+			"/a directory 700 0:0 trusted.overlay.opaque=y", "/b directory 750 0:0 trusted.overlay.opaque=y", "/c directory 711 0:0 trusted.overlay.opaque=y user.c=1",
 		},
 	}, {
 		name:   "a file after its whiteout",
@@ -86,7 +86,7 @@ func unpackCases() []unpackCase {
 	}, {
 		name:   "a whiteout spares its own layer",
 		layers: [][]fakeregistry.Member{{fakeregistry.File("d/old", "")}, {fakeregistry.File("a", "new"), fakeregistry.Dir("d", 0o755), fakeregistry.File(".wh.a", ""), fakeregistry.File(".wh.d", "")}},
-		top:    []string{`/a file 644 0:0 "new"`, "/d folder 755 0:0 trusted.overlay.opaque=y"},
+		top:    []string{`/a file 644 0:0 "new"`, "/d directory 755 0:0 trusted.overlay.opaque=y"},
 	}, {
 		name: "missing parents come from the nearest layer, but not its opacity",
 		layers: [][]fakeregistry.Member{
@@ -96,14 +96,14 @@ func unpackCases() []unpackCase {
 			{fakeregistry.File("tmp/x", ""), fakeregistry.File("home/me/new/y", ""), fakeregistry.File("gone/z", "")},
 		},
 		top: []string{
-			"/gone folder 755 0:0", `/gone/z file 644 0:0 ""`,
-			"/home folder 755 0:0", "/home/me folder 750 1000:100 user.a=1", "/home/me/new folder 755 0:0", `/home/me/new/y file 644 0:0 ""`,
-			"/tmp folder 1777 0:0", `/tmp/x file 644 0:0 ""`,
+			"/gone directory 755 0:0", `/gone/z file 644 0:0 ""`,
+			"/home directory 755 0:0", "/home/me directory 750 1000:100 user.a=1", "/home/me/new directory 755 0:0", `/home/me/new/y file 644 0:0 ""`,
+			"/tmp directory 1777 0:0", `/tmp/x file 644 0:0 ""`,
 		},
 	}, {
-		name:   "a parent that is a symlink below becomes a folder",
+		name:   "a parent that is a symlink below becomes a directory",
 		layers: [][]fakeregistry.Member{{fakeregistry.Dir("usr/lib", 0o750), fakeregistry.Symlink("lib", "usr/lib")}, {fakeregistry.File("lib/a", "")}},
-		top:    []string{"/lib folder 750 0:0", `/lib/a file 644 0:0 ""`},
+		top:    []string{"/lib directory 750 0:0", `/lib/a file 644 0:0 ""`},
 	}, {
 		name: "symlinks in the layer lead no further than its root",
 		layers: [][]fakeregistry.Member{{fakeregistry.Dir("etc", 0o750)}, {
@@ -111,7 +111,7 @@ func unpackCases() []unpackCase {
 		}},
 		top: []string{
 			"/abs symlink 777 0:0 /etc", `/b file 644 0:0 ""`, `/d file 644 0:0 ""`,
-			"/etc folder 750 0:0", `/etc/a file 644 0:0 ""`, "/etc/c character device 0 0:0 0,0", "/up symlink 777 0:0 ../../../..",
+			"/etc directory 750 0:0", `/etc/a file 644 0:0 ""`, "/etc/c character device 0 0:0 0,0", "/up symlink 777 0:0 ../../../..",
 		},
 	}, {
 		name: "xattrs",
@@ -121,7 +121,7 @@ func unpackCases() []unpackCase {
 			fakeregistry.Symlink("l", "a").Xattrs("user.a", "1"), setuid,
 		}},
 		top: []string{
-			`/a file 644 0:0 "" user.large=` + large + " user.small=1", "/d folder 755 0:0", "/l symlink 777 0:0 a",
+			`/a file 644 0:0 "" user.large=` + large + " user.small=1", "/d directory 755 0:0", "/l symlink 777 0:0 a",
 			`/su file 6755 70000:4000000000 "x" security.capability=` + capability,
 		},
 	}, {
@@ -144,7 +144,7 @@ func TestUnpack(t *testing.T) {
 				if got, want := s.listing(len(c.layers)), strings.Join(c.top, "\n"); got != want {
 					t.Errorf("with %d workers the top layer holds\n%s\nwant\n%s", workers, got, want)
 				}
-				if got := describe(s.Stat(snapshotRoot(1)), snapshotRoot(1)); got != " folder 755 0:0" {
+				if got := describe(s.Stat(snapshotRoot(1)), snapshotRoot(1)); got != " directory 755 0:0" {
 					t.Errorf("the root is a%s", got)
 				}
 			}
@@ -194,7 +194,7 @@ func TestBadLayers(t *testing.T) {
 		`".wh..." is a whiteout of no file`: {fakeregistry.File(".wh...", "")},
 		`"d/.wh." is a whiteout of no file`: {fakeregistry.File("d/.wh.", "")},
 		"/lower, which is not in the same":  {fakeregistry.Link("upper", "lower")},
-		"/a is a file, not a folder":        {fakeregistry.File("a", ""), fakeregistry.File("a/b", "")},
+		"/a is a file, not a directory":     {fakeregistry.File("a", ""), fakeregistry.File("a/b", "")},
 		"too many levels of symbolic links": {fakeregistry.Symlink("a", "a"), fakeregistry.File("a/b", "")},
 	} {
 		bad := fakeregistry.Gzip(members...)

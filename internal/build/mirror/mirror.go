@@ -1,8 +1,8 @@
-// Package mirror writes the folder from which a build can do without the network. Package fetch reads it.
+// Package mirror writes the directory from which a build can do without the network. Package fetch reads it.
 //
-// A file appears there whole or not at all, and none that is sound is ever
-// lost: when two locks want different files in one place, the earlier file
-// moves to the folder of files by digest.
+// A file appears there whole or not at all, and no intact file is ever
+// lost: when two locks want different files in one path, the earlier file
+// moves to the directory of files by digest.
 package mirror
 
 import (
@@ -34,7 +34,7 @@ const (
 
 // File is a file that a lock needs.
 type File struct {
-	// Name is its own place, with slashes.
+	// Name is its own path, with slashes.
 	Name   string
 	SHA256 string
 }
@@ -53,19 +53,19 @@ type Writer struct {
 	dir    string
 	unlock func()
 
-	mu     sync.Mutex
-	sums   sums
-	sound  map[File]string // where each file is that has been checked or written
-	totals Totals
+	mu       sync.Mutex
+	sums     sums
+	verified map[File]string // where each file is that has been checked or written
+	totals   Totals
 }
 
-// Open takes the mirror in the folder dir for this writer alone. It calls waiting if another has it.
+// Open takes the mirror in the directory dir for this writer alone. It calls waiting if another has it.
 func Open(ctx context.Context, dir string, waiting func()) (*Writer, error) {
 	unlock, err := cache.LockFile(ctx, filepath.Join(dir, lockFile), 0o666, waiting)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{dir: dir, unlock: unlock, sound: map[File]string{}}
+	w := &Writer{dir: dir, unlock: unlock, verified: map[File]string{}}
 	if w.sums, err = readSums(dir); err != nil {
 		unlock()
 		return nil, err
@@ -101,20 +101,20 @@ func (w *Writer) Totals() Totals {
 	return w.totals
 }
 
-// Path returns the host's path of a place in the mirror.
+// Path returns the host's path of a path in the mirror.
 func (w *Writer) Path(name string) string { return filepath.Join(w.dir, name) }
 
-// Find reads the mirror's copy of f, and returns its place if it is sound.
+// Find reads the mirror's copy of f, and returns its path if it is intact.
 func (w *Writer) Find(f File) (name string, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name, _ = w.find(f)
-	return name, w.sound[f] != ""
+	return name, w.verified[f] != ""
 }
 
-// find returns the place for f, and what is there now if that is another file.
+// find returns the path for f, and what is there now if that is another file.
 func (w *Writer) find(f File) (name string, other cache.Blob) {
-	if name := w.sound[f]; name != "" {
+	if name := w.verified[f]; name != "" {
 		return name, cache.Blob{}
 	}
 	name = f.Name
@@ -132,12 +132,12 @@ func (w *Writer) find(f File) (name string, other cache.Blob) {
 	return name, cache.Blob{}
 }
 
-// isBlob reports whether f is part of an image, and so has a place that no other file can want.
+// isBlob reports whether f is part of an image, and so has a path that no other file can want.
 func (f File) isBlob() bool { return strings.HasPrefix(f.Name, fetch.MirrorImages+"/") }
 
 func byDigest(sum string) string { return path.Join(fetch.MirrorByDigest, sum) }
 
-// canHold is false for a name that is empty or a folder's, leads through a file, or suits neither the file system nor the list of digests.
+// canHold is false for a name that is empty or a directory's, leads through a file, or suits neither the file system nor the list of digests.
 func (w *Writer) canHold(name string) bool {
 	tooLong := func(part string) bool { return len(part) > 255 }
 	if strings.ContainsAny(name, "\\\n\r") || strings.Contains(name, "/"+tempPrefix) || slices.ContainsFunc(strings.Split(name, "/"), tooLong) {
@@ -148,17 +148,17 @@ func (w *Writer) canHold(name string) bool {
 }
 
 func (w *Writer) note(f File, name string, size int64) {
-	w.sound[f], w.sums[name] = name, f.SHA256
+	w.verified[f], w.sums[name] = name, f.SHA256
 	w.totals.Files++
 	w.totals.Size += size
 }
 
-// Add copies content to the mirror as f, unless that is there, and returns its place.
+// Add copies content to the mirror as f, unless that is there, and returns its path.
 func (w *Writer) Add(f File, content io.Reader) (string, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name, other := w.find(f)
-	if w.sound[f] != "" {
+	if w.verified[f] != "" {
 		return name, nil
 	}
 	// A file that the list does not know may be someone's only copy.
@@ -211,8 +211,8 @@ func (w *Writer) setAside(name string, file cache.Blob) error {
 		return err
 	}
 	w.sums[aside] = file.SHA256
-	if f := (File{name, file.SHA256}); w.sound[f] != "" {
-		w.sound[f] = aside
+	if f := (File{name, file.SHA256}); w.verified[f] != "" {
+		w.verified[f] = aside
 	}
 	// If this run is killed, a list that still had the old digest would call the new file damaged.
 	delete(w.sums, name)

@@ -54,7 +54,7 @@ func run(t *testing.T, dir string, downloads ...download) Totals {
 	return w.Totals()
 }
 
-// wantServed downloads into an empty cache, from the folder and over HTTP.
+// wantServed downloads into an empty cache, from the directory and over HTTP.
 func wantServed(t *testing.T, dir string, downloads ...download) {
 	t.Helper()
 	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
@@ -87,7 +87,7 @@ func TestEveryURLFindsAPlace(t *testing.T) {
 	must(t, os.Mkdir(dir, 0o777))
 	var all []download
 	for i, path := range []string{
-		"/get?id=1&token=hunter2", "/get?id=2&token=hunter2", "/get/below", "/folder/file", "/folder", "/", "", "/../../../out",
+		"/get?id=1&token=hunter2", "/get?id=2&token=hunter2", "/get/below", "/directory/file", "/directory", "/", "", "/../../../out",
 		"/a%20b+c%25", "/new%0Aline", "/back%5Cslash", "/nul%00", "/.nodebake-x", "/long/" + strings.Repeat("x", 300),
 	} {
 		all = append(all, download{"https://user:hunter2@example.test:8443" + path, fmt.Sprint("content ", i)})

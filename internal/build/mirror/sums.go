@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,7 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/nodebake/nodebake/internal/checksums"
 )
 
 // sumsFile lists the pinned files as sha256sum does. It tells a damaged file from
@@ -24,9 +26,9 @@ func readSums(dir string) (sums, error) {
 		return nil, err
 	}
 	s := sums{}
-	for line := range strings.Lines(string(data)) {
-		if sum, name, _ := strings.Cut(strings.TrimRight(line, "\r\n"), "  "); len(sum) == 64 && filepath.IsLocal(name) {
-			s[name] = sum
+	for _, line := range checksums.Parse(data) {
+		if len(line.Digest) == 2*sha256.Size && filepath.IsLocal(line.Name) {
+			s[line.Name] = line.Digest
 		}
 	}
 	return s, nil

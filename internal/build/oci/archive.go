@@ -61,7 +61,7 @@ func (c *Client) fileDigest(ctx context.Context, path string) (digest.Digest, er
 		return "", err
 	}
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
-		return "", errors.New("it is neither a folder nor a regular file")
+		return "", errors.New("it is neither a directory nor a regular file")
 	}
 	read := func() (digest.Digest, error) {
 		f, err := os.Open(path)

@@ -84,7 +84,7 @@ func (c *Client) PushArtifact(ctx context.Context, a Artifact, file cache.Blob) 
 	if err := c.fetch.Forbidden(); err != nil {
 		return err
 	}
-	// A registry that stops reading would otherwise hold the build for ever.
+	// A registry that stops reading would otherwise hold the build forever.
 	const slowest = 256 << 10 // bytes a second
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+time.Duration(file.Size/slowest)*time.Second)
 	defer cancel()

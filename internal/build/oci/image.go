@@ -42,7 +42,7 @@ type Image struct {
 	Layers []Layer
 }
 
-// Document is an index, manifest or config, in the very bytes that its digest covers.
+// Document is an index, manifest or config, as the exact bytes that its digest covers.
 type Document struct {
 	MediaType string
 	Digest    digest.Digest
@@ -122,7 +122,8 @@ func (img *Image) loadConfig(ctx context.Context, p provider, manifest node, lis
 		return fmt.Errorf("%s is not a container image: its config (%s) names no platform", img.Ref, manifest.Config.MediaType)
 	}
 	// Cross-built images often have the builder's platform in their config. As for containerd, an index overrules it.
-	if got := platforms.Normalize(config.Platform); listed == nil && (got.OS != "linux" || got.Architecture != linux(arch).Architecture) {
+	got := platforms.Normalize(config.Platform)
+	if listed == nil && (got.OS != "linux" || got.Architecture != linux(arch).Architecture) {
 		return noVariant(img.Ref, arch, v1.Descriptor{Platform: &config.Platform})
 	}
 	if len(manifest.Layers) > maxLayers {
@@ -151,13 +152,13 @@ func read(ctx context.Context, p provider, kind string, d v1.Descriptor, into an
 		return Document{}, fmt.Errorf("%s: %w", kind, err)
 	}
 	data, err := p.document(ctx, kind, d.Digest)
-	if err == nil && d.Size != unknownSize {
-		err = sizeMismatch(d, int64(len(data)))
-	}
-	if err == nil {
-		err = json.Unmarshal(data, into)
-	}
 	if err != nil {
+		return Document{}, fmt.Errorf("%s %s: %w", kind, d.Digest, err)
+	}
+	if err := sizeMismatch(d, int64(len(data))); d.Size != unknownSize && err != nil {
+		return Document{}, fmt.Errorf("%s %s: %w", kind, d.Digest, err)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
 		return Document{}, fmt.Errorf("%s %s: %w", kind, d.Digest, err)
 	}
 	return Document{MediaType: d.MediaType, Digest: d.Digest, Data: data}, nil
@@ -167,7 +168,7 @@ func (n node) mediaType() (string, error) {
 	switch {
 	case n.SchemaVersion == 1:
 		return "", errors.New("it has a schema 1 manifest, which containerd no longer runs; push it again with a current tool")
-	case slices.Contains(manifestTypes(), n.MediaType):
+	case slices.Contains(manifestTypes, n.MediaType):
 		return n.MediaType, nil
 	// The field is optional in OCI documents.
 	case n.MediaType == "" && n.Manifests != nil:
@@ -178,12 +179,10 @@ func (n node) mediaType() (string, error) {
 	return "", fmt.Errorf("it is not a container image: its manifest has the type %q", n.MediaType)
 }
 
-func manifestTypes() []string {
-	return []string{v1.MediaTypeImageIndex, v1.MediaTypeImageManifest, dockerIndex, dockerManifest}
-}
+var manifestTypes = []string{v1.MediaTypeImageIndex, v1.MediaTypeImageManifest, dockerIndex, dockerManifest}
 
 // choose returns the variant that containerd on the node will pick, or -1.
-// Any other would be stored in vain.
+// Storing any other would be useless.
 func choose(variants []v1.Descriptor, arch string) int {
 	if i := slices.IndexFunc(variants, func(d v1.Descriptor) bool { return isFor(d, arch) }); i >= 0 {
 		return i

@@ -25,15 +25,19 @@ type Layer struct {
 // ReadBlob passes the layer, compressed as it was published, to use. What use
 // has read is known to be right only if ReadBlob returns nil.
 func (l Layer) ReadBlob(ctx context.Context, use func(io.Reader) error) error {
-	blob, err := l.provider.layer(ctx, l.Descriptor)
-	if err == nil {
-		defer blob.Close()
-		err = drained(cancellable{ctx, blob}, use)
-	}
-	if err != nil {
+	if err := l.readBlob(ctx, use); err != nil {
 		return fmt.Errorf("%s: layer %s: %w", l.image, l.Digest, err)
 	}
 	return nil
+}
+
+func (l Layer) readBlob(ctx context.Context, use func(io.Reader) error) error {
+	blob, err := l.provider.layer(ctx, l.Descriptor)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	return drained(cancellable{ctx, blob}, use)
 }
 
 // ReadTar is ReadBlob for the decompressed layer.

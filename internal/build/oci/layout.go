@@ -51,7 +51,7 @@ func mirroredImage(indexJSON []byte, r ref, arch string) (digest.Digest, error) 
 	return single(found, r, arch)
 }
 
-// localImage finds r in a file or folder that the recipe names. If that holds just one
+// localImage finds r in a file or directory that the recipe names. If that holds just one
 // image, r may put it in another registry or project, and may name one that has no name.
 func localImage(all []listed, r ref, arch string) (digest.Digest, error) {
 	if len(all) == 0 {

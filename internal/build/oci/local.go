@@ -43,17 +43,17 @@ func (c *Client) OpenLocal(ctx context.Context, ref, path, arch string) (*Image,
 	return img, nil
 }
 
-// local is an image folder, or an archive that is unpacked in the cache.
+// local is an image directory, or an archive that is unpacked in the cache.
 type local struct {
 	dir     string
 	archive *tree.View
-	// made are documents, and elsewhere files, that are not where a layout keeps its blobs.
-	made      map[digest.Digest][]byte
-	elsewhere map[digest.Digest]string
+	// For blobs that are not under blobs/, generated has generated documents and paths has the paths of files.
+	generated map[digest.Digest][]byte
+	paths     map[digest.Digest]string
 }
 
 func (c *Client) findLocal(ctx context.Context, r ref, path, arch string) (*local, digest.Digest, error) {
-	l := &local{dir: path, made: map[digest.Digest][]byte{}, elsewhere: map[digest.Digest]string{}}
+	l := &local{dir: path, generated: map[digest.Digest][]byte{}, paths: map[digest.Digest]string{}}
 	info, err := os.Stat(path)
 	if err == nil && !info.IsDir() {
 		l.archive, err = c.unpackArchive(ctx, path)
@@ -73,19 +73,14 @@ func (c *Client) findLocal(ctx context.Context, r ref, path, arch string) (*loca
 		return nil, "", err
 	}
 	if _, err := l.document(ctx, kindManifest, r.digest); errors.Is(err, fs.ErrNotExist) {
-		return nil, "", errors.New("it has no image with that digest (\"docker save\" seldom keeps a registry's digests); name the image by its tag")
+		return nil, "", errors.New("it has no image with that digest (\"docker save\" rarely keeps a registry's digests); " +
+			"name the image by its tag")
 	}
 	return l, r.digest, nil
 }
 
 func (l *local) list(ctx context.Context) ([]listed, error) {
-	var all []listed
-	index, err := l.readFile(ctx, v1.ImageIndexFile)
-	if err == nil {
-		// Some tools write an image's own index in this place.
-		l.made[digest.FromBytes(index)] = index
-		all, err = parseLayout(index)
-	}
+	all, err := l.listLayout(ctx)
 	switch {
 	case len(all) == 0 && l.archive != nil && l.archive.Stat(savedManifest) != nil:
 		return l.listSaved(ctx)
@@ -93,6 +88,16 @@ func (l *local) list(ctx context.Context) ([]listed, error) {
 		return nil, fmt.Errorf("it is neither an OCI layout nor a \"docker save\" file: it has no %s", v1.ImageIndexFile)
 	}
 	return all, err
+}
+
+func (l *local) listLayout(ctx context.Context) ([]listed, error) {
+	index, err := l.readFile(ctx, v1.ImageIndexFile)
+	if err != nil {
+		return nil, err
+	}
+	// Some tools write an image's own index in this place.
+	l.generated[digest.FromBytes(index)] = index
+	return parseLayout(index)
 }
 
 func (l *local) open(ctx context.Context, name string) (*fetch.Body, error) {
@@ -120,14 +125,14 @@ func (l *local) readFile(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (l *local) path(d digest.Digest) string {
-	if name, ok := l.elsewhere[d]; ok {
+	if name, ok := l.paths[d]; ok {
 		return name
 	}
 	return blobPath(d)
 }
 
 func (l *local) document(ctx context.Context, _ string, d digest.Digest) ([]byte, error) {
-	if data, ok := l.made[d]; ok {
+	if data, ok := l.generated[d]; ok {
 		return data, nil
 	}
 	data, err := l.readFile(ctx, l.path(d))

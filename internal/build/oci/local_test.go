@@ -32,7 +32,7 @@ func localError(t *testing.T, c *Client, ref, path string) error {
 	return err
 }
 
-// archive packs a folder with tar(1), compressed as the suffix says.
+// archive packs a directory with tar(1), compressed as the suffix says.
 func archive(t *testing.T, dir, suffix string) string {
 	file := filepath.Join(t.TempDir(), "image"+suffix)
 	if out, err := exec.CommandContext(t.Context(), "tar", "-caf", file, "-C", dir, ".").CombinedOutput(); err != nil {
@@ -56,7 +56,8 @@ func TestLayout(t *testing.T) {
 	for _, path := range []string{dir, archive(t, dir, ".tar"), archive(t, dir, ".tar.gz"), archive(t, dir, ".tar.zst")} {
 		for _, ref := range []string{"one:1", "example.test/renamed@" + fakeregistry.Digest(index)} {
 			img := openLocal(t, c, ref, path)
-			if wantImage(t, img, one); img.Digest != fakeregistry.Digest(index) {
+			wantImage(t, img, one)
+			if img.Digest != fakeregistry.Digest(index) {
 				t.Errorf("%s has the digest %s", ref, img.Digest)
 			}
 		}

@@ -30,7 +30,7 @@ type Mirror struct {
 	index v1.Index
 }
 
-// OpenMirror makes the layout if need be. Images that it lacks come from this client.
+// OpenMirror makes the layout if necessary. Images that it lacks come from this client.
 func (c *Client) OpenMirror(to *mirror.Writer, log *slog.Logger) (*Mirror, error) {
 	m := &Mirror{to: to, from: c, own: New(fetch.Options{Cache: c.cache, Mirror: to.Path(""), Offline: true})}
 	path := to.Path(inMirror(v1.ImageIndexFile))
@@ -38,15 +38,15 @@ func (c *Client) OpenMirror(to *mirror.Writer, log *slog.Logger) (*Mirror, error
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if damaged := err == nil && json.Unmarshal(data, &m.index) != nil; damaged {
-		log.Warn(path + " was damaged, and is written anew; run \"nodebake mirror\" for the mirror's other recipes too, to list their images again")
+	if err == nil && json.Unmarshal(data, &m.index) != nil {
+		log.Warn(path + " was corrupt and is rewritten; mirror the other recipes again, so that their images are listed")
 		m.index = v1.Index{}
 	}
 	marker, err := json.Marshal(v1.ImageLayout{Version: v1.ImageLayoutVersion})
 	if err != nil {
 		return nil, err
 	}
-	// The marker comes last, so that a folder that has it has an index.
+	// The marker comes last, so that a directory that has it has an index.
 	if err := m.writeIndex(); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func mirroredBlob(d digest.Digest) mirror.File {
 
 // Add copies an image's indexes and its variant for linux/arch, and only then lists it.
 func (m *Mirror) Add(ctx context.Context, pin Pin, arch string) error {
-	// This brings the layout's sound documents into the cache, so that no registry is asked for them.
+	// This brings the layout's intact documents into the cache, so that no registry is asked for them.
 	_, _ = m.own.Open(ctx, pin, arch)
 	img, err := m.from.Open(ctx, pin, arch)
 	if err != nil {
@@ -106,7 +106,8 @@ func (m *Mirror) list(img *Image) error {
 	}
 	hasTag := func(d v1.Descriptor) bool { return r.isNamed(refName(d)) }
 	name, all := r.String(), m.index.Manifests
-	// Nobody has asked a registry about a tag that stands beside a digest. And two locks must not take the tag from each other at every run.
+	// A tag beside a digest was never resolved, so it is not listed.
+	// And two locks must not take the tag from each other at every run.
 	if r.digest != "" || slices.ContainsFunc(all, named(byDigest(target.Digest))) && slices.ContainsFunc(all, hasTag) {
 		name = byDigest(target.Digest)
 	} else {

@@ -49,7 +49,8 @@ func wantListed(t *testing.T, dir string, want ...string) {
 			t.Errorf("%s: %v", names[len(names)-1], err)
 		}
 	}
-	if slices.Sort(want); !slices.Equal(names, want) {
+	slices.Sort(want)
+	if !slices.Equal(names, want) {
 		t.Errorf("the layout lists %q, want %q", names, want)
 	}
 }

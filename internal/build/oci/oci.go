@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // Client finds images. It is safe for concurrent use.
@@ -89,7 +90,7 @@ func (c *Client) Open(ctx context.Context, pin Pin, arch string) (*Image, error)
 		return nil, err
 	}
 	if r.digest != "" && r.digest.String() != pin.Digest {
-		return nil, fmt.Errorf("%s is locked to another digest, %s; run nodebake lock --update", r, pin.Digest)
+		return nil, usage.WithHint(fmt.Errorf("%s is locked to another digest, %s", r, pin.Digest), usage.Update)
 	}
 	img, err := load(ctx, repository{c, r}, r, digest.Digest(pin.Digest), arch)
 	if err != nil {

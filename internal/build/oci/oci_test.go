@@ -170,7 +170,8 @@ func TestMirror(t *testing.T) {
 
 	for _, o := range []fetch.Options{{Mirror: dir}, {Mirror: dir, Offline: true}, {Mirror: web.URL, MirrorOnly: true}} {
 		img := pull(t, newClient(t, o), ref)
-		if wantImage(t, img, mirrored); !img.FromMirror {
+		wantImage(t, img, mirrored)
+		if !img.FromMirror {
 			t.Error("the pin is not marked as the mirror's")
 		}
 		wantImage(t, pull(t, newClient(t, o), reg.Host+"/app@"+img.Digest), mirrored)
@@ -182,7 +183,8 @@ func TestMirror(t *testing.T) {
 	}
 
 	img := pull(t, newClient(t, fetch.Options{Mirror: dir}), other)
-	if wantImage(t, img, original); img.FromMirror {
+	wantImage(t, img, original)
+	if img.FromMirror {
 		t.Error("the origin's pin is marked as the mirror's")
 	}
 }

@@ -29,7 +29,8 @@ func Normalize(s string) (string, error) {
 func parseRef(s string) (ref, error) {
 	named, err := reference.ParseNormalizedNamed(s)
 	if err != nil && safeurl.HasSecret(s) { // the parser's error may quote any part
-		return ref{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.2; credentials belong in Docker's config.json", safeurl.Redact(s))
+		return ref{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.2; "+
+			"credentials belong in Docker's config.json", safeurl.Redact(s))
 	}
 	if err != nil {
 		return ref{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.2: %w", s, err)

@@ -27,7 +27,7 @@ func (c *Client) registrySource(r ref, endpoint, id string) fetch.Source {
 	}
 	header := http.Header{}
 	if endpoint == "manifests" {
-		header.Set("Accept", strings.Join(manifestTypes(), ", "))
+		header.Set("Accept", strings.Join(manifestTypes, ", "))
 	}
 	return c.fetch.Origin(u, s, header)
 }
@@ -89,7 +89,7 @@ func (s *session) RoundTrip(req *http.Request) (*http.Response, error) {
 	if isDenial(resp.StatusCode) {
 		_ = resp.Body.Close()
 		if req.URL.Host != s.repo.RegistryStr() {
-			return nil, fmt.Errorf("redirected to %s: %w", req.URL.Host, fetch.Refusal(resp))
+			return nil, fmt.Errorf("redirected to %s: %w", req.URL.Host, fetch.NewStatusError(resp))
 		}
 		return nil, s.denied(resp.StatusCode)
 	}
@@ -97,9 +97,8 @@ func (s *session) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (s *session) loginError(err error) error {
-	var refusal *transport.Error
-	if errors.As(err, &refusal) && isDenial(refusal.StatusCode) {
-		return s.denied(refusal.StatusCode)
+	if response, ok := errors.AsType[*transport.Error](err); ok && isDenial(response.StatusCode) {
+		return s.denied(response.StatusCode)
 	}
 	return err
 }
@@ -130,7 +129,7 @@ func credentials(ctx context.Context, repo name.Repository) (authn.Authenticator
 	}
 }
 
-// guard lies under the library, and so sees its pings and token requests too.
+// guard is the transport below the library, and so sees its pings and token requests too.
 type guard struct {
 	next     http.RoundTripper
 	loopback bool
@@ -145,7 +144,7 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err == nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= http.StatusInternalServerError) {
 		// The library's own error would lose Retry-After.
 		_ = resp.Body.Close()
-		return nil, fetch.Refusal(resp)
+		return nil, fetch.NewStatusError(resp)
 	}
 	return resp, err
 }

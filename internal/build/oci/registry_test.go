@@ -129,7 +129,8 @@ func TestRedirectTakesNoCredentialsAlong(t *testing.T) {
 				}))
 				login(t, reg.Host, "s3cret")
 				err := resolveError(t, newClient(t, fetch.Options{}), reg.Add("app:1", sample("linux/amd64", "x")))
-				if wantError(t, err, "redirected to "+second.Listener.Addr().String(), "401"); strings.Contains(err.Error(), "s3cret") {
+				wantError(t, err, "redirected to "+second.Listener.Addr().String(), "401")
+				if strings.Contains(err.Error(), "s3cret") {
 					t.Errorf("the error holds a secret: %v", err)
 				}
 			})
@@ -142,10 +143,10 @@ func TestTooManyRequests(t *testing.T) {
 	// Only the case that measures the wait is made to wait.
 	for where, after := range map[string]string{"/v2/": "0", "/token": "0", "/v2/app/manifests/1": "1", "/v2/app/blobs/" + fakeregistry.Must(want.ConfigName()).String(): "0"} {
 		t.Run(where, func(t *testing.T) {
-			var refusals atomic.Int64
+			var failures atomic.Int64
 			auth := tokenAuth(new(atomic.Int64), passOn)
 			reg := fakeregistry.NewRegistry(t, func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
-				if r.URL.Path == where && refusals.Add(-1) >= 0 {
+				if r.URL.Path == where && failures.Add(-1) >= 0 {
 					w.Header().Set("Retry-After", after)
 					w.WriteHeader(http.StatusTooManyRequests)
 					return
@@ -154,16 +155,17 @@ func TestTooManyRequests(t *testing.T) {
 			})
 			login(t, reg.Host, "s3cret")
 			ref, start := reg.Add("app:1", want), time.Now()
-			refusals.Store(2)
+			failures.Store(2)
 			wantImage(t, pull(t, newClient(t, fetch.Options{}), ref), want)
 			if after == "1" && time.Since(start) < 2*time.Second {
 				t.Error("came back before the registry allowed it")
 			}
 
-			refusals.Store(100)
+			failures.Store(100)
 			err := resolveError(t, newClient(t, fetch.Options{Patience: fetch.Patience{Attempts: 2}}), ref)
-			if wantError(t, err, ref, "429 Too Many Requests", "2 attempts"); refusals.Load() != 98 {
-				t.Errorf("asked %d times", 100-refusals.Load())
+			wantError(t, err, ref, "429 Too Many Requests", "2 attempts")
+			if failures.Load() != 98 {
+				t.Errorf("asked %d times", 100-failures.Load())
 			}
 		})
 	}
@@ -254,7 +256,8 @@ func TestDistributionRegistry(t *testing.T) {
 		ref := host + "/team/app:" + tag
 		fakeregistry.Push(ref, what)
 		img := pull(t, newClient(t, fetch.Options{}), ref)
-		if wantImage(t, img, want); img.Digest != fakeregistry.Digest(what) {
+		wantImage(t, img, want)
+		if img.Digest != fakeregistry.Digest(what) {
 			t.Errorf("%s resolves to %s, want %s", ref, img.Digest, fakeregistry.Digest(what))
 		}
 	}

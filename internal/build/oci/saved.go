@@ -41,7 +41,7 @@ func (l *local) listSaved(ctx context.Context) ([]listed, error) {
 			return nil, err
 		}
 		d := v1.Descriptor{Digest: digest.FromBytes(manifest)}
-		l.made[d.Digest] = manifest
+		l.generated[d.Digest] = manifest
 		for _, name := range img.RepoTags {
 			all = append(all, listed{d, name})
 		}
@@ -88,6 +88,6 @@ func (l *local) describe(name string) (v1.Descriptor, error) {
 	case string(magic) == "\x28\xb5\x2f\xfd":
 		d.MediaType = v1.MediaTypeImageLayerZstd
 	}
-	l.elsewhere[d.Digest] = name
+	l.paths[d.Digest] = name
 	return d, err
 }

@@ -1,4 +1,4 @@
-// Package urltest has URLs that hold a secret, with each fault that people make in them.
+// Package urltest has URLs that hold a secret, with each mistake that people make in them.
 package urltest
 
 import "strings"

@@ -26,7 +26,8 @@ func parseBase(name string, data []byte) (*base, error) {
 		b.root, p = doc.Expanded()
 	}
 	if p != nil {
-		return nil, &manifests.ValidationError{Problems: []manifests.Problem{{File: name, Line: p.Line, Column: p.Column, Field: p.Field, Message: p.Message}}}
+		problem := manifests.Problem{File: name, Line: p.Line, Column: p.Column, Field: p.Field, Message: p.Message}
+		return nil, &manifests.ValidationError{Problems: []manifests.Problem{problem}}
 	}
 	return b, nil
 }

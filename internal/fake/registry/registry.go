@@ -60,7 +60,7 @@ func File(name, content string) Member {
 	return Member{tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644}, content}
 }
 
-// Dir returns a folder of root's.
+// Dir returns a directory of root's.
 func Dir(name string, mode int64) Member {
 	return Member{Header: tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode}}
 }
@@ -95,7 +95,8 @@ func Tar(members ...Member) []byte {
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
 	for _, m := range members {
-		if m.Size = int64(len(m.Content)); m.ModTime.IsZero() {
+		m.Size = int64(len(m.Content))
+		if m.ModTime.IsZero() {
 			m.ModTime = time.Unix(1_600_000_000, 0)
 		}
 		Check(w.WriteHeader(&m.Header))
@@ -143,7 +144,7 @@ func Index(images ...v1.Image) v1.ImageIndex {
 // Digest returns the digest of an image, index or layer.
 func Digest(of interface{ Digest() (v1.Hash, error) }) string { return Must(of.Digest()).String() }
 
-// AddToLayout adds an image or index to the OCI layout in dir, making the layout if need be.
+// AddToLayout adds an image or index to the OCI layout in dir, making the layout if necessary.
 func AddToLayout(dir, refName string, what remote.Taggable) {
 	l, err := layout.FromPath(dir)
 	if err != nil {
