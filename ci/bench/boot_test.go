@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	bootPatience = 30 * time.Minute
+	bootTimeout = 30 * time.Minute
 	// failureSign is on the console of a guest that has given up. The agent's failures have these words too.
 	failureSign = "failed (exit code"
 )
@@ -85,7 +85,8 @@ func (b *bench) boot(t *testing.T) {
 
 		const a, bPeer = "(a) prebaked, cloud-init and `kubeadm join`", "(b) installs at boot"
 		record := func(row row, ours, theirs float64) {
-			if row.unit = "s"; theirs == 0 {
+			row.unit = "s"
+			if theirs == 0 {
 				b.record(t, row, ours)
 			} else {
 				b.record(t, row, ours, theirs)
@@ -116,7 +117,7 @@ func (r race) boot(t *testing.T, node, disk, userData string) (*harness.Guest, s
 			switch {
 			case done(o):
 				return time.Since(powerOn).Seconds()
-			case strings.Contains(g.ConsoleTail(30), failureSign), time.Since(powerOn) > bootPatience:
+			case strings.Contains(g.ConsoleTail(30), failureSign), time.Since(powerOn) > bootTimeout:
 				t.Fatalf("gave up on %s: %+v", path, o)
 			}
 		}

@@ -49,7 +49,7 @@ func (fs rootFS) ask(t *testing.T, requests ...string) []string {
 	return answers
 }
 
-// extract copies files and folders to the same paths under dir.
+// extract copies files and directories to the same paths under dir.
 func (fs rootFS) extract(t *testing.T, dir string, paths ...string) {
 	t.Helper()
 	for _, p := range paths {
@@ -58,7 +58,7 @@ func (fs rootFS) extract(t *testing.T, dir string, paths ...string) {
 	}
 }
 
-// file is a file, folder or link, and where its data lies.
+// file is a file, directory or link, and where its data lies.
 type file struct {
 	inode  string
 	blocks []string
@@ -76,23 +76,23 @@ func (fs rootFS) files(t *testing.T) map[string]file {
 		return fs.ask(t, requests...)
 	}
 	paths := []string{"/"}
-	for folders := []string{"/"}; len(folders) > 0; {
+	for dirs := []string{"/"}; len(dirs) > 0; {
 		var next []string
-		for i, listing := range askEach("ls -p", folders) {
+		for i, listing := range askEach("ls -p", dirs) {
 			for line := range strings.Lines(listing) {
 				// /INODE/MODE/UID/GID/NAME/SIZE/
 				f := strings.Split(line, "/")
 				if len(f) != 8 || f[1] == "0" || f[5] == "." || f[5] == ".." {
 					continue
 				}
-				p := path.Join(folders[i], f[5])
+				p := path.Join(dirs[i], f[5])
 				all[p], paths = file{inode: "<" + f[1] + ">"}, append(paths, p)
 				if strings.HasPrefix(f[2], "04") {
 					next = append(next, p)
 				}
 			}
 		}
-		folders = next
+		dirs = next
 	}
 	for i, blocks := range askEach("blocks", paths) {
 		all[paths[i]] = file{all[paths[i]].inode, strings.Fields(blocks)}

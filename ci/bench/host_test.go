@@ -43,7 +43,7 @@ func sizeOf(t *testing.T, path string) int64 {
 	return info.Size()
 }
 
-// link copies a file or folder, as hard links if it can.
+// link copies a file or directory, as hard links if it can.
 func link(t *testing.T, from, to string) {
 	t.Helper()
 	check(t, os.MkdirAll(filepath.Dir(to), 0o755))
@@ -70,7 +70,7 @@ func timedPeer(t *testing.T, file, program string, args ...string) (plain, flush
 	return plain, plain + time.Since(start).Seconds()
 }
 
-// kept returns a folder under .tools/bench that fill has filled, once for each key.
+// kept returns a directory under .tools/bench that fill has filled, once for each key.
 func kept(t *testing.T, name string, key any, fill func(dir string)) string {
 	t.Helper()
 	dir := filepath.Join(testenv.Path(t, ".tools"), "bench", name+"-"+cache.Key(key)[:16])

@@ -28,7 +28,7 @@ type imageSpec struct{ Seed, Files, Bytes int }
 
 const layersPerImage = 4
 
-// layout returns the folder of an OCI layout with the image.
+// layout returns the directory of an OCI layout with the image.
 func (s imageSpec) layout(t *testing.T) string {
 	return kept(t, "image", s, func(dir string) {
 		out, err := layout.Write(dir, empty.Index)
@@ -65,21 +65,21 @@ func (s imageSpec) writeLayer(t *testing.T, blobs string, n int) (layer v1.Descr
 	check(t, err)
 	archive := tar.NewWriter(io.MultiWriter(zip, plain))
 	random := rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, s, n)))
-	const perFolder = 250
+	const perDir = 250
 	files, left := s.Files/layersPerImage, s.Bytes/layersPerImage
-	var folder string
+	var dir string
 	for i := range files {
-		if i%perFolder == 0 {
-			folder = fmt.Sprintf("app%d-%d/", n, i/perFolder)
-			check(t, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}))
+		if i%perDir == 0 {
+			dir = fmt.Sprintf("app%d-%d/", n, i/perDir)
+			check(t, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: 0o755}))
 		}
 		size := min(left, int(random.Uint64()%4096))
-		// A folder's last file makes up the folder's share of the bytes.
-		if i%perFolder == perFolder-1 || i == files-1 {
+		// A directory's last file makes up the directory's share of the bytes.
+		if i%perDir == perDir-1 || i == files-1 {
 			size = max(0, left-s.Bytes/layersPerImage*(files-1-i)/files)
 		}
 		left -= size
-		check(t, archive.WriteHeader(&tar.Header{Name: fmt.Sprint(folder, "file", i), Mode: 0o644, Size: int64(size)}))
+		check(t, archive.WriteHeader(&tar.Header{Name: fmt.Sprint(dir, "file", i), Mode: 0o644, Size: int64(size)}))
 		_, err := archive.Write(content(random, size))
 		check(t, err)
 	}

@@ -67,7 +67,7 @@ func (b *bench) newBootPeers(t *testing.T, image harness.Image) bootPeers {
 	peers.prebaked = kept(t, "prebaked", key, func(dir string) {
 		overlay := t.TempDir() + "/disk.qcow2"
 		g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: base, Overlay: overlay}, seed(t, "baking", "#cloud-config\n{}\n")}})
-		ctx, cancel := context.WithTimeout(t.Context(), bootPatience)
+		ctx, cancel := context.WithTimeout(t.Context(), bootTimeout)
 		defer cancel()
 		_, err := g.Output(ctx, "systemctl is-system-running --wait\n"+peers.install+` || exit
 			cloud-init clean --logs --seed

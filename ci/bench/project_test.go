@@ -14,7 +14,7 @@ import (
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-// project is a folder in which nodebake builds.
+// project is a directory in which nodebake builds.
 type project struct{ dir, cache, mirror string }
 
 // newProject starts with the stock worker's lock, so that every build has the same packages.
@@ -60,7 +60,7 @@ func copyDownloads(t *testing.T, from, to string) {
 	t.Helper()
 	found, _ := filepath.Glob(from + "/*/blobs")
 	if len(found) == 0 {
-		t.Fatalf("%s has no folder of downloads", from)
+		t.Fatalf("%s has no directory of downloads", from)
 	}
 	for _, dir := range found {
 		link(t, dir, to+strings.TrimPrefix(dir, from))

@@ -60,7 +60,7 @@ func (b *bench) size(t *testing.T) {
 	}
 	b.record(t, row{name: "Blocks of the base system that a Kubernetes bump moves", unit: "blocks", target: "none"}, float64(moved))
 	b.record(t, row{name: "512 KiB blocks that a Kubernetes bump changes", unit: "%"}, changedPercent(t, older, stock))
-	b.note("The base system is the files and folders that dpkg lists: %d blocks of %d bytes. The bump is from %s to %s.",
+	b.note("The base system is the files and directories that dpkg lists: %d blocks of %d bytes. The bump is from %s to %s.",
 		total, root.blockSize, harness.OlderKubernetes, harness.Kubernetes)
 }
 
@@ -98,7 +98,8 @@ func changedPercent(t *testing.T, before, after string) float64 {
 				check(t, err)
 			}
 		}
-		if total++; !bytes.Equal(data[0], data[1]) {
+		total++
+		if !bytes.Equal(data[0], data[1]) {
 			changed++
 		}
 	}

@@ -22,13 +22,13 @@ const defaultRecipe = "nodebake.yaml"
 // recipeFlags are the flags of the commands that read a recipe and its lock.
 type recipeFlags struct {
 	builder.Options
-	verbose  bool
-	settings []string
+	verbose   bool
+	overrides []string
 }
 
 func (f *recipeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	registerSet(cmd, &f.settings)
+	registerSet(cmd, &f.overrides)
 	flags.StringVar(&f.LockFile, "lock", "",
 		"the lock `FILE` (default: X.lock for X.yaml, or X.VERSION.lock with a --set that changes pins)")
 	f.registerCacheAndMirror(cmd)
@@ -52,8 +52,12 @@ func registerAgent(cmd *cobra.Command, file *string) {
 		"the nodebake-agent `FILE` to bake ($NODEBAKE_AGENT; default: the one embedded in nodebake, beside it, or on PATH)")
 }
 
-func registerSet(cmd *cobra.Command, settings *[]string) {
-	cmd.Flags().StringArrayVar(settings, "set", nil, "override the recipe: `PATH=VALUE`, or PATH+=VALUE to append to a list (repeatable)")
+func registerSet(cmd *cobra.Command, overrides *[]string) {
+	cmd.Flags().StringArrayVar(overrides, "set", nil, "override the recipe: `PATH=VALUE`, or PATH+=VALUE to append to a list (repeatable)")
+}
+
+func loader(overrides []string) manifests.Loader {
+	return manifests.Loader{Overrides: overrides, OverrideLabel: "--set"}
 }
 
 // stringFromEnv adds a flag that falls back to an environment variable. The help does not show its value.
@@ -81,7 +85,7 @@ func (f *recipeFlags) load(cmd *cobra.Command, path string) (*manifests.Recipe, 
 	if err := f.readEnvironment(cmd); err != nil {
 		return nil, err
 	}
-	recipe, err := manifests.LoadRecipe(path, f.settings...)
+	recipe, err := loader(f.overrides).LoadRecipe(path)
 	if path == defaultRecipe && errors.Is(err, fs.ErrNotExist) {
 		return nil, usageErrorf("there is no %s here; write one with \"nodebake init\", or name a recipe", path)
 	}
@@ -92,12 +96,12 @@ func (f *recipeFlags) load(cmd *cobra.Command, path string) (*manifests.Recipe, 
 		return nil, err
 	}
 	if f.LockFile == "" {
-		f.LockFile = lockStem(path) + lockSuffix(recipe, f.settings)
+		f.LockFile = lockStem(path) + lockSuffix(recipe, f.overrides)
 	}
 	if filepath.Clean(f.LockFile) == filepath.Clean(path) {
 		return nil, usageErrorf("%s cannot be both the recipe and its lock", path)
 	}
-	warnAboutSharedOutput(cmd, recipe, f.settings)
+	warnAboutSharedOutput(cmd, recipe, f.overrides)
 	return recipe, nil
 }
 
@@ -109,10 +113,10 @@ func (f *recipeFlags) showProgress(cmd *cobra.Command) ui.Progress {
 }
 
 // warnAboutSharedOutput warns when the jobs of a build matrix would overwrite each other's files.
-func warnAboutSharedOutput(cmd *cobra.Command, recipe *manifests.Recipe, settings []string) {
+func warnAboutSharedOutput(cmd *cobra.Command, recipe *manifests.Recipe, overrides []string) {
 	output := cmd.Flags().Lookup("output")
-	renamed := slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, "name=") })
-	if len(settings) > 0 && output != nil && !output.Changed && !renamed {
+	renamed := slices.ContainsFunc(overrides, func(s string) bool { return strings.HasPrefix(s, "name=") })
+	if len(overrides) > 0 && output != nil && !output.Changed && !renamed {
 		fmt.Fprintf(cmd.ErrOrStderr(),
 			"warning: builds with other settings also write %s/%s.*; to keep them apart, add --set name=NAME or -o DIR\n",
 			output.Value, recipe.Name)

@@ -27,12 +27,12 @@ var pinsNothing = regexp.MustCompile(
 	`^(name|disk|formats|run|units|secureBoot|base\.kernelArgs|base\.mirror|files\[[^\]]+\]\.(content|from|mode|owner))($|[.\[])`)
 
 // lockSuffix gives each job of a matrix a lock of its own, so that none overwrites another's
-// pins or the plain recipe's. The name has the Kubernetes version, and a digest of any other settings.
-func lockSuffix(recipe *manifests.Recipe, settings []string) string {
-	var others []yamldoc.Setting
+// pins or the plain recipe's. The name has the Kubernetes version, and a digest of any other overrides.
+func lockSuffix(recipe *manifests.Recipe, overrides []string) string {
+	var others []yamldoc.Override
 	suffix := ""
-	for _, text := range settings {
-		s, _ := yamldoc.ParseSetting(text)
+	for _, text := range overrides {
+		s, _ := yamldoc.ParseOverride(text)
 		if pinsNothing.MatchString(s.Path) {
 			continue
 		}
@@ -42,7 +42,7 @@ func lockSuffix(recipe *manifests.Recipe, settings []string) string {
 		}
 	}
 	if len(others) > 0 {
-		slices.SortStableFunc(others, func(a, b yamldoc.Setting) int { return strings.Compare(a.Path, b.Path) })
+		slices.SortStableFunc(others, func(a, b yamldoc.Override) int { return strings.Compare(a.Path, b.Path) })
 		digest := sha256.New()
 		for _, s := range others {
 			fmt.Fprintf(digest, "%q %t %q\n", s.Path, s.Merge, s.Value)

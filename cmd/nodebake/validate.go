@@ -12,7 +12,7 @@ import (
 )
 
 func validateCommand() *cobra.Command {
-	var settings []string
+	var overrides []string
 	var show bool
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
@@ -25,7 +25,7 @@ FILE defaults to nodebake.yaml.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file := append(args, defaultRecipe)[0]
-			kind, err := manifests.ValidateFile(file, settings...)
+			kind, err := loader(overrides).ValidateFile(file)
 			if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 				return usageErrorf("%v", err)
 			}
@@ -33,7 +33,7 @@ FILE defaults to nodebake.yaml.`,
 				return err
 			}
 			if show {
-				return printRecipe(cmd, kind, file, settings)
+				return printRecipe(cmd, kind, file, overrides)
 			}
 			what := "recipe"
 			if kind == manifests.KindNode {
@@ -43,16 +43,16 @@ FILE defaults to nodebake.yaml.`,
 			return nil
 		},
 	}
-	registerSet(cmd, &settings)
+	registerSet(cmd, &overrides)
 	cmd.Flags().BoolVar(&show, "print", false, "print the recipe as JSON, after extends, --set and defaults")
 	return cmd
 }
 
-func printRecipe(cmd *cobra.Command, kind, file string, settings []string) error {
+func printRecipe(cmd *cobra.Command, kind, file string, overrides []string) error {
 	if kind != manifests.KindImage {
 		return usageErrorf("%s is a node config, and --print is for recipes", file)
 	}
-	recipe, err := manifests.LoadRecipe(file, settings...)
+	recipe, err := loader(overrides).LoadRecipe(file)
 	if err != nil {
 		return err
 	}

@@ -245,11 +245,11 @@ func TestMirror(t *testing.T) {
 		}
 	}
 	before := len(web.requests())
-	mustFail(t, newClient(t, Options{Mirror: web.URL + "/m", Offline: true}), request(data, u), "--offline")
+	mustFail(t, newClient(t, Options{Mirror: web.URL + "/m", Offline: true}), request(data, u), ErrOffline.Error())
 	if len(web.requests()) != before {
 		t.Error("an offline client asked the mirror's server")
 	}
-	mustFail(t, newClient(t, Options{Mirror: dir, MirrorOnly: true}), request(data, first), filepath.Join(dir, "files"), "--mirror-only")
+	mustFail(t, newClient(t, Options{Mirror: dir, MirrorOnly: true}), request(data, first), filepath.Join(dir, "files"), errMirrorOnly.Error())
 	origin.wantRanges(t)
 
 	writeFile(t, held, content(2, 100))

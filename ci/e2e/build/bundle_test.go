@@ -46,7 +46,7 @@ run: [{script: exit 1}]
 
 	wantAll(t, p.sh("nodebake verify "+file), "a bundle of node", "match their digests")
 	for script, want := range map[string]string{
-		"head -c 20000000 " + file + " >cut; nodebake verify cut":                                            "damaged or cut short",
+		"head -c 20000000 " + file + " >cut; nodebake verify cut":                                            "corrupt or cut short",
 		"tar -cf - -C x index.json nodebake-agent | zstd >partial; nodebake verify partial":                  "kubelet has the digest",
 		"nodebake verify --boot " + file:                                                                     "cannot be booted",
 		"echo 'features: {gpu: {modules: [dummy]}}' >>nodebake.yaml; nodebake build --format bundle -o none": "features.gpu: a bundle cannot hold features",

@@ -34,7 +34,8 @@ func TestBakedContainerdJudgesItsConfiguration(t *testing.T) {
 			p := project{t, p.dir}
 			p.write("nodebake.yaml", stock+fmt.Sprintf(test.format, test.toml))
 			r := p.try("nodebake build")
-			if wantAll(t, r.Stderr, test.want...); r.ExitCode != 1 || strings.Contains(r.Stderr, "hunter2") {
+			wantAll(t, r.Stderr, test.want...)
+			if r.ExitCode != 1 || strings.Contains(r.Stderr, "hunter2") {
 				t.Errorf("want exit status 1 and no password, got %v", r)
 			}
 		})

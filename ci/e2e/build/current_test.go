@@ -41,6 +41,6 @@ func TestOnlyStaleOutputsAreWritten(t *testing.T) {
 	}
 	wantAll(t, p.sh("nodebake diff node.qcow2 out/node.raw"), "partition root   changed   1982 MiB   3006 MiB\n\nDifferences: 1 changed.")
 	if got := p.sh("cat sum"); got != sum {
-		t.Errorf("the damaged disk was mended to %s, not %s", got, sum)
+		t.Errorf("the damaged disk was repaired to %s, not %s", got, sum)
 	}
 }

@@ -31,7 +31,7 @@ func datePattern(start time.Time) *regexp.Regexp {
 	return regexp.MustCompile(strings.Join(forms, "|"))
 }
 
-// datedFiles names what tells the day of a build that began at start, given its folder with node.raw.
+// datedFiles names what tells the day of a build that began at start, given its directory with node.raw.
 //
 // No process can be given another date without changing the machine's clock: time namespaces leave the wall clock alone,
 // and Go does not ask libc. But two builds already differ in any time that is finer than the gap between them,
@@ -58,7 +58,8 @@ func datedFiles(p project, dir string, start time.Time) (dated []string) {
 		case err != nil || shipped[name] || name == paths.Agent || name == paths.Mounter:
 			return err
 		}
-		if check(name, []byte(name)); !info.Mode().IsRegular() {
+		check(name, []byte(name))
+		if !info.Mode().IsRegular() {
 			return nil
 		}
 		check(name+"'s time", []byte(info.ModTime().UTC().Format(time.DateOnly)))

@@ -90,7 +90,8 @@ func TestDoctor(t *testing.T) {
 			for _, c := range report.Checks {
 				switch {
 				case strings.Contains(test.check, c.Name):
-					if concerned = append(concerned, c.Name); c.Status != test.status || !strings.Contains(c.Detail, test.detail) {
+					concerned = append(concerned, c.Name)
+					if c.Status != test.status || !strings.Contains(c.Detail, test.detail) {
 						t.Errorf("got %+v, want %s with %q", c, test.status, test.detail)
 					}
 				case c.Status != "ok" && c.Name != "qemu":

@@ -92,7 +92,8 @@ func TestEverything(t *testing.T) {
 		second := p.path("second/node.raw")
 		wantAll(t, disk{t, second}.cat("/etc/motd"), "second second")
 		changed, total := changedBlocks(t, first, second)
-		if t.Logf("%d of %d blocks changed", changed, total); changed == 0 || changed*100 > total*2 {
+		t.Logf("%d of %d blocks changed", changed, total)
+		if changed == 0 || changed*100 > total*2 {
 			t.Error("want some, and at most 2%")
 		}
 	})
@@ -204,6 +205,6 @@ func checkManifest(p project, d disk) {
 	// Only the recipe's own repository may be named: Debian's mirror is the host's affair.
 	lock := p.read("nodebake.lock")
 	if strings.Count(lock, "://") != strings.Count(lock, "://127.0.0.1") || strings.Count(lock, `"repository": "http`) != 1 || strings.Contains(lock, p.dir) {
-		p.t.Errorf("the lock names a mirror or a folder:\n%s", lock)
+		p.t.Errorf("the lock names a mirror or a directory:\n%s", lock)
 	}
 }

@@ -67,15 +67,15 @@ func TestFailures(t *testing.T) {
 			recipe: stock + "images: [" + armOnly + "]", script: withOrigins,
 			want: []string{"images[0]", "has no linux/amd64 variant (it has linux/arm64)"},
 		},
-		"missing Kubernetes": {recipe: strings.Replace(stock, harness.Kubernetes, "1.34.99", 1), want: []string{"nodebake.yaml:3:", "kubelet 1.34.99"}},
-		"stale lock":         {recipe: stock + "images: [" + harness.Busybox + "]", script: "nodebake build --locked", want: []string{"images[0]", "the lock does not cover"}},
-		"failing script":     {recipe: stock + "run: [{script: 'echo the reason; false | true; echo never'}]", want: []string{"run[0]", "exit status 1", "the reason"}},
-		"unknown owner":      {recipe: stock + "files: [{path: /x, content: '', owner: nouser}]", want: []string{"nodebake.yaml:4:", "files[0]", `no user "nouser"`}},
-		"file over a folder": {recipe: stock + "files: [{path: /sbin, content: ''}]", want: []string{"nodebake.yaml:4:", "/sbin/NAME"}},
-		"baked identity":     {recipe: stock + "files: [{path: /etc/machine-id, content: x}]", want: []string{"nodebake.yaml:4:", "the same on every node"}},
-		"another kubelet":    {recipe: stock + "files: [{path: /usr/bin/kubelet, content: x}]", want: []string{"/usr/bin/kubelet must lead to"}},
-		"no init":            {recipe: stock + "files: [{path: /usr/lib/systemd/systemd, content: x}]", want: []string{"needs the program /sbin/init"}},
-		"small disk":         {recipe: stock + "disk: {size: 500M}", want: []string{"disk.size", "needs at least"}},
+		"missing Kubernetes":    {recipe: strings.Replace(stock, harness.Kubernetes, "1.34.99", 1), want: []string{"nodebake.yaml:3:", "kubelet 1.34.99"}},
+		"stale lock":            {recipe: stock + "images: [" + harness.Busybox + "]", script: "nodebake build --locked", want: []string{"images[0]", "the lock does not cover"}},
+		"failing script":        {recipe: stock + "run: [{script: 'echo the reason; false | true; echo never'}]", want: []string{"run[0]", "exit status 1", "the reason"}},
+		"unknown owner":         {recipe: stock + "files: [{path: /x, content: '', owner: nouser}]", want: []string{"nodebake.yaml:4:", "files[0]", `no user "nouser"`}},
+		"file over a directory": {recipe: stock + "files: [{path: /sbin, content: ''}]", want: []string{"nodebake.yaml:4:", "/sbin/NAME"}},
+		"baked identity":        {recipe: stock + "files: [{path: /etc/machine-id, content: x}]", want: []string{"nodebake.yaml:4:", "the same on every node"}},
+		"another kubelet":       {recipe: stock + "files: [{path: /usr/bin/kubelet, content: x}]", want: []string{"/usr/bin/kubelet must lead to"}},
+		"no init":               {recipe: stock + "files: [{path: /usr/lib/systemd/systemd, content: x}]", want: []string{"needs the program /sbin/init"}},
+		"small disk":            {recipe: stock + "disk: {size: 500M}", want: []string{"disk.size", "needs at least"}},
 		"another pause": {
 			recipe: stock + `files: [{path: /etc/containerd/conf.d/p.toml, content: "plugins.'io.containerd.grpc.v1.cri'.sandbox_image = 'registry.k8s.io/pause:3.9'"}]`,
 			want:   []string{"p.toml", "pause:3.9"},
@@ -101,7 +101,8 @@ func TestFailures(t *testing.T) {
 				test.script = "nodebake build"
 			}
 			r := reset(t, test.recipe).try(test.script, test.wrap...)
-			if wantAll(t, r.Stderr, test.want...); r.ExitCode != 1 {
+			wantAll(t, r.Stderr, test.want...)
+			if r.ExitCode != 1 {
 				t.Errorf("want exit status 1, got %v", r)
 			}
 		})
@@ -114,7 +115,8 @@ func TestFailures(t *testing.T) {
 	} {
 		t.Run("Ctrl-C "+name, func(t *testing.T) {
 			stderr, code, processes := signalBuild(reset(t, test.recipe), test.at, syscall.SIGINT)
-			if wantAll(t, stderr, "interrupted"); code != 1 || len(running(processes)) > 0 {
+			wantAll(t, stderr, "interrupted")
+			if code != 1 || len(running(processes)) > 0 {
 				t.Errorf("exit status %d; still running: %v", code, running(processes))
 			}
 		})

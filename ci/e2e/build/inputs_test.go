@@ -14,7 +14,7 @@ import (
 	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 
-func TestTheRecipesOwnFolderGivesOneImage(t *testing.T) {
+func TestTheRecipesOwnDirectoryGivesOneImage(t *testing.T) {
 	p := newProject(t, stock+`files: [{path: /opt/site, from: ., exclude: ["*.log"]}]`)
 	p.write("index.html", "hello")
 	p.write(".git/config", "url = https://user:token@git.test/site")

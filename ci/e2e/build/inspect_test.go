@@ -46,7 +46,7 @@ func checkInspect(p project, raw string) {
 		t.Errorf("dumpe2fs has %d blocks, %d free and %d of overhead; inspect has %+v", field("Block count"), field("Free blocks"), overhead, space)
 	}
 
-	// The folders that this is used for have no hard links, which debugfs would copy.
+	// The directories that this is used for have no hard links, which debugfs would copy.
 	blocksUnder := func(path string) (size int64) {
 		p.sh(fmt.Sprintf("rm -rf dump; mkdir dump; debugfs -R 'rdump %s dump' %q", path, d.root()))
 		for line := range strings.Lines(p.sh(`find dump -mindepth 1 -type f -printf '%s\n' -o -type d -printf '1\n'; rm -rf dump`)) {
@@ -56,9 +56,10 @@ func checkInspect(p project, raw string) {
 		}
 		return size
 	}
-	// Holes make a file smaller on the disk, and extent blocks and long folders larger.
+	// Holes make a file smaller on the disk, and extent blocks and long directories larger.
 	near := func(what string, got, want int64) {
-		if t.Logf("%s: %d bytes, and %d by debugfs", what, got, want); got < want*97/100 || got > want*101/100 {
+		t.Logf("%s: %d bytes, and %d by debugfs", what, got, want)
+		if got < want*97/100 || got > want*101/100 {
 			t.Errorf("%s has %d bytes, want about %d", what, got, want)
 		}
 	}

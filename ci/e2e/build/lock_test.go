@@ -35,7 +35,8 @@ func TestLockKeepsItsPins(t *testing.T) {
 		t.Helper()
 		var got []string
 		for _, image := range l.Images[len(first.Images):] {
-			if got = append(got, image.Digest); image.FromMirror {
+			got = append(got, image.Digest)
+			if image.FromMirror {
 				t.Errorf("%s is marked as the mirror's", image.Ref)
 			}
 		}
@@ -55,7 +56,8 @@ func TestLockKeepsItsPins(t *testing.T) {
 	wantPins(lock("--mirror-only=false --update "+a), newA, oldB)
 	wantAll(t, printed, "   rebuilt   1 "+oldA[7:19]+"   1 "+newA[7:19]+"\n\nDifferences: 1 rebuilt.\nWrote nodebake.lock")
 	lock("--mirror-only=false --json --update " + a)
-	if wantAll(t, printed, `"same": true`); !json.Valid([]byte(printed)) {
+	wantAll(t, printed, `"same": true`)
+	if !json.Valid([]byte(printed)) {
 		t.Errorf("--json printed %s", printed)
 	}
 
@@ -64,7 +66,8 @@ func TestLockKeepsItsPins(t *testing.T) {
 	wantAll(t, p.read("out/node.manifest.json"), newA, oldB)
 
 	r := p.try("nodebake lock --offline --update bsae")
-	if wantAll(t, r.Stderr, `"bsae"`); r.ExitCode != 2 {
+	wantAll(t, r.Stderr, `"bsae"`)
+	if r.ExitCode != 2 {
 		t.Error(r)
 	}
 }
@@ -80,7 +83,8 @@ func TestScriptWithNetwork(t *testing.T) {
 	}
 	// A result that was cached would not need the network.
 	r := p.try("nodebake build --offline")
-	if wantAll(t, r.Stderr, "run[0]", "--offline"); r.ExitCode != 1 {
+	wantAll(t, r.Stderr, "run[0]", "--offline")
+	if r.ExitCode != 1 {
 		t.Error(r)
 	}
 }
@@ -91,7 +95,8 @@ func TestATightDiskIsWarnedOf(t *testing.T) {
 	least, _, _ = strings.Cut(least, ";")
 	p.write("nodebake.yaml", stock+"disk: {size: "+least+"}")
 	r := p.try("nodebake build")
-	if wantAll(t, r.Stderr, "warning: ", "% full"); r.ExitCode != 0 {
+	wantAll(t, r.Stderr, "warning: ", "% full")
+	if r.ExitCode != 0 {
 		t.Fatal(r)
 	}
 	disk{t, p.path("out/node.raw")}.checkFormats()

@@ -23,7 +23,7 @@ import (
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-// remoteProject adds to everythingProject each other kind of remote input. Its folder "upstream" stands in for
+// remoteProject adds to everythingProject each other kind of remote input. Its directory "upstream" stands in for
 // the release sites, and its own servers want a password. bundle.yaml is the same recipe without the feature.
 func remoteProject(t *testing.T) (p project, requests func() int64) {
 	p = everythingProject(t)
@@ -98,7 +98,7 @@ func TestMirror(t *testing.T) {
 		t.Errorf("the mirror holds a password: %v", r)
 	}
 
-	t.Run("another run asks no server, and mends", func(t *testing.T) {
+	t.Run("another run asks no server, and repairs", func(t *testing.T) {
 		p, before := project{t, p.dir}, requests()
 		if r := p.fill(nothing + "nodebake mirror 'the mirror' --mirror 'the mirror' --locked"); r.Copied != 0 || r.Files != first.Files || requests() != before {
 			t.Errorf("%+v, after %d requests", r, requests()-before)
@@ -133,7 +133,8 @@ func TestMirror(t *testing.T) {
 			"images/blobs":                      "registry.test/layered:1",
 		} {
 			r := p.try(nothing+"rm -rf holed; cp -al 'the mirror' holed; rm -r holed/"+remove+"; nodebake build bundle.yaml --offline --mirror holed -o none", unshare("--net")...)
-			if wantAll(t, r.Stderr, want, "holed/", `run "nodebake mirror DIR"`); r.ExitCode != 1 {
+			wantAll(t, r.Stderr, want, "holed/", `run "nodebake mirror DIR"`)
+			if r.ExitCode != 1 {
 				t.Error(r)
 			}
 		}

@@ -96,10 +96,12 @@ func TestALockThatLacksABuiltInPackage(t *testing.T) {
 	older := p.read("nodebake.lock")
 
 	r := p.try("nodebake build --locked --set 'formats=[bundle]' --lock nodebake.lock")
-	if wantAll(t, r.Stderr, "warning: ", "lacks", "socat"); r.ExitCode != 0 || p.read("nodebake.lock") != older {
+	wantAll(t, r.Stderr, "warning: ", "lacks", "socat")
+	if r.ExitCode != 0 || p.read("nodebake.lock") != older {
 		t.Errorf("want the lock left alone: %v", r)
 	}
-	if p.sh("nodebake lock"); p.read("nodebake.lock") != whole {
+	p.sh("nodebake lock")
+	if p.read("nodebake.lock") != whole {
 		t.Error("the lock has not gained just socat")
 	}
 }

@@ -22,7 +22,7 @@ import (
 // stock is the start of a recipe whose base is the stock worker's, which the shared cache soon has.
 const stock = "name: node\nbase: {}\nkubernetes: {version: " + harness.Kubernetes + "}\n"
 
-// project is a folder with a recipe.
+// project is a directory with a recipe.
 type project struct {
 	t   *testing.T
 	dir string

@@ -59,7 +59,8 @@ func TestSecondMachineRunsNoDpkg(t *testing.T) {
 	}
 	// With a dead apt mirror it can get no package either.
 	log := p.sh("NODEBAKE_APT_MIRROR=http://127.0.0.1:1/debian nodebake build --locked -v --cache empty -o second --cache-from " + host + "/cache 2>&1")
-	if wantAll(t, log, "base: from the cache"); strings.Contains(log, "dpkg") || strings.Contains(log, "warning") {
+	wantAll(t, log, "base: from the cache")
+	if strings.Contains(log, "dpkg") || strings.Contains(log, "warning") {
 		t.Error(log)
 	}
 	p.sh("cmp out/node.raw second/node.raw")

@@ -35,7 +35,7 @@ import (
 // records are the flags for every optional output.
 const records = " --cyclonedx --provenance --checksums"
 
-// moduleDir fetches a Go module unless that was done before, and returns its folder.
+// moduleDir fetches a Go module unless that was done before, and returns its directory.
 func moduleDir(t *testing.T, module string) string {
 	var found struct{ Dir string }
 	must(t, json.Unmarshal([]byte(testenv.Output(t, "go", "mod", "download", "-json", module)), &found))
@@ -75,7 +75,8 @@ func checkSchema(t *testing.T, schema *jsonschema.Schema, text string) {
 	var document map[string]any
 	must(t, json.Unmarshal([]byte(text), &document))
 	must(t, schema.Validate(document))
-	if document["unknown"] = true; schema.Validate(document) == nil {
+	document["unknown"] = true
+	if schema.Validate(document) == nil {
 		t.Errorf("%s accepts anything", schema.ID)
 	}
 }
@@ -202,7 +203,8 @@ func (d disk) storedImages() (lines []string) {
 func wantSame(t *testing.T, what string, got, want []string) {
 	t.Helper()
 	slices.Sort(got)
-	if slices.Sort(want); len(want) == 0 || !slices.Equal(got, want) {
+	slices.Sort(want)
+	if len(want) == 0 || !slices.Equal(got, want) {
 		t.Errorf("%s: got\n%s\nwant\n%s", what, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

@@ -47,7 +47,8 @@ func checkVerify(p project, d disk) {
 		named = append(named, name)
 	}
 	r := p.try("nodebake verify " + strconv.Quote(d.path))
-	if wantAll(t, r.Stderr, named...); r.ExitCode != 1 {
+	wantAll(t, r.Stderr, named...)
+	if r.ExitCode != 1 {
 		t.Error(r)
 	}
 }

@@ -101,7 +101,8 @@ func checkManifest(t *testing.T, g *harness.Guest, s *site, containerd string) {
 		packages = append(packages, p.Name+"="+p.Version)
 	}
 	installed := strings.Fields(g.Sh(t, `dpkg-query --show --showformat='${Package}=${Version}\n'`))
-	if slices.Sort(packages); !slices.Equal(packages, slices.Sorted(slices.Values(installed))) {
+	slices.Sort(packages)
+	if !slices.Equal(packages, slices.Sorted(slices.Values(installed))) {
 		t.Errorf("the manifest lists %v, and dpkg %v", packages, installed)
 	}
 
@@ -109,7 +110,8 @@ func checkManifest(t *testing.T, g *harness.Guest, s *site, containerd string) {
 	for _, image := range m.Images {
 		for _, name := range image.Names() {
 			_, line, _ := strings.Cut(listed, "\n"+name+" ")
-			if line, _, _ = strings.Cut(line, "\n"); !strings.Contains(line, image.Digest) || strings.Contains(line, "pinned=pinned") != image.Pinned {
+			line, _, _ = strings.Cut(line, "\n")
+			if !strings.Contains(line, image.Digest) || strings.Contains(line, "pinned=pinned") != image.Pinned {
 				t.Errorf("%s should be %s with pinned: %v, and is: %s", name, image.Digest, image.Pinned, line)
 			}
 		}

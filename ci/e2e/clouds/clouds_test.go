@@ -118,8 +118,8 @@ func TestGCE(t *testing.T) {
 	stop := cloud.ServeAtRealAddresses(t)
 	g := boot(t, cloud, vm.Disk{Bus: vm.VirtioSCSI})
 
-	const facts = "gce://my-project/europe-west4-a/" + name + " europe-west4 europe-west4-a n2-standard-4"
-	checkNode(t, cluster, g, name, facts)
+	const metadata = "gce://my-project/europe-west4-a/" + name + " europe-west4 europe-west4-a n2-standard-4"
+	checkNode(t, cluster, g, name, metadata)
 	checkLogin(t, g, "ops", private)
 	check(t, g, "time source", "chronyc -c -N sources -a | cut -d, -f3", "metadata.google.internal")
 

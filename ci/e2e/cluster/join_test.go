@@ -110,7 +110,8 @@ func TestSecondMember(t *testing.T) {
 		}
 		voters = append(voters, member.Name)
 	}
-	if slices.Sort(voters); !slices.Equal(voters, []string{"native", "second"}) {
+	slices.Sort(voters)
+	if !slices.Equal(voters, []string{"native", "second"}) {
 		t.Errorf("etcd's members are %q", voters)
 	}
 	wantIn(t, c.Kubectl(t, "get", "node", "second", "--output=jsonpath={.metadata.labels} {.spec.taints}"),

@@ -40,7 +40,7 @@ func TestNodeConfig(t *testing.T) {
 			t.Errorf("stderr has a warning or the secret: %s", r.Stderr)
 		}
 	})
-	t.Run("warnings, and a token for ever", func(t *testing.T) {
+	t.Run("warnings, and a token forever", func(t *testing.T) {
 		r := nodeConfig(t, c, []byte("cluster: {server: 'https://localhost:1'}\nnode: {name: n}\nfiles: [{path: /x, content: "+strings.Repeat("x", 20_000)+"}]\n"), "--ttl", "0")
 		wantIn(t, r.Stderr, "never expires", "AWS takes at most 16384", "not for a group", "no other machine can reach")
 		if at := expiry(parse(t, r)); at != "" || strings.Contains(r.Stderr, "Azure") {

@@ -1,7 +1,7 @@
 //go:build e2e && slow && linux
 
 // Package compat holds today's CLI against what earlier releases stored. It
-// builds each release from git's history, and lets it make those things anew.
+// builds each release from git's history, and lets it make those things again.
 package compat
 
 import (

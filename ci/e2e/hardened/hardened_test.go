@@ -127,11 +127,11 @@ func checkSSH(t *testing.T, g *harness.Guest) {
 	const ssh = "ssh -n -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=error "
 	g.Expect(t, ssh+"ops@127.0.0.1 sudo whoami", "root")
 	g.Sh(t, "grep -q 'comm=\"whoami\".*key=\"root-commands\"' /var/log/audit/audit.log")
-	for command, refusal := range map[string]string{
+	for command, denial := range map[string]string{
 		"root@127.0.0.1 true": "Permission denied",
 		"-o ExitOnForwardFailure=yes -R 2222:127.0.0.1:22 ops@127.0.0.1 true": "forwarding failed",
 	} {
-		if r := g.Try(t, ssh+command); r.ExitCode == 0 || !strings.Contains(r.Output, refusal) {
+		if r := g.Try(t, ssh+command); r.ExitCode == 0 || !strings.Contains(r.Output, denial) {
 			t.Errorf("ssh %s: exit status %d: %s", command, r.ExitCode, r.Output)
 		}
 	}

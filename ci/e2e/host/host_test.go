@@ -64,7 +64,7 @@ const killers = `  - path: /etc/systemd/system/nodebake-agent.service.d/test.con
 
 const ssh = "ssh -q -i /etc/test/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes "
 
-// state lists the files in the agent's folders that are not as the image has
+// state lists the files in the agent's directories that are not as the image has
 // them, and any temporary file. It leaves out those that differ between two
 // machines or lines of containerd, and the signs of the reboot.
 const state = `find /etc /home /usr/local/share /var/lib/nodebake /var/lib/kubelet/config.yaml -type f \
@@ -184,7 +184,7 @@ func awaitReboot(t *testing.T, g *harness.Guest) {
 func (l *lab) checkNode(t *testing.T, g *harness.Guest) {
 	t.Log(g.Sh(t, "timeout 150 nodebake-agent status --wait || { nodebake-agent status; exit 1; }"))
 	l.cluster.AwaitReady(t, "n1", g)
-	t.Run("hooks ran once, with the facts, the proxy and the CA", func(t *testing.T) {
+	t.Run("hooks ran once, with the instance metadata, the proxy and the CA", func(t *testing.T) {
 		g.Expect(t, "cat /var/lib/hooks", "before inactive \"node\": \"n1\", hello\nafter active")
 	})
 	t.Run("SSH, sudo and the login message", func(t *testing.T) {

@@ -32,14 +32,14 @@ const (
 	maxFrame     = 1 << 16
 )
 
-// lan is a switch between a guest's cards and tap devices, one for each VLAN.
+// lan is a switch between a guest's NICs and tap devices, one for each VLAN.
 // It does the tagging itself, so the host needs no 8021q module.
 type lan struct {
 	listener net.Listener
 
-	mu    sync.Mutex
-	cards []net.Conn
-	taps  map[uint16]*os.File
+	mu   sync.Mutex
+	nics []net.Conn
+	taps map[uint16]*os.File
 }
 
 func newLAN(t *testing.T) *lan {
@@ -49,11 +49,11 @@ func newLAN(t *testing.T) *lan {
 	t.Cleanup(func() { _ = listener.Close() })
 	l := &lan{listener: listener, taps: map[uint16]*os.File{}}
 	go func() {
-		for card, err := listener.Accept(); err == nil; card, err = listener.Accept() {
+		for nic, err := listener.Accept(); err == nil; nic, err = listener.Accept() {
 			l.mu.Lock()
-			l.cards = append(l.cards, card)
+			l.nics = append(l.nics, nic)
 			l.mu.Unlock()
-			go l.fromCard(card)
+			go l.fromNIC(nic)
 		}
 	}()
 	return l
@@ -88,15 +88,15 @@ func (l *lan) tap(t *testing.T, vlan uint16, addresses ...string) string {
 	return name
 }
 
-func (l *lan) fromCard(card net.Conn) {
-	defer card.Close()
+func (l *lan) fromNIC(nic net.Conn) {
+	defer nic.Close()
 	for {
 		var size uint32
-		if binary.Read(card, binary.BigEndian, &size) != nil || size > maxFrame {
+		if binary.Read(nic, binary.BigEndian, &size) != nil || size > maxFrame {
 			return
 		}
 		frame := make([]byte, size)
-		if _, err := io.ReadFull(card, frame); err != nil {
+		if _, err := io.ReadFull(nic, frame); err != nil {
 			return
 		}
 		var vlan uint16
@@ -122,8 +122,8 @@ func (l *lan) fromTap(tap *os.File, vlan uint16) {
 		}
 		packet := append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
 		l.mu.Lock()
-		for _, card := range l.cards {
-			_, _ = card.Write(packet)
+		for _, nic := range l.nics {
+			_, _ = nic.Write(packet)
 		}
 		l.mu.Unlock()
 	}

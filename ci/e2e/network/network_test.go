@@ -84,7 +84,7 @@ func TestDHCP(t *testing.T) {
 			g.Expect(t, nodeIP, "--node-ip=10.0.2.100")
 			wantAddresses(t, cluster, "10.0.2.100")
 		})
-		t.Run("the second card is left alone", func(t *testing.T) {
+		t.Run("the second NIC is left alone", func(t *testing.T) {
 			g.Expect(t, "cat /sys/class/net/eth1/operstate; ip -o address show eth1; networkctl list --no-legend eth1 | grep -o unmanaged", "down\nunmanaged")
 		})
 	}) && g.Try(t, "test -e "+paths.ProvisionComplete).ExitCode != 0 {

@@ -113,7 +113,8 @@ func readIdentity(t *testing.T, g *harness.Guest) identity {
 	var id identity
 	harness.Eventually(t, "a DHCP lease", func() error {
 		r := g.Try(t, "grep -h ^CLIENTID= /run/systemd/netif/leases/*")
-		if id.dhcpClientID = r.Output; r.ExitCode != 0 {
+		id.dhcpClientID = r.Output
+		if r.ExitCode != 0 {
 			return fmt.Errorf("found none: %s", r.Output)
 		}
 		return nil
@@ -148,6 +149,6 @@ func checkDisk(t *testing.T, overlay string) {
 		t.Fatal("the disk has no second partition")
 	}
 	if out := testenv.Output(t, "e2fsck", "-fn", fmt.Sprintf("%s?offset=%d", raw, 512*number(t, start[1]))); strings.Contains(out, "? no") {
-		t.Errorf("e2fsck would mend something:\n%s", out)
+		t.Errorf("e2fsck would repair something:\n%s", out)
 	}
 }

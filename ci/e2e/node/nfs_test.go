@@ -14,7 +14,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/vm"
 )
 
-// ganeshaFormat exports a folder in memory, which takes no privilege on the host.
+// ganeshaFormat exports a directory in memory, which takes no privilege on the host.
 // With NFS 4.2, Ganesha 4.3 serves such files as zeros.
 const ganeshaFormat = `NFS_CORE_PARAM { Protocols = 4; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false; }
 NFSv4 { Minor_Versions = 0, 1; Graceless = true; RecoveryRoot = %q; Only_Numeric_Owners = true; }

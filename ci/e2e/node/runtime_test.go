@@ -111,7 +111,7 @@ func (n labNode) checkLayerAttrs(t *testing.T) {
 	n.Sh(t, "ctr -n k8s.io images unmount --rm /run/layered")
 }
 
-// checkMovedStore copies containerd's folder to the blank disk "spare" and runs from there.
+// checkMovedStore copies containerd's directory to the blank disk "spare" and runs from there.
 func (n labNode) checkMovedStore(t *testing.T) {
 	n.Sh(t, `systemctl stop kubelet containerd
 		mkfs.ext4 -q /dev/disk/by-id/virtio-spare

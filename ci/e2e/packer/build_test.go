@@ -33,7 +33,7 @@ func TestWithoutProvisionersTheDiskIsTheCLIs(t *testing.T) {
 		t.Errorf("a sandbox was started:\n%s", out)
 	}
 	testenv.Output(t, "cmp", image.Raw, p.path("out/minimal.raw"))
-	equal(t, "the output folder", p.files("out"), "[SHA256SUMS minimal.cdx.json minimal.manifest.json minimal.provenance.json minimal.raw minimal.spdx.json notes]")
+	equal(t, "the output directory", p.files("out"), "[SHA256SUMS minimal.cdx.json minimal.manifest.json minimal.provenance.json minimal.raw minimal.spdx.json notes]")
 	built, digest := p.lastBuild(), sha256sum(t, image.Raw)
 	equal(t, "the artifact's files", built.Files,
 		"[{out/minimal.raw} {out/minimal.manifest.json} {out/minimal.spdx.json} {out/minimal.cdx.json} {out/minimal.provenance.json} {out/SHA256SUMS}]")
@@ -55,7 +55,7 @@ func marked(p *project) (mark string, nothingLeft func()) {
 	return mark, func() {
 		p.t.Helper()
 		if _, err := os.Stat(p.path("out")); err == nil {
-			p.t.Errorf("the output folder exists, with %v", p.files("out"))
+			p.t.Errorf("the output directory exists, with %v", p.files("out"))
 		}
 		left, _ := filepath.Glob(filepath.Join(testenv.Path(p.t, ".tools/cache"), "*/tmp/*/*", mark))
 		equal(p.t, "sandboxes left", left, "[]")

@@ -23,17 +23,15 @@ import (
 func TestMain(m *testing.M) {
 	// Isolate gives an ordinary user one id, and these tests start sandboxes, which need many.
 	if os.Geteuid() != 0 {
-		unshare, err := exec.LookPath("unshare")
-		if err == nil {
-			err = syscall.Exec(unshare, append([]string{"unshare", "--map-auto", "--map-root-user", "--"}, os.Args...), os.Environ())
-		}
+		args := append([]string{"env", "unshare", "--map-auto", "--map-root-user", "--"}, os.Args...)
+		err := syscall.Exec("/usr/bin/env", args, os.Environ())
 		fmt.Fprintln(os.Stderr, "become root of a user namespace:", err)
 		os.Exit(1)
 	}
 	harness.Isolate(m)
 }
 
-// project is a folder with a template, and a Packer that has only this plugin.
+// project is a directory with a template, and a Packer that has only this plugin.
 type project struct {
 	t   *testing.T
 	dir string
@@ -99,7 +97,7 @@ build {
 `)
 }
 
-// files lists the files under a folder of the project.
+// files lists the files under a directory of the project.
 func (p *project) files(dir string) (names []string) {
 	p.t.Helper()
 	must(p.t, fs.WalkDir(os.DirFS(p.path(dir)), ".", func(name string, d fs.DirEntry, err error) error {

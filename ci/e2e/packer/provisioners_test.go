@@ -32,9 +32,9 @@ func TestProvisionedImageBoots(t *testing.T) {
 
 	out := p.succeeds("build", "-var", "greeting=hello", ".")
 	mentions(t, out, "to standard error", "digest ERR_Digest_IS_KNOWN_ONLY_TO_POST_PROCESSORS")
-	equal(t, "the downloads", p.files("got"), "[folder/conf/a folder/conf/link folder/conf/sub dir/b order pattern/by-script.service pattern/by-template.service]")
+	equal(t, "the downloads", p.files("got"), "[directory/conf/a directory/conf/link directory/conf/sub dir/b order pattern/by-script.service pattern/by-template.service]")
 	equal(t, "the downloaded file", p.read("got/order"), "recipe\npacker hello "+harness.Kubernetes+"\n")
-	equal(t, "a file of the downloaded folder", p.read("got/folder/conf/sub dir/b"), "b\n")
+	equal(t, "a file of the downloaded directory", p.read("got/directory/conf/sub dir/b"), "b\n")
 	manifest, err := manifests.ParseManifest([]byte(p.read("out/custom.manifest.json")))
 	must(t, err)
 	var layers []string

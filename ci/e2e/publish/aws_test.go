@@ -74,7 +74,8 @@ func TestAWS(t *testing.T) {
 			case <-t.Context().Done():
 			}
 		}()
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "interrupted") {
+		_ = cmd.Wait()
+		if cmd.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "interrupted") {
 			t.Fatalf("%v: %s", cmd.ProcessState, &stderr)
 		}
 		expect(t, awsHome, published, "snapshotId")

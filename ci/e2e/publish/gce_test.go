@@ -194,7 +194,8 @@ func TestGCELargeImage(t *testing.T) {
 	w, raw := newGCEWorld(t, false), largeImage(t)
 	w.storage.Set(faults.Random(1, 0.05, faults.Drop, faults.LoseReply))
 	result := gceRun[publish.Result](t, w, w.publishArgs(raw)...)
-	if w.holds(t, result.ID); result.Uploaded < 1<<30 {
+	w.holds(t, result.ID)
+	if result.Uploaded < 1<<30 {
 		t.Errorf("uploaded only %d bytes", result.Uploaded)
 	}
 	testenv.RequirePadded(t, w.WriteDisk(result.ID), raw, rootSize)

@@ -56,7 +56,8 @@ func TestSignedImage(t *testing.T) {
 		var version, machine json.RawMessage
 		cloud.Read(r.ID, &version)
 		enrolled(t, r, strings.Contains(string(version), base64.StdEncoding.EncodeToString(der)))
-		if cloud.Read(m.ID, &machine); !strings.Contains(string(machine), `"secureBootEnabled":true`) {
+		cloud.Read(m.ID, &machine)
+		if !strings.Contains(string(machine), `"secureBootEnabled":true`) {
 			t.Errorf("the machine is %s", machine)
 		}
 	})

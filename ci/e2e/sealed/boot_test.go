@@ -37,13 +37,13 @@ const tamper = `
 
 func TestNodeUnderSecureBoot(t *testing.T) {
 	const node, diskSize = "n1", 20 << 30
-	k := keygen(t)
-	image := harness.Build(t, strings.Replace(k.recipe(t), "# writable: [", "writable: [", 1))
+	k := harness.Keygen(t)
+	image := harness.Build(t, strings.Replace(signedRecipe(t, k), "# writable: [", "writable: [", 1))
 	cluster := harness.StartCluster(t)
 	config := vm.Config{
 		Disks:      []vm.Disk{{Image: image.Raw, Size: diskSize, Overlay: filepath.Join(t.TempDir(), "disk.qcow2")}},
 		FwCfg:      harness.FwCfg(t, cluster.NodeConfig(node)),
-		SecureBoot: k.certificate(t),
+		SecureBoot: k.Certificate(t),
 	}
 	boot := func(t *testing.T) *harness.Guest {
 		g := harness.Boot(t, config)
@@ -52,8 +52,7 @@ func TestNodeUnderSecureBoot(t *testing.T) {
 			t.Errorf("the pod printed %q", got)
 		}
 		g.Expect(t, "systemctl is-system-running --wait || systemctl --failed", "running")
-		g.Expect(t, "od -An -j4 -tu1 /sys/firmware/efi/efivars/SecureBoot-* | xargs", "1")
-		g.Expect(t, "cut -d- -f1,2 /sys/dev/block/$(stat -c %Hd:%Ld /)/dm/uuid", "CRYPT-VERITY")
+		g.ExpectSealed(t)
 		g.Sh(t, "nodebake-agent status --wait")
 		return g
 	}
@@ -101,8 +100,8 @@ func TestNodeUnderSecureBoot(t *testing.T) {
 }
 
 func TestChangedKubeletNeverRuns(t *testing.T) {
-	k := keygen(t)
-	image := harness.Build(t, k.recipe(t))
+	k := harness.Keygen(t)
+	image := harness.Build(t, signedRecipe(t, k))
 	// The byte is in the block of kubelet's first instruction.
 	kubelet, root := paths.KubernetesDir+"/"+harness.Kubernetes+"/kubelet", partitions(t, image.Raw)["root"]
 	debugfs := func(request string) string {
@@ -115,7 +114,7 @@ func TestChangedKubeletNeverRuns(t *testing.T) {
 	text := program.Section(".text")
 	block := must(strconv.ParseInt(debugfs(fmt.Sprint("bmap ", kubelet, " ", (program.Entry-text.Addr+text.Offset)/4096)), 10, 64))(t)
 
-	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: changed(t, image.Raw, root.start+block*4096+4095)}}, SecureBoot: k.certificate(t)})
+	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: changed(t, image.Raw, root.start+block*4096+4095)}}, SecureBoot: k.Certificate(t)})
 	g.Expect(t, "kubectl version --client | head -1", "Client Version: v"+harness.Kubernetes)
 	const killedByBusError = 128 + 7
 	if r := g.Try(t, "kubelet --version"); r.ExitCode != killedByBusError {
@@ -127,18 +126,18 @@ func TestChangedKubeletNeverRuns(t *testing.T) {
 	g.Sh(t, fmt.Sprintf("dmesg | grep 'verity.*data block %d is corrupted'", block))
 }
 
-func TestFirmwareRefusesOtherKernelImages(t *testing.T) {
-	k := keygen(t)
-	signed := harness.Build(t, k.recipe(t)).Raw
-	_, rootHash := kernelImage(t, signed)
+func TestFirmwareRefusesOtherUKIs(t *testing.T) {
+	k := harness.Keygen(t)
+	signed := harness.Build(t, signedRecipe(t, k)).Raw
+	_, rootHash := extractUKI(t, signed)
 	at, _, _ := strings.Cut(testenv.Output(t, "grep", "--max-count=1", "--only-matching", "--byte-offset", "--text", rootHash, partitions(t, signed)["esp"].extract(t, signed)), ":")
 	for name, raw := range map[string]string{
 		"another root hash": changed(t, signed, partitions(t, signed)["esp"].start+must(strconv.ParseInt(at, 10, 64))(t)),
 		"no signature":      harness.Build(t, unsignedRecipe(t)).Raw,
-		"another key":       harness.Build(t, keygen(t).recipe(t)).Raw,
+		"another key":       harness.Build(t, signedRecipe(t, harness.Keygen(t))).Raw,
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: raw}}, SecureBoot: k.certificate(t)})
+			g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: raw}}, SecureBoot: k.Certificate(t)})
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 			defer cancel()
 			if _, err := g.Run(ctx, "true"); err == nil || !strings.Contains(err.Error(), "Secure Boot refused") {
@@ -149,8 +148,9 @@ func TestFirmwareRefusesOtherKernelImages(t *testing.T) {
 }
 
 func TestVerifyBoot(t *testing.T) {
-	r := harness.Nodebake(t, t.TempDir(), "verify", "--boot", harness.Build(t, keygen(t).recipe(t)).Raw)
-	if t.Log("\n" + r.Stdout); r.ExitCode != 0 || !strings.Contains(r.Stdout, "with Secure Boot") {
+	r := harness.Nodebake(t, t.TempDir(), "verify", "--boot", harness.Build(t, signedRecipe(t, harness.Keygen(t))).Raw)
+	t.Log("\n" + r.Stdout)
+	if r.ExitCode != 0 || !strings.Contains(r.Stdout, "with Secure Boot") {
 		t.Error(r)
 	}
 }

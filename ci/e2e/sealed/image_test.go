@@ -17,7 +17,7 @@ import (
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-// project is a folder in which a locked recipe builds with no network.
+// project is a directory in which a locked recipe builds with no network.
 type project string
 
 func newProject(t *testing.T, like harness.Image) project {
@@ -33,16 +33,16 @@ func (p project) build(t *testing.T, recipe string, flags ...string) testenv.Res
 }
 
 func TestImage(t *testing.T) {
-	k := keygen(t)
-	image := harness.Build(t, k.recipe(t))
+	k := harness.Keygen(t)
+	image := harness.Build(t, signedRecipe(t, k))
 	parts := partitions(t, image.Raw)
-	uki, rootHash := kernelImage(t, image.Raw)
+	uki, rootHash := extractUKI(t, image.Raw)
 	nodebake := func(args ...string) testenv.Result { return harness.Nodebake(t, t.TempDir(), args...) }
 
 	t.Run("other programs accept it", func(t *testing.T) {
 		root := parts["root"].extract(t, image.Raw)
 		testenv.Output(t, "veritysetup", "verify", root, parts["root-verity"].extract(t, image.Raw), rootHash)
-		testenv.Output(t, "sbverify", "--cert", k.cert, uki)
+		testenv.Output(t, "sbverify", "--cert", k.Cert, uki)
 		testenv.Output(t, "e2fsck", "-fn", root)
 		testenv.Output(t, "e2fsck", "-fn", fmt.Sprint(image.Raw, "?offset=", parts["state"].start))
 		if out := testenv.Output(t, "sgdisk", "-v", image.Raw); !strings.Contains(out, "No problems found") {
@@ -53,7 +53,7 @@ func TestImage(t *testing.T) {
 	t.Run("inspect", func(t *testing.T) {
 		var in builder.Inspection
 		must(0, json.Unmarshal([]byte(nodebake("inspect", "--json", image.Raw).Stdout), &in))(t)
-		fingerprint := fmt.Sprintf("%x", sha256.Sum256(decode(t, k.cert)))
+		fingerprint := fmt.Sprintf("%x", sha256.Sum256(k.Certificate(t).Raw))
 		if d := in.Disk; d.RootHash != rootHash || d.Signer.SHA256 != fingerprint || d.Images[0].Size == 0 || d.Space.Size != parts["root"].size+parts["state"].size {
 			t.Errorf("got %+v", d)
 		}
@@ -63,12 +63,12 @@ func TestImage(t *testing.T) {
 	})
 
 	t.Run("verify", func(t *testing.T) {
-		if r := nodebake("verify", image.Raw, "--cert", k.cert); r.ExitCode != 0 || !strings.Contains(r.Stdout, rootHash) {
+		if r := nodebake("verify", image.Raw, "--cert", k.Cert); r.ExitCode != 0 || !strings.Contains(r.Stdout, rootHash) {
 			t.Error(r)
 		}
 		// Nothing but the signer is wrong with the first, and nothing but the hash tree with the second.
-		if r := nodebake("verify", changed(t, image.Raw, parts["root-verity"].start+9000), "--cert", keygen(t).cert); r.ExitCode != 1 ||
-			!strings.Contains(r.Stderr, "the hash partition is damaged at byte 9000") || !strings.Contains(r.Stderr, "the kernel image is signed by") {
+		if r := nodebake("verify", changed(t, image.Raw, parts["root-verity"].start+9000), "--cert", harness.Keygen(t).Cert); r.ExitCode != 1 ||
+			!strings.Contains(r.Stderr, "the hash partition is damaged at byte 9000") || !strings.Contains(r.Stderr, "the UKI is signed by") {
 			t.Error(r)
 		}
 	})
@@ -76,30 +76,31 @@ func TestImage(t *testing.T) {
 	t.Run("a rebuild over another disk gives the same bytes", func(t *testing.T) {
 		p, said := newProject(t, image), ""
 		// The third build patches the disk of the first.
-		for _, recipe := range []string{k.recipe(t) + "files: [{path: /opt/a, from: " + uki + "}]\n", unsignedRecipe(t), k.recipe(t)} {
+		for _, recipe := range []string{signedRecipe(t, k) + "files: [{path: /opt/a, from: " + uki + "}]\n", unsignedRecipe(t), signedRecipe(t, k)} {
 			r := p.build(t, recipe, "--verbose")
-			if said += r.Stdout + r.Stderr; r.ExitCode != 0 {
+			said += r.Stdout + r.Stderr
+			if r.ExitCode != 0 {
 				t.Fatal(r)
 			}
-			if _, hash := kernelImage(t, string(p)+"/out/sealed.raw"); (hash == rootHash) == strings.Contains(recipe, "/opt/a") {
+			if _, hash := extractUKI(t, string(p)+"/out/sealed.raw"); (hash == rootHash) == strings.Contains(recipe, "/opt/a") {
 				t.Errorf("the root hash is %s, and that of the signed image %s, with:\n%s", hash, rootHash, recipe)
 			}
 		}
 		testenv.Output(t, "cmp", image.Raw, string(p)+"/out/sealed.raw")
-		if line := bytes.Fields(must(os.ReadFile(k.key))(t))[10]; strings.Contains(said, string(line)) {
+		if line := bytes.Fields(must(os.ReadFile(k.Key))(t))[10]; strings.Contains(said, string(line)) {
 			t.Error("the build printed the key")
 		}
 	})
 
 	t.Run("a recipe that would bake the key fails", func(t *testing.T) {
 		copied := t.TempDir() + "/copy"
-		testenv.Output(t, "cp", keygen(t).key, copied)
+		testenv.Output(t, "cp", harness.Keygen(t).Key, copied)
 		for _, c := range []struct{ recipe, want string }{
-			{k.recipe(t) + "files: [{path: /etc/app, from: " + filepath.Dir(k.key) + "}]", "files[0].from: this would put secureBoot.key in the image"},
-			{keys{copied, k.cert}.recipe(t), "secureBoot.key: it is not the key of the certificate"},
-			{keys{k.cert, k.cert}.recipe(t), "secureBoot.key: it holds 0 private keys"},
-			{keys{k.key, k.key}.recipe(t), "secureBoot.cert: it holds 0 certificates"},
-			{k.recipe(t) + fmt.Sprintf("files: [{path: /etc/key, content: %q}]", must(os.ReadFile(k.key))(t)), "has a copy of it, as /etc/key"},
+			{signedRecipe(t, k) + "files: [{path: /etc/app, from: " + filepath.Dir(k.Key) + "}]", "files[0].from: this would put secureBoot.key in the image"},
+			{signedRecipe(t, harness.Keys{Key: copied, Cert: k.Cert}), "secureBoot.key: it is not the key of the certificate"},
+			{signedRecipe(t, harness.Keys{Key: k.Cert, Cert: k.Cert}), "secureBoot.key: it holds 0 private keys"},
+			{signedRecipe(t, harness.Keys{Key: k.Key, Cert: k.Key}), "secureBoot.cert: it holds 0 certificates"},
+			{signedRecipe(t, k) + fmt.Sprintf("files: [{path: /etc/key, content: %q}]", must(os.ReadFile(k.Key))(t)), "has a copy of it, as /etc/key"},
 		} {
 			if r := newProject(t, image).build(t, c.recipe); r.ExitCode != 1 || !strings.Contains(r.Stderr, c.want) {
 				t.Errorf("want %q, got %v", c.want, r)

@@ -4,9 +4,7 @@
 package sealed_test
 
 import (
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"os"
 	"regexp"
@@ -28,35 +26,11 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// keys are the paths of a pair.
-type keys struct{ key, cert string }
-
-func keygen(t *testing.T) keys {
-	t.Helper()
-	dir := t.TempDir()
-	if r := harness.Nodebake(t, dir, "keygen"); r.ExitCode != 0 {
-		t.Fatal(r)
-	}
-	return keys{dir + "/secure-boot.key", dir + "/secure-boot.crt"}
-}
-
-func decode(t *testing.T, path string) []byte {
-	t.Helper()
-	block, _ := pem.Decode(must(os.ReadFile(path))(t))
-	return block.Bytes
-}
-
-func (k keys) certificate(t *testing.T) *x509.Certificate {
-	return must(x509.ParseCertificate(decode(t, k.cert)))(t)
-}
-
 func unsignedRecipe(t *testing.T) string {
 	return harness.Stock(t, "sealed") + "\nimages: [" + harness.Busybox + "]\n"
 }
 
-func (k keys) recipe(t *testing.T) string {
-	return unsignedRecipe(t) + fmt.Sprintf("secureBoot: {key: %q, cert: %q}\n", k.key, k.cert)
-}
+func signedRecipe(t *testing.T, k harness.Keys) string { return unsignedRecipe(t) + k.Recipe() }
 
 // partition is a range of a disk, in bytes.
 type partition struct{ start, size int64 }
@@ -88,8 +62,8 @@ func (p partition) extract(t *testing.T, raw string) string {
 	return path
 }
 
-// kernelImage copies the file that firmware starts, and returns its path and the root hash in it.
-func kernelImage(t *testing.T, raw string) (path, rootHash string) {
+// extractUKI copies the file that firmware starts, and returns its path and the root hash in it.
+func extractUKI(t *testing.T, raw string) (path, rootHash string) {
 	t.Helper()
 	dir := t.TempDir()
 	testenv.Output(t, "mcopy", "-i", fmt.Sprint(raw, "@@", partitions(t, raw)["esp"].start), "::EFI/BOOT/BOOT*.EFI", dir+"/uki.efi")

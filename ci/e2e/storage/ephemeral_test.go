@@ -59,7 +59,7 @@ func TestEphemeralDisks(t *testing.T) {
 		g.Expect(t, readIdentity, identity)
 		g.Expect(t, "sha256sum <"+nvmeID+"theirs", theirDigest+"  -")
 		g.Expect(t, "systemctl --failed --no-legend; systemctl is-active emergency.target || true", "inactive")
-		// The pod's file in its emptyDir shows which file system kubelet's folder is on.
+		// The pod's file in its emptyDir shows which file system kubelet's directory is on.
 		got := cluster.RunPod(t, harness.Pod{Node: name, Image: harness.Layered,
 			Script: "ls / | grep -x -e attrs -e x -e '.wh.*'; ls -A /opaque; grep -c '/dev/md.* /volume ' /proc/mounts || true"})
 		if want := fmt.Sprintf("attrs\nnew\n%d", len(disks)/2); got != want {

@@ -45,7 +45,7 @@ type Cluster struct {
 	// CAHash is the digest of the CA's public key, as kubeadm prints it.
 	CAHash string
 
-	// PKI is the folder of the certificate authorities, laid out as kubeadm's.
+	// PKI is the directory of the certificate authorities, laid out as kubeadm's.
 	PKI string
 
 	dir, bin string
@@ -98,7 +98,7 @@ func startCluster(t testing.TB, serviceSubnet string, etcdArgs ...string) *Clust
 	Serve(t, filepath.Join(c.bin, "kube-controller-manager"), "--kubeconfig="+c.Kubeconfig,
 		"--secure-port=0", "--leader-elect=false", "--controllers=*,bootstrapsigner", "--root-ca-file="+ca.certFile,
 		"--cluster-signing-cert-file="+ca.certFile, "--cluster-signing-key-file="+ca.keyFile,
-		// By default it makes this folder under /usr.
+		// By default it makes this directory under /usr.
 		"--flex-volume-plugin-dir="+filepath.Join(c.dir, "flex"))
 	c.Apply(t, bootstrapObjects)
 	c.await(t, "the controller manager", "get", "serviceaccount", "default")

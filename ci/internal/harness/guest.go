@@ -53,7 +53,7 @@ func FwCfg(t testing.TB, config manifests.NodeConfig) map[string][]byte {
 // Try runs a bash script in the guest, which may fail.
 func (g *Guest) Try(t testing.TB, script string) vm.Result {
 	t.Helper()
-	ctx, cancel := context.WithTimeoutCause(t.Context(), patience, errors.New("the guest does not answer"))
+	ctx, cancel := context.WithTimeoutCause(t.Context(), waitTimeout, errors.New("the guest does not answer"))
 	defer cancel()
 	r, err := g.Run(ctx, script)
 	if err != nil {
@@ -83,7 +83,7 @@ func (g *Guest) Expect(t testing.TB, script, want string) {
 // PowerOff shuts the guest down cleanly.
 func (g *Guest) PowerOff(t testing.TB) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	if err := g.Shutdown(ctx); err != nil {
 		t.Fatal(err)

@@ -31,9 +31,9 @@ const (
 	ByDigest = "registry.test/by-digest:1"
 )
 
-// patience bounds a wait for something that should happen. It is far above
+// waitTimeout bounds a wait for something that should happen. It is far above
 // what emulation needs on a busy host: no test depends on speed.
-const patience = 15 * time.Minute
+const waitTimeout = 15 * time.Minute
 
 // Nodebake runs bin/nodebake in dir, with only the offline mirror and with the
 // shared cache unless its flags say otherwise.
@@ -73,8 +73,8 @@ func Eventually(t testing.TB, what string, check func() error) {
 		if err == nil {
 			return
 		}
-		if time.Since(start) > patience {
-			t.Fatalf("waited %v for %s: %v", patience, what, err)
+		if time.Since(start) > waitTimeout {
+			t.Fatalf("waited %v for %s: %v", waitTimeout, what, err)
 		}
 		time.Sleep(pause)
 	}

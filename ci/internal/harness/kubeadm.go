@@ -67,12 +67,7 @@ func (c *Cluster) Endpoint() string { return strings.TrimPrefix(c.Join.Server, "
 
 func caHash(t testing.TB, certPEM []byte) string {
 	t.Helper()
-	block, _ := pem.Decode(certPEM)
-	cert, err := x509.ParseCertificate(block.Bytes)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(cert.RawSubjectPublicKeyInfo))
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(parseCertificate(t, certPEM).RawSubjectPublicKeyInfo))
 }
 
 // EtcdTag, as etcd.local.imageTag, makes kubeadm pass only flags that the mirror's etcd knows.

@@ -18,15 +18,15 @@ import (
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-// Preparation is a bash script that fills a folder.
+// Preparation is a bash script that fills a directory.
 type Preparation struct {
 	Name, Script string
 	Args         []string
 }
 
-// Prepare returns a folder under .tools/debian that a bash script has filled, once
-// for each text and arguments. The script runs in that folder, outside the tests'
-// network, as root of its own mounts and processes. $WORK is a scratch folder
+// Prepare returns a directory under .tools/debian that a bash script has filled, once
+// for each text and arguments. The script runs in that directory, outside the tests'
+// network, as root of its own mounts and processes. $WORK is a scratch directory
 // that holds debian.sources, debian.asc and apt.conf, for the host's Debian mirror.
 func Prepare(t testing.TB, name, script string, args ...string) string {
 	t.Helper()

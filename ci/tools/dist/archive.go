@@ -33,8 +33,8 @@ func under(dir string, files ...file) []file {
 	return files
 }
 
-// withFolders adds the files' folders, whose names end in a slash, and sorts all so that each follows its parent.
-func withFolders(files []file) []file {
+// withDirs adds the files' directories, whose names end in a slash, and sorts all so that each follows its parent.
+func withDirs(files []file) []file {
 	all := slices.Clone(files)
 	for _, f := range files {
 		for dir, _ := path.Split(f.name); dir != ""; dir, _ = path.Split(strings.TrimSuffix(dir, "/")) {
@@ -48,9 +48,12 @@ func withFolders(files []file) []file {
 func writeTarGz(w io.Writer, files []file) error {
 	packed := gzip.NewWriter(w)
 	archive := tar.NewWriter(packed)
-	for _, f := range withFolders(files) {
-		// dpkg reads no PAX headers. The type follows from the name.
-		header := &tar.Header{Format: tar.FormatGNU, Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: fileTime, Uname: "root", Gname: "root"}
+	for _, f := range withDirs(files) {
+		// The type follows from the name.
+		header := &tar.Header{
+			Format: tar.FormatGNU, Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)),
+			ModTime: fileTime, Uname: "root", Gname: "root",
+		}
 		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
@@ -66,8 +69,9 @@ func writeZip(w io.Writer, f file) error {
 	header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: fileTime}
 	header.SetMode(f.mode)
 	member, err := archive.CreateHeader(header)
-	if err == nil {
-		_, err = member.Write(f.data)
+	if err != nil {
+		return err
 	}
+	_, err = member.Write(f.data)
 	return errors.Join(err, archive.Close())
 }

@@ -19,7 +19,7 @@ const (
 	versionFile  = "internal/version/version.go"
 )
 
-// compiler builds the programs of one release in a scratch folder.
+// compiler builds the programs of one release in a scratch directory.
 type compiler struct {
 	number, work string
 	// replaced maps files of the checkout to those that the compiler reads instead.

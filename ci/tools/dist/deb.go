@@ -1,49 +1,49 @@
 package main
 
 import (
-	"bytes"
-	"crypto/md5"
-	_ "embed"
-	"errors"
-	"fmt"
 	"io"
-	"slices"
+	"os"
+	"path/filepath"
 	"strconv"
-	"strings"
+
+	"github.com/goreleaser/nfpm/v2"
+	"github.com/goreleaser/nfpm/v2/deb"
+	"github.com/goreleaser/nfpm/v2/files"
 )
 
-//go:embed control
-var control string
+const debDescription = `immutable image builder for Kubernetes nodes
+nodebake bakes Debian, containerd, kubelet and container images into a disk
+image for AWS, Azure, GCE or QEMU. The build needs no VM and no root, and one
+lock gives the same bytes every time.
 
-// writeDeb writes the format of deb(5). With dpkg-deb, the bytes would depend on the host's dpkg and zlib.
-func writeDeb(w io.Writer, number, arch string, files []file) error {
-	var sums []byte
-	var kib int
-	for _, f := range slices.SortedFunc(slices.Values(files), byName) {
-		sums = fmt.Appendf(sums, "%x  %s\n", md5.Sum(f.data), f.name)
-		kib += (len(f.data) + 1023) / 1024
-	}
-	// To dpkg, ~dev comes before the release, and -dev after it.
-	fields := strings.NewReplacer("$VERSION", strings.ReplaceAll(number, "-", "~"), "$ARCH", arch, "$SIZE", strconv.Itoa(kib)).Replace(control)
-	var meta, data bytes.Buffer
-	if err := errors.Join(
-		writeTarGz(&meta, under(".", file{"control", 0o644, []byte(fields)}, file{"md5sums", 0o644, sums})),
-		writeTarGz(&data, under(".", files...)),
-	); err != nil {
+The recommended packages are for "nodebake verify --boot".`
+
+// writeDeb writes the Debian package. With dpkg-deb, the bytes would depend on the host's dpkg and zlib.
+func writeDeb(w io.Writer, number, arch string, members []file) error {
+	// nfpm reads each file from the disk.
+	dir, err := os.MkdirTemp("", "nodebake-deb-")
+	if err != nil {
 		return err
 	}
-	return writeAr(w, file{"debian-binary", 0o644, []byte("2.0\n")}, file{"control.tar.gz", 0o644, meta.Bytes()}, file{"data.tar.gz", 0o644, data.Bytes()})
-}
-
-func writeAr(w io.Writer, members ...file) error {
-	archive := []byte("!<arch>\n")
-	for _, m := range members {
-		const owner, group, regular = 0, 0, 0o100000
-		archive = fmt.Appendf(archive, "%-16s%-12d%-6d%-6d%-8o%-10d`\n", m.name, fileTime.Unix(), owner, group, regular|uint32(m.mode), len(m.data))
-		if archive = append(archive, m.data...); len(m.data)%2 == 1 {
-			archive = append(archive, '\n')
+	defer os.RemoveAll(dir)
+	var contents files.Contents
+	for i, f := range members {
+		source := filepath.Join(dir, strconv.Itoa(i))
+		if err := os.WriteFile(source, f.data, 0o600); err != nil {
+			return err
 		}
+		contents = append(contents, &files.Content{
+			Source: source, Destination: "/" + f.name, FileInfo: &files.ContentFileInfo{Mode: f.mode, MTime: fileTime},
+		})
 	}
-	_, err := w.Write(archive)
-	return err
+	return deb.Default.Package(nfpm.WithDefaults(&nfpm.Info{
+		Name: "nodebake", Version: number, Arch: arch, MTime: fileTime, DisableGlobbing: true,
+		Section: "admin", Priority: "optional", Description: debDescription,
+		Maintainer: "The nodebake project", Homepage: "https://github.com/nodebake/nodebake",
+		Overridables: nfpm.Overridables{
+			Depends:    []string{"apt", "ca-certificates", "uidmap"},
+			Recommends: []string{"ovmf", "qemu-system-x86", "qemu-utils"},
+			Contents:   contents,
+		},
+	}), w)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 )
 
 func must(t *testing.T, err error) {
@@ -26,7 +27,7 @@ func wantAll(t *testing.T, got string, parts ...string) {
 }
 
 func TestChooseNumber(t *testing.T) {
-	for _, c := range []struct{ asked, tags, want, fault string }{
+	for _, c := range []struct{ asked, tags, want, wantErr string }{
 		{"", "", "1.2.3", ""},
 		{"", "v1.2.2 v1.2.3", "1.2.3", ""},
 		{"", "v1.3.0", "", "tagged v1.3.0, and internal/version says 1.2.3"},
@@ -37,7 +38,7 @@ func TestChooseNumber(t *testing.T) {
 		{"2.0", "", "", "Packer"},
 	} {
 		got, err := chooseNumber(c.asked, strings.Fields(c.tags), "1.2.3")
-		if got != c.want || (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
+		if got != c.want || (err == nil) != (c.wantErr == "") || err != nil && !strings.Contains(err.Error(), c.wantErr) {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
 	}
@@ -61,9 +62,10 @@ func TestDpkgReadsTheDeb(t *testing.T) {
 	var deb, reversed bytes.Buffer
 	must(t, writeDeb(&deb, "1.2.3-dev", "arm64", files))
 	slices.Reverse(files)
-	must(t, writeDeb(&reversed, "1.2.3-dev", "arm64", files))
+	// The bubble's clock is in the year 2000.
+	synctest.Test(t, func(t *testing.T) { must(t, writeDeb(&reversed, "1.2.3-dev", "arm64", files)) })
 	if !bytes.Equal(deb.Bytes(), reversed.Bytes()) {
-		t.Error("the bytes depend on the order of the files")
+		t.Error("the bytes depend on the order of the files or on the clock")
 	}
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "a.deb"), deb.Bytes(), 0o644))
@@ -71,6 +73,6 @@ func TestDpkgReadsTheDeb(t *testing.T) {
 	out, err := capture(t.Context(), nil, "sh", "-ec", `dpkg-deb --field a.deb; dpkg-deb --contents a.deb | tr -s ' ' | cut -d' ' -f1,2,6
 		dpkg-deb --raw-extract a.deb root; cd root; LC_ALL=C md5sum --check DEBIAN/md5sums`)
 	must(t, err)
-	wantAll(t, string(out), "Version: 1.2.3~dev\n", "Architecture: arm64\n", "Installed-Size: 2\n", long+": OK",
+	wantAll(t, string(out), "Version: 1.2.3~dev\n", "Architecture: arm64\n", "Depends: apt, ca-certificates, uidmap\n", long+": OK",
 		"drwxr-xr-x root/root ./usr/bin/\n-rwxr-xr-x root/root ./usr/bin/b\n")
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/nodebake/nodebake/internal/version"
 )
 
-// onHost runs a script in a folder, with the settings that let Go reuse what it has compiled.
+// onHost runs a script in a directory, with the settings that let Go reuse what it has compiled.
 func onHost(t *testing.T, dir, script string, env ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
@@ -90,7 +90,7 @@ func TestInstall(t *testing.T) {
 		builds(t, `nodebake() { /downloads/module/nodebake "$@"; }`, "module/nodebake-agent")
 	})
 
-	t.Run("an agent built with cgo is refused, with the cure", func(t *testing.T) {
+	t.Run("an agent built with cgo is refused, with the fix", func(t *testing.T) {
 		onHost(t, source, `CGO_ENABLED=1 GOBIN=$DOWNLOADS/cgo go install ./cmd/nodebake-agent`, env...)
 		wantAll(t, m.user(t, unpack+"; nodebake init; nodebake build --agent /downloads/cgo/nodebake-agent || echo status $?"),
 			"it is not static", "CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go install ./cmd/nodebake-agent", "status 1")

@@ -78,7 +78,7 @@ func (m *machine) admin(t *testing.T, script string) string {
 	return succeed(t, m.command(t, "DEBIAN_FRONTEND=noninteractive", "bash", "-euo", "pipefail", "-c", script))
 }
 
-// user runs a script as the ordinary user, under the programs in wrap, in a new and empty folder.
+// user runs a script as the ordinary user, under the programs in wrap, in a new and empty directory.
 func (m *machine) user(t *testing.T, script string, wrap ...string) string {
 	t.Helper()
 	return succeed(t, m.command(t, slices.Concat(

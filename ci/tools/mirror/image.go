@@ -32,7 +32,7 @@ type file struct {
 	xattrs     map[string]string
 }
 
-// archive returns a .tar.gz of files and the folders above them.
+// archive returns a .tar.gz of files and the directories above them.
 func archive(files []file) ([]byte, error) {
 	var buf bytes.Buffer
 	zw, err := gzip.NewWriterLevel(&buf, gzip.BestSpeed)

@@ -58,10 +58,10 @@ func addKubernetes(ctx context.Context, m mirror, o options) error {
 		} else {
 			index, err = componentImage(ctx, ref, component, o.kubernetes)
 		}
-		if err == nil {
-			err = m.addImage(ref, index, o.upstream)
-		}
 		if err != nil {
+			return fmt.Errorf("%s: %w", ref, err)
+		}
+		if err := m.addImage(ref, index, o.upstream); err != nil {
 			return fmt.Errorf("%s: %w", ref, err)
 		}
 	}

@@ -1,5 +1,5 @@
 // Mirror assembles the offline mirror that the tests and the demo build from.
-// It adds to what the folder holds, and the same inputs give the same bytes.
+// It adds to what the directory holds, and the same inputs give the same bytes.
 package main
 
 import (
@@ -19,11 +19,11 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.out, "out", ".tools/mirror", "the mirror's `folder`")
-	flag.StringVar(&o.kubernetes, "kubernetes", "", "add the Kubernetes release whose programs are in this `folder`, and a worker's images")
+	flag.StringVar(&o.out, "out", ".tools/mirror", "the mirror's `directory`")
+	flag.StringVar(&o.kubernetes, "kubernetes", "", "add the Kubernetes release whose programs are in this `directory`, and a worker's images")
 	flag.BoolVar(&o.controlPlane, "control-plane", false, "add that release's control-plane images too")
 	flag.BoolVar(&o.upstream, "upstream", false, "pull Kubernetes' images from their registry instead of assembling stand-ins")
-	flag.StringVar(&o.containerd, "containerd", "", "add the containerd release whose programs are in this `folder`")
+	flag.StringVar(&o.containerd, "containerd", "", "add the containerd release whose programs are in this `directory`")
 	flag.BoolVar(&o.testImages, "test-images", false, "add the images that the end-to-end tests run")
 	flag.Parse()
 

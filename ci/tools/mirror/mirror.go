@@ -22,7 +22,7 @@ import (
 
 const refAnnotation = "org.opencontainers.image.ref.name"
 
-// mirror is the folder being filled.
+// mirror is the directory being filled.
 type mirror string
 
 func (m mirror) write(name string, data []byte) error {
@@ -77,10 +77,12 @@ func (m mirror) addImage(ref string, index v1.ImageIndex, hostOnly bool) error {
 func (m mirror) tag(entry v1.Descriptor) error {
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
 	data, err := os.ReadFile(filepath.Join(string(m), "images/index.json"))
-	if err == nil {
-		err = json.Unmarshal(data, &index)
+	if errors.Is(err, fs.ErrNotExist) {
+		data = []byte("{}")
+	} else if err != nil {
+		return err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := json.Unmarshal(data, &index); err != nil {
 		return fmt.Errorf("read the layout's index: %w", err)
 	}
 	at, found := slices.BinarySearchFunc(index.Manifests, entry, func(a, b v1.Descriptor) int {

@@ -15,9 +15,10 @@ func TestImagesAreValidAndRepeatable(t *testing.T) {
 	var indexes [2][]byte
 	for i := range indexes {
 		err := assemble(t.Context(), options{out: dir, testImages: true})
-		if err == nil {
-			indexes[i], err = os.ReadFile(filepath.Join(dir, "images/index.json"))
+		if err != nil {
+			t.Fatal(err)
 		}
+		indexes[i], err = os.ReadFile(filepath.Join(dir, "images/index.json"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -26,10 +27,10 @@ func TestImagesAreValidAndRepeatable(t *testing.T) {
 		t.Errorf("a second run changed the index from\n%s\nto\n%s", indexes[0], indexes[1])
 	}
 	index, err := layout.ImageIndexFromPath(filepath.Join(dir, "images"))
-	if err == nil {
-		err = validate.Index(index)
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := validate.Index(index); err != nil {
 		t.Error(err)
 	}
 }

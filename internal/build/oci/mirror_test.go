@@ -95,7 +95,7 @@ func TestFillingAMirror(t *testing.T) {
 	for _, name := range append(fakeregistry.Must(filepath.Glob(filepath.Join(dir, "images/blobs/*/*"))), filepath.Join(dir, "images/index.json")) {
 		fakeregistry.Check(os.Truncate(name, 5))
 	}
-	fill("all is damaged", 10, 10, "index.json was damaged", old, moved, both)
+	fill("all is damaged", 10, 10, "index.json was corrupt", old, moved, both)
 	wantListed(t, dir, moved.Ref, repository+old.Digest, repository+both.Digest)
 }
 

@@ -176,8 +176,8 @@ func TestMirror(t *testing.T) {
 		}
 		wantImage(t, pull(t, newClient(t, o), reg.Host+"/app@"+img.Digest), mirrored)
 	}
-	wantError(t, resolveError(t, newClient(t, fetch.Options{Mirror: dir, MirrorOnly: true}), other), other, "not listed", "--mirror-only")
-	wantError(t, resolveError(t, newClient(t, fetch.Options{Mirror: web.URL, Offline: true}), ref), "--offline")
+	wantError(t, resolveError(t, newClient(t, fetch.Options{Mirror: dir, MirrorOnly: true}), other), other, "not listed", "only the mirror")
+	wantError(t, resolveError(t, newClient(t, fetch.Options{Mirror: web.URL, Offline: true}), ref), fetch.ErrOffline.Error())
 	if n := reg.Requests.Load(); n != 0 {
 		t.Errorf("the origin got %d requests", n)
 	}

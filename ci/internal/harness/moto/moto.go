@@ -43,7 +43,8 @@ func Start(t *testing.T) *Cloud {
 	// moto makes clients of its own, which would look for credentials. Its SDK takes an empty profile for a name.
 	for _, setting := range append(fakeaws.Env(), "MOTO_EC2_LOAD_DEFAULT_AMIS=false") {
 		name, value, _ := strings.Cut(setting, "=")
-		if t.Setenv(name, value); value == "" {
+		t.Setenv(name, value)
+		if value == "" {
 			os.Unsetenv(name)
 		}
 	}

@@ -2,12 +2,14 @@
 package completion
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/nodebake/nodebake/builder"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -66,9 +68,9 @@ func completeArguments(cmd *cobra.Command, args []string, typed string) ([]strin
 	case "RECIPE", "FILE":
 		return documents()(cmd, args, typed)
 	case "IMAGE":
-		return withExtensions(imageExtensions...)(cmd, args, typed)
+		return withExtensions(imageExtensions()...)(cmd, args, typed)
 	case "A", "B":
-		return withExtensions(slices.Concat(imageExtensions, []string{"json", "lock"})...)(cmd, args, typed)
+		return withExtensions(append(imageExtensions(), "json", "lock")...)(cmd, args, typed)
 	}
 	return byPlaceholder(words[len(args)])(cmd, args, typed)
 }
@@ -104,7 +106,12 @@ func byPlaceholder(word string) cobra.CompletionFunc {
 	return cobra.NoFileCompletions
 }
 
-var imageExtensions = []string{"raw", "zst", "qcow2", "vhd", "gz"}
+func imageExtensions() (extensions []string) {
+	for _, suffix := range builder.DiskSuffixes() {
+		extensions = append(extensions, strings.TrimPrefix(filepath.Ext(suffix), "."))
+	}
+	return extensions
+}
 
 func documents() cobra.CompletionFunc { return withExtensions("yaml", "yml", "json") }
 

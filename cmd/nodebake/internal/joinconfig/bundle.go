@@ -17,6 +17,7 @@ import (
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/pemcerts"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -90,7 +91,7 @@ func (e *enrollment) addBundle(ctx context.Context, b *base, opts *Options) erro
 func userData(config *manifests.NodeConfig, text []byte, agent Download) ([]byte, error) {
 	var cas []string
 	for _, ca := range config.TrustedCAs {
-		certs, err := manifests.Cluster{CA: ca}.CAPEM()
+		certs, err := pemcerts.Normalize(ca)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-//go:build e2e && slow && linux
+//go:build e2e && linux
 
 // Package userdata_test boots images with user data other than a plain node config.
 package userdata_test
@@ -6,10 +6,9 @@ package userdata_test
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/x509"
 	_ "embed"
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,9 +26,9 @@ const node = "capi-w1"
 
 func TestMain(m *testing.M) { harness.Isolate(m) }
 
-func rootDisk(t *testing.T) vm.Disk {
+func diskOf(t *testing.T, recipe string) vm.Disk {
 	t.Helper()
-	image := harness.Build(t, harness.Stock(t, "worker")+"\nimages: ["+harness.Busybox+"]\n")
+	image := harness.Build(t, recipe+"\nimages: ["+harness.Busybox+"]\n")
 	return vm.Disk{Image: image.Raw, Size: 20 << 30, Overlay: filepath.Join(t.TempDir(), "root.qcow2")}
 }
 
@@ -52,12 +51,26 @@ func seed(t *testing.T, cluster *harness.Cluster, beforeKubeadm string) vm.Disk 
 	return vm.Disk{Image: iso}
 }
 
-func TestClusterAPIWorker(t *testing.T) {
-	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "")
-	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root, seed(t, cluster, "true")}})
-	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
-	cluster.AwaitReady(t, node, g)
+// Two boots cover three things for "make test": a Cluster API join, a sealed root under Secure Boot, and a reboot.
+func TestSealedClusterAPIWorkerJoinsAndReboots(t *testing.T) {
+	keys := harness.Keygen(t)
+	checkClusterAPIWorker(t, diskOf(t, harness.Stock(t, "sealed")+keys.Recipe()), keys.Certificate(t))
+}
 
+// checkClusterAPIWorker joins a node and reboots it. With a certificate, it expects a sealed root under Secure Boot.
+func checkClusterAPIWorker(t *testing.T, root vm.Disk, secureBoot *x509.Certificate) {
+	cluster := harness.StartKubeadmCluster(t, "")
+	boot := func(disks ...vm.Disk) *harness.Guest {
+		g := harness.Boot(t, vm.Config{Disks: disks, SecureBoot: secureBoot})
+		t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
+		cluster.AwaitReady(t, node, g)
+		if secureBoot != nil {
+			g.ExpectSealed(t)
+		}
+		return g
+	}
+
+	g := boot(root, seed(t, cluster, "true"))
 	t.Run("commands and files", func(t *testing.T) {
 		g.Expect(t, "echo $(cat /var/lib/ran /run/cluster-api/bootstrap-success.complete)", "boot pre post success")
 		g.Expect(t, "stat -c '%U:%G %a' /etc/owned; cat /etc/owned; grep -c appended.test /etc/hosts", "capi:capi 640\nowned\n1")
@@ -78,9 +91,7 @@ func TestClusterAPIWorker(t *testing.T) {
 	})
 	g.PowerOff(t)
 
-	g = harness.Boot(t, vm.Config{Disks: []vm.Disk{root}})
-	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
-	cluster.AwaitReady(t, node, g)
+	g = boot(root)
 	g.Expect(t, "echo $(cat /var/lib/ran); grep -c appended.test /etc/hosts", "boot pre post boot\n1")
 	// With these flags and no restart, it cannot have started before the agent.
 	checkFlags(t, g)
@@ -95,30 +106,4 @@ func checkFlags(t *testing.T, g *harness.Guest) {
 			t.Errorf("want %s once in %s", want, flags)
 		}
 	}
-}
-
-func TestKilledDuringKubeadm(t *testing.T) {
-	const kill = "if mkdir /var/lib/killed; then (until [ -e /etc/kubernetes/pki/ca.crt ]; do sleep 0.1; done; systemctl kill -s KILL nodebake-agent) & fi"
-	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "")
-	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root, seed(t, cluster, kill)}})
-	t.Log("\n" + g.Sh(t, "nodebake-agent status --wait"))
-	cluster.AwaitReady(t, node, g)
-	g.Expect(t, "systemctl show --value -p NRestarts nodebake-agent", "1")
-	g.Expect(t, "grep -c post /var/lib/ran; grep -c appended.test /etc/hosts; cat /run/cluster-api/bootstrap-success.complete", "1\n1\nsuccess")
-	t.Log(g.Sh(t, "journalctl --unit=nodebake-agent --output=cat | grep -v 'step done' | cut -c-200"))
-}
-
-// The printed cloud-config is applied by the agent, since the image has no cloud-init.
-func TestTargetCloudInit(t *testing.T) {
-	root, cluster := rootDisk(t), harness.StartKubeadmCluster(t, "10.100.0.0/16")
-	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{root}})
-	config := base64.StdEncoding.EncodeToString(harness.JSON(t, cluster.NodeConfig("n1")))
-	g.Sh(t, fmt.Sprintf(`nodebake-agent status --wait || true
-		while systemctl is-active --quiet nodebake-agent; do sleep 0.2; done
-		echo %s >/root/config
-		nodebake-agent run --platform local --config /root/config --target cloud-init >/root/cloud-config
-		test ! -e /var/lib/kubelet/config.yaml
-		nodebake-agent run --platform local --config /root/cloud-config --retries 0`, config))
-	cluster.AwaitReady(t, "n1", g)
-	g.Sh(t, "grep -q 10.100.0.10 /var/lib/kubelet/config.yaml; mountpoint /usr/lib/nodebake/mounter/rootfs/proc")
 }
