@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/agent"
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
 	"github.com/nodebake/nodebake/internal/agent/drift"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
@@ -49,7 +49,7 @@ was made from a bundle or from an image without a list of files.`,
 			if err != nil {
 				return err
 			}
-			report := newCheckReport(result, agent.CleanupPending(h))
+			report := newCheckReport(result, cleanup.Pending(h))
 			if *asJSON {
 				err = writeJSON(in.stdout, report)
 			} else {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent"
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -81,7 +81,7 @@ func (n testNode) writeManifest(m manifests.Manifest) {
 func (n testNode) provision(script string) {
 	n.sh(script)
 	must(n.t, n.WriteFile(paths.StateDir+"/cleanup.json", []byte(`{"paths": ["/usr/lib/old"]}`), 0o644))
-	must(n.t, agent.Cleanup(n.t.Context(), n.Host))
+	must(n.t, cleanup.Run(n.t.Context(), n.Host))
 }
 
 // check requires an exit code, and that the output start with want.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"flag"
 
-	"github.com/nodebake/nodebake/internal/agent"
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
 )
 
 var cleanupCommand = command{
@@ -27,7 +27,7 @@ reboot until it is done.`,
 			if *dryRun {
 				h.Plan = in.stdout
 			}
-			return agent.Cleanup(ctx, h)
+			return cleanup.Run(ctx, h)
 		}
 	},
 }

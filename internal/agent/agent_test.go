@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,11 +54,10 @@ func TestLaterRunsOnlyRestore(t *testing.T) {
 func TestKilledAfterAnyStep(t *testing.T) {
 	undisturbed := newWorker(t)
 	undisturbed.provision()
-	for i, last := range steps() {
+	for i, last := range steps {
 		t.Run(last.name, func(t *testing.T) {
 			m := newWorker(t)
-			kill := step{name: "kill", modes: provision, run: func(*agent, context.Context) error { return errors.New("killed") }}
-			if err := run(t.Context(), m.options(), quick(), append(steps()[:i+1], kill)); err == nil {
+			if err := runSteps(t.Context(), m.options(), quick, killedAfter(i+1)); err == nil {
 				t.Fatal("the run was not cut short")
 			}
 			m.provision()

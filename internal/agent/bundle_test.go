@@ -131,7 +131,7 @@ func TestAMachineWithABundleKeepsItsOwn(t *testing.T) {
 
 	m := installed()
 	m.configure(worker + "network: {interfaces: [{match: ens5, mtu: 1400}]}\n")
-	wantIn(t, fmt.Sprint(m.run(m.options())), "exit code 160", "not the agent's to configure")
+	wantIn(t, fmt.Sprint(m.run(m.options())), "exit code 160", "does not configure the network")
 	m.configure(worker + "node: {name: n1}\nnetwork: {ntp: [time.test]}\n")
 	wantIn(t, fmt.Sprint(m.run(m.options())), "exit code 160", "neither chrony nor")
 	m.write("/lib/systemd/systemd-timesyncd", "")

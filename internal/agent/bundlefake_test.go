@@ -136,7 +136,7 @@ func (m *stockMachine) ctr(c host.Command) error {
 
 func (m *stockMachine) install(sum string, sources ...string) error {
 	m.calls = nil
-	return (&agent{Options: m.options(), pace: quick()}).installAlone(m.t.Context(), sources, sum)
+	return newRun(m.options(), quick).install(m.t.Context(), sources, sum)
 }
 
 type bundleMember struct {

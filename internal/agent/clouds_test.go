@@ -1,14 +1,11 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
@@ -167,39 +164,6 @@ func TestNTPOverridesThePlatform(t *testing.T) {
 	}
 }
 
-func TestRoutesFollowTheLoadBalancers(t *testing.T) {
-	m := newMachine(t)
-	cloud := fakemetadata.GCE(fakemetadata.Instance{Forwarded: []string{"203.0.113.1", "203.0.113.2"}, Failures: []int{503}})
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	table := map[string]bool{"203.0.113.1/32": true, "203.0.113.99/32": true}
-	var history []string
-	m.programs["ip"] = func(c host.Command) error {
-		switch verb, route := c.Argv[2], c.Argv[4]; {
-		case c.Argv[1] == "-4":
-			for route := range table {
-				fmt.Fprintln(c.Stdout, "local", strings.TrimSuffix(route, "/32"), "scope host")
-			}
-		case verb == "add" && !table[route]:
-			table[route] = true
-		case verb == "delete" && table[route]:
-			delete(table, route)
-			history = append(history, fmt.Sprint(slices.Sorted(maps.Keys(table))))
-			cloud.Update(func(i *fakemetadata.Instance) { i.Forwarded = nil })
-			if len(table) == 0 {
-				cancel()
-			}
-		case c.Argv[1] != "-6":
-			t.Errorf("%q with the routes %v", c.Argv, table)
-		}
-		return nil
-	}
-	must(t, followRoutes(ctx, m.moveTo(cloud), quick()))
-	if len(history) != 3 || history[0] != "[203.0.113.1/32 203.0.113.2/32]" || history[2] != "[]" {
-		t.Errorf("the routes were %q", history)
-	}
-}
-
 func TestRoutesLeaveTheEndpointAloneWhileItIsNeeded(t *testing.T) {
 	for role, want := range map[string]string{
 		manifests.RoleControlPlaneInit: "[discovery routes join]",
@@ -208,13 +172,14 @@ func TestRoutesLeaveTheEndpointAloneWhileItIsNeeded(t *testing.T) {
 		m := newMachine(t)
 		var order []string
 		m.programs["systemctl start"] = func(host.Command) error { order = append(order, "routes"); return nil }
-		a := &agent{Options: m.moveTo(fakemetadata.GCE(fakemetadata.Instance{})), mode: provision, config: &manifests.NodeConfig{Role: role}}
-		for _, s := range steps() {
+		r := newRun(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{})), quick)
+		r.config.Role = role
+		for _, s := range steps {
 			switch s.name {
 			case "discovery", "join":
 				order = append(order, s.name)
-			case "platform", "routes", "member-routes":
-				must(t, s.run(a, t.Context()))
+			case "manifest", "platform", "routes", "member-routes":
+				must(t, s.run(r, t.Context()))
 			}
 		}
 		if fmt.Sprint(order) != want {

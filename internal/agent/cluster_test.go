@@ -26,9 +26,9 @@ const (
 	testToken  = "abcdef." + testSecret
 )
 
-// cluster is an API server that authenticates and authorizes as the real one
+// fakeCluster is an API server that authenticates and authorizes as the real one
 // does, and the health check of a kubelet.
-type cluster struct {
+type fakeCluster struct {
 	t           *testing.T
 	api, health *httptest.Server
 	ca          *x509.Certificate
@@ -39,8 +39,8 @@ type cluster struct {
 	bootIDs sync.Map
 }
 
-func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t}
+func newCluster(t *testing.T) *fakeCluster {
+	c := &fakeCluster{t: t}
 	c.caPEM, _ = c.sign(&x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	serving, err := tls.X509KeyPair(c.sign(&x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}))
 	must(t, err)
@@ -64,7 +64,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 // sign makes a certificate. The first one is the CA's.
-func (c *cluster) sign(template *x509.Certificate) (certPEM, keyPEM []byte) {
+func (c *fakeCluster) sign(template *x509.Certificate) (certPEM, keyPEM []byte) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(c.t, err)
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
@@ -84,14 +84,14 @@ func (c *cluster) sign(template *x509.Certificate) (certPEM, keyPEM []byte) {
 }
 
 // issue returns what kubelet keeps after TLS bootstrap.
-func (c *cluster) issue(node string) []byte {
+func (c *fakeCluster) issue(node string) []byte {
 	cert, key := c.sign(&x509.Certificate{Subject: pkix.Name{CommonName: "system:node:" + node}})
 	return append(cert, key...)
 }
 
-func (c *cluster) register(node, bootID string) { c.bootIDs.Store(node, bootID) }
+func (c *fakeCluster) register(node, bootID string) { c.bootIDs.Store(node, bootID) }
 
-func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, forNode := strings.CutPrefix(r.URL.Path, "/api/v1/nodes/")
 	bootID, registered := c.bootIDs.Load(name)
 	switch auth := r.Header.Get("Authorization"); {
@@ -109,7 +109,7 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // variables are what differs from one cluster to the next, and their names in configs and expected files.
-func (c *cluster) variables() [][2]string {
+func (c *fakeCluster) variables() [][2]string {
 	_, port, _ := net.SplitHostPort(c.health.Listener.Addr().String())
 	return [][2]string{
 		{"$SERVER", c.api.URL}, {"$TOKEN", testToken}, {"$CA", base64.StdEncoding.EncodeToString(c.caPEM)},
@@ -117,14 +117,14 @@ func (c *cluster) variables() [][2]string {
 	}
 }
 
-func (c *cluster) expand(s string) string {
+func (c *fakeCluster) expand(s string) string {
 	for _, v := range c.variables() {
 		s = strings.ReplaceAll(s, v[0], v[1])
 	}
 	return s
 }
 
-func (c *cluster) abbreviate(s string) string {
+func (c *fakeCluster) abbreviate(s string) string {
 	for _, v := range c.variables() {
 		s = strings.ReplaceAll(s, v[1], v[0])
 	}

@@ -5,25 +5,19 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/clusterinfo"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 // serve puts handlers in front of the cluster's own. Call it before the first request.
-func (c *cluster) serve(routes map[string]http.HandlerFunc) {
+func (c *fakeCluster) serve(routes map[string]http.HandlerFunc) {
 	next := c.api.Config.Handler
 	c.api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if auth := r.Header.Get("Authorization"); routes[r.URL.Path] != nil && (auth == "" || auth == "Bearer "+testToken) {
@@ -35,7 +29,7 @@ func (c *cluster) serve(routes map[string]http.HandlerFunc) {
 }
 
 // publish adds a ConfigMap that tokens and nodes may read.
-func (c *cluster) publish(name, key, value string) {
+func (c *fakeCluster) publish(name, key, value string) {
 	c.serve(map[string]http.HandlerFunc{"/api/v1/namespaces/kube-system/configmaps/" + name: func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "" && len(r.TLS.PeerCertificates) == 0 {
 			w.WriteHeader(http.StatusForbidden)
@@ -45,7 +39,7 @@ func (c *cluster) publish(name, key, value string) {
 	}})
 }
 
-func (c *cluster) publishInfo(ca []byte) {
+func (c *fakeCluster) publishInfo(ca []byte) {
 	encode := base64.RawURLEncoding.EncodeToString
 	kubeconfig := "clusters: [{cluster: {certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca) + "}}]"
 	header := encode([]byte(`{"alg":"HS256","kid":"abcdef"}`))
@@ -56,7 +50,7 @@ func (c *cluster) publishInfo(ca []byte) {
 	}})
 }
 
-func (c *cluster) hash() string {
+func (c *fakeCluster) hash() string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(c.ca.RawSubjectPublicKeyInfo))
 }
 
@@ -162,39 +156,4 @@ func TestKubeletGetsTheNewToken(t *testing.T) {
 	must(t, m.run(opts))
 	wantIn(t, m.output.String(), "not logged in yet", "refuses the bootstrap token with the ID oldold")
 	m.wantNoSecrets(nil)
-}
-
-func TestClusterIsReachedThroughTheProxy(t *testing.T) {
-	m := newMachine(t)
-	var tunnels atomic.Int32
-	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		client, _, err := http.NewResponseController(w).Hijack()
-		if err != nil || r.Host != "api.invalid:6443" {
-			t.Errorf("the proxy was asked for %s: %v", r.Host, err)
-			return
-		}
-		defer client.Close()
-		server, err := net.Dial("tcp", m.cluster.api.Listener.Addr().String())
-		if err != nil {
-			return
-		}
-		defer server.Close()
-		tunnels.Add(1)
-		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(client, server) }()
-		_, _ = io.Copy(server, client)
-	}))
-	defer proxy.Close()
-	a := &agent{Options: m.options(), config: &manifests.NodeConfig{Proxy: manifests.Proxy{HTTPS: proxy.URL}}}
-	get := func() error {
-		api := a.newAPIServer("https://api.invalid:6443", nil)
-		defer api.close()
-		_, _, err := api.get(t.Context(), "/version", "")
-		return err
-	}
-	wantIn(t, fmt.Sprint(get()), "the proxy on the way")
-	a.config.TrustedCAs = []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}))}
-	if err := get(); err != nil || tunnels.Load() != 1 {
-		t.Errorf("got %v through %d tunnels", err, tunnels.Load())
-	}
 }

@@ -11,7 +11,7 @@ func TestTheManualHasEveryStepAndCode(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/reference/agent.md")
 	must(t, err)
 	_, rest, _ := strings.Cut(string(manual), "## Boot sequence")
-	for _, s := range steps() {
+	for _, s := range steps {
 		at := regexp.MustCompile("(?m)^\\| (`[a-z-]+`, )*`" + s.name + "`").FindStringIndex(rest)
 		if at == nil {
 			t.Errorf("the step %s is missing, or out of order", s.name)

@@ -3,11 +3,9 @@ package agent
 import (
 	"context"
 	"errors"
-	"net"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -126,15 +124,8 @@ func TestInterruptKeepsTheCause(t *testing.T) {
 	defer cancel()
 	opts := m.options()
 	opts.Retries, opts.Console = -1, console(func(string) { cancel() })
-	if err := run(ctx, opts, quick(), steps()); err == nil || m.status().State != status.Failed {
+	if err := runSteps(ctx, opts, quick, steps); err == nil || m.status().State != status.Failed {
 		t.Fatalf("got %v and status %+v", err, m.status())
 	}
 	wantIn(t, m.status().Failure.Cause, "interrupted while retrying", "no certificate yet")
-}
-
-func TestUnknownServerNameHasItsOwnCode(t *testing.T) {
-	err := (&apiServer{}).explain(&net.OpError{Op: "dial", Err: &net.DNSError{Name: "api.invalid", IsNotFound: true}})
-	if f := fault.From(err); f.Code != 52 || !f.Retryable {
-		t.Errorf("got %+v", f)
-	}
 }

@@ -8,13 +8,16 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/agent/host/hosttest"
+	"github.com/nodebake/nodebake/internal/retry"
+	"github.com/nodebake/nodebake/internal/yamldoc"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
@@ -34,7 +37,7 @@ const (
 type machine struct {
 	t       *testing.T
 	files   *host.Host
-	cluster *cluster
+	cluster *fakeCluster
 
 	calls   []string
 	mounted map[string]bool
@@ -44,7 +47,7 @@ type machine struct {
 	settle, kubelet func()
 	restarts        int
 	journal         string
-	networkdFault   error
+	networkdErr     error
 
 	// programs answers for more programs, by name or by name and first argument.
 	programs map[string]func(host.Command) error
@@ -110,11 +113,24 @@ func (m *machine) options() Options {
 	}
 }
 
-func quick() pace {
-	return pace{poll: 2 * time.Millisecond, patience: 20 * time.Millisecond, backoff: time.Millisecond}
+// quick shortens the waits. These tests talk to real sockets, so testing/synctest cannot advance their clock.
+var quick = timing{
+	poll:    retry.Poller{Interval: 2 * time.Millisecond, Timeout: 20 * time.Millisecond},
+	backoff: retry.Backoff{Initial: time.Millisecond, Max: 20 * time.Millisecond},
 }
 
-func (m *machine) run(opts Options) error { return run(m.t.Context(), opts, quick(), steps()) }
+// killedAfter returns the first n steps, and then one that fails as if the agent had been killed.
+func killedAfter(n int) []step {
+	kill := step{"kill", provision | restore, always, func(*run, context.Context) error { return errors.New("killed") }}
+	return append(slices.Clone(steps[:n]), kill)
+}
+
+// stepsThrough returns how many steps there are up to and including the named one.
+func stepsThrough(name string) int {
+	return slices.IndexFunc(steps, func(s step) bool { return s.name == name }) + 1
+}
+
+func (m *machine) run(opts Options) error { return runSteps(m.t.Context(), opts, quick, steps) }
 
 func (m *machine) provision() {
 	m.t.Helper()
@@ -133,7 +149,7 @@ func (m *machine) joinAsKubeletDoes() {
 	if strings.Contains(m.files.Text(bootstrapKubeconfig), testToken) && !m.files.Exists(kubeletCert) {
 		must(m.t, m.files.WriteFile(kubeletCert, m.cluster.issue(name), 0o600))
 	}
-	m.cluster.register(name, bootID(m.files))
+	m.cluster.register(name, m.files.BootID())
 }
 
 func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
@@ -145,7 +161,7 @@ func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
 	case "systemctl start --no-block nodebake-cleanup.service":
 	case "systemctl try-restart systemd-resolved.service":
 	case reloadNetworkd:
-		return "", m.networkdFault
+		return "", m.networkdErr
 	case "udevadm settle --timeout=60":
 		m.settle()
 	case "systemctl restart kubelet.service", "systemctl start kubelet.service":
@@ -240,30 +256,6 @@ func (m *machine) snapshot() map[string]string {
 	return found
 }
 
-func nic(index int, name string, addrs ...string) host.Interface {
-	found := host.Interface{Index: index, Name: name, MTU: 1460}
-	for _, addr := range addrs {
-		found.Addrs = append(found.Addrs, netip.MustParseAddr(addr))
-	}
-	return found
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantIn(t *testing.T, got string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(got, part) {
-			t.Errorf("%q is missing from:\n%s", part, got)
-		}
-	}
-}
-
 func stepNamed(t *testing.T, s *status.Status, name string) status.Step {
 	t.Helper()
 	i := slices.IndexFunc(s.Steps, func(step status.Step) bool { return step.Name == name })
@@ -271,4 +263,19 @@ func stepNamed(t *testing.T, s *status.Status, name string) status.Step {
 		t.Fatalf("the step %s did not run: %+v", name, s.Steps)
 	}
 	return s.Steps[i]
+}
+
+var (
+	must, wantIn = hosttest.Must, hosttest.WantIn
+	nic          = hosttest.NIC
+)
+
+type object = map[string]any
+
+func indentJSON(v any) []byte {
+	data, err := yamldoc.JSON(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
+
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
@@ -64,12 +66,12 @@ func TestFeaturesAndCleanup(t *testing.T) {
 
 	// The first try is cut short by dpkg's lock.
 	m.programs["dpkg"] = func(host.Command) error { return errors.New("locked") }
-	if Cleanup(t.Context(), m.options().Host) == nil {
+	if cleanup.Run(t.Context(), m.options().Host) == nil {
 		t.Fatal("the clean-up hid a failure")
 	}
 	m.calls, m.programs["dpkg"] = nil, func(host.Command) error { return nil }
-	must(t, Cleanup(t.Context(), m.options().Host))
-	must(t, Cleanup(t.Context(), m.options().Host))
+	must(t, cleanup.Run(t.Context(), m.options().Host))
+	must(t, cleanup.Run(t.Context(), m.options().Host))
 	want := []string{
 		"ctr --namespace k8s.io images delete r.example:5000/alias:1 r.example:5000/alias@sha256:d1 r.example:5000/etcd:1 r.example:5000/etcd@sha256:d4 " +
 			"r.example:5000/old:1 r.example:5000/old@sha256:d3 sha256:3 sha256:4",

@@ -9,12 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nodebake/nodebake/internal/agent/hooks"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -103,7 +104,7 @@ ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 	wantIn(t, fmt.Sprint(logins),
 		`configs:map[registry-1.docker.io:map[auth:map[password:hunter'2" username:me]] z.test:5000:map[auth:map[password:hunter3 username:you]]]`)
 
-	var facts hookFacts
+	var facts hooks.NodeInfo
 	must(t, json.Unmarshal([]byte(m.files.Text(hookFactsFile)), &facts))
 	if facts.Node != "n1" || fmt.Sprint(facts.Addresses) != "[10.0.2.15]" || facts.Role != "worker" || facts.Kubernetes != "1.34.3" {
 		t.Errorf("the facts are %+v", facts)
@@ -148,7 +149,7 @@ func TestHostSettingsInADryRunAndAFolder(t *testing.T) {
 
 	opts.Host = m.files
 	must(t, m.run(opts))
-	wantIn(t, m.output.String(), "is not created in a folder", "hooks are not run")
+	wantIn(t, m.output.String(), "is not created in a directory", "hooks are not run")
 	if m.files.Exists(hookDir) || !m.files.Exists(proxyEnvFile) {
 		t.Errorf("a run on a folder changed:%s", changes(before, m.snapshot()))
 	}
@@ -158,9 +159,8 @@ func TestHostSettingsSurviveAKill(t *testing.T) {
 	undisturbed := newHostMachine(t, hostConfig+"reboot: true\n")
 	undisturbed.provision()
 	m := newHostMachine(t, hostConfig+"reboot: true\n")
-	kill := step{name: "kill", modes: provision | restore, run: func(*agent, context.Context) error { return errors.New("killed") }}
-	for i := range steps() {
-		wantIn(t, fmt.Sprint(run(t.Context(), m.options(), quick(), append(steps()[:i], kill))), "killed")
+	for i := range steps {
+		wantIn(t, fmt.Sprint(runSteps(t.Context(), m.options(), quick, killedAfter(i))), "killed")
 	}
 	m.provision()
 	// Each machine has a cluster of its own, and so another CA.
@@ -233,12 +233,12 @@ func TestFailingHook(t *testing.T) {
 
 func TestPlatformKeysWorkWithBrokenUserData(t *testing.T) {
 	m := newHostMachine(t, "{broken")
-	all := steps()
-	all[slices.IndexFunc(all, func(s step) bool { return s.name == "facts" })].run = func(a *agent, _ context.Context) error {
-		a.facts.SSHKeys = map[string][]string{"": {"key 1"}, "../bad": {"key 2"}, "zoe": {"key 3"}}
+	all := slices.Clone(steps)
+	all[stepsThrough("facts")-1].run = func(r *run, _ context.Context) error {
+		r.metadata.SSHKeys = map[string][]string{"": {"key 1"}, "../bad": {"key 2"}, "zoe": {"key 3"}}
 		return nil
 	}
-	wantIn(t, fmt.Sprint(run(t.Context(), m.options(), quick(), all)), "step config failed")
+	wantIn(t, fmt.Sprint(runSteps(t.Context(), m.options(), quick, all)), "step config failed")
 	wantIn(t, m.files.Text("/home/nodebake/.ssh/authorized_keys")+m.files.Text("/home/zoe/.ssh/authorized_keys"), "key 1key 3")
 	wantIn(t, m.files.Text("/etc/sudoers.d/nodebake-platform-nodebake"), "NOPASSWD")
 	wantIn(t, m.output.String(), "are not installed")
@@ -257,25 +257,11 @@ users:
 			return nil
 		}
 	}
-	all := steps()
-	must(t, run(t.Context(), m.options(), quick(), all[:slices.IndexFunc(all, func(s step) bool { return s.name == "users" })+1]))
+	must(t, runSteps(t.Context(), m.options(), quick, steps[:stepsThrough("users")]))
 	wantIn(t, strings.Join(m.calls, "\n"), "groupadd --force docker", "--shell=/bin/sh --groups=docker --user-group capi")
 	wantIn(t, fed, "capi:$6$hunter\n\"capi\" ALL=(ALL) NOPASSWD:ALL\n")
 	wantIn(t, m.files.Text("/home/nodebake/.ssh/authorized_keys")+m.files.Text("/home/capi/.ssh/authorized_keys"), "key 1key 2")
 	wantIn(t, fmt.Sprint(m.files.Names("/etc/sudoers.d")), "[nodebake-config-capi nodebake-default-nodebake]")
-}
-
-func TestOnlyAControlPlaneReachesItsClusterDirectly(t *testing.T) {
-	for role, direct := range map[string]bool{manifests.RoleWorker: false, manifests.RoleControlPlaneJoin: true} {
-		a := &agent{Options: Options{Host: &host.Host{Root: t.TempDir()}}, config: &manifests.NodeConfig{
-			Role: role, Cluster: manifests.Cluster{Server: "https://api.test:6443"}, Proxy: manifests.Proxy{HTTPS: "http://proxy.test"},
-		}}
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, a.config.Cluster.Server, nil)
-		must(t, err)
-		if got, err := a.proxyFunc()(req); err != nil || (got == nil) != direct {
-			t.Errorf("a %s goes through %v (%v)", role, got, err)
-		}
-	}
 }
 
 func TestAuditdOnlyWhereInstalled(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 func TestHostname(t *testing.T) {
@@ -108,32 +107,6 @@ func TestStandaloneTakesLoopbackOnlyAfterUdevIsDone(t *testing.T) {
 		}
 		m.provision()
 		wantIn(t, m.files.Text(kubeletEnv), "--node-ip="+want)
-	}
-}
-
-func TestPickAddress(t *testing.T) {
-	const routes = "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\neth1\t00000000\t0101A8C0\t0003\t0\t0\t100\t00000000\n"
-	type nics = []host.Interface
-	for name, c := range map[string]struct {
-		server string
-		nics   nics
-		late   bool
-		want   string
-	}{
-		"default route":           {"api", nics{nic(2, "eth0", "10.0.0.2"), nic(3, "eth1", "192.168.1.2")}, false, "[192.168.1.2]"},
-		"else the oldest":         {"api", nics{nic(2, "eth0", "10.0.0.2"), nic(9, "cni0", "10.244.0.1")}, false, "[10.0.0.2]"},
-		"never link-local":        {"api", nics{nic(2, "eth0", "169.254.3.3", "fe80::1")}, true, "[]"},
-		"IPv6 waits for DHCP":     {"api", nics{nic(2, "eth0", "fd00::2")}, false, "[]"},
-		"IPv6 when that is all":   {"api", nics{nic(2, "eth0", "fd00::2")}, true, "[fd00::2]"},
-		"IPv4 for an IPv4 server": {"10.0.0.1", nics{nic(2, "eth0", "fd00::2")}, true, "[]"},
-		"IPv6 for an IPv6 server": {"[fd00::1]", nics{nic(2, "eth0", "10.0.0.2", "fd00::2")}, false, "[fd00::2]"},
-	} {
-		m := newMachine(t)
-		m.write("/proc/net/route", routes)
-		a := &agent{Options: m.options(), config: &manifests.NodeConfig{Cluster: manifests.Cluster{Server: "https://" + c.server + ":6443"}}}
-		if found := a.pickAddress(c.nics, c.late); fmt.Sprint(found.ips) != c.want {
-			t.Errorf("%s: got %v, want %s", name, found.ips, c.want)
-		}
 	}
 }
 

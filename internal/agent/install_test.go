@@ -238,9 +238,9 @@ func TestInstallSources(t *testing.T) {
 
 	cache := t.TempDir()
 	for range 2 {
-		a := &agent{Options: newStockMachine(t).options(), pace: quick()}
-		a.Cache = cache
-		must(t, a.installAlone(t.Context(), []string{good}, sum))
+		opts := newStockMachine(t).options()
+		opts.Cache = cache
+		must(t, newRun(opts, quick).install(t.Context(), []string{good}, sum))
 	}
 	if asked.Load() != 3 {
 		t.Errorf("two machines with one cache asked %d times", asked.Load()-2)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/agent/account"
+
 	"github.com/nodebake/nodebake/internal/agent/host"
 	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -99,6 +101,7 @@ func TestRoutesAfterClusterAPIJoin(t *testing.T) {
 }
 
 func TestAHookThatRebootsIsGivenUp(t *testing.T) {
+	const maxHookBoots = 3
 	m, runs := newMachine(t), 0
 	m.configure(worker + "hooks: {beforeKubelet: [reboot]}\n")
 	m.programs["/bin/bash"] = func(host.Command) error {
@@ -110,7 +113,8 @@ func TestAHookThatRebootsIsGivenUp(t *testing.T) {
 		m.boot(fmt.Sprint("boot-", boot))
 		err = m.run(m.options())
 	}
-	if wantIn(t, fmt.Sprint(err), "has not finished in 3 boots", "reboot: true"); runs != maxHookBoots {
+	wantIn(t, err, "has not finished in 3 boots", "reboot: true")
+	if runs != maxHookBoots {
 		t.Errorf("the hook ran %d times", runs)
 	}
 }
@@ -121,14 +125,15 @@ func TestAPrintedConfigCreatesEachUserOnce(t *testing.T) {
 	m.write("/dev/disk/by-label/cidata", "")
 	const key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA "
 	m.volume = map[string][]byte{
-		"user-data": []byte("role: standalone\nusers: [{name: " + defaultUser + ", sshKeys: [" + key + "of-the-config]}]"),
+		"user-data": []byte("role: standalone\nusers: [{name: " + account.DefaultUser + ", sshKeys: [" + key + "of-the-config]}]"),
 		"meta-data": []byte("public-keys: {first key: [" + key + "of-the-seed]}"),
 	}
 	var printed strings.Builder
 	opts := m.options()
 	opts.Target, opts.Output = TargetCloudInit, &printed
-	must(t, printCloudConfig(t.Context(), opts, quick(), steps()))
-	if wantIn(t, printed.String(), "of-the-config", "of-the-seed"); strings.Count(printed.String(), "useradd") != 1 || strings.Contains(printed.String(), "first key") {
+	must(t, printCloudConfig(t.Context(), opts, quick))
+	wantIn(t, printed.String(), "of-the-config", "of-the-seed")
+	if strings.Count(printed.String(), "useradd") != 1 || strings.Contains(printed.String(), "first key") {
 		t.Errorf("want one useradd and two keys in:\n%s", &printed)
 	}
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -88,7 +87,7 @@ func newFirstMember(t *testing.T) *member {
 		}
 		m.write("/var/lib/etcd/member/wal", "ours")
 		must(t, m.files.WriteFile(kubeletCert, m.cluster.issue("n1"), 0o600))
-		m.cluster.register("n1", bootID(m.files))
+		m.cluster.register("n1", m.files.BootID())
 		m.up.Store(true)
 	}
 	return m
@@ -136,9 +135,7 @@ func TestFirstMemberGoesOn(t *testing.T) {
 	}
 	t.Run("after the add-ons", func(t *testing.T) {
 		m := newFirstMember(t)
-		all := steps()
-		kill := step{name: "kill", modes: provision, run: func(*agent, context.Context) error { return errors.New("killed") }}
-		_ = run(t.Context(), m.options(), quick(), append(all[:slices.IndexFunc(all, func(s step) bool { return s.name == "addons" })+1], kill))
+		_ = runSteps(t.Context(), m.options(), quick, killedAfter(stepsThrough("addons")))
 		m.provision()
 		if m.count("kubeadm") != 2 || m.count("kubectl") != 1 {
 			t.Errorf("the two runs did %q", m.calls)

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/agent/host/hosttest"
 )
 
 // realKubelet returns the kubelet that "make setup" installed, or the one on PATH.
@@ -28,7 +30,7 @@ func realKubelet(t *testing.T) string {
 // With no containerd, kubelet gets as far as looking for it: past its flags,
 // its configuration, its kubeconfig and its authentication.
 func TestRealKubeletTakesTheConfiguration(t *testing.T) {
-	if !inNamespaces(t) {
+	if !hosttest.InNamespaces(t) {
 		return
 	}
 	must(t, exec.CommandContext(t.Context(), "ip", "link", "set", "lo", "up").Run())

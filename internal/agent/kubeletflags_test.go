@@ -1,12 +1,11 @@
 package agent
 
 import (
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/kubelet"
+	"github.com/nodebake/nodebake/internal/agent/systemd"
+
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -18,7 +17,7 @@ func (m *machine) startFlags(kubeadms, extra string) string {
 	agents := func() (value string) {
 		for _, file := range []string{kubeletEnv, kubeletStartEnv} {
 			if _, quoted, ok := strings.Cut(m.files.Text(file), "KUBELET_NODEBAKE_ARGS="); ok {
-				value = kubelet.Split(quoted)[0]
+				value = systemd.SplitArgs(quoted)[0]
 			}
 		}
 		return value
@@ -91,21 +90,4 @@ func TestEvictionThresholdsAreCompletedAtEachStart(t *testing.T) {
 	m.write(kubeletConfigFile, "evictionHard: {memory.available: 2Gi}\n")
 	m.write(paths.KubeletDropIns+"/more/60.conf", "evictionHard: {imagefs.available: 1%}\n")
 	wantIn(t, m.startFlags("", ""), "memory.available<2Gi", "imagefs.available<1%", "nodefs.available<10%")
-}
-
-func TestSplitUndoesQuoteArgs(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	alphabet := []rune("a=- \t\"'\\$`é%")
-	for range 2000 {
-		args := make([]string, 1+random.IntN(4))
-		for i := range args {
-			for range random.IntN(6) {
-				args[i] += string(alphabet[random.IntN(len(alphabet))])
-			}
-		}
-		// Once for the file, and once for ExecStart.
-		if got := kubelet.Split(kubelet.Split(quoteArgs(args))[0]); !slices.Equal(got, args) {
-			t.Fatalf("%q came back as %q", args, got)
-		}
-	}
 }

@@ -25,7 +25,7 @@ func (m *machine) attach(interfaces ...string) {
 	for i, text := range interfaces {
 		f := strings.Fields(text)
 		nics = append(nics, nic(i+2, f[0], f[2:]...))
-		file := fmt.Sprintf("%s/%s00%s.network", networkd.Dir, fromConfig, f[1])
+		file := fmt.Sprintf("%s/%s00%s.network", networkd.Dir, "50-nodebake-config-", f[1])
 		switch f[1] {
 		case "default":
 			file = primaryNetworkFile
@@ -74,31 +74,6 @@ func TestAddressOnConfiguredInterfaces(t *testing.T) {
 	}
 }
 
-func TestStaticAddressesByFamilyAndSubnet(t *testing.T) {
-	for _, c := range []struct{ server, interfaces, nics, want string }{
-		{"api.test", "{match: eth0, addresses: 'fd00::10/64'}", "eth0 0 fd00::5054:ff:fe00:1 fd00::10", "[fd00::10]"},
-		{"172.16.0.1", "{match: eth1, addresses: 172.16.0.2/24}", "eth0 default 10.0.2.15,eth1 0 172.16.0.2", "[172.16.0.2]"},
-		// eth0 is yet to come up.
-		{"api.test", "{match: eth1, addresses: 172.16.0.2/24}", "eth1 0 172.16.0.2", "[]"},
-	} {
-		m := newMachine(t)
-		m.configure(strings.Replace(namedWorker, "$SERVER", "https://"+c.server, 1) + "network: {interfaces: [" + c.interfaces + "]}")
-		m.attach(strings.Split(c.nics, ",")...)
-		// The steps after this one would look for the server.
-		all := steps()
-		all = all[:slices.IndexFunc(all, func(s step) bool { return s.name == "network" })]
-		a := &agent{Options: m.options(), pace: quick(), mode: provision}
-		for _, s := range all {
-			if s.modes&provision != 0 {
-				must(t, s.run(a, t.Context()))
-			}
-		}
-		if got := fmt.Sprint(a.pickAddresses(m.nics(), false).ips); got != c.want {
-			t.Errorf("with %s the address is at once %s, want %s", c.interfaces, got, c.want)
-		}
-	}
-}
-
 func TestDualStackOnlyWhenAskedFor(t *testing.T) {
 	const both, dual = "eth0 default fe80::1 fd00::15 10.0.2.15", "10.244.0.0/24,fd00:244::/64"
 	for _, c := range []struct{ bridge, nic, want string }{
@@ -128,7 +103,7 @@ func TestFamiliesFollowKubeadmConfig(t *testing.T) {
 		{"10.96.0.0/16,fd00:96::/112", "{}", both, "=10.0.2.15,fd00::15 "},
 		{"fd00:96::/112,10.96.0.0/16", "{}", both, "=fd00::15,10.0.2.15 "},
 		{"fd00:96::/112", "{}", both, "=fd00::15 "},
-		{"fd00:96::/112", "{}", "eth0 default 10.0.2.15", "is to be an IPv6 address"},
+		{"fd00:96::/112", "{}", "eth0 default 10.0.2.15", "address: an IPv6 address"},
 		{"10.96.0.0/16,fd00:96::/112", "{ip: [10.0.2.15]}", both, "=10.0.2.15 "},
 		{"10.96.0.0/16", "{ip: ['::']}", both, "=fd00::15 "},
 	} {
@@ -198,10 +173,10 @@ func TestNetworkdHearsOfEveryChange(t *testing.T) {
 	m.configure(namedWorker + "network: {interfaces: [{match: eth1, vlan: 7}], searchDomains: [a.example]}")
 	m.attach("eth0 default 10.0.2.15")
 	m.write(networkd.Dir+"/50-mine.network", "[Match]")
-	m.networkdFault = errors.New("killed")
+	m.networkdErr = errors.New("killed")
 	wantIn(t, fmt.Sprint(m.run(m.options())), "exit code 50")
 
-	m.networkdFault, m.calls = nil, nil
+	m.networkdErr, m.calls = nil, nil
 	m.provision()
 	wantIn(t, strings.Join(m.calls, "\n"), reloadNetworkd)
 

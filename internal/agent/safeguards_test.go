@@ -53,14 +53,3 @@ func TestOwnFileOverAFeatures(t *testing.T) {
 		t.Error("the config's own file is gone")
 	}
 }
-
-func TestEtcdDiskAndDataDir(t *testing.T) {
-	a := &agent{manifest: &manifests.Manifest{}, config: &manifests.NodeConfig{Role: manifests.RoleControlPlaneInit, ControlPlane: manifests.ControlPlane{
-		EtcdDisk: "/dev/vdb", KubeadmConfig: "{kind: ClusterConfiguration, etcd: {local: {dataDir: /data/etcd}}}",
-	}}}
-	a.Host = &host.Host{Root: t.TempDir()}
-	must(t, a.configureKubeadm())
-	if a.checkNoCluster(t.Context()) == nil {
-		t.Error("etcd's data would not be on its disk")
-	}
-}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
+
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/spec/sealed"
 	"github.com/nodebake/nodebake/manifests"
@@ -88,14 +90,14 @@ func TestASealedNodesCleanup(t *testing.T) {
 /usr/lib/sysctl.d/both.conf
 `)
 	m.provision()
-	var plan cleanup
+	var plan struct{ Paths, Packages, Masks, Images []string }
 	must(t, json.Unmarshal([]byte(m.files.Text(cleanupPlan)), &plan))
 	paths := []string{paths.StaticPodDir + "/rdma.yaml", "/etc/containerd/conf.d/rdma.toml", "/etc/rdma.conf", "/etc/sysctl.d/both.conf"}
 	masks := []string{"/etc/sysctl.d/local.conf", "/etc/udev/rules.d/60-rdma.rules", "/etc/sysctl.d/both.conf"}
 	if !slices.Equal(plan.Paths, paths) || !slices.Equal(plan.Masks, masks) || plan.Packages != nil || plan.Images == nil {
 		t.Errorf("the plan is %+v, want the paths %q, the masks %q, images and no packages", plan, paths, masks)
 	}
-	must(t, Cleanup(t.Context(), m.options().Host))
+	must(t, cleanup.Run(t.Context(), m.options().Host))
 	for _, mask := range masks {
 		if got := m.snapshot()[mask]; got != "-> /dev/null\n" {
 			t.Errorf("%s is %q", mask, got)

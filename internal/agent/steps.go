@@ -1,61 +1,101 @@
 package agent
 
-// steps is every step, in order.
-func steps() []step {
-	const first = provision | delegated // the run that provisions, from either kind of user data
-	return []step{
-		{name: "bundle", modes: provision, run: (*agent).installBundle},
-		{name: "manifest", modes: provision | restore, run: (*agent).readManifest},
-		{name: "recall", modes: restore, run: (*agent).recall},
-		{name: "platform", modes: provision | restore, run: (*agent).choosePlatform},
-		// Nothing here may depend on the user data being right: it is how one gets in when it is not.
-		{name: "seed-network", modes: provision, run: (*agent).configureSeedNetwork},
-		{name: "user-data", modes: provision, run: (*agent).fetchUserData},
-		{name: "facts", modes: provision, run: (*agent).learnFacts},
-		{name: "platform-keys", modes: provision, run: (*agent).authorizePlatformKeys},
-		{name: "report-ready", modes: provision, run: (*agent).reportReady},
-		{name: "config", modes: provision, run: (*agent).readConfig},
-		{name: "sealed", modes: first, run: (*agent).checkSealedFiles},
-		// What needs no network comes first, to run while it comes up.
-		{name: "interfaces", modes: provision, run: (*agent).configureInterfaces},
-		{name: "clock", modes: first | idle, run: (*agent).configureClock},
-		{name: "kubernetes", modes: first, run: (*agent).chooseKubernetes},
-		{name: "bootcmd", modes: first | restore, run: (*agent).runBootCommands},
-		{name: "users", modes: first, run: (*agent).createUsers},
-		{name: "files", modes: provision, run: (*agent).writeFiles},
-		{name: "trust", modes: provision, run: (*agent).trustCAs},
-		{name: "registries", modes: provision, run: (*agent).configureRegistries},
-		{name: "services", modes: first, run: (*agent).configureServices},
-		{name: "features", modes: first | restore, run: (*agent).switchFeatures},
-		{name: "storage", modes: first | restore, run: (*agent).prepareStorage},
-		{name: "mounted-homes", modes: delegated, run: (*agent).restoreHomes},
-		{name: "feature-units", modes: first | restore, run: (*agent).startFeatureUnits},
-		{name: "network", modes: first | restore | idle, run: (*agent).awaitAddress},
-		{name: "dns", modes: first | restore, run: (*agent).provideResolver},
-		{name: "pod-metadata", modes: first | restore | idle, run: (*agent).guardMetadata},
-		{name: "hostname", modes: first | idle, run: (*agent).setHostname},
-		{name: "proxy", modes: provision | restore, run: (*agent).configureProxy},
-		{name: "discovery", modes: provision, run: (*agent).discoverCluster},
-		{name: "ip-families", modes: provision, run: (*agent).matchFamilies},
-		// After discovery: with these routes, a load balancer's address leads only to this machine.
-		{name: "routes", modes: first | restore | idle, run: (*agent).routeForwardedAddresses},
-		{name: "kubelet-config", modes: provision, run: (*agent).writeKubeletConfig},
-		{name: "credentials", modes: provision, run: (*agent).writeCredentials},
-		{name: "cni", modes: provision, run: (*agent).writeBridge},
-		{name: "mounter", modes: first | restore, live: true, run: (*agent).prepareMounter},
-		{name: "before-kubelet", modes: provision, run: (*agent).runHooksBeforeKubelet},
-		{name: "containerd", modes: provision, live: true, run: (*agent).checkContainerd},
-		{name: "kubelet", modes: provision | restore, run: (*agent).startKubelet},
-		{name: "kubeadm", modes: provision, live: true, run: (*agent).runKubeadm},
-		{name: "cloud-config", modes: delegated, run: explainContainerd((*agent).applyCloudConfig)},
-		{name: "join", modes: provision, live: true, run: (*agent).awaitKubelet},
-		{name: "member-routes", modes: first, live: true, run: (*agent).routeOnceMember},
-		{name: "addons", modes: provision, live: true, run: (*agent).applyAddons},
-		{name: "after-kubelet", modes: provision, live: true, run: (*agent).runHooksAfterKubelet},
-		{name: "kubelet-files", modes: first, live: true, run: (*agent).keepKubeletFiles},
-		{name: "baseline", modes: first, live: true, run: (*agent).recordBaseline},
-		{name: "complete", modes: first, live: true, run: (*agent).complete},
-		{name: "cleanup", modes: first | restore, live: true, run: (*agent).startCleanup},
-		{name: "reboot", modes: first | restore, live: true, run: (*agent).rebootIfAsked},
+import (
+	"context"
+
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+)
+
+// steps is every step, in order. Their names are in the status and in docs/reference/agent.md.
+var steps = []step{
+	{"bundle", provision, always, (*run).installBundle},
+	{"manifest", provision | restore, always, (*run).loadImage},
+	{"recall", restore, always, (*run).loadState},
+	{"platform", provision | restore, always, (*run).detectPlatform},
+	// Nothing before "config" may depend on valid user data: it is how one logs in when that is broken.
+	{"seed-network", provision, always, (*run).applySeedNetwork},
+	{"user-data", provision, always, (*run).fetchUserData},
+	{"facts", provision, always, (*run).fetchMetadata},
+	{"platform-keys", provision, always, (*run).addPlatformKeys},
+	{"report-ready", provision, always, (*run).reportReady},
+	{"config", provision, always, (*run).parseUserData},
+	{"sealed", provision, always, (*run).checkSealedFiles},
+	// What needs no network comes first, to run while that comes up.
+	{"interfaces", provision, managesHost, (*run).configureInterfaces},
+	{"clock", provision | idle, always, (*run).configureClock},
+	{"kubernetes", provision, always, (*run).selectKubernetes},
+	{"bootcmd", provision | restore, always, (*run).runBootScript},
+	{"users", provision, always, (*run).createUsers},
+	{"files", provision, managesHost, (*run).writeFiles},
+	{"trust", provision, managesHost, (*run).trustCAs},
+	{"registries", provision, managesHost, (*run).configureRegistries},
+	{"services", provision, always, (*run).startAudit},
+	{"features", provision | restore, always, (*run).enableFeatures},
+	{"storage", provision | restore, always, (*run).prepareDisks},
+	{"mounted-homes", provision, not(managesHost), (*run).recreateHomes},
+	{"feature-units", provision | restore, always, (*run).startFeatureUnits},
+	{"network", provision | restore | idle, always, (*run).waitForAddresses},
+	{"dns", provision | restore, always, (*run).configurePodDNS},
+	{"pod-metadata", provision | restore | idle, always, (*run).guardMetadata},
+	{"hostname", provision | idle, always, (*run).setHostname},
+	{"proxy", provision | restore, managesHost, (*run).configureProxy},
+	{"discovery", provision, managesCredentials, (*run).discoverCluster},
+	{"ip-families", provision, managesCredentials, (*run).matchIPFamilies},
+	// After discovery: with these routes, a load balancer's address leads only to this machine.
+	{"routes", provision | restore | idle, always, (*run).startRoutesEarly},
+	{"kubelet-config", provision, managesKubelet, (*run).writeKubeletConfig},
+	{"credentials", provision, managesCredentials, (*run).writeCredentials},
+	{"cni", provision, managesKubelet, (*run).writeBridge},
+	{"mounter", provision | restore | runningOnly, always, (*run).prepareMounter},
+	{"before-kubelet", provision, managesKubelet, (*run).runHooksBeforeKubelet},
+	{"containerd", provision | runningOnly, managesKubelet, (*run).validateContainerd},
+	{"kubelet", provision | restore, managesKubelet, (*run).startKubelet},
+	{"kubeadm", provision | runningOnly, managesCredentials, (*run).runKubeadm},
+	{"cloud-config", provision, not(managesKubelet), (*run).startAndWaitForJoin},
+	{"join", provision | runningOnly, managesKubelet, (*run).waitForJoin},
+	{"member-routes", provision | runningOnly, always, (*run).startRoutesLate},
+	{"addons", provision | runningOnly, managesCredentials, (*run).applyAddons},
+	{"after-kubelet", provision | runningOnly, managesKubelet, (*run).runHooksAfterKubelet},
+	{"kubelet-files", provision | runningOnly, always, (*run).keepKubeletFiles},
+	{"baseline", provision | runningOnly, always, (*run).recordBaseline},
+	{"complete", provision | runningOnly, always, (*run).saveState},
+	{"cleanup", provision | restore | runningOnly, always, (*run).startCleanup},
+	{"reboot", provision | restore | runningOnly, always, (*run).rebootOnce},
+}
+
+type step struct {
+	name  string
+	modes mode
+	// when limits the step to some configs while provisioning. Later boots do not ask it.
+	when condition
+	run  func(*run, context.Context) error
+}
+
+// mode is a kind of run, or a set of them.
+type mode int
+
+const (
+	// provision is every run until one succeeds.
+	provision mode = 1 << iota
+	// restore is every run after that: it brings back what a reboot loses.
+	restore
+	// idle is what provision turns into when there is no config.
+	idle
+	// runningOnly is no kind of run. It marks a step that is skipped when the root is a directory.
+	runningOnly
+)
+
+type condition func(dialect.Scope) bool
+
+func always(dialect.Scope) bool               { return true }
+func managesHost(s dialect.Scope) bool        { return s.Host }
+func managesCredentials(s dialect.Scope) bool { return s.Credentials }
+func managesKubelet(s dialect.Scope) bool     { return s.Kubelet }
+func not(c condition) condition               { return func(s dialect.Scope) bool { return !c(s) } }
+
+func (r *run) includes(s step) bool {
+	if s.modes&r.mode == 0 || s.modes&runningOnly != 0 && !r.host.Running() {
+		return false
 	}
+	return r.mode != provision || s.when(r.config.Manages)
 }

@@ -3,64 +3,18 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodebake/nodebake/internal/agent/host/hosttest"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/texttest"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
-
-// readEnvFile asks sh, whose rules for double quotes systemd.exec(5) adopts.
-func readEnvFile(t *testing.T, file, variable string) string {
-	t.Helper()
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", `. "$0" && printf %s "$`+variable+`"`, file).Output()
-	must(t, err)
-	return string(out)
-}
-
-// splitAsSystemd has systemd split words that each start with NAME=, by giving them as a unit's Environment.
-func splitAsSystemd(t *testing.T, words string) (split []string) {
-	t.Helper()
-	unit := filepath.Join(t.TempDir(), "a.service")
-	text := "[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=/bin/true\nEnvironment=" + strings.ReplaceAll(words, "%", "%%") + "\n"
-	must(t, os.WriteFile(unit, []byte(text), 0o644))
-	cmd := exec.CommandContext(t.Context(), "systemd-analyze", "verify", "--man=no", unit)
-	cmd.Env = []string{"SYSTEMD_LOG_LEVEL=debug", "SYSTEMD_UNIT_PATH=" + filepath.Dir(unit)}
-	out, err := cmd.Output()
-	must(t, err)
-	for line := range strings.SplitSeq(string(out), "\n") {
-		if word, ok := strings.CutPrefix(strings.TrimLeft(line, "\t"), "Environment: "); ok {
-			split = append(split, word)
-		}
-	}
-	return split
-}
-
-func TestArgumentsReachAUnitAsTheyAre(t *testing.T) {
-	var args []string
-	for i, text := range texttest.Lines() {
-		args = append(args, fmt.Sprintf("A%d=%s", i, text))
-	}
-	file := filepath.Join(t.TempDir(), "env")
-	must(t, os.WriteFile(file, []byte("ARGS="+quoteArgs(args)+"\n"), 0o600))
-	if got := splitAsSystemd(t, readEnvFile(t, file, "ARGS")); !slices.Equal(got, args) {
-		t.Errorf("\n got %q\nwant %q", got, args)
-	}
-	for _, text := range []string{"a\x00", "a\xff", "a\uffff", "a\x1b"} {
-		if err := checkEnvFile("f", quoteValue(text)); err == nil {
-			t.Errorf("%q is accepted", text)
-		}
-	}
-}
 
 func TestANodeConfigsTextStaysText(t *testing.T) {
 	texts := texttest.Texts()
@@ -90,7 +44,7 @@ func TestANodeConfigsTextStaysText(t *testing.T) {
 		return data
 	}
 
-	if got := readEnvFile(t, m.files.Root+proxyEnvFile, "HTTPS_PROXY"); got != proxyURL {
+	if got := hosttest.ReadEnvFile(t, m.files.Root+proxyEnvFile, "HTTPS_PROXY"); got != proxyURL {
 		t.Errorf("the proxy is %q", got)
 	}
 	var kubelet struct {

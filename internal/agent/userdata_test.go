@@ -17,9 +17,10 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 	"github.com/nodebake/nodebake/internal/spec/dropin"
@@ -172,7 +173,7 @@ func (m *kubeadmMachine) do(word string) {
 		m.write(kubeletCert, "")
 		m.write("/etc/kubernetes/kubelet.conf", "")
 	case "success":
-		m.write(cloudconfig.SuccessFile, "success\n")
+		m.write(successFile, "success\n")
 	default:
 		m.ran = append(m.ran, word)
 	}
@@ -183,7 +184,7 @@ func (m *kubeadmMachine) try(killAt, failAt string) error {
 	ctx, m.kill = context.WithCancel(m.t.Context())
 	defer m.kill()
 	m.killAt, m.failAt = killAt, failAt
-	return run(ctx, m.options(), quick(), steps())
+	return runSteps(ctx, m.options(), quick, steps)
 }
 
 func (m *kubeadmMachine) wantRan(want string) {
@@ -248,7 +249,7 @@ func TestRuncmdAfterAKill(t *testing.T) {
 			if hosts := m.files.Text("/etc/hosts"); strings.Count(hosts, "appended") != 1 || !strings.Contains(hosts, "localhost") {
 				t.Errorf("/etc/hosts has %q", hosts)
 			}
-			for _, name := range []string{cloudconfig.SuccessFile, "/etc/kubernetes/pki/extra.crt", paths.ProvisionComplete} {
+			for _, name := range []string{successFile, "/etc/kubernetes/pki/extra.crt", paths.ProvisionComplete} {
 				if !m.files.Exists(name) {
 					t.Errorf("%s is missing", name)
 				}
@@ -260,12 +261,12 @@ func TestRuncmdAfterAKill(t *testing.T) {
 func TestClusterAPINodeKilledAfterAnyStep(t *testing.T) {
 	undisturbed := newKubeadmMachine(t, clusterAPIJoin)
 	undisturbed.provision()
-	for i, last := range steps() {
-		if last.modes&delegated == 0 {
+	for i, last := range steps {
+		if last.modes&provision == 0 || !last.when(dialect.Scope{}) || i < stepsThrough("config") {
 			continue
 		}
 		m := newKubeadmMachine(t, clusterAPIJoin)
-		must(t, run(t.Context(), m.options(), quick(), steps()[:i+1]))
+		must(t, runSteps(t.Context(), m.options(), quick, steps[:i+1]))
 		m.provision()
 		m.wantRan("boot pre kubeadm post")
 		if diff := changes(undisturbed.snapshot(), m.snapshot()); diff != "" {
@@ -278,7 +279,7 @@ func TestFailedKubeadmIsNamedAndEtcdIsKept(t *testing.T) {
 	m := newKubeadmMachine(t, clusterAPIJoin)
 	err := m.try("", "tls-bootstrap")
 	wantFailureAt(t, err, "cloud-config", int(fault.Command))
-	wantIn(t, fmt.Sprint(err), cloudconfig.SuccessFile, "error: tls-bootstrap")
+	wantIn(t, fmt.Sprint(err), successFile, "error: tls-bootstrap")
 	m.wantNoSecrets(err)
 
 	m.write(paths.StaticPodDir+"/etcd.yaml", "")
@@ -317,7 +318,7 @@ func TestKubeEnvNode(t *testing.T) {
 	wantFailureAt(t, m.run(opts), "cloud-config", int(fault.NotRegistered))
 	m.kubelet = func() {
 		must(t, m.files.WriteFile(kubeletCert, m.cluster.issue("n1"), 0o600))
-		m.cluster.register("n1", bootID(m.files))
+		m.cluster.register("n1", m.files.BootID())
 	}
 	must(t, m.run(opts))
 	env := m.files.Text(kubeletEnv)
@@ -376,7 +377,7 @@ func TestTargetCloudInitGivesTheSameFiles(t *testing.T) {
 	var printed bytes.Buffer
 	before, opts := m.snapshot(), m.options()
 	opts.Target, opts.Output = TargetCloudInit, &printed
-	must(t, printCloudConfig(t.Context(), opts, quick(), steps()))
+	must(t, printCloudConfig(t.Context(), opts, quick))
 	if diff := changes(before, m.snapshot()); diff != "" || len(m.calls) > 0 {
 		t.Fatalf("printing did %q and changed:%s", m.calls, diff)
 	}
@@ -405,6 +406,6 @@ func TestTargetCloudInitRefusesWhatItCannotPrint(t *testing.T) {
 	for _, config := range []string{"#cloud-config", header + "role: control-plane-init\ncontrolPlane: {endpoint: \"192.0.2.1:6443\"}"} {
 		m := newMachine(t)
 		m.configure(config)
-		wantFailureAt(t, printCloudConfig(t.Context(), m.options(), quick(), steps()), "config", int(fault.Usage))
+		wantFailureAt(t, printCloudConfig(t.Context(), m.options(), quick), "config", int(fault.Usage))
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/agent/cleanup"
+	"github.com/nodebake/nodebake/internal/retry"
+
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
@@ -82,7 +84,7 @@ func TestCleanupFollowsTheMachine(t *testing.T) {
 	must(t, joins(m))
 	m.boot("boot-2")
 	m.provision()
-	must(t, Cleanup(t.Context(), m.options().Host))
+	must(t, cleanup.Run(t.Context(), m.options().Host))
 	if left := m.files.Names(paths.KubernetesDir); !slices.Equal(left, []string{"1.33.4"}) {
 		t.Errorf("the versions left are %q, want the one in use", left)
 	}
@@ -115,9 +117,9 @@ func TestJoinInAScriptIsNotRepeatedAfterAKill(t *testing.T) {
 
 func TestSuccessFileDecidesOnlyWhereItIsWritten(t *testing.T) {
 	for _, command := range []string{
-		"true # unlike Cluster API, no > " + cloudconfig.SuccessFile,
-		"echo 'there is no > " + cloudconfig.SuccessFile + "'",
-		"rm -f " + cloudconfig.SuccessFile,
+		"true # unlike Cluster API, no > " + successFile,
+		"echo 'there is no > " + successFile + "'",
+		"rm -f " + successFile,
 	} {
 		m := scriptedMachine(t, fmt.Sprintf("#cloud-config\nruncmd: [%q]\n", command), doesNothing)
 		if err := m.try("", ""); err != nil {
@@ -131,7 +133,7 @@ func TestSuccessFileDecidesOnlyWhereItIsWritten(t *testing.T) {
 }
 
 func TestKubeadmIsNotAmongTheCommandsAfterIt(t *testing.T) {
-	m := newKubeadmMachine(t, strings.Replace(clusterAPIJoin, "- pre\n", "- pre -f "+cloudconfig.SuccessFile+"\n", 1))
+	m := newKubeadmMachine(t, strings.Replace(clusterAPIJoin, "- pre\n", "- pre -f "+successFile+"\n", 1))
 	if m.try("post", "") == nil {
 		t.Fatal("the run was not cut short")
 	}
@@ -218,7 +220,7 @@ func TestPrintedCommandsFailWhateverTheyAreCalled(t *testing.T) {
 	var printed strings.Builder
 	opts := m.options()
 	opts.Target, opts.Output = TargetCloudInit, &printed
-	must(t, printCloudConfig(t.Context(), opts, quick(), steps()))
+	must(t, printCloudConfig(t.Context(), opts, quick))
 	wantIn(t, printed.String(), "useradd")
 	for line := range strings.Lines(printed.String()) {
 		if strings.Contains(line, "chrony-admin") && strings.Contains(line, "|| true") {
@@ -276,7 +278,7 @@ func TestRoutesDoNotWaitForAnInitInAScript(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		for !m.files.Exists(routesEnv) {
-			if err := sleep(ctx, time.Millisecond); err != nil {
+			if err := retry.Sleep(ctx, time.Millisecond); err != nil {
 				return err
 			}
 		}

@@ -9,9 +9,10 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/moby/sys/user"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 )
@@ -19,10 +20,10 @@ import (
 // AllCommands is the sudo rule that allows everything, without a password.
 const AllCommands = "ALL=(ALL:ALL) NOPASSWD: ALL"
 
-// Account is what a user is to have. What it has besides stays.
+// Account is what to give a user. Whatever else the user has stays.
 type Account struct {
 	Name string
-	// Source is a word for who asks. Each has its own file of sudo rules.
+	// Source is one word for where the account was requested. Each source has its own file of sudo rules.
 	Source string
 	// Keys are lines for authorized_keys, and Sudo rules for sudoers without the user's name.
 	Keys, Sudo []string
@@ -38,9 +39,9 @@ type Account struct {
 	Expired bool
 }
 
-// Ensure may be repeated. With planned, h only takes note of commands, so they have no effect to look at.
-func (u Account) Ensure(ctx context.Context, h *host.Host, planned bool) error {
-	if err := u.check(); err != nil {
+// ensure creates or updates the account. It can be repeated.
+func (u Account) ensure(ctx context.Context, h *host.Host) error {
+	if err := u.validate(); err != nil {
 		return err
 	}
 	if err := u.create(ctx, h); err != nil {
@@ -51,22 +52,24 @@ func (u Account) Ensure(ctx context.Context, h *host.Host, planned bool) error {
 		if u.PasswordLocked {
 			hash = "!" + hash
 		}
-		if err := feed(ctx, h, u.Name+":"+hash+"\n", "chpasswd", "--encrypted"); err != nil {
+		if err := runWithInput(ctx, h, u.Name+":"+hash+"\n", "chpasswd", "--encrypted"); err != nil {
 			return err
 		}
 	}
-	if err := u.authorize(ctx, h, planned); err != nil {
+	if err := u.authorize(ctx, h); err != nil {
 		return err
 	}
 	return u.allowSudo(ctx, h)
 }
 
-// check keeps a value from becoming an option, another field or another line.
-func (u Account) check() error {
-	name := regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+var validName = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+
+// validate keeps a value from becoming an option, another field or another line.
+func (u Account) validate() error {
 	for _, n := range append([]string{u.Name, cmp.Or(u.Group, u.Name)}, u.Groups...) {
-		if !name.MatchString(n) {
-			return fmt.Errorf(`%q is no name for a user or group: want up to 32 letters, digits, "_", "." and "-", starting with a letter or "_"`, n)
+		if !validName.MatchString(n) {
+			return fmt.Errorf(`%q is not a valid user or group name: `+
+				`want up to 32 letters, digits, "_", "." and "-", starting with a letter or "_"`, n)
 		}
 	}
 	for _, field := range []string{u.Comment, u.Home, u.Shell, u.PasswordHash} {
@@ -75,7 +78,8 @@ func (u Account) check() error {
 		}
 	}
 	for _, line := range slices.Concat(u.Keys, u.Sudo) {
-		if line = strings.TrimSpace(line); strings.ContainsAny(line, "\r\n\x00") || strings.HasSuffix(line, `\`) {
+		line = strings.TrimSpace(line)
+		if strings.ContainsAny(line, "\r\n\x00") || strings.HasSuffix(line, `\`) {
 			return errors.New("each of its SSH keys and sudo rules must be one line")
 		}
 	}
@@ -83,20 +87,21 @@ func (u Account) check() error {
 }
 
 func (u Account) create(ctx context.Context, h *host.Host) error {
-	old, exists := lookUp(h, u.Name)
-	// Debian's ranges. A name that a person happens to share with a daemon must not give that sudo.
-	if exists && (0 < old.uid && old.uid < 1000 || old.uid == 65534) {
+	old, exists := lookupUser(h, u.Name)
+	// Debian's ranges. A daemon must not get sudo because a person has the same name.
+	if exists && (0 < old.Uid && old.Uid < 1000 || old.Uid == 65534) {
 		return errors.New("the system has an account of that name")
 	}
 	for _, group := range append([]string{u.Group}, u.Groups...) {
-		if group != "" && entry(h, "/etc/group", group) == nil {
+		if group != "" && !groupExists(h, group) {
 			if err := h.Run(ctx, "groupadd", "--force", group); err != nil {
 				return err
 			}
 		}
 	}
 	var options []string
-	for _, o := range [][2]string{{"--comment", u.Comment}, {"--shell", u.Shell}, {"--gid", u.Group}, {"--groups", strings.Join(u.Groups, ",")}} {
+	groups := strings.Join(u.Groups, ",")
+	for _, o := range [][2]string{{"--comment", u.Comment}, {"--shell", u.Shell}, {"--gid", u.Group}, {"--groups", groups}} {
 		if o[1] != "" {
 			options = append(options, o[0]+"="+o[1])
 		}
@@ -117,7 +122,7 @@ func (u Account) create(ctx context.Context, h *host.Host) error {
 		options = append(options, "--shell=/bin/bash")
 	}
 	// A group of the user's name may be there for something else, and carry rights.
-	if u.Group == "" && (entry(h, "/etc/group", u.Name) != nil || slices.Contains(u.Groups, u.Name)) {
+	if u.Group == "" && (groupExists(h, u.Name) || slices.Contains(u.Groups, u.Name)) {
 		options = append(options, "--no-user-group")
 	} else if u.Group == "" {
 		options = append(options, "--user-group")
@@ -127,57 +132,58 @@ func (u Account) create(ctx context.Context, h *host.Host) error {
 
 func (u Account) home() string { return cmp.Or(u.Home, "/home/"+u.Name) }
 
-func (u Account) authorize(ctx context.Context, h *host.Host, planned bool) error {
-	user, exists := lookUp(h, u.Name)
+func (u Account) authorize(ctx context.Context, h *host.Host) error {
+	owner, exists := lookupUser(h, u.Name)
 	switch {
-	case !exists && !planned:
+	case !exists && !h.DryRun():
 		return errors.New("it is not in /etc/passwd after useradd")
 	case !exists:
-		user.home = u.home()
-	case !h.Exists(user.home): // useradd was killed
-		if err := makeFolder(h, user.home, user); err != nil {
+		owner.Home = u.home()
+	case !h.Exists(owner.Home): // useradd was killed
+		if err := makePrivateDir(h, owner.Home, owner); err != nil {
 			return err
 		}
 	}
 	if len(u.Keys) == 0 {
 		return nil
 	}
-	home, err := h.Resolve(user.home)
+	home, err := h.Resolve(owner.Home)
 	if err != nil {
 		return err
 	}
 	file := path.Join(home, ".ssh/authorized_keys")
-	// The home is the user's, and a link there would hand over whatever it leads to.
+	// The user owns the home directory, and could gain whatever a link there leads to.
 	if real, err := h.Resolve(file); err != nil || real != file {
-		return fmt.Errorf("%s, or its folder, is a link", file)
+		return fmt.Errorf("%s, or its directory, is a link", file)
 	}
 	var lines []string
 	if old := h.Text(file); old != "" {
 		lines = strings.Split(old, "\n")
 	}
 	for _, key := range u.Keys {
-		if key = strings.TrimSpace(key); !slices.Contains(lines, key) {
+		key = strings.TrimSpace(key)
+		if !slices.Contains(lines, key) {
 			lines = append(lines, key)
 		}
 	}
 	if err := h.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
 		return err
 	}
-	if planned {
+	if h.DryRun() {
 		return h.Run(ctx, "chown", "--no-dereference", u.Name+":", home, path.Dir(file), file)
 	}
-	return errors.Join(h.SetOwner(file, user.uid, user.gid, 0o600), makeFolder(h, path.Dir(file), user))
+	return errors.Join(h.SetOwner(file, owner.Uid, owner.Gid, 0o600), makePrivateDir(h, path.Dir(file), owner))
 }
 
-func makeFolder(h *host.Host, dir string, owner user) error {
+func makePrivateDir(h *host.Host, dir string, owner user.User) error {
 	if err := h.MkdirAll(dir); err != nil {
 		return err
 	}
-	return h.SetOwner(dir, owner.uid, owner.gid, 0o700)
+	return h.SetOwner(dir, owner.Uid, owner.Gid, 0o700)
 }
 
 func (u Account) allowSudo(ctx context.Context, h *host.Host) error {
-	// sudo passes over a file with a dot in its name.
+	// sudo skips a file with a dot in its name.
 	file := "/etc/sudoers.d/nodebake-" + u.Source + "-" + strings.ReplaceAll(u.Name, ".", "+")
 	if len(u.Sudo) == 0 || u.Name == "root" {
 		return h.RemoveAll(file)
@@ -188,49 +194,18 @@ func (u Account) allowSudo(ctx context.Context, h *host.Host) error {
 		rules += `"` + u.Name + `" ` + strings.TrimSpace(rule) + "\n"
 	}
 	if !slices.Equal(u.Sudo, []string{AllCommands}) {
-		if err := feed(ctx, h, rules, "visudo", "--check", "--file=-"); err != nil {
+		if err := runWithInput(ctx, h, rules, "visudo", "--check", "--file=-"); err != nil {
 			return err
 		}
 	}
 	return h.WriteFile(file, []byte(rules), 0o440)
 }
 
-// feed runs a program on input.
-func feed(ctx context.Context, h *host.Host, input string, argv ...string) error {
+// runWithInput keeps input, which may be secret, out of the arguments.
+func runWithInput(ctx context.Context, h *host.Host, input string, argv ...string) error {
 	var out strings.Builder
 	if err := h.Exec(ctx, host.Command{Argv: argv, Stdin: []byte(input), Stdout: &out, Stderr: &out}); err != nil {
 		return fmt.Errorf("%s: %w: %s", argv[0], err, strings.Join(strings.Fields(out.String()), " "))
-	}
-	return nil
-}
-
-type user struct {
-	uid, gid int
-	home     string
-}
-
-// Exists reports whether the machine has a user of that name.
-func Exists(h *host.Host, name string) bool {
-	_, exists := lookUp(h, name)
-	return exists
-}
-
-func lookUp(h *host.Host, name string) (user, bool) {
-	fields := entry(h, "/etc/passwd", name)
-	if len(fields) != 7 {
-		return user{}, false
-	}
-	uid, uidErr := strconv.Atoi(fields[2])
-	gid, gidErr := strconv.Atoi(fields[3])
-	return user{uid: uid, gid: gid, home: fields[5]}, uidErr == nil && gidErr == nil
-}
-
-// entry returns the fields of name's line in a file like /etc/passwd, or nil.
-func entry(h *host.Host, file, name string) []string {
-	for line := range strings.SplitSeq(h.Text(file), "\n") {
-		if fields := strings.Split(line, ":"); fields[0] == name {
-			return fields
-		}
 	}
 	return nil
 }

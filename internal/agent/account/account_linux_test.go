@@ -27,15 +27,15 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// folder runs the real tools on a folder.
-type folder struct {
+// prefixed runs the real tools on a directory.
+type prefixed struct {
 	host.System
 	root string
-	// passwords is chpasswd's input; not every release of it can work on a folder.
+	// passwords is chpasswd's input; not every release of it can work on a directory.
 	passwords string
 }
 
-func (f *folder) Run(ctx context.Context, argv ...string) (string, error) {
+func (f *prefixed) Run(ctx context.Context, argv ...string) (string, error) {
 	if !slices.Contains([]string{"useradd", "usermod", "groupadd"}, argv[0]) {
 		return "", fmt.Errorf("unexpected command %q", argv)
 	}
@@ -45,7 +45,7 @@ func (f *folder) Run(ctx context.Context, argv ...string) (string, error) {
 	return "", nil
 }
 
-func (f *folder) Exec(ctx context.Context, c host.Command) error {
+func (f *prefixed) Exec(ctx context.Context, c host.Command) error {
 	if c.Argv[0] != "visudo" {
 		f.passwords = string(c.Stdin)
 		return nil
@@ -64,7 +64,7 @@ func must(t *testing.T, err error) {
 
 func newHost(t *testing.T) *host.Host {
 	root := t.TempDir()
-	h := &host.Host{Root: root, System: &folder{root: root}}
+	h := &host.Host{Root: root, System: &prefixed{root: root}}
 	for name, content := range map[string]string{
 		"passwd": "root:x:0:0::/root:/bin/bash\nsys:x:3:3::/dev:/usr/sbin/nologin\n", "shadow": "root:*:1:0:99999:7:::\n",
 		"group": "root:x:0:\ndisk:x:6:\nusers:x:100:\n", "gshadow": "root:*::\ndisk:*::\nusers:*::\n", "login.defs": "", "skel/.profile": "",
@@ -83,13 +83,13 @@ func TestEnsure(t *testing.T) {
 				Name: name, Source: "config", Keys: []string{"key 2\n", "key 1"}, Sudo: []string{"ALL=(ALL) NOPASSWD:/bin/ls"},
 				Comment: "-a b", Shell: "/bin/sh", Groups: []string{"new", "users"}, PasswordHash: "$6$x", PasswordLocked: true, Expired: true,
 			}
-			must(t, first.Ensure(t.Context(), h, false))
+			must(t, first.ensure(t.Context(), h))
 			must(t, h.RemoveAll("/home/"+name)) // as if useradd had been killed
 			for _, u := range []Account{first, second, first, second} {
-				must(t, u.Ensure(t.Context(), h, false))
+				must(t, u.ensure(t.Context(), h))
 			}
 
-			user, _ := lookUp(h, name)
+			user, _ := lookupUser(h, name)
 			home := "/home/" + name
 			for file, want := range map[string]os.FileMode{home: 0o700, home + "/.ssh": 0o700, home + "/.ssh/authorized_keys": 0o600} {
 				info, err := os.Stat(h.Root + file)
@@ -99,9 +99,9 @@ func TestEnsure(t *testing.T) {
 				}
 			}
 			got := fmt.Sprint(h.Text(home+"/.ssh/authorized_keys"), entry(h, "/etc/passwd", name)[4:], entry(h, "/etc/group", "new")[3:],
-				entry(h, "/etc/shadow", name)[7], " ", h.System.(*folder).passwords)
-			if want := fmt.Sprintf("key 1\nkey 2[-a b %s /bin/sh] [%s]1 %[2]s:!$6$x\n", home, name); got != want || user.gid == 6 {
-				t.Errorf("got %q and the group %d, want %q", got, user.gid, want)
+				entry(h, "/etc/shadow", name)[7], " ", h.System.(*prefixed).passwords)
+			if want := fmt.Sprintf("key 1\nkey 2[-a b %s /bin/sh] [%s]1 %[2]s:!$6$x\n", home, name); got != want || user.Gid == 6 {
+				t.Errorf("got %q and the group %d, want %q", got, user.Gid, want)
 			}
 			files := h.Names("/etc/sudoers.d")
 			for _, file := range files {
@@ -110,7 +110,7 @@ func TestEnsure(t *testing.T) {
 					t.Errorf("sudo reads %s of %q as: %v\n%s", file, files, err, out)
 				}
 			}
-			must(t, Account{Name: name, Source: "config"}.Ensure(t.Context(), h, false))
+			must(t, Account{Name: name, Source: "config"}.ensure(t.Context(), h))
 			if files := h.Names("/etc/sudoers.d"); len(files) != 1 {
 				t.Errorf("rules that are no longer asked for stay: %q", files)
 			}
@@ -120,19 +120,29 @@ func TestEnsure(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, u := range map[string]Account{
-		"no name for a user": {Name: "../x"},
-		`"-r" is no name`:    {Name: "a", Groups: []string{"-r"}},
-		"control character":  {Name: "a", PasswordHash: "x\nroot:y"},
-		"one line":           {Name: "a", Sudo: []string{"ALL=ALL\nb ALL=ALL"}},
-		"syntax error":       {Name: "a", Sudo: []string{"everything, please"}},
-		"system has":         {Name: "sys", Sudo: []string{AllCommands}},
-		"is a link":          {Name: "root", Keys: []string{"key"}},
+		"not a valid user":    {Name: "../x"},
+		`"-r" is not a valid`: {Name: "a", Groups: []string{"-r"}},
+		"control character":   {Name: "a", PasswordHash: "x\nroot:y"},
+		"one line":            {Name: "a", Sudo: []string{"ALL=ALL\nb ALL=ALL"}},
+		"syntax error":        {Name: "a", Sudo: []string{"everything, please"}},
+		"system has":          {Name: "sys", Sudo: []string{AllCommands}},
+		"is a link":           {Name: "root", Keys: []string{"key"}},
 	} {
 		h := newHost(t)
 		must(t, h.Symlink("/etc", "/root/.ssh"))
-		err := u.Ensure(t.Context(), h, false)
+		err := u.ensure(t.Context(), h)
 		if !strings.Contains(fmt.Sprint(err), want) || h.Exists("/etc/sudoers.d") || h.Exists("/etc/authorized_keys") {
 			t.Errorf("%+v: got %v, want %q and no files", u, err, want)
 		}
 	}
+}
+
+// entry returns the fields of name's line in a file like /etc/passwd, or nil.
+func entry(h *host.Host, file, name string) []string {
+	for line := range strings.SplitSeq(h.Text(file), "\n") {
+		if fields := strings.Split(line, ":"); fields[0] == name {
+			return fields
+		}
+	}
+	return nil
 }

@@ -5,22 +5,23 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/agent/platform"
 )
 
 const sysBlock = "/sys/class/block"
 
 // device is a disk, a partition, an array or a logical volume.
 type device struct {
-	// name is the kernel's, and sys the folder under /sys/devices.
+	// name is the kernel's, and sys the directory under /sys/devices.
 	name, sys string
 }
 
 func (d device) path() string { return "/dev/" + d.name }
 
-func paths(devices []device) []string {
+func devicePaths(devices []device) []string {
 	var all []string
 	for _, d := range devices {
 		all = append(all, d.path())
@@ -28,8 +29,8 @@ func paths(devices []device) []string {
 	return all
 }
 
-// lookUp finds the device that a path under /dev leads to.
-func (m *Manager) lookUp(name string) (device, bool) {
+// lookup finds the device that a path under /dev leads to.
+func (m *Manager) lookup(name string) (device, bool) {
 	node, err := m.Host.Resolve(name)
 	if err != nil || path.Dir(node) != "/dev" || !m.Host.Exists(node) {
 		return device{}, false
@@ -38,11 +39,16 @@ func (m *Manager) lookUp(name string) (device, bool) {
 	return device{path.Base(node), sys}, err == nil && m.Host.Exists(sys+"/dev")
 }
 
-// lookUpAll returns the devices among the names in a folder of sysfs.
-func (m *Manager) lookUpAll(dir string) []device {
+func (m *Manager) exists(name string) bool {
+	_, ok := m.lookup(name)
+	return ok
+}
+
+// lookupAll returns the devices among the names in a directory of sysfs.
+func (m *Manager) lookupAll(dir string) []device {
 	var found []device
 	for _, name := range m.Host.Names(dir) {
-		if d, ok := m.lookUp("/dev/" + name); ok {
+		if d, ok := m.lookup("/dev/" + name); ok {
 			found = append(found, d)
 		}
 	}
@@ -52,22 +58,23 @@ func (m *Manager) lookUpAll(dir string) []device {
 func (m *Manager) isPartition(d device) bool { return m.Host.Exists(d.sys + "/partition") }
 
 func (m *Manager) partitions(d device) []device {
-	return slices.DeleteFunc(m.lookUpAll(d.sys), func(p device) bool { return path.Dir(p.sys) != d.sys })
+	return slices.DeleteFunc(m.lookupAll(d.sys), func(p device) bool { return path.Dir(p.sys) != d.sys })
 }
 
 // holders are the arrays and mapped devices that are built on d.
-func (m *Manager) holders(d device) []device { return m.lookUpAll(d.sys + "/holders") }
+func (m *Manager) holders(d device) []device { return m.lookupAll(d.sys + "/holders") }
 
 // mountEntry is a line of /proc/self/mountinfo; see proc_pid_mountinfo(5).
 type mountEntry struct{ number, target, source string }
 
+var mountUnescaper = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
 func parseMounts(text string) []mountEntry {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	var entries []mountEntry
 	for line := range strings.Lines(text) {
 		before, after, _ := strings.Cut(line, " - ")
 		if own, fs := strings.Split(before, " "), strings.Split(after, " "); len(own) > 4 && len(fs) > 1 {
-			entries = append(entries, mountEntry{own[2], unescape.Replace(own[4]), unescape.Replace(fs[1])})
+			entries = append(entries, mountEntry{own[2], mountUnescaper.Replace(own[4]), mountUnescaper.Replace(fs[1])})
 		}
 	}
 	return entries
@@ -130,16 +137,17 @@ type content struct {
 	partitions, holders []device
 }
 
-// probe asks wipefs because blkid, with the same eyes, answers alike for a blank
-// device and for one that it cannot open.
+// probe uses wipefs, which detects what blkid does. blkid exits with
+// the same code for a blank device and an unreadable one.
 func (m *Manager) probe(ctx context.Context, d device) (content, error) {
 	c := content{partitions: m.partitions(d), holders: m.holders(d)}
 	out, err := m.Host.System.Run(ctx, "wipefs", "--no-act", "--json", "--output=TYPE,LABEL", d.path())
-	if err == nil {
-		c.signatures, err = parseSignatures(out)
-	}
 	if err != nil {
-		return c, fmt.Errorf("see what %s holds: %w", d.path(), err)
+		return c, fmt.Errorf("probe %s: %w", d.path(), err)
+	}
+	c.signatures, err = parseSignatures(out)
+	if err != nil {
+		return c, fmt.Errorf("probe %s: parse wipefs's output: %w", d.path(), err)
 	}
 	return c, nil
 }
@@ -179,38 +187,29 @@ func (c content) String() string {
 	return "is blank"
 }
 
-// platformDisks returns the disks that the platform wipes when the machine stops.
-func (m *Manager) platformDisks() []device {
-	return slices.DeleteFunc(m.lookUpAll(sysBlock), func(d device) bool {
-		model := m.Host.Text(d.sys + "/device/model")
-		switch m.Platform {
-		case "aws":
-			return model != "Amazon EC2 NVMe Instance Storage"
-		case "gce":
-			// Persistent disks are nvme_card-pd and PersistentDisk.
-			return strings.TrimRight(model, "0123456789") != "nvme_card" && model != "EphemeralDisk"
-		case "azure":
-			return model != "Microsoft NVMe Direct Disk" && model != "Microsoft NVMe Direct Disk v2" && !m.isResourceDisk(d)
-		}
-		return true
-	})
+// describe returns what the platform needs to recognise a disk.
+func (m *Manager) describe(d device) platform.Disk {
+	return platform.Disk{Model: m.Host.Text(d.sys + "/device/model"), SysPath: d.sys}
 }
 
-// resourceDisk matches the folder of Azure's SCSI temporary disk: on a controller
-// of its own in generation 1, and at LUN 1 beside the system's disk in generation 2.
-var resourceDisk = regexp.MustCompile(
-	`/(00000000-0001-[^/]+/.*|f8b3781a-1e82-4818-a1c3-63d806ec15bb/[^/]+/[^/]+/\d+:\d+:\d+:1)/block/sd[a-z]+$`)
-
-func (m *Manager) isResourceDisk(d device) bool {
-	return m.Platform == "azure" && resourceDisk.MatchString(d.sys)
+// ephemeralDisks returns the disks that the platform wipes when the machine stops.
+func (m *Manager) ephemeralDisks() []device {
+	return slices.DeleteFunc(m.lookupAll(sysBlock), func(d device) bool { return !m.Platform.IsEphemeral(m.describe(d)) })
 }
 
-// asAzureLeftIt reports a resource disk with nothing but the NTFS partition that it arrives with.
-func (m *Manager) asAzureLeftIt(ctx context.Context, d device) (bool, error) {
+// isPreformatted reports whether the platform delivers d with a file system, as Azure does its resource disk.
+func (m *Manager) isPreformatted(d device) bool {
+	_, ok := m.Platform.Preformatted(m.describe(d))
+	return ok
+}
+
+// asDelivered reports whether d is such a disk, and holds nothing but that file system.
+func (m *Manager) asDelivered(ctx context.Context, d device) (bool, error) {
+	fs, ok := m.Platform.Preformatted(m.describe(d))
 	partitions := m.partitions(d)
-	if !m.isResourceDisk(d) || len(partitions) != 1 {
+	if !ok || len(partitions) != 1 {
 		return false, nil
 	}
 	c, err := m.probe(ctx, partitions[0])
-	return c.only() == signature{"ntfs", "Temporary Storage"} && len(c.holders) == 0, err
+	return c.only() == signature(fs) && len(c.holders) == 0, err
 }

@@ -10,50 +10,50 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/retry"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 // stagingDir holds the mounts that exist only to be bound elsewhere.
-const stagingDir = "/run/nodebake/disks"
+const stagingDir = paths.RunDir + "/disks"
 
-// Manager works on the disks of one running machine.
+// Manager works on the disks of one machine.
 type Manager struct {
 	Host *host.Host
-	// Platform says which disks are ephemeral: aws, azure or gce. Others have none.
-	Platform string
+	// Platform says which disks are ephemeral.
+	Platform platform.Info
 	// Provisioned is set on later boots. Then a blank disk that should hold data is
-	// not formatted, and the node does without ephemeral disks that do not work.
+	// not formatted, and the node runs without ephemeral disks that do not work.
 	Provisioned bool
-	// Patience is how long to wait for a disk, and Poll how often to look.
-	Poll, Patience time.Duration
-	// Warn hears of what was asked for and is not done.
+	// EtcdMember is like Provisioned for etcd's disk alone. A member has data there
+	// once kubeadm has run, even if a later step keeps provisioning from ending.
+	EtcdMember bool
+	// Poll is for a disk that has yet to appear.
+	Poll retry.Poller
+	// Warn is told of what was requested and is not done.
 	Warn func(message string)
 }
 
 func (m *Manager) warn(format string, args ...any) { m.Warn(fmt.Sprintf(format, args...)) }
 
-// await reports whether done came to hold within Patience.
-func (m *Manager) await(ctx context.Context, done func() bool) bool {
-	for deadline := time.Now().Add(m.Patience); !done(); {
-		if m.Host.DryRun() || time.Now().After(deadline) {
-			return false
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(m.Poll):
-		}
+// waitFor reports whether done became true before the timeout. A dry run does not wait.
+func (m *Manager) waitFor(ctx context.Context, done func() bool) bool {
+	if m.Host.DryRun() {
+		return done()
 	}
-	return true
+	ok, _ := m.Poll.Until(ctx, func() (bool, error) { return done(), nil })
+	return ok
 }
 
-// awaitDevice waits for a disk that the node cannot do without.
-func (m *Manager) awaitDevice(ctx context.Context, name string) (device, error) {
-	var d device
-	if !m.await(ctx, func() (ok bool) { d, ok = m.lookUp(name); return ok }) {
+// waitForDevice waits for a disk that the node needs.
+func (m *Manager) waitForDevice(ctx context.Context, name string) (device, error) {
+	m.waitFor(ctx, func() bool { return m.exists(name) })
+	d, ok := m.lookup(name)
+	if !ok {
 		return d, fault.Retryable(fault.Storage, "there is no disk %s", name).
 			WithHint("attach it, or find its name with \"ls -l /dev/disk/by-id\"")
 	}
@@ -73,16 +73,16 @@ func (m *Manager) mount(mount host.Mount) error {
 	return m.Host.Mount(mount)
 }
 
-// Require returns a fault if the image lacks the tool for a layout or file system.
-func (m *Manager) Require(kind string) error {
-	program, pkg := "mkfs."+kind, "the package that has it"
+// requireTool returns an error if the image lacks the tool for a layout or file system.
+func (m *Manager) requireTool(kind string) error {
+	binary, pkg := "mkfs."+kind, "the package that has it"
 	switch kind {
 	case "single":
 		return nil
 	case "raid0":
-		program, pkg = "mdadm", "mdadm"
+		binary, pkg = "mdadm", "mdadm"
 	case "lvm":
-		program, pkg = "lvm", "lvm2"
+		binary, pkg = "lvm", "lvm2"
 	case "ext2", "ext3", "ext4":
 		pkg = "e2fsprogs"
 	case "xfs":
@@ -90,14 +90,14 @@ func (m *Manager) Require(kind string) error {
 	case "btrfs":
 		pkg = "btrfs-progs"
 	}
-	if m.Host.Exists("/usr/sbin/"+program) || m.Host.Exists("/usr/bin/"+program) {
+	if m.Host.Exists("/usr/sbin/"+binary) || m.Host.Exists("/usr/bin/"+binary) {
 		return nil
 	}
-	return fault.New(fault.Storage, "%s needs %s, which this image does not have", kind, program).
+	return fault.New(fault.Storage, "%s needs %s, which this image does not have", kind, binary).
 		WithHint("add " + pkg + " to base.packages in the recipe and build the image again")
 }
 
-// format makes a file system. The caller has judged what is on the device.
+// format makes a file system. The caller has checked what is on the device.
 func (m *Manager) format(ctx context.Context, path, kind, label string, options ...string) error {
 	argv := []string{"mkfs." + kind}
 	switch {

@@ -20,18 +20,12 @@ const (
 	ephemeralLabel = "nodebake-eph"
 )
 
-// Ephemeral mounts the ephemeral disks, as they are or made anew, and moves
-// folders there. With no such disks the folders stay on the root.
-func (m *Manager) Ephemeral(ctx context.Context, e manifests.Ephemeral) error {
+// setUpEphemeral mounts the ephemeral disks, formatting them if necessary, and
+// moves directories there. With no such disks the directories stay on the root.
+func (m *Manager) setUpEphemeral(ctx context.Context, e manifests.Ephemeral) error {
 	e = e.WithDefaults()
-	moved := slices.DeleteFunc(folders(), func(f folder) bool { return !slices.Contains(e.Move, f.name) })
-	var err error
-	if !m.mounted(ephemeralDir) {
-		err = m.mountEphemeral(ctx, e)
-	}
-	if err == nil {
-		err = m.fill(ctx, ephemeralDir, moved)
-	}
+	moved := slices.DeleteFunc(slices.Clone(movableDirs), func(f movableDir) bool { return !slices.Contains(e.Move, f.name) })
+	err := m.mountAndFill(ctx, e, moved)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -46,8 +40,17 @@ func (m *Manager) Ephemeral(ctx context.Context, e manifests.Ephemeral) error {
 
 var errNoDisk = errors.New("there is no ephemeral disk to use")
 
+func (m *Manager) mountAndFill(ctx context.Context, e manifests.Ephemeral, moved []movableDir) error {
+	if !m.mounted(ephemeralDir) {
+		if err := m.mountEphemeral(ctx, e); err != nil {
+			return err
+		}
+	}
+	return m.fill(ctx, ephemeralDir, moved)
+}
+
 func (m *Manager) mountEphemeral(ctx context.Context, e manifests.Ephemeral) error {
-	seen := len(m.platformDisks())
+	seen := len(m.ephemeralDisks())
 	members, err := m.findMembers(ctx, e.Disks)
 	if err != nil {
 		return err
@@ -55,7 +58,7 @@ func (m *Manager) mountEphemeral(ctx context.Context, e manifests.Ephemeral) err
 	volume, short, err := m.openVolume(ctx, members)
 	// A member may only be late, and to rebuild without it would lose the data.
 	if short > 0 && e.Disks[0] == manifests.DisksAuto &&
-		m.await(ctx, func() bool { return len(m.platformDisks()) >= seen+short }) {
+		m.waitFor(ctx, func() bool { return len(m.ephemeralDisks()) >= seen+short }) {
 		return m.mountEphemeral(ctx, e)
 	}
 	if err != nil {
@@ -65,7 +68,7 @@ func (m *Manager) mountEphemeral(ctx context.Context, e manifests.Ephemeral) err
 		if volume, err = m.makeVolume(ctx, members, e.Layout); err != nil {
 			return err
 		}
-	} else if kept, err := m.mountKept(ctx, volume); kept || err != nil {
+	} else if mounted, err := m.mountExisting(ctx, volume); mounted || err != nil {
 		return err
 	}
 	var options []string
@@ -79,10 +82,10 @@ func (m *Manager) mountEphemeral(ctx context.Context, e manifests.Ephemeral) err
 	return m.mount(host.Mount{Source: volume, Target: ephemeralDir, Type: e.Filesystem})
 }
 
-// mountKept mounts the file system that an earlier run made on volume, and
-// reports false if there is none, or only a damaged one.
-func (m *Manager) mountKept(ctx context.Context, volume string) (bool, error) {
-	d, ok := m.lookUp(volume)
+// mountExisting mounts the file system that an earlier run made on volume, and
+// reports false if there is none, or only a corrupt one.
+func (m *Manager) mountExisting(ctx context.Context, volume string) (bool, error) {
+	d, ok := m.lookup(volume)
 	if !ok && m.Host.DryRun() {
 		return true, m.mount(host.Mount{Source: volume, Target: ephemeralDir, Type: "auto"})
 	}
@@ -99,7 +102,7 @@ func (m *Manager) mountKept(ctx context.Context, volume string) (bool, error) {
 	err = m.mount(host.Mount{Source: volume, Target: ephemeralDir, Type: c.only().Type})
 	const corrupted = syscall.Errno(117) // Linux's EUCLEAN
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EBADMSG) || errors.Is(err, corrupted) {
-		m.warn("the ephemeral file system is damaged or half made, and is made anew: %v", err)
+		m.warn("the ephemeral file system is corrupt or half made, and is recreated: %v", err)
 		return false, nil
 	}
 	return err == nil, err
@@ -127,45 +130,45 @@ type member struct {
 func (m *Manager) findMembers(ctx context.Context, wanted []string) ([]member, error) {
 	auto := wanted[0] == manifests.DisksAuto
 	var found []device
-	var passed []string
+	var skipped []string
 	if !auto {
-		m.await(ctx, func() bool {
-			return !slices.ContainsFunc(wanted, func(name string) bool { _, ok := m.lookUp(name); return !ok })
+		m.waitFor(ctx, func() bool {
+			return !slices.ContainsFunc(wanted, func(name string) bool { return !m.exists(name) })
 		})
 	}
 	m.settle(ctx)
 	if auto {
-		found, wanted = m.platformDisks(), nil
+		found, wanted = m.ephemeralDisks(), nil
 	}
 	for _, name := range wanted {
-		if d, ok := m.lookUp(name); !ok {
-			passed = append(passed, name+" is not there")
+		if d, ok := m.lookup(name); !ok {
+			skipped = append(skipped, name+" is not there")
 		} else if !slices.Contains(found, d) {
 			found = append(found, d)
 		}
 	}
-	absent := len(passed) > 0
+	absent := len(skipped) > 0
 
 	var members []member
 	for _, d := range found {
-		r, reason, err := m.judge(ctx, d)
+		r, reason, err := m.classify(ctx, d)
 		if err != nil {
 			return nil, err
 		}
 		if r == foreign {
-			passed = append(passed, d.path()+" "+reason)
+			skipped = append(skipped, d.path()+" "+reason)
 		} else {
 			members = append(members, member{d, r})
 		}
 	}
 	// With nothing to use on the first boot, the names are more likely wrong than the disks gone.
 	if len(members) == 0 && !auto && !m.Provisioned {
-		f := fault.New(fault.Storage, "no disk of storage.ephemeral can be used: %s", strings.Join(passed, "; "))
+		f := fault.New(fault.Storage, "no disk of storage.ephemeral can be used: %s", strings.Join(skipped, "; "))
 		f.Retryable = absent
-		return nil, f.WithHint("check the names with \"ls -l /dev/disk/by-id\"; \"wipefs --all DEVICE\" gives up a disk's data")
+		return nil, f.WithHint(`check the names with "ls -l /dev/disk/by-id"; "wipefs --all DEVICE" discards a disk's data`)
 	}
-	if len(passed) > 0 {
-		m.warn("not used as ephemeral disks: %s", strings.Join(passed, "; "))
+	if len(skipped) > 0 {
+		m.warn("not used as ephemeral disks: %s", strings.Join(skipped, "; "))
 	}
 	if len(members) == 0 {
 		return nil, errNoDisk
@@ -173,8 +176,8 @@ func (m *Manager) findMembers(ctx context.Context, wanted []string) ([]member, e
 	return members, nil
 }
 
-// judge returns d's role and, if it is foreign, the reason.
-func (m *Manager) judge(ctx context.Context, d device) (role, string, error) {
+// classify returns d's role and, if it is foreign, the reason.
+func (m *Manager) classify(ctx context.Context, d device) (role, string, error) {
 	if reason := m.unavailable(d); reason != "" {
 		return foreign, reason, nil
 	}
@@ -189,17 +192,17 @@ func (m *Manager) judge(ctx context.Context, d device) (role, string, error) {
 		return plain, "", nil
 	case s.Type == "linux_raid_member" && strings.TrimPrefix(s.Label, "any:") == arrayName:
 		return inArray, "", nil
-	case s.Type == "LVM2_member" && m.Require(manifests.LayoutLVM) == nil:
+	case s.Type == "LVM2_member" && m.requireTool(manifests.LayoutLVM) == nil:
 		switch g, err := m.groupOf(ctx, d); {
 		case err != nil:
 			return foreign, "", err
 		case g.name == groupName:
 			return inGroup, "", nil
 		case g.name == "" && len(c.holders) == 0:
-			return free, "", nil // as a vgcreate that was cut short leaves it
+			return free, "", nil // as an interrupted vgcreate leaves it
 		}
 	}
-	if fresh, err := m.asAzureLeftIt(ctx, d); fresh || err != nil {
+	if fresh, err := m.asDelivered(ctx, d); fresh || err != nil {
 		return free, "", err
 	}
 	return foreign, c.String(), nil

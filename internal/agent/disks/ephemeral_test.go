@@ -59,7 +59,7 @@ func TestPlatformDisks(t *testing.T) {
 			disk.bus, disk.medium = cmp.Or(d[1], disk.bus), table(&medium{})
 		}
 		m.boot()
-		if got := strings.ReplaceAll(strings.Join(paths(m.manager(false).platformDisks()), " "), "/dev/", ""); got != want {
+		if got := strings.ReplaceAll(strings.Join(devicePaths(m.manager(false).ephemeralDisks()), " "), "/dev/", ""); got != want {
 			t.Errorf("%s has the ephemeral disks %q, want %q", platform, got, want)
 		}
 	}
@@ -69,7 +69,7 @@ func TestLifeOfEphemeralDisks(t *testing.T) {
 	for _, layout := range []string{"raid0", "lvm", "single"} {
 		t.Run(layout, func(t *testing.T) {
 			m := withTwoDisks(t)
-			must(t, m.manager(false).Ephemeral(t.Context(), auto(layout)))
+			must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
 			m.wantStore(true)
 			if used := m.disks[2].Type != ""; used == (layout == "single") {
 				t.Errorf("the second disk holds %q", m.disks[2].Type)
@@ -83,7 +83,7 @@ func TestLifeOfEphemeralDisks(t *testing.T) {
 			reboot := func() {
 				t.Helper()
 				m.boot()
-				must(t, m.manager(true).Ephemeral(t.Context(), auto(layout)))
+				must(t, m.manager(true).setUpEphemeral(t.Context(), auto(layout)))
 				var got string
 				for _, name := range []string{"config.yaml", "kubeadm-flags.env", "pki/kubelet.key", "seccomp/profile"} {
 					got += m.files.Text(kubeletDir+"/"+name) + ","
@@ -118,20 +118,20 @@ func TestCutShortAtAnyPoint(t *testing.T) {
 			for fuse, cut := 1, true; cut; fuse++ {
 				// One disk is left of an earlier volume, whose files must not come back.
 				m := withTwoDisks(t)
-				must(t, m.manager(false).Ephemeral(t.Context(), auto(layout)))
+				must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
 				m.write("/var/lib/containerd/stale", "")
 				m.disks[map[bool]int{true: 1, false: 2}[layout == "single"]].medium = &medium{}
 				m.boot()
 
 				m.fuse = fuse
-				cut = errors.Is(m.manager(false).Ephemeral(t.Context(), auto(layout)), errPowerCut)
+				cut = errors.Is(m.manager(false).setUpEphemeral(t.Context(), auto(layout)), errPowerCut)
 				if !cut && fuse < 10 {
 					t.Fatalf("%s took only %q", layout, m.changes)
 				}
 				if m.fuse = 0; reboot {
 					m.boot()
 				}
-				must(t, m.manager(false).Ephemeral(t.Context(), auto(layout)))
+				must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
 				m.wantStore(true)
 				if len(m.mounts) != 7 {
 					t.Errorf("%s, cut at change %d, ends with the mounts %v", layout, fuse, m.mounts)
@@ -158,7 +158,7 @@ func TestOthersDataIsLeftAlone(t *testing.T) {
 		m := newMachine(t, "azure")
 		prepare(m, m.add("nvme1n1", "Microsoft NVMe Direct Disk"))
 		m.boot()
-		must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+		must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 		m.wantUnformatted()
 		m.wantStore(false)
 		wantIn(t, m.warnings, "/dev/nvme1n1 "+want)
@@ -169,7 +169,7 @@ func TestNamedDisks(t *testing.T) {
 	m := withTwoDisks(t)
 	m.write(sysBlock+"/nvme2n1/ro", "1")
 	named := func(provisioned bool, disks ...string) error {
-		return m.manager(provisioned).Ephemeral(t.Context(), manifests.Ephemeral{Disks: disks})
+		return m.manager(provisioned).setUpEphemeral(t.Context(), manifests.Ephemeral{Disks: disks})
 	}
 	// vda3 is a blank partition.
 	err := named(false, "/dev/vda", "/dev/vda3", "/dev/nvme2n1")
@@ -193,17 +193,17 @@ func TestAzuresResourceDisk(t *testing.T) {
 	d := m.resourceDisk()
 	d.parts[0].Label = "Backups"
 	m.boot()
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	m.wantUnformatted()
 
 	d.parts[0].Label = "Temporary Storage"
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	m.wantStore(true)
 }
 
 func TestLateMemberIsAwaited(t *testing.T) {
 	m := withTwoDisks(t)
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	m.write("/var/lib/containerd/pulled", "")
 	late := m.disks[2]
 	m.disks = m.disks[:2]
@@ -214,35 +214,35 @@ func TestLateMemberIsAwaited(t *testing.T) {
 		m.start(late.set, "md127", arrayPath)
 	}
 	manager := m.manager(true)
-	manager.Patience = time.Minute
-	must(t, manager.Ephemeral(t.Context(), auto("")))
+	manager.Poll.Timeout = time.Minute
+	must(t, manager.setUpEphemeral(t.Context(), auto("")))
 	m.wantStore(true, "pulled")
 }
 
 func TestDamagedFileSystemIsMadeAnew(t *testing.T) {
 	m := withTwoDisks(t)
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
-	m.nodes["md127"].damaged = true
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
+	m.nodes["md127"].corrupt = true
 	m.boot()
-	must(t, m.manager(true).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(true).setUpEphemeral(t.Context(), auto("")))
 	m.wantStore(true)
-	wantIn(t, m.warnings, "damaged")
+	wantIn(t, m.warnings, "corrupt")
 }
 
 func TestFoldersThatTheImageLacks(t *testing.T) {
 	m := withTwoDisks(t)
 	must(t, m.files.RemoveAll("/var/lib"))
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	wantIn(t, m.real(kubeletDir), "/media/")
 }
 
 func TestJoinAfterKubeadmReset(t *testing.T) {
 	m := withTwoDisks(t)
-	must(t, m.manager(false).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	files := m.nodes["md127"].files
 	m.boot()
 	m.write(files+"/kubelet/pki/new.key", "new")
-	must(t, m.manager(true).Ephemeral(t.Context(), auto("")))
+	must(t, m.manager(true).setUpEphemeral(t.Context(), auto("")))
 	m.boot()
 	wantIn(t, m.files.Text(kubeletDir+"/pki/new.key"), "new")
 }
@@ -252,7 +252,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	var plan strings.Builder
 	manager := m.manager(false)
 	manager.Host.Plan = &plan
-	must(t, manager.Ephemeral(t.Context(), auto("")))
+	must(t, manager.setUpEphemeral(t.Context(), auto("")))
 	wantIn(t, plan.String(), "mdadm --create", "mkfs.ext4", "mount /mnt/ephemeral/kubelet on /var/lib/kubelet")
 	if len(m.changes) > 0 || m.files.Exists(ephemeralDir) {
 		t.Errorf("a dry run did %q", m.changes)

@@ -15,8 +15,8 @@ const (
 	lostDataHint = "attach the disk that holds this member's data, or remove the member from etcd and replace the machine"
 )
 
-// Etcd puts etcd's folder on a disk, which it formats only if that is blank and the node is new.
-func (m *Manager) Etcd(ctx context.Context, name string) error {
+// setUpEtcd puts etcd's directory on a disk, which it formats only if that is blank and the node is new.
+func (m *Manager) setUpEtcd(ctx context.Context, name string) error {
 	if !m.mounted(etcdDir) && m.Host.Exists(etcdDir+"/member") {
 		return fault.New(fault.Storage, "%s on the root's disk holds etcd's data, which %s would hide", etcdDir, name).
 			WithHint("move that data to the disk, or leave controlPlane.etcdDisk out")
@@ -26,18 +26,18 @@ func (m *Manager) Etcd(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	// A folder of its own, because kubeadm refuses one with lost+found in it.
+	// A directory of its own, because kubeadm refuses one with lost+found in it.
 	source := etcdStaging + "/etcd"
 	names := slices.DeleteFunc(m.Host.Names(etcdStaging), func(name string) bool { return name == "lost+found" })
 	switch {
 	case slices.Contains(names, "member"):
 		source = etcdStaging
 	case slices.Contains(names, "etcd"), m.Host.DryRun():
-	case m.Provisioned:
+	case m.expectsEtcdData():
 		return fault.New(fault.Storage, "the etcd disk %s has no data of etcd's", name).WithHint(lostDataHint)
 	case len(names) > 0:
 		return fault.New(fault.Storage, "the etcd disk %s holds other data, such as %q", name, names[0]).
-			WithHint("give etcd a blank disk, or one with its data in the folder etcd")
+			WithHint("give etcd a blank disk, or one with its data in the directory etcd")
 	default:
 		if err := m.Host.MkdirAll(source); err != nil {
 			return err
@@ -51,8 +51,10 @@ func (m *Manager) Etcd(ctx context.Context, name string) error {
 	return m.mount(host.Mount{Source: source, Target: etcdDir})
 }
 
+func (m *Manager) expectsEtcdData() bool { return m.Provisioned || m.EtcdMember }
+
 func (m *Manager) mountEtcdDisk(ctx context.Context, name string) error {
-	d, err := m.awaitDevice(ctx, name)
+	d, err := m.waitForDevice(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (m *Manager) mountEtcdDisk(ctx context.Context, name string) error {
 	if reason := m.unavailable(d); reason != "" {
 		return refuse(reason, hint)
 	}
-	if slices.Contains(m.platformDisks(), d) {
+	if slices.Contains(m.ephemeralDisks(), d) {
 		return refuse("is wiped when the machine stops", hint)
 	}
 	c, err := m.probe(ctx, d)
@@ -72,7 +74,7 @@ func (m *Manager) mountEtcdDisk(ctx context.Context, name string) error {
 	}
 	kind := c.only().Type
 	switch {
-	case c.blank() && m.Provisioned:
+	case c.blank() && m.expectsEtcdData():
 		return refuse("is blank, though this node has used one", lostDataHint)
 	case c.blank():
 		kind = "ext4"

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/retry"
 )
 
 // medium is what is written on a disk, partition or volume, and lasts over a reboot.
@@ -23,9 +25,9 @@ type medium struct {
 	signature
 	// set is the array or group that it is a member of.
 	set *set
-	// files is the folder that stands for its file system, and damaged makes that unmountable.
+	// files is the directory that stands for its file system, and corrupt makes that unmountable.
 	files   string
-	damaged bool
+	corrupt bool
 	parts   []*medium
 }
 
@@ -41,8 +43,8 @@ type fakeDisk struct {
 	name, model, bus string
 }
 
-// machine is a folder with a sysfs in it, and a host.System whose tools refuse what the real ones do.
-// A mount is a link from its target to the folder that it shows.
+// machine is a directory with a sysfs in it, and a host.System whose tools refuse what the real ones do.
+// A mount is a link from its target to the directory that it shows.
 type machine struct {
 	host.System
 	t        *testing.T
@@ -107,7 +109,7 @@ func (m *machine) write(name, content string) {
 	must(m.t, os.WriteFile(m.real(name), []byte(content), 0o644))
 }
 
-// boot undoes every mount and finds the disks anew.
+// boot undoes every mount and finds the disks again.
 func (m *machine) boot() {
 	for _, e := range slices.Backward(m.mounts) {
 		if at, ok := m.covered[e.target]; ok {
@@ -332,7 +334,7 @@ func (m *machine) Mount(mount host.Mount) error {
 	return m.mount(mount)
 }
 
-// cover names the place of a folder while it has a mount over it.
+// cover names the place of a directory while it has a mount over it.
 func (m *machine) cover(real string) string {
 	return strings.TrimPrefix(real, m.files.Root) + ".covered"
 }
@@ -345,7 +347,7 @@ func (m *machine) mount(mount host.Mount) error {
 		if err != nil {
 			return err
 		}
-		if on.files == "" || on.damaged || on.Type != mount.Type && mount.Type != "auto" {
+		if on.files == "" || on.corrupt || on.Type != mount.Type && mount.Type != "auto" {
 			return syscall.EINVAL
 		}
 		shown, e.source = on.files, "/dev/"+m.kernelName(mount.Source)
@@ -357,7 +359,7 @@ func (m *machine) mount(mount host.Mount) error {
 	if err := os.Rename(at, m.files.Root+m.cover(at)); err != nil {
 		return err
 	}
-	// A bind mount stays with the folder that it was made from.
+	// A bind mount stays with the directory that it was made from.
 	for _, other := range m.covered {
 		if to, _ := os.Readlink(other); m.files.Root+to == at {
 			must(m.t, errors.Join(os.Remove(other), os.Symlink(m.cover(at), other)))
@@ -380,9 +382,13 @@ func (m *machine) record(e mountEntry) {
 }
 
 func (m *machine) manager(provisioned bool) *Manager {
+	info, ok := platform.Lookup(m.platform)
+	if !ok {
+		m.t.Fatalf("there is no platform %s", m.platform)
+	}
 	return &Manager{
-		Host: &host.Host{Root: m.files.Root, System: m}, Platform: m.platform, Provisioned: provisioned,
-		Poll: time.Millisecond, Patience: 5 * time.Millisecond,
+		Host: &host.Host{Root: m.files.Root, System: m}, Platform: info, Provisioned: provisioned,
+		Poll: retry.Poller{Interval: time.Millisecond, Timeout: 5 * time.Millisecond},
 		Warn: func(message string) { m.warnings = append(m.warnings, message) },
 	}
 }

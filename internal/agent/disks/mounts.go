@@ -11,58 +11,66 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 )
 
-// setUpMount mounts an entry of a cloud-config's mounts. None goes into fstab,
-// where it would be tried before a wiped disk has its file system again.
-func (m *Manager) setUpMount(ctx context.Context, c *cloudconfig.Config, fields []string) error {
-	fields = append(slices.Clone(fields), "", "", "", "")
-	spec, target, kind, options := fields[0], fields[1], cmp.Or(fields[2], "auto"), cmp.Or(fields[3], "defaults")
-	has := func(option string) bool { return slices.Contains(strings.Split(options, ","), option) }
+// setUpMount mounts one entry. None goes into fstab, where it
+// would be tried before a wiped disk has its file system again.
+func (m *Manager) setUpMount(ctx context.Context, s Setup, entry Mount) error {
 	switch {
-	case target == "": // cloud-init's way to drop one of its default mounts
+	case entry.Target == "": // cloud-init's way to drop one of its default mounts
 		return nil
-	case kind == "swap", has("noauto"):
-		m.warn("mounts: %s is not mounted: swap and noauto are not supported", spec)
+	case entry.Type == "swap", entry.hasOption("noauto"):
+		m.warn("mounts: %s is not mounted: swap and noauto are not supported", entry.Source)
 		return nil
-	case strings.Contains(","+options, ",password="), strings.Contains(","+options, ",pass="):
-		return fault.New(fault.BadConfig, "the options for %s hold a password, which every process could read", target).
+	case strings.Contains(","+entry.Options, ",password="), strings.Contains(","+entry.Options, ",pass="):
+		return fault.New(fault.BadConfig, "the options for %s hold a password, which every process could read", entry.Target).
 			WithHint("put it in a file and name that with credentials=")
-	case !path.IsAbs(target) || path.Clean(target) == "/":
-		return fault.New(fault.BadConfig, "want a folder to mount %s on, not %q", spec, target)
+	case !path.IsAbs(entry.Target) || path.Clean(entry.Target) == "/":
+		return fault.New(fault.BadConfig, "want a directory to mount %s on, not %q", entry.Source, entry.Target)
 	}
-	target = path.Clean(target)
-	moved := slices.DeleteFunc(folders(), func(f folder) bool { return f.path != target })
-	if len(moved) > 0 {
-		target = stagingDir + "/" + moved[0].name
+	target := path.Clean(entry.Target)
+	movable := slices.IndexFunc(movableDirs, func(f movableDir) bool { return f.path == target })
+	if movable >= 0 {
+		target = stagingDir + "/" + movableDirs[movable].name
 	}
 	if !m.mounted(target) {
-		source, optional, err := m.findSource(ctx, c, spec, has("nofail"))
-		if err == nil {
-			err = m.Host.MkdirAll(target)
-		}
-		if err == nil {
-			if err = m.Host.Run(ctx, "mount", "--types", kind, "--options", options, "--source", source, "--target", target); err != nil {
-				err = fault.Retryable(fault.Storage, "%w", err).WithHint("check the entry, and the disk with \"lsblk --fs\"")
-			}
-		}
+		optional, err := m.mountSource(ctx, s, entry, target)
 		if err != nil && optional && ctx.Err() == nil {
-			m.warn("mounts: %s is not mounted: %v", fields[1], err)
+			m.warn("mounts: %s is not mounted: %v", entry.Target, err)
 			return nil
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if len(moved) == 0 {
+	if movable < 0 {
 		return nil
 	}
-	return m.moveOnto(ctx, target, moved[0])
+	return m.moveOnto(ctx, target, movableDirs[movable])
+}
+
+func (m Mount) hasOption(option string) bool {
+	return slices.Contains(strings.Split(m.Options, ","), option)
+}
+
+// mountSource mounts entry on target, and also reports whether the node can run without it.
+func (m *Manager) mountSource(ctx context.Context, s Setup, entry Mount, target string) (optional bool, err error) {
+	source, optional, err := m.findSource(ctx, s, entry.Source, entry.hasOption("nofail"))
+	if err != nil {
+		return optional, err
+	}
+	if err := m.Host.MkdirAll(target); err != nil {
+		return optional, err
+	}
+	kind, options := cmp.Or(entry.Type, "auto"), cmp.Or(entry.Options, "defaults")
+	if err := m.Host.Run(ctx, "mount", "--types", kind, "--options", options, "--source", source, "--target", target); err != nil {
+		return optional, fault.Retryable(fault.Storage, "%w", err).WithHint(`check the entry, and the disk with "lsblk --fs"`)
+	}
+	return optional, nil
 }
 
 // moveOnto keeps an empty disk from hiding the cached images or kubelet's identity.
-func (m *Manager) moveOnto(ctx context.Context, dir string, f folder) error {
+func (m *Manager) moveOnto(ctx context.Context, dir string, f movableDir) error {
 	// It is mounted already, so this only makes it private.
 	if err := m.Host.Mount(host.Mount{Source: dir, Target: dir}); err != nil {
 		return err
@@ -72,24 +80,24 @@ func (m *Manager) moveOnto(ctx context.Context, dir string, f folder) error {
 			return m.mount(host.Mount{Source: dir, Target: f.path, Shared: true})
 		}
 	}
-	if err := m.fill(ctx, dir, []folder{f}); err != nil {
+	if err := m.fill(ctx, dir, []movableDir{f}); err != nil {
 		return err
 	}
-	return m.bind(ctx, dir, []folder{f})
+	return m.bind(ctx, dir, []movableDir{f})
 }
 
-// diskName tells a disk from the sources that need no waiting for, such as tmpfs, a folder or a server's share.
+// diskName tells a disk from the sources that need no waiting for, such as tmpfs, a directory or a server's share.
 var diskName = regexp.MustCompile(`^(/dev/.+|(sd|vd|xvd|hd)[a-z]+[0-9.]*|(nvme|md|sr)[0-9][0-9np.]*)$`)
 
-// findSource waits for an entry's device, if it has one. The node can do
+// findSource waits for an entry's device, if it has one. The node can run
 // without an optional entry: one with nofail, or on an ephemeral disk.
-func (m *Manager) findSource(ctx context.Context, c *cloudconfig.Config, spec string, nofail bool) (source string, optional bool, err error) {
+func (m *Manager) findSource(ctx context.Context, s Setup, spec string, nofail bool) (source string, optional bool, err error) {
 	name, partition := splitDevice(spec)
 	tag, value, _ := strings.Cut(spec, "=")
 	switch {
 	case slices.Contains([]string{"LABEL", "UUID", "PARTLABEL", "PARTUUID"}, tag):
 		name, partition = "/dev/disk/by-"+strings.ToLower(tag)+"/"+udevEscape(strings.Trim(value, `"`)), ""
-		nofail = nofail || tag == "LABEL" && slices.ContainsFunc(c.FSSetup, func(fs cloudconfig.FileSystem) bool {
+		nofail = nofail || tag == "LABEL" && slices.ContainsFunc(s.FileSystems, func(fs FileSystem) bool {
 			on, _ := splitDevice(fs.Device)
 			return fs.Label == value && on == ephemeralAlias
 		})
@@ -105,17 +113,18 @@ func (m *Manager) findSource(ctx context.Context, c *cloudconfig.Config, spec st
 	case !diskName.MatchString(spec):
 		return spec, nofail, nil
 	}
-	d, err := m.awaitDevice(ctx, name)
+	d, err := m.waitForDevice(ctx, name)
 	if err != nil && m.Host.DryRun() {
 		return name, nofail, nil // the label of a file system that is only planned
 	}
-	if err == nil && partition != "" {
-		var ok bool
-		if d, ok = m.partitionOf(d, partition); !ok {
-			err = fault.New(fault.Storage, "%s has no partition %s", name, partition)
-		}
+	if err != nil || partition == "" {
+		return d.path(), nofail, err
 	}
-	return d.path(), nofail, err
+	d, ok := m.partitionOf(d, partition)
+	if !ok {
+		return "", nofail, fault.New(fault.Storage, "%s has no partition %s", name, partition)
+	}
+	return d.path(), nofail, nil
 }
 
 // udevEscape spells a label as udev does in the name of its link.

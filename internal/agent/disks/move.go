@@ -5,48 +5,47 @@ import (
 	"fmt"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 const (
-	kubeletDir = "/var/lib/kubelet"
-	// rootKubelet shows kubelet's folder on the root while another is mounted over it.
+	kubeletDir = paths.KubeletDir
+	// rootKubelet shows kubelet's directory on the root while another is mounted over it.
 	rootKubelet = stagingDir + "/root-kubelet"
-	// unfinished ends the name of a copy until it is whole and on the disk.
+	// unfinished ends the name of a copy until it is complete and synced.
 	unfinished = ".partial"
 )
 
-// folder is one that can move to another disk, where it has this name.
-type folder struct{ name, path string }
+// movableDir is a directory that can move to another disk, where it has this name.
+type movableDir struct{ name, path string }
 
-func folders() []folder {
-	return []folder{
-		{manifests.MoveContainerd, "/var/lib/containerd"},
-		{manifests.MoveKubelet, kubeletDir},
-		{manifests.MovePodLogs, "/var/log/pods"},
-	}
+var movableDirs = []movableDir{
+	{manifests.MoveContainerd, "/var/lib/containerd"},
+	{manifests.MoveKubelet, kubeletDir},
+	{manifests.MovePodLogs, "/var/log/pods"},
 }
 
-// kubeletFiles, with the folder pki, make the machine the node that it is. They
-// stay on the root, since the token that would replace them may have expired.
-func kubeletFiles() []string {
-	return []string{"config.yaml", "instance-config.yaml", "kubeadm-flags.env"}
-}
+// kubeletFiles, with the directory pki, are the node's identity. They stay
+// on the root, since the token that could replace them may have expired.
+var kubeletFiles = []string{"config.yaml", "instance-config.yaml", "kubeadm-flags.env"}
 
-// fill copies to the file system at dir the folders that it does not have. The
+// fill copies to the file system at dir the directories that it does not have. The
 // root keeps its own, for when the disk is wiped or gone.
-func (m *Manager) fill(ctx context.Context, dir string, moved []folder) error {
+func (m *Manager) fill(ctx context.Context, dir string, moved []movableDir) error {
 	for _, f := range moved {
-		if to := dir + "/" + f.name; !m.Host.Exists(to) {
-			if err := m.copyFolder(ctx, f, to); err != nil {
-				return fmt.Errorf("copy %s to %s: %w", f.path, dir, err)
-			}
+		to := dir + "/" + f.name
+		if m.Host.Exists(to) {
+			continue
+		}
+		if err := m.copyDir(ctx, f, to); err != nil {
+			return fmt.Errorf("copy %s to %s: %w", f.path, dir, err)
 		}
 	}
 	return nil
 }
 
-func (m *Manager) copyFolder(ctx context.Context, f folder, to string) error {
+func (m *Manager) copyDir(ctx context.Context, f movableDir, to string) error {
 	if len(m.Host.Names(f.path)) == 0 {
 		return m.Host.MkdirAll(to)
 	}
@@ -54,13 +53,14 @@ func (m *Manager) copyFolder(ctx context.Context, f folder, to string) error {
 	if err := m.Host.RemoveAll(temp); err != nil {
 		return err
 	}
-	// With --archive alone, cp passes in silence over an xattr that it cannot
+	// With --archive alone, cp silently skips an xattr that it cannot
 	// write, and overlayfs then shows the files that a layer deleted.
-	if err := m.Host.Run(ctx, "cp", "--archive", "--preserve=xattr", "--one-file-system", "--no-target-directory", f.path, temp); err != nil {
+	err := m.Host.Run(ctx, "cp", "--archive", "--preserve=xattr", "--one-file-system", "--no-target-directory", f.path, temp)
+	if err != nil {
 		return err
 	}
 	if f.path == kubeletDir {
-		for _, name := range append(kubeletFiles(), "pki") {
+		for _, name := range append([]string{"pki"}, kubeletFiles...) {
 			if err := m.Host.RemoveAll(temp + "/" + name); err != nil {
 				return err
 			}
@@ -72,12 +72,13 @@ func (m *Manager) copyFolder(ctx context.Context, f folder, to string) error {
 	return m.Host.Run(ctx, "mv", "--no-target-directory", temp, to)
 }
 
-// bind puts the copies in the folders' places. The mount at dir is private, so
+// bind puts the copies in the directories' places. The mount at dir is private, so
 // a pod's volumes do not show there a second time, which would block unstaging them.
-func (m *Manager) bind(ctx context.Context, dir string, moved []folder) error {
+func (m *Manager) bind(ctx context.Context, dir string, moved []movableDir) error {
 	for _, f := range moved {
 		var err error
-		if mount := (host.Mount{Source: dir + "/" + f.name, Target: f.path, Shared: true}); f.path == kubeletDir {
+		mount := host.Mount{Source: dir + "/" + f.name, Target: f.path, Shared: true}
+		if f.path == kubeletDir {
 			err = m.bindKubelet(ctx, mount)
 		} else {
 			err = m.mount(mount)
@@ -101,7 +102,7 @@ func (m *Manager) bindKubelet(ctx context.Context, moved host.Mount) error {
 	return m.KeepKubeletFiles(ctx)
 }
 
-// keepPKI mounts the root's pki in kubelet's folder. "kubeadm reset" unmounts it,
+// keepPKI mounts the root's pki in kubelet's directory. "kubeadm reset" unmounts it,
 // so a join after that has left newer certificates on the disk.
 func (m *Manager) keepPKI(ctx context.Context) error {
 	const pki, rootPKI = kubeletDir + "/pki", rootKubelet + "/pki"
@@ -127,7 +128,7 @@ func (m *Manager) keepPKI(ctx context.Context) error {
 	return m.mount(host.Mount{Source: rootPKI, Target: pki})
 }
 
-// KeepKubeletFiles keeps kubelet's identity on the root if its folder has moved. Its
+// KeepKubeletFiles keeps kubelet's identity on the root if its directory has moved. Its
 // configuration files become links, which kubeadm writes through. A file that has
 // replaced its link moves to the root first.
 func (m *Manager) KeepKubeletFiles(ctx context.Context) error {
@@ -137,15 +138,15 @@ func (m *Manager) KeepKubeletFiles(ctx context.Context) error {
 	if err := m.keepPKI(ctx); err != nil {
 		return err
 	}
-	for _, file := range kubeletFiles() {
+	for _, file := range kubeletFiles {
 		name, kept := kubeletDir+"/"+file, rootKubelet+"/"+file
 		here, _ := m.Host.Resolve(name)
 		if there, _ := m.Host.Resolve(kept); here != there && m.Host.Exists(name) {
 			data, err := m.Host.ReadFile(name)
-			if err == nil {
-				err = m.Host.WriteFile(kept, data, 0o600)
-			}
 			if err != nil {
+				return err
+			}
+			if err := m.Host.WriteFile(kept, data, 0o600); err != nil {
 				return err
 			}
 		}

@@ -57,13 +57,14 @@ func (m *Manager) openArray(ctx context.Context, disks []device) (string, int, e
 		if want, err = strconv.Atoi(exported(out, "MD_DEVICES")); err != nil {
 			return "", 0, fmt.Errorf("mdadm does not say how many disks the array on %s has", d.path())
 		}
-		if arrays[uuid] = append(arrays[uuid], d); len(arrays[uuid]) < want {
+		arrays[uuid] = append(arrays[uuid], d)
+		if len(arrays[uuid]) < want {
 			continue
 		}
 		if err := m.stopArrays(ctx, disks); err != nil {
 			return "", 0, err
 		}
-		err = m.Host.Run(ctx, append([]string{"mdadm", "--assemble", arrayPath}, paths(arrays[uuid])...)...)
+		err = m.Host.Run(ctx, append([]string{"mdadm", "--assemble", arrayPath}, devicePaths(arrays[uuid])...)...)
 		array, _ := m.runningArray(disks)
 		return array, 0, err
 	}
@@ -110,16 +111,18 @@ type group struct {
 }
 
 func (m *Manager) groupOf(ctx context.Context, d device) (g group, err error) {
-	out, err := m.Host.System.Run(ctx, "lvm", "pvs", "--noheadings", "--separator=:", "--options=vg_name,pv_count,vg_missing_pv_count,lv_count", d.path())
+	out, err := m.Host.System.Run(ctx, "lvm", "pvs", "--noheadings", "--separator=:",
+		"--options=vg_name,pv_count,vg_missing_pv_count,lv_count", d.path())
 	if err != nil {
 		return g, err
 	}
 	name, counts, ok := strings.Cut(strings.TrimSpace(out), ":")
-	if g.name = name; ok && name == "" {
+	g.name = name
+	if ok && name == "" {
 		return g, nil
 	}
 	if _, err := fmt.Sscanf(counts, "%d:%d:%d", &g.disks, &g.missing, &g.volumes); err != nil {
-		return g, fmt.Errorf("lvm says %q of %s", out, d.path())
+		return g, fmt.Errorf("unexpected output from lvm: %q for %s", out, d.path())
 	}
 	return g, nil
 }
@@ -133,7 +136,7 @@ func (m *Manager) openGroup(ctx context.Context, disks []device) (string, int, e
 	return groupPath, 0, m.Host.Run(ctx, "lvm", "vgchange", "--activate", "y", groupName)
 }
 
-// makeVolume gives up what the members hold, and returns a blank device made of them.
+// makeVolume discards what the members hold, and returns a blank device made of them.
 func (m *Manager) makeVolume(ctx context.Context, members []member, layout string) (string, error) {
 	if layout == manifests.LayoutSingle {
 		members = members[:1]
@@ -155,7 +158,7 @@ func (m *Manager) makeVolume(ctx context.Context, members []member, layout strin
 	count := strconv.Itoa(len(disks))
 	switch {
 	case layout == manifests.LayoutLVM:
-		if err := m.Host.Run(ctx, append([]string{"lvm", "vgcreate", groupName}, paths(disks)...)...); err != nil {
+		if err := m.Host.Run(ctx, append([]string{"lvm", "vgcreate", groupName}, devicePaths(disks)...)...); err != nil {
 			return "", err
 		}
 		return groupPath, m.Host.Run(ctx, "lvm", "lvcreate", "--yes", "--name=data", "--extents=100%FREE", "--stripes="+count, groupName)
@@ -166,7 +169,7 @@ func (m *Manager) makeVolume(ctx context.Context, members []member, layout strin
 	err := m.Host.Run(ctx, append([]string{
 		"mdadm", "--create", arrayPath, "--run", "--level=0", "--metadata=1.2", "--data-offset=2M",
 		"--homehost=any", "--name=" + arrayName, "--raid-devices=" + count,
-	}, paths(disks)...)...)
+	}, devicePaths(disks)...)...)
 	array, _ := m.runningArray(disks)
 	return array, err
 }

@@ -43,13 +43,13 @@ const (
 	NoManifest        Code = 186
 )
 
-// Error is a failure that the agent can explain.
+// Error is an error with an exit code.
 type Error struct {
 	Code Code
 	Err  error
 	// Hint says what to try.
 	Hint string
-	// Retryable marks an error that may go away by itself, so that its step is retried.
+	// Retryable marks a transient error, after which the step is retried.
 	Retryable bool
 }
 
@@ -72,10 +72,9 @@ func (e *Error) WithHint(hint string) *Error {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// From explains any error, keeping the context that was wrapped around an *Error.
+// From returns any error as an *Error. It keeps the text that was wrapped around one.
 func From(err error) *Error {
-	var f *Error
-	if errors.As(err, &f) {
+	if f, ok := errors.AsType[*Error](err); ok {
 		return &Error{Code: f.Code, Err: err, Hint: f.Hint, Retryable: f.Retryable}
 	}
 	return &Error{Code: Other, Err: err}

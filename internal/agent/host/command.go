@@ -6,28 +6,38 @@ import (
 	"strings"
 )
 
-// Command is a program to run. Argv must hold no secret; Env and Stdin may.
+// Command is a command to run. Argv must hold no secret; Env and Stdin may.
 type Command struct {
 	Argv []string
 	// Env adds to the agent's environment.
 	Env            []string
 	Stdin          []byte
 	Stdout, Stderr io.Writer
-	// Input, if set, is read in the place of Stdin, and Dir is the folder to start in. A dry run records neither.
+	// Input, if set, is read instead of Stdin, and Dir is the working directory. A dry run records neither.
 	Input io.Reader
 	Dir   string
 }
 
-// Exec runs a program that may change the machine.
+// Run runs a command that may change the machine. Arguments must hold no secret.
+func (h *Host) Run(ctx context.Context, argv ...string) error {
+	h.record("", argv...)
+	if !h.Running() || h.Planned("run %s", strings.Join(argv, " ")) {
+		return nil
+	}
+	_, err := h.System.Run(ctx, argv...)
+	return err
+}
+
+// Exec is Run for a command that needs more than arguments.
 func (h *Host) Exec(ctx context.Context, c Command) error {
 	h.recordChange(Change{Command: c})
-	if !h.Running() || h.planned("run %s", strings.Join(c.Argv, " ")) {
+	if !h.Running() || h.Planned("run %s", strings.Join(c.Argv, " ")) {
 		return nil
 	}
 	return h.System.Exec(ctx, c)
 }
 
-// Interpreter reads a #! line as Linux does, so that the script needs no place where it may be executed.
+// Interpreter parses a #! line as Linux does, so that a script can run from a noexec file system.
 func Interpreter(script string) []string {
 	first, _, _ := strings.Cut(script, "\n")
 	line, named := strings.CutPrefix(first, "#!")

@@ -8,7 +8,7 @@ import (
 
 // Change is one change to a machine: a file to write, or else a command that has the same effect.
 type Change struct {
-	// Path is what a file, link, folder, owner or removal is about. It is empty for a program or a mount.
+	// Path is what a file, link, directory, owner or removal is about. It is empty for any other command, and for a mount.
 	Path string
 	Data []byte
 	Mode fs.FileMode
@@ -55,15 +55,4 @@ func (h *Host) recordMount(m Mount) {
 		argv = append(argv, "--options=ro")
 	}
 	h.recordChange(Change{Command: Command{Argv: append(argv, m.Source, m.Target)}, Unless: []string{"mountpoint", "-q", m.Target}})
-}
-
-// Octal returns a mode as chmod takes it.
-func Octal(mode fs.FileMode) string {
-	bits := uint32(mode.Perm())
-	for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
-		if mode&flag != 0 {
-			bits |= bit
-		}
-	}
-	return fmt.Sprintf("0%03o", bits)
 }

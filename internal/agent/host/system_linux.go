@@ -30,11 +30,12 @@ func (linux) Run(ctx context.Context, argv ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w", strings.Join(argv, " "), err)
-		if said := strings.Join(strings.Fields(stderr.String()), " "); said != "" {
-			err = fmt.Errorf("%w: %s", err, said)
-		}
+	if err == nil {
+		return string(out), nil
+	}
+	err = fmt.Errorf("%s: %w", strings.Join(argv, " "), err)
+	if message := strings.Join(strings.Fields(stderr.String()), " "); message != "" {
+		err = fmt.Errorf("%w: %s", err, message)
 	}
 	return string(out), err
 }
@@ -42,10 +43,11 @@ func (linux) Run(ctx context.Context, argv ...string) (string, error) {
 func (linux) Exec(ctx context.Context, c Command) error {
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), c.Env...), bytes.NewReader(c.Stdin), c.Stdout, c.Stderr
-	if cmd.Dir = c.Dir; c.Input != nil {
+	cmd.Dir = c.Dir
+	if c.Input != nil {
 		cmd.Stdin = c.Input
 	}
-	// A daemon that the program leaves behind may keep its output open.
+	// A daemon that the command leaves behind may keep its output open.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) {
 		return err
@@ -78,17 +80,22 @@ func mount(m Mount) error {
 		readOnly = unix.MS_RDONLY
 	}
 	mounted, err := mountinfo.Mounted(m.Target)
-	if err == nil && !mounted {
-		err = unix.Mount(m.Source, m.Target, m.Type, flags|readOnly, "")
+	if err != nil {
+		return err
 	}
-	// The rest is harmless to repeat, and a killed run may not have come to it.
-	if err == nil {
-		err = unix.Mount("", m.Target, "", propagation, "")
+	if !mounted {
+		if err := unix.Mount(m.Source, m.Target, m.Type, flags|readOnly, ""); err != nil {
+			return err
+		}
 	}
-	if err == nil && m.Type == "" && m.ReadOnly {
-		err = unix.Mount("", m.Target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
+	// The rest is harmless to repeat, and a killed run may not have reached it.
+	if err := unix.Mount("", m.Target, "", propagation, ""); err != nil {
+		return err
 	}
-	return err
+	if m.Type == "" && m.ReadOnly {
+		return unix.Mount("", m.Target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
+	}
+	return nil
 }
 
 // maxVolumeFile is the size of the largest file that ReadVolume reads.

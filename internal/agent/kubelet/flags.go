@@ -1,86 +1,144 @@
-// Package kubelet works out kubelet's command line from the variables of its unit.
 package kubelet
 
 import (
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/agent/systemd"
+	"github.com/nodebake/nodebake/internal/spec/dropin"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/manifests"
 )
 
-// Flags is a command line, an argument in each element.
-type Flags []string
+// EnvFile holds kubelet's flags. Its unit does not start until the file exists,
+// so on every boot kubelet comes after its mounts and gets the current address.
+const EnvFile = dropin.KubeletEnv
 
-// Split splits a variable's value as systemd does for $NAME in ExecStart.
-func Split(value string) Flags {
-	var (
-		flags           Flags
-		word            []byte
-		quote           byte
-		inWord, escaped bool
-	)
-	for _, c := range []byte(value) {
-		switch {
-		case escaped:
-			word, escaped = append(word, c), false
-		case c == '\\':
-			inWord, escaped = true, true
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote == 0 && (c == '"' || c == '\''):
-			inWord, quote = true, c
-		case quote != 0 || !strings.ContainsRune(" \t\r\n", rune(c)):
-			word, inWord = append(word, c), true
-		case inWord:
-			flags, word, inWord = append(flags, string(word)), nil, false
-		}
+// Node is what kubelet's flags say about the machine.
+type Node struct {
+	Name     string
+	IPs      []netip.Addr
+	Metadata platform.InstanceMetadata
+	// Mounter says that the image has the mounter.
+	Mounter bool
+}
+
+// WriteFlags writes EnvFile for a kubelet that the agent configures. kubeconfigFlags, if any, replace those of its unit.
+func (s *Service) WriteFlags(node Node, c *manifests.NodeConfig, kubeconfigFlags ...string) error {
+	env := flagsLine(slices.Concat(
+		[]string{"--hostname-override=" + node.Name},
+		nodeIPFlags(node.IPs),
+		providerFlags(node.Metadata, c),
+		labelFlags(s.Log.Logger, node.Metadata, c.Node.Labels),
+		imageFlags(s.Host, node),
+		c.Kubelet.Flags,
+	))
+	switch {
+	case c.Role == manifests.RoleStandalone:
+		env += "KUBELET_KUBECONFIG_ARGS=\n"
+	case len(kubeconfigFlags) > 0:
+		env += "KUBELET_KUBECONFIG_ARGS=" + systemd.QuoteArgs(kubeconfigFlags) + "\n"
 	}
-	if inWord {
-		flags = append(flags, string(word))
+	return systemd.WriteEnvFile(s.Host, EnvFile, env)
+}
+
+// WriteDefaultFlags writes EnvFile for a kubelet that kubeadm configures.
+func WriteDefaultFlags(h *host.Host, node Node) error {
+	var env string
+	if len(imageDropIns(h)) > 0 {
+		env = "KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n" // without it, 1.29 refuses --config-dir
+	}
+	return systemd.WriteEnvFile(h, EnvFile, env+flagsLine(defaultFlags(h, node)))
+}
+
+func flagsLine(flags []string) string {
+	return "KUBELET_NODEBAKE_ARGS=" + systemd.QuoteArgs(flags) + "\n"
+}
+
+// defaultFlagNames are all that defaultFlags may return.
+var defaultFlagNames = []string{
+	"--config-dir", "--experimental-mounter-path", "--image-credential-provider-bin-dir", "--image-credential-provider-config", "--node-ip",
+}
+
+func defaultFlags(h *host.Host, node Node) []string {
+	flags := slices.Concat(nodeIPFlags(node.IPs), imageFlags(h, node))
+	// kubeadm writes config.yaml, so kubelet must merge the drop-ins itself.
+	if len(imageDropIns(h)) > 0 {
+		flags = append(flags, "--config-dir="+paths.KubeletDropIns)
 	}
 	return flags
 }
 
-// Values returns each value of a flag that takes one, such as "--node-ip", in order.
-func (f Flags) Values(name string) []string {
-	var values []string
-	for i, arg := range f {
-		given, value, joined := strings.Cut(arg, "=")
-		// kubelet reads --node_ip as --node-ip.
-		if strings.ReplaceAll(given, "_", "-") != name {
-			continue
-		}
-		if !joined && i+1 < len(f) {
-			value = f[i+1]
-		}
-		values = append(values, value)
+func nodeIPFlags(ips []netip.Addr) []string {
+	if len(ips) == 0 {
+		return nil
 	}
-	return values
-}
-
-// Value returns the value that wins, which is the last, or "".
-func (f Flags) Value(name string) string {
-	values := f.Values(name)
-	if len(values) == 0 {
-		return ""
+	var texts []string
+	for _, ip := range ips {
+		texts = append(texts, ip.String())
 	}
-	return values[len(values)-1]
+	return []string{"--node-ip=" + strings.Join(texts, ",")}
 }
 
-// defaultFlags are those that the image gives a kubelet that kubeadm has configured.
-var defaultFlags = []string{
-	"--config-dir", "--experimental-mounter-path", "--image-credential-provider-bin-dir", "--image-credential-provider-config", "--node-ip",
+// imageFlags point kubelet at the helper binaries that the image has.
+func imageFlags(h *host.Host, node Node) []string {
+	var flags []string
+	if h.Exists(paths.CredentialProviderConfig) {
+		flags = append(flags,
+			"--image-credential-provider-config="+paths.CredentialProviderConfig,
+			"--image-credential-provider-bin-dir="+paths.CredentialProviderDir)
+	}
+	// A build bakes the mounter only if kubelet has this flag.
+	if node.Mounter {
+		flags = append(flags, "--experimental-mounter-path="+paths.Mounter)
+	}
+	return flags
 }
 
-// YieldTo returns f without the image's defaults that user overrides.
-func (f Flags) YieldTo(user Flags) Flags {
-	return slices.DeleteFunc(slices.Clone(f), func(flag string) bool {
-		name, _, joined := strings.Cut(flag, "=")
-		if !joined || !slices.Contains(defaultFlags, name) {
-			return false
+func providerFlags(metadata platform.InstanceMetadata, c *manifests.NodeConfig) []string {
+	var configured struct{ ProviderID string }
+	_ = json.Unmarshal(c.Kubelet.Config, &configured) // it may be empty
+	var flags []string
+	// The flag would override a provider ID in kubelet.config.
+	if metadata.ProviderID != "" && configured.ProviderID == "" {
+		flags = append(flags, "--provider-id="+metadata.ProviderID)
+	}
+	if c.Node.CloudProvider == "external" {
+		flags = append(flags, "--cloud-provider=external")
+	}
+	return flags
+}
+
+var labelValue = regexp.MustCompile(`^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`)
+
+// labelFlags sets the labels for zone, region and instance type, and over them the config's.
+func labelFlags(log *slog.Logger, metadata platform.InstanceMetadata, configured map[string]string) []string {
+	labels := map[string]string{}
+	for key, value := range map[string]string{
+		"topology.kubernetes.io/zone":      metadata.Zone,
+		"topology.kubernetes.io/region":    metadata.Region,
+		"node.kubernetes.io/instance-type": metadata.InstanceType,
+	} {
+		if labelValue.MatchString(value) {
+			labels[key] = value
+		} else if value != "" {
+			log.Warn("the platform's value is not valid in a label, and is left out", "label", key, "value", value)
 		}
-		// A cloud provider knows all the node's addresses, and would keep only this one.
-		if name == "--node-ip" && user.Value("--cloud-provider") != "" {
-			return true
-		}
-		return len(user.Values(name)) > 0
-	})
+	}
+	maps.Copy(labels, configured)
+	if len(labels) == 0 {
+		return nil
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return []string{"--node-labels=" + strings.Join(pairs, ",")}
 }

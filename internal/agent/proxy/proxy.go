@@ -1,11 +1,12 @@
 // Package proxy decides which requests go through a proxy. It follows the rules
 // that Go gives HTTP_PROXY, HTTPS_PROXY and NO_PROXY, so that the agent takes
-// the same way as containerd, kubelet and kubeadm.
+// the same route as containerd, kubelet and kubeadm.
 package proxy
 
 import (
 	"cmp"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -35,6 +36,9 @@ func (s Settings) For(target *url.URL) (*url.URL, error) {
 	return url.Parse(proxy)
 }
 
+// ForRequest is For as the Proxy of an http.Transport.
+func (s Settings) ForRequest(req *http.Request) (*url.URL, error) { return s.For(req.URL) }
+
 func covers(entry, host, port string) bool {
 	addr, _ := netip.ParseAddr(host)
 	if subnet, err := netip.ParsePrefix(entry); err == nil {
@@ -60,7 +64,7 @@ func covers(entry, host, port string) bool {
 	return strings.HasSuffix("."+host, "."+entry)
 }
 
-// Env returns the settings as NAME=VALUE, in both cases: curl reads only http_proxy.
+// Env returns the settings as NAME=VALUE, in both cases: curl reads only http_proxy. They may hold a password.
 func (s Settings) Env() []string {
 	if s.HTTP == "" && s.HTTPS == "" {
 		return nil

@@ -1,9 +1,7 @@
 package source
 
 import (
-	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
-	"github.com/nodebake/nodebake/internal/agent/source/nodeconfig"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
@@ -25,12 +23,8 @@ func Inspect(userData []byte) ([]Document, error) {
 	var documents []Document
 	for _, part := range parts {
 		d := Document{Text: string(part.Data), Opaque: true}
-		inspect := nodeconfig.Inspect
-		if part.Kind == userdata.CloudConfig {
-			inspect = cloudconfig.Inspect
-		}
-		if part.Kind == userdata.CloudConfig || part.Kind == userdata.NodeConfig {
-			summary, err := inspect(part.Data)
+		if reader, _ := findInParts([]userdata.Part{part}); reader != nil {
+			summary, err := reader.Inspect(part.Data)
 			d.Summary, d.Opaque = summary, err != nil
 		}
 		documents = append(documents, d)
@@ -40,7 +34,10 @@ func Inspect(userData []byte) ([]Document, error) {
 
 // SavedSecrets returns the secrets in the config that provisioning saved, whatever its dialect.
 func SavedSecrets(saved []byte) []string {
-	node, _ := nodeconfig.Inspect(saved)
-	cloud, _ := cloudconfig.Inspect(saved)
-	return append(node.Secrets, cloud.Secrets...)
+	var secrets []string
+	for _, d := range dialects {
+		summary, _ := d.Inspect(saved) // it may be in another dialect
+		secrets = append(secrets, summary.Secrets...)
+	}
+	return secrets
 }

@@ -1,4 +1,4 @@
-// Package status is the document in which the agent says how far it has come.
+// Package status defines status.json, in which the agent reports its progress.
 package status
 
 import (
@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// State is how a run or a step stands.
+// State is the state of a run or a step.
 type State string
 
 const (
@@ -19,7 +19,7 @@ const (
 	Failed    State = "failed"
 	// Unconfigured ends a run that found no node config.
 	Unconfigured State = "unconfigured"
-	// Prepared ends a run that wrote a node's files into a folder and started nothing.
+	// Prepared ends a run that wrote a node's files into a directory and started nothing.
 	Prepared State = "prepared"
 )
 
@@ -43,7 +43,7 @@ type Run struct {
 	State State `json:"state"`
 	// Message says why a run did less than provision.
 	Message string `json:"message,omitempty"`
-	// BootID is the kernel's name for the boot in which it ran.
+	// BootID is the kernel's ID of the boot in which it ran.
 	BootID  string    `json:"bootID,omitempty"`
 	Started time.Time `json:"started"`
 	// Uptime is how many seconds the kernel had been running at the start.
@@ -92,7 +92,7 @@ func Parse(data []byte) (*Status, error) {
 	return &s, nil
 }
 
-// Latest returns the run that says how the node stands now.
+// Latest returns the most recent run.
 func (s *Status) Latest() *Run {
 	if s.Restore != nil {
 		return s.Restore
@@ -100,7 +100,7 @@ func (s *Status) Latest() *Run {
 	return &s.Run
 }
 
-// Summary says in a line or two what is not yet well, or nothing.
+// Summary describes the latest run in a line or two, or returns "" if it succeeded.
 func (s *Status) Summary() string {
 	r, what := s.Latest(), "provisioning"
 	if s.Restore != nil {
@@ -119,7 +119,7 @@ func (s *Status) Summary() string {
 	return strings.TrimSpace(fmt.Sprintf("this machine is %s. %s", r.State, r.Message))
 }
 
-// quick is the time, in seconds, under which a step that went well is not worth a row.
+// quick is the time, in seconds, under which a successful step gets no row of its own.
 const quick = 0.1
 
 // WriteTable prints the status for people. Without all, the quick steps share one row.

@@ -11,7 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/agent/account"
+	"github.com/nodebake/nodebake/internal/agent/disks"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
 )
 
 func zipped(s string) string {
@@ -49,27 +52,33 @@ packages: [jq]
 }
 
 func TestParse(t *testing.T) {
-	got, ignored, err := Parse(sample())
+	got, ignored, err := parseDocument(sample())
 	hi := []byte("hi")
-	want := &Config{
-		Files: []File{
-			{Path: "/b", Content: []byte("text"), Mode: 0o644}, {Path: "/b64", Content: hi, Mode: 0o600, Append: true},
-			{Path: "/gz", Content: hi, Mode: 0o644}, {Path: "/both", Content: hi, Mode: 0o4755, Owner: "me:us"},
+	want := &document{
+		files: []file{
+			{File: dialect.File{Path: "/b", Content: []byte("text"), Mode: 0o644}},
+			{File: dialect.File{Path: "/b64", Content: hi, Mode: 0o600}, append: true},
+			{File: dialect.File{Path: "/gz", Content: hi, Mode: 0o644}},
+			{File: dialect.File{Path: "/both", Content: hi, Mode: 0o4755}, owner: "me:us"},
 		},
-		BootCmd: []string{`'echo' 'it'\''s' '1'`}, RunCmd: []string{"a && b", "true"},
-		Users: []User{
-			{Name: "me", Groups: []string{"a", "b"}, Sudo: []string{"ALL=(ALL) ALL"}, SSHAuthorizedKeys: []string{"key"}},
-			{Name: "you", LockPasswd: true},
+		bootCmd: []string{`'echo' 'it'\''s' '1'`}, runCmd: []string{"a && b", "true"},
+		users: []account.Account{
+			{Name: "me", Source: "config", Groups: []string{"a", "b"}, Sudo: []string{"ALL=(ALL) ALL"}, Keys: []string{"key"}},
+			{Name: "you", Source: "config", PasswordLocked: true},
 		},
-		DiskSetup: []Disk{{Device: "/dev/disk/azure/scsi1/lun0", TableType: "gpt", Layout: true}},
-		FSSetup:   []FileSystem{{Device: "/dev/disk/azure/scsi1/lun0", Label: "etcd_disk", Type: "ext4", Partition: "1", ExtraOpts: []string{"-E", "a=1,b=1"}}},
-		Mounts:    [][]string{{"LABEL=etcd_disk", "/var/lib/etcddisk"}, {"swap", ""}},
-		NTP:       []string{"a.test", "b.test"}, Hostname: "n1.test",
+		disks: disks.Setup{
+			Partitions: []disks.Partitioning{{Device: "/dev/disk/azure/scsi1/lun0", TableType: "gpt", Layout: true}},
+			FileSystems: []disks.FileSystem{
+				{Device: "/dev/disk/azure/scsi1/lun0", Label: "etcd_disk", Type: "ext4", Partition: "1", ExtraOpts: []string{"-E", "a=1,b=1"}},
+			},
+			Mounts: []disks.Mount{{Source: "LABEL=etcd_disk", Target: "/var/lib/etcddisk"}, {Source: "swap"}},
+		},
+		ntp: []string{"a.test", "b.test"}, hostname: "n1.test",
 	}
 	if err != nil || !reflect.DeepEqual(got, want) || !slices.Equal(ignored, []string{"write_files[3].selinux", "packages"}) {
 		t.Errorf("got %+v, %q, %v\nwant %+v", got, ignored, err, want)
 	}
-	if _, _, err := Parse("#cloud-config\n\n"); err != nil {
+	if _, _, err := parseDocument("#cloud-config\n\n"); err != nil {
 		t.Error(err)
 	}
 }
@@ -87,7 +96,7 @@ func TestParseRefuses(t *testing.T) {
 		"runcmd: hunter2":                                                "runcmd: want a list",
 		"runcmd: [a]\nruncmd: [b]":                                       "duplicate key",
 		"write_files: [{content: hunter2}]":                              "want the path",
-		"write_files: [{path: /a, content: 'hunter2!', encoding: b64}]":  "base64 is damaged",
+		"write_files: [{path: /a, content: 'hunter2!', encoding: b64}]":  "base64 is",
 		"write_files: [{path: /a, content: hunter2, encoding: hunter2}]": "want the encoding",
 		"write_files: [{path: /a, permissions: 644}]":                    "in quotes",
 		"write_files: [{path: /a, source: {uri: hunter2}}]":              "downloads no files",
@@ -95,14 +104,14 @@ func TestParseRefuses(t *testing.T) {
 		"fs_setup: [{device: /dev/sdb, filesystem: ext4, cmd: mkfs}]":    "cmd: is not supported",
 		"ntp: {servers: [\"a\\nallow all\"]}":                            "one host name",
 	} {
-		if _, _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, _, err := parseDocument(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.80q: got %v, want %q", text, err, want)
 		}
 	}
 }
 
-func facts(f Fact) (string, error) {
-	return map[Fact]string{Hostname: "n1.example.test", LocalIPv4: "10.0.0.5", InstanceID: "i-1", Zone: "a\nruncmd: [x]"}[f], nil
+func lookup(v variable) (string, error) {
+	return map[variable]string{varHostname: "n1.example.test", varIPv4: "10.0.0.5", varInstanceID: "i-1", varZone: "a\nruncmd: [x]"}[v], nil
 }
 
 func TestRender(t *testing.T) {
@@ -116,7 +125,7 @@ func TestRender(t *testing.T) {
 		"{{ v1.local_hostname }}/{{ v1.instance_id }}":    "n1/i-1",
 		`{"a": {"b": "{{ ds.meta_data.local_ipv4 }}"}}`:   `{"a": {"b": "10.0.0.5"}}`,
 	} {
-		if got, err := Render(head+expression, facts); err != nil || got != "\n#cloud-config\n"+want {
+		if got, err := renderTemplate(head+expression, lookup); err != nil || got != "\n#cloud-config\n"+want {
 			t.Errorf("%s: got %q, %v", expression, got, err)
 		}
 	}
@@ -128,34 +137,47 @@ func TestRender(t *testing.T) {
 		"{{ v1.region }}":                 "gives no region",
 		"{{ v1.availability_zone }}":      "not one plain word",
 	} {
-		if _, err := Render(head+expression, facts); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := renderTemplate(head+expression, lookup); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", expression, err, want)
 		}
 	}
 	const plain = "#cloud-config\nruncmd: ['{{ x }}']"
-	if got, err := Render(plain, facts); got != plain || err != nil {
+	if got, err := renderTemplate(plain, lookup); got != plain || err != nil {
 		t.Errorf("what is no template became %q, %v", got, err)
 	}
 }
 
 func TestKubeadm(t *testing.T) {
 	const version = "apiVersion: kubeadm.k8s.io/v1beta4\n"
-	for content, want := range map[string]Kubeadm{
-		"---\n" + version + "kind: ClusterConfiguration\nkubernetesVersion: v1.33.4+x\n---\n" + version + "kind: InitConfiguration\nnodeRegistration: {name: cp}": {Role: "control-plane-init", NodeName: "cp", Version: "1.33.4"},
-		version + "kind: ClusterConfiguration\nkubernetesVersion: stable":                                                                                         {},
-		version + "kind: JoinConfiguration\ncontrolPlane: {certificateKey: key}":                                                                                  {Role: "control-plane-join", Secrets: []string{"key"}},
-		version + "kind: JoinConfiguration\ndiscovery: {bootstrapToken: {token: id.secret}}":                                                                      {Role: "worker", Secrets: []string{"secret"}},
+	for _, c := range []struct {
+		content string
+		want    kubeadmSettings
+	}{
+		{
+			"---\n" + version + "kind: ClusterConfiguration\nkubernetesVersion: v1.33.4+x\n" +
+				"---\n" + version + "kind: InitConfiguration\nnodeRegistration: {name: cp}",
+			kubeadmSettings{role: "control-plane-init", nodeName: "cp", version: "1.33.4"},
+		},
+		{version + "kind: ClusterConfiguration\nkubernetesVersion: stable", kubeadmSettings{}},
+		{
+			version + "kind: JoinConfiguration\ncontrolPlane: {certificateKey: key}",
+			kubeadmSettings{role: "control-plane-join", secrets: []string{"key"}},
+		},
+		{
+			version + "kind: JoinConfiguration\ndiscovery: {bootstrapToken: {token: id.secret}}",
+			kubeadmSettings{role: "worker", secrets: []string{"secret"}},
+		},
 	} {
-		c := Config{Files: []File{{Content: []byte(content)}}}
-		if got := c.Kubeadm(); !reflect.DeepEqual(got, want) {
-			t.Errorf("%q: got %+v", content, got)
+		doc := document{files: []file{{File: dialect.File{Content: []byte(c.content)}}}}
+		if got := doc.kubeadm(); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%q: got %+v", c.content, got)
 		}
 	}
 }
 
-func TestFormattedCommandsMeanTheSameToAShell(t *testing.T) {
+func TestPrintedCommandsMeanTheSameToAShell(t *testing.T) {
 	const hard = "it's \"$HOME\" `x` \\n %s é\n# {{ y }}: *"
-	c, _, err := Parse(string(Format([]host.Change{
+	c, _, err := parseDocument(string(Print([]host.Change{
 		{Command: host.Command{Argv: []string{"false"}}, Unless: []string{"true"}},
 		{Command: host.Command{Argv: []string{"false"}}, MayFail: true},
 		{Command: host.Command{Argv: []string{"sh", "-c", `cat; printf %s "$V" "$0"`, hard}, Env: []string{"V=" + hard}, Stdin: []byte(hard)}},
@@ -165,8 +187,8 @@ func TestFormattedCommandsMeanTheSameToAShell(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The last command removes the staging folder, which is not this test's.
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", string(Script(c.RunCmd[:len(c.RunCmd)-1]))).CombinedOutput()
+	// The last command removes the staging directory, which is not this test's.
+	out, err := exec.CommandContext(t.Context(), "sh", "-c", string(script(c.runCmd[:len(c.runCmd)-1]))).CombinedOutput()
 	if string(out) != hard+hard+hard || err == nil {
 		t.Errorf("got %q, %v", out, err)
 	}
@@ -176,16 +198,16 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample())
 	f.Add("## template: jinja\n#cloud-config\nhostname: '{{ v1.local_hostname }}'")
 	f.Fuzz(func(t *testing.T, template string) {
-		text, err := Render(template, facts)
+		text, err := renderTemplate(template, lookup)
 		if err != nil {
 			return
 		}
 		if strings.Count(text, "\n") != strings.Count(template, "\n") {
 			t.Errorf("the lines moved: %q", text)
 		}
-		if c, _, err := Parse(text); err == nil {
-			c.Kubeadm()
-			for _, file := range c.Files {
+		if c, _, err := parseDocument(text); err == nil {
+			c.kubeadm()
+			for _, file := range c.files {
 				if !strings.HasPrefix(file.Path, "/") || file.Path == "/" || file.Mode > 0o7777 {
 					t.Errorf("accepted %+v", file)
 				}
@@ -194,13 +216,13 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func FuzzFormatKeepsContent(f *testing.F) {
+func FuzzPrintKeepsContent(f *testing.F) {
 	for _, seed := range []string{"", "a: b\n\n\t c \n#d\n", " a\n", "a\n\n", "ab", "\xff\x00", "a\n   \nb\n"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		c, _, err := Parse(string(Format([]host.Change{{Path: "/a: b", Data: data, Mode: 0o640}}, "")))
-		if err != nil || !bytes.Equal(c.Files[0].Content, data) || c.Files[0].Mode != 0o640 || c.Files[0].Path != "/a: b" {
+		c, _, err := parseDocument(string(Print([]host.Change{{Path: "/a: b", Data: data, Mode: 0o640}}, "")))
+		if err != nil || !bytes.Equal(c.files[0].Content, data) || c.files[0].Mode != 0o640 || c.files[0].Path != "/a: b" {
 			t.Errorf("%q came back as %+v, %v", data, c, err)
 		}
 	})

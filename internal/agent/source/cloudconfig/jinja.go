@@ -1,42 +1,73 @@
 package cloudconfig
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
-// Fact is something that a template can ask about the machine.
-type Fact string
+// variable is something that a template can ask about the machine. Its value is its name in messages.
+type variable string
 
-// The facts.
 const (
-	Hostname   Fact = "host name"
-	LocalIPv4  Fact = "IPv4 address"
-	InstanceID Fact = "instance ID"
-	Region     Fact = "region"
-	Zone       Fact = "zone"
-	CloudName  Fact = "platform"
+	varHostname   variable = "host name"
+	varIPv4       variable = "IPv4 address"
+	varInstanceID variable = "instance ID"
+	varRegion     variable = "region"
+	varZone       variable = "zone"
+	varCloudName  variable = "platform"
 )
+
+var (
+	// v1Variables may be written with or without "v1.", as in cloud-init. Their host name is the short one.
+	v1Variables = map[string]variable{
+		"local_hostname": varHostname, "instance_id": varInstanceID, "region": varRegion, "availability_zone": varZone, "cloud_name": varCloudName,
+	}
+	metadataVariables = map[string]variable{
+		"ds.meta_data.hostname": varHostname, "ds.meta_data.local_hostname": varHostname,
+		"ds.meta_data.local_ipv4": varIPv4, "ds.meta_data.instance_id": varInstanceID,
+	}
+
+	tagOpening  = regexp.MustCompile(`\{[{%#]`)
+	subscript   = regexp.MustCompile(`\[ *["']([\w-]+)["'] *\]`)
+	plainWord   = regexp.MustCompile(`^\w[\w.:/-]{0,252}$`)
+	underscores = strings.NewReplacer("local-", "local_", "instance-", "instance_", "meta-data", "meta_data")
+)
+
+// valueOn returns "" if the machine has no such value.
+func (v variable) valueOn(ctx context.Context, instance dialect.Instance) (string, error) {
+	m := instance.Metadata
+	switch {
+	case v == varHostname && m.Hostname == "":
+		return instance.Hostname(ctx)
+	case v == varIPv4 && m.LocalIPv4 == "":
+		return instance.IPv4(ctx)
+	}
+	return map[variable]string{
+		varHostname: m.Hostname, varIPv4: m.LocalIPv4, varInstanceID: m.InstanceID,
+		varRegion: m.Region, varZone: m.Zone, varCloudName: instance.Platform,
+	}[v], nil
+}
 
 const supported = "the agent fills in only ds.meta_data.{hostname,local_hostname,local_ipv4,instance_id} and " +
 	`v1.{local_hostname,instance_id,region,availability_zone,cloud_name}, each with an optional .split(".")[0]`
 
-// Render fills in a cloud-config's variables, if its first line says that it
+// renderTemplate fills in a cloud-config's variables, if its first line says that it
 // is a template. The result is not a template, and has the same line numbers.
-func Render(text string, lookup func(Fact) (string, error)) (string, error) {
+func renderTemplate(text string, lookup func(variable) (string, error)) (string, error) {
 	rest, isTemplate := userdata.CutTemplateHeader(text)
 	if !isTemplate {
 		return text, nil
 	}
 	var out strings.Builder
 	out.WriteString(strings.Repeat("\n", strings.Count(text[:len(text)-len(rest)], "\n")))
-	opening := regexp.MustCompile(`\{[{%#]`)
 	values := map[string]string{}
 	for {
-		at := opening.FindStringIndex(rest)
+		at := tagOpening.FindStringIndex(rest)
 		if at == nil {
 			return out.String() + rest, nil
 		}
@@ -44,7 +75,8 @@ func Render(text string, lookup func(Fact) (string, error)) (string, error) {
 		rest = rest[at[0]:]
 		tag := rest[:2]
 		if end := strings.IndexAny(rest, "}\n"); end > 0 && rest[end] == '}' {
-			if tag = rest[:end+1]; strings.HasPrefix(rest[end:], "}}") {
+			tag = rest[:end+1]
+			if strings.HasPrefix(rest[end:], "}}") {
 				tag = rest[:end+2]
 			}
 		}
@@ -60,16 +92,16 @@ func Render(text string, lookup func(Fact) (string, error)) (string, error) {
 	}
 }
 
-func evaluate(tag string, lookup func(Fact) (string, error)) (string, error) {
+func evaluate(tag string, lookup func(variable) (string, error)) (string, error) {
 	expression, opened := strings.CutPrefix(tag, "{{")
 	expression, closed := strings.CutSuffix(expression, "}}")
-	name := regexp.MustCompile(`\[ *["']([\w-]+)["'] *\]`).ReplaceAllString(strings.TrimSpace(expression), ".$1")
+	name := subscript.ReplaceAllString(strings.TrimSpace(expression), ".$1")
 	name, short := strings.CutSuffix(strings.ReplaceAll(name, "'", `"`), `.split(".")[0]`)
-	fact, alwaysShort := variable(strings.NewReplacer("local-", "local_", "instance-", "instance_", "meta-data", "meta_data").Replace(name))
-	if !opened || !closed || fact == "" {
+	v, alwaysShort := findVariable(underscores.Replace(name))
+	if !opened || !closed || v == "" {
 		return "", fmt.Errorf("the Jinja %.80s is not supported: %s", tag, supported)
 	}
-	value, err := lookup(fact)
+	value, err := lookup(v)
 	if err != nil {
 		return "", err
 	}
@@ -77,36 +109,19 @@ func evaluate(tag string, lookup func(Fact) (string, error)) (string, error) {
 		value, _, _ = strings.Cut(value, ".")
 	}
 	if value == "" {
-		return "", fmt.Errorf("the Jinja %s has no value: this platform gives no %s", tag, fact)
+		return "", fmt.Errorf("the Jinja %s has no value: this platform gives no %s", tag, v)
 	}
 	// It lands in YAML and in shell commands, with whatever quotes the template has.
-	if !regexp.MustCompile(`^\w[\w.:/-]{0,252}$`).MatchString(value) {
-		return "", fmt.Errorf("the Jinja %s cannot be filled in: the platform's %s, %.80q, is not one plain word", tag, fact, value)
+	if !plainWord.MatchString(value) {
+		return "", fmt.Errorf("the Jinja %s cannot be filled in: the platform's %s, %.80q, is not one plain word", tag, v, value)
 	}
 	return value, nil
 }
 
-func variable(name string) (fact Fact, short bool) {
-	// cloud-init gives the names under v1 at the top as well.
-	switch strings.TrimPrefix(name, "v1.") {
-	case "local_hostname":
-		return Hostname, true
-	case "instance_id":
-		return InstanceID, false
-	case "region":
-		return Region, false
-	case "availability_zone":
-		return Zone, false
-	case "cloud_name":
-		return CloudName, false
+// findVariable returns "" for an unknown name. short says that only the part before the first dot is meant.
+func findVariable(name string) (v variable, short bool) {
+	if v, ok := v1Variables[strings.TrimPrefix(name, "v1.")]; ok {
+		return v, v == varHostname
 	}
-	switch name {
-	case "ds.meta_data.hostname", "ds.meta_data.local_hostname":
-		return Hostname, false
-	case "ds.meta_data.local_ipv4":
-		return LocalIPv4, false
-	case "ds.meta_data.instance_id":
-		return InstanceID, false
-	}
-	return "", false
+	return metadataVariables[name], false
 }

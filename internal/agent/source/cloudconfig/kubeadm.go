@@ -2,43 +2,43 @@ package cloudconfig
 
 import (
 	"bytes"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/spec/shell"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const (
-	// SuccessDir is made by a placeholder among Cluster API's files.
-	SuccessDir = "/run/cluster-api"
-	// SuccessFile is what Cluster API's commands write once kubeadm has succeeded.
-	SuccessFile = SuccessDir + "/bootstrap-success.complete"
+const kubeadmGroup = "kubeadm.k8s.io/"
 
-	kubeadmGroup = "kubeadm.k8s.io/"
+var (
+	documentSeparator = regexp.MustCompile(`(?m)^---.*$`)
+	versionNumber     = regexp.MustCompile(`^v?(\d+\.\d+[^+]*)`)
+	// secretFields are those of an InitConfiguration or a JoinConfiguration.
+	secretFields = [][]string{
+		{"certificateKey"}, {"controlPlane", "certificateKey"}, {"discovery", "tlsBootstrapToken"}, {"discovery", "bootstrapToken", "token"},
+	}
 )
 
-// Kubeadm is what the kubeadm configuration among the files says. Any field may be empty.
-type Kubeadm struct {
-	// Role is one of a node config's.
-	Role, NodeName string
-	// Version has no leading "v".
-	Version string
-	Secrets []string
+// kubeadmSettings are from the kubeadm configuration among the files. Any field may be empty.
+type kubeadmSettings struct {
+	// role is one of a node config's.
+	role, nodeName string
+	// version has no leading "v".
+	version string
+	secrets []string
 }
 
-// Kubeadm reads what it can: judging the configuration is kubeadm's job.
-func (c *Config) Kubeadm() Kubeadm {
-	var k Kubeadm
-	for _, f := range c.Files {
+// kubeadm reads what it can: validating the configuration is kubeadm's job.
+func (d *document) kubeadm() kubeadmSettings {
+	var k kubeadmSettings
+	for _, f := range d.files {
 		// This only saves parsing the other files.
 		if !bytes.Contains(f.Content, []byte(kubeadmGroup)) {
 			continue
 		}
-		for _, text := range regexp.MustCompile(`(?m)^---.*$`).Split(string(f.Content), 20) {
+		for _, text := range documentSeparator.Split(string(f.Content), 20) {
 			if doc, problem := yamldoc.Parse([]byte(text)); problem == nil {
 				k.read(doc)
 			}
@@ -47,7 +47,7 @@ func (c *Config) Kubeadm() Kubeadm {
 	return k
 }
 
-func (k *Kubeadm) read(doc *yamldoc.Document) {
+func (k *kubeadmSettings) read(doc *yamldoc.Document) {
 	find := func(keys ...string) (text string, found bool) {
 		v := doc.Root()
 		for _, name := range keys {
@@ -68,41 +68,25 @@ func (k *Kubeadm) read(doc *yamldoc.Document) {
 	case "ClusterConfiguration":
 		// Labels such as "stable" name no version.
 		version, _ := find("kubernetesVersion")
-		if m := regexp.MustCompile(`^v?(\d+\.\d+[^+]*)`).FindStringSubmatch(version); m != nil {
-			k.Version = m[1]
+		if m := versionNumber.FindStringSubmatch(version); m != nil {
+			k.version = m[1]
 		}
 		return
 	case "InitConfiguration":
-		k.Role = manifests.RoleControlPlaneInit
+		k.role = manifests.RoleControlPlaneInit
 	case "JoinConfiguration":
-		k.Role = manifests.RoleWorker
+		k.role = manifests.RoleWorker
 		if _, found := find("controlPlane"); found {
-			k.Role = manifests.RoleControlPlaneJoin
+			k.role = manifests.RoleControlPlaneJoin
 		}
 	default:
 		return
 	}
-	k.NodeName, _ = find("nodeRegistration", "name")
-	for _, keys := range [][]string{{"certificateKey"}, {"controlPlane", "certificateKey"}, {"discovery", "tlsBootstrapToken"}, {"discovery", "bootstrapToken", "token"}} {
+	k.nodeName, _ = find("nodeRegistration", "name")
+	for _, keys := range secretFields {
 		if secret, _ := find(keys...); secret != "" {
-			// The part of a token before the dot is its public name.
-			k.Secrets = append(k.Secrets, secret[strings.Index(secret, ".")+1:])
+			// The part of a token before the dot is its public ID.
+			k.secrets = append(k.secrets, secret[strings.Index(secret, ".")+1:])
 		}
 	}
-}
-
-// AfterSuccessFile returns the part of runcmd after the statement that writes SuccessFile, if one does.
-func (c *Config) AfterSuccessFile() (rest string, found bool) {
-	return shell.AfterWrite(strings.Join(c.RunCmd, "\n"), SuccessFile)
-}
-
-// PreparesSuccessFile reports whether runcmd writes SuccessFile, or write_files makes its directory.
-func (c *Config) PreparesSuccessFile() bool {
-	_, written := c.AfterSuccessFile()
-	return written || slices.ContainsFunc(c.Files, func(f File) bool { return path.Dir(f.Path) == SuccessDir })
-}
-
-// Writes reports whether one of the files has this path.
-func (c *Config) Writes(name string) bool {
-	return slices.ContainsFunc(c.Files, func(f File) bool { return f.Path == name })
 }

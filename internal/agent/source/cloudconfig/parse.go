@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
-	"strings"
 
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/internal/yamldoc"
@@ -19,40 +18,48 @@ type parser struct {
 	budget int
 }
 
-// Parse reads a cloud-config that is not a template. It also returns the paths
-// of the keys that it does not know. Its error lists every fault, and quotes no value.
-func Parse(text string) (c *Config, ignored []string, err error) {
-	if !regexp.MustCompile(`(?m)^[ \t]*[^#\s]`).MatchString(text) {
-		return &Config{}, nil, nil
+var (
+	// contentLine is neither blank nor a comment.
+	contentLine = regexp.MustCompile(`(?m)^[ \t]*[^#\s]`)
+	ntpServer   = regexp.MustCompile(`^[\w:][\w.:-]*$`)
+)
+
+const maxProblems = 20
+
+// parseDocument reads a cloud-config that is not a template. It also returns the paths
+// of the keys that it does not know. Its error lists each problem, and quotes no value.
+func parseDocument(text string) (d *document, ignored []string, err error) {
+	if !contentLine.MatchString(text) {
+		return &document{}, nil, nil
 	}
 	doc, problem := yamldoc.Parse([]byte(text))
 	if problem != nil {
 		return nil, nil, errors.New(problem.String())
 	}
-	p, c := &parser{budget: userdata.MaxSize}, &Config{}
+	p, d := &parser{budget: userdata.MaxSize}, &document{}
 	var fqdn string
 	p.mapping(doc.Root(), keys{
-		"bootcmd":             func(v value) { c.BootCmd = listOf(p, v, p.command) },
-		"runcmd":              func(v value) { c.RunCmd = listOf(p, v, p.command) },
-		"write_files":         func(v value) { c.Files = listOf(p, v, p.file) },
-		"users":               func(v value) { c.Users = p.users(v) },
-		"ssh_authorized_keys": p.setList(&c.SSHAuthorizedKeys),
-		"disk_setup":          func(v value) { c.DiskSetup = p.disks(v) },
-		"fs_setup":            func(v value) { c.FSSetup = listOf(p, v, p.fileSystem) },
-		"mounts":              func(v value) { c.Mounts = listOf(p, v, p.mount) },
-		"ntp":                 func(v value) { c.NTP = p.ntp(v) },
-		"hostname":            p.setText(&c.Hostname),
+		"bootcmd":             func(v value) { d.bootCmd = listOf(p, v, p.command) },
+		"runcmd":              func(v value) { d.runCmd = listOf(p, v, p.command) },
+		"write_files":         func(v value) { d.files = listOf(p, v, p.file) },
+		"users":               func(v value) { d.users = p.users(v) },
+		"ssh_authorized_keys": p.setList(&d.defaultUserKeys),
+		"disk_setup":          func(v value) { d.disks.Partitions = p.diskSetup(v) },
+		"fs_setup":            func(v value) { d.disks.FileSystems = listOf(p, v, p.fileSystem) },
+		"mounts":              func(v value) { d.disks.Mounts = listOf(p, v, p.mount) },
+		"ntp":                 func(v value) { d.ntp = p.ntp(v) },
+		"hostname":            p.setText(&d.hostname),
 		"fqdn":                p.setText(&fqdn),
 	})
-	c.Hostname = cmp.Or(c.Hostname, fqdn)
+	d.hostname = cmp.Or(d.hostname, fqdn)
 	var errs []error
-	for _, problem := range p.problems[:min(len(p.problems), 20)] {
+	for _, problem := range p.problems[:min(len(p.problems), maxProblems)] {
 		errs = append(errs, errors.New(problem.String()))
 	}
 	if len(errs) > 0 {
 		return nil, nil, errors.Join(errs...)
 	}
-	return c, p.ignored, nil
+	return d, p.ignored, nil
 }
 
 // keys holds what to do with each key of a mapping.
@@ -122,23 +129,9 @@ func (p *parser) setList(to *[]string) func(value) {
 // command is a line of shell, or a list of arguments.
 func (p *parser) command(v value) string {
 	if v.IsList() {
-		return Quote(listOf(p, v, p.text)...)
+		return quote(listOf(p, v, p.text)...)
 	}
 	return p.text(v)
-}
-
-// Quote returns the line of shell that runs argv.
-func Quote(argv ...string) string {
-	var words []string
-	for _, arg := range argv {
-		words = append(words, "'"+strings.ReplaceAll(arg, "'", `'\''`)+"'")
-	}
-	return strings.Join(words, " ")
-}
-
-// Script joins commands as cloud-init does: they share one shell, which goes on after a failure.
-func Script(commands []string) []byte {
-	return []byte("#!/bin/sh\n" + strings.Join(commands, "\n") + "\n")
 }
 
 func (p *parser) ntp(v value) []string {
@@ -149,9 +142,8 @@ func (p *parser) ntp(v value) []string {
 		return nil
 	}
 	servers = append(servers, pools...)
-	word := regexp.MustCompile(`^[\w:][\w.:-]*$`)
 	for _, server := range servers {
-		if !word.MatchString(server) {
+		if !ntpServer.MatchString(server) {
 			p.fail(v, "want each server and pool to be one host name or address")
 		}
 	}

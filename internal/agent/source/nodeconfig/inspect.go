@@ -9,7 +9,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-func Inspect(document []byte) (dialect.Summary, error) {
+func inspect(document []byte) (dialect.Summary, error) {
 	c, err := manifests.ParseNodeConfig("", document)
 	if err != nil {
 		return dialect.Summary{}, err

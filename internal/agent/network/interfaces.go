@@ -1,0 +1,114 @@
+package network
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/networkd"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// linkSource is where one set of networkd's files comes from.
+type linkSource struct {
+	// prefix starts the files' names, so the node config's come before the seed's, and both before the image's.
+	prefix string
+	// record lists the links that networkd has loaded.
+	record string
+}
+
+var (
+	fromConfig = linkSource{"50-nodebake-config-", paths.StateDir + "/links-config.json"}
+	fromSeed   = linkSource{"60-nodebake-seed-", paths.StateDir + "/links-seed.json"}
+)
+
+// ApplySeed applies the network-config of a NoCloud seed.
+func ApplySeed(ctx context.Context, h *host.Host, log *slog.Logger, networkConfig []byte) error {
+	links, ignored, err := networkd.FromSeed(networkConfig)
+	if err != nil {
+		return fault.New(fault.BadConfig, "network-config on the cidata volume: %w", err).
+			WithHint("correct it, or remove it from the volume to use DHCP")
+	}
+	for _, field := range ignored {
+		log.Warn("this part of network-config is ignored; to apply it, put a file in "+networkd.Dir, "field", field)
+	}
+	return fromSeed.apply(ctx, h, links)
+}
+
+// Configure applies a config's interfaces and search domains, and removes those of an earlier config.
+// A machine that was installed from a bundle has its own network configuration.
+func Configure(ctx context.Context, h *host.Host, config manifests.Network, fromBundle bool) error {
+	if fromBundle && len(config.Interfaces) > 0 {
+		return fault.New(fault.BadConfig, "network.interfaces: the agent does not configure the network of a machine with a bundle").
+			WithHint("configure it as its own image does, such as with cloud-init or netplan")
+	}
+	links, err := networkd.FromInterfaces(config.Interfaces, fromSeed.applied(h))
+	if err != nil {
+		return fault.New(fault.BadConfig, "network.interfaces: %w", err).WithHint("raise the mtu of the entry with no vlan")
+	}
+	if err := fromConfig.apply(ctx, h, links); err != nil {
+		return err
+	}
+	return setSearchDomains(ctx, h, config.SearchDomains)
+}
+
+// apply replaces the source's files, and returns once networkd has loaded them.
+func (s linkSource) apply(ctx context.Context, h *host.Host, links []*networkd.Link) error {
+	changed, err := s.writeFiles(h, networkd.Files(s.prefix, links))
+	if err != nil || !changed && sameLinks(links, s.applied(h)) {
+		return err
+	}
+	// Unlike networkctl, this works even while networkd is starting.
+	if err := h.Run(ctx, "systemctl", "reload-or-restart", "systemd-networkd.service"); err != nil {
+		return fault.Retryable(fault.NoNetwork, "reload systemd-networkd: %w", err).WithHint(`read "journalctl -u systemd-networkd"`)
+	}
+	return h.WriteJSON(s.record, links, 0o644)
+}
+
+func (s linkSource) writeFiles(h *host.Host, files map[string]string) (changed bool, err error) {
+	for _, base := range h.Names(networkd.Dir) {
+		name := networkd.Dir + "/" + base
+		if !strings.HasPrefix(base, s.prefix) || strings.HasSuffix(base, ".d") || files[name] != "" {
+			continue
+		}
+		if err := h.RemoveAll(name); err != nil {
+			return false, err
+		}
+		changed = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		// networkd reconfigures an interface even if its file has only been touched.
+		if old, _ := h.ReadFile(name); string(old) == files[name] {
+			continue
+		}
+		if err := h.WriteFile(name, []byte(files[name]), 0o644); err != nil {
+			return false, err
+		}
+		changed = true
+	}
+	return changed, nil
+}
+
+// sameLinks compares links as they are recorded.
+func sameLinks(a, b []*networkd.Link) bool {
+	first, _ := json.Marshal(a) // links always encode
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+func (s linkSource) applied(h *host.Host) []*networkd.Link {
+	var links []*networkd.Link
+	if json.Unmarshal([]byte(h.Text(s.record)), &links) != nil {
+		return nil
+	}
+	return links
+}
+
+func (s linkSource) owns(l *networkd.Link) bool { return strings.Contains(l.File, s.prefix) }

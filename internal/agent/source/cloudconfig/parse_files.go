@@ -1,0 +1,85 @@
+package cloudconfig
+
+import (
+	"errors"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
+)
+
+func (p *parser) file(v value) file {
+	f := file{File: dialect.File{Mode: 0o644}}
+	var encoding string
+	p.mapping(v, keys{
+		"path":        p.setText(&f.Path),
+		"content":     func(v value) { f.Content = p.content(v) },
+		"encoding":    p.setText(&encoding),
+		"owner":       p.setText(&f.owner),
+		"permissions": func(v value) { f.Mode = p.permissions(v) },
+		"append":      p.setBool(&f.append),
+		// Every file is written after the users are made, which is all that defer asks for.
+		"defer":  func(value) {},
+		"source": func(v value) { p.fail(v, "the agent downloads no files; give the content, or fetch it in runcmd") },
+	})
+	f.Path = path.Clean("/" + f.Path)
+	if v.IsMapping() && (f.Path == "/" || strings.ContainsAny(f.Path, "\x00\n")) {
+		p.fail(v, "want the path of a file")
+	}
+	if f.owner == "root:root" || f.owner == "root" {
+		f.owner = ""
+	}
+	var err error
+	if f.Content, err = p.decode(f.Content, encoding); err != nil {
+		p.fail(v, err.Error())
+	}
+	return f
+}
+
+func (p *parser) content(v value) []byte {
+	encoded, isBinary := v.Binary()
+	if !isBinary {
+		return []byte(p.text(v))
+	}
+	data, err := userdata.Unbase64(encoded)
+	if err != nil {
+		p.fail(v, err.Error())
+	}
+	return data
+}
+
+func (p *parser) decode(data []byte, encoding string) (_ []byte, err error) {
+	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	case "", "text/plain":
+		return data, nil
+	case "b64", "base64":
+		return userdata.Unbase64(string(data))
+	case "gz+b64", "gz+base64", "gzip+b64", "gzip+base64":
+		if data, err = userdata.Unbase64(string(data)); err != nil {
+			return nil, err
+		}
+	case "gz", "gzip":
+	default:
+		return nil, errors.New("want the encoding base64, gzip or gzip+base64")
+	}
+	if data, err = userdata.Gunzip(data, &p.budget); err != nil {
+		p.budget = 0 // otherwise each further decompression bomb would cost as much
+	}
+	return data, err
+}
+
+// permissions follows cloud-init: text is octal, and so is a number that starts with 0.
+func (p *parser) permissions(v value) uint32 {
+	text, base, limit := p.text(v), 8, uint64(0o7777)
+	if v.IsPlain() && !strings.HasPrefix(text, "0") {
+		// JSON has only decimal numbers. One above this limit was surely meant as octal.
+		base, limit = 10, 0o777
+	}
+	mode, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), base, 32)
+	if err != nil || mode > limit {
+		p.fail(v, `want an octal mode in quotes, such as "0644"`)
+	}
+	return uint32(mode)
+}

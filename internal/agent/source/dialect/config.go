@@ -1,0 +1,70 @@
+package dialect
+
+import (
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/agent/account"
+	"github.com/nodebake/nodebake/internal/agent/disks"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// Config is what every dialect is normalised to. The zero value asks for nothing.
+type Config struct {
+	// NodeConfig has the settings that a node config can express, except that Accounts
+	// replaces its Users. Its Role is "" if the user data does not show what the node will be.
+	manifests.NodeConfig
+	// Manages says which parts of the node the agent's own steps configure.
+	Manages Scope
+
+	Accounts []account.Account
+	// BootScript, if not nil, runs early in each boot.
+	BootScript []byte
+	DiskSetup  disks.Setup
+	// DeferredFiles are those that the Joiner writes. Unlike Files, they are written through a symbolic link.
+	DeferredFiles []File
+	// NodeName, if set, is the name that the Joiner registers. Unlike Node.Name, it does not name the host.
+	NodeName string
+
+	// VersionField says where the user data sets Kubernetes.Version, for a hint.
+	VersionField string
+	// Secrets are redacted from the run's messages.
+	Secrets []string
+	// Warnings name what the user data has and the agent ignores.
+	Warnings []string
+}
+
+// Scope divides provisioning between the steps and the Joiner. The steps of a part that
+// is not managed are skipped, so they do not even remove what an earlier config set up.
+type Scope struct {
+	// Host is the network interfaces, files, trusted CAs, registries and proxy.
+	Host bool
+	// Credentials is discovering the cluster with a bootstrap token, and running kubeadm on a control plane.
+	Credentials bool
+	// Kubelet is kubelet's configuration, the pod bridge and the hooks. If it is set, the Joiner starts
+	// in the step "kubelet" and waits in "join". Otherwise it does both in the step "cloud-config".
+	Kubelet bool
+}
+
+// Standalone reports whether the node has no cluster.
+func (c *Config) Standalone() bool { return c.Role == manifests.RoleStandalone }
+
+// RunsKubeadm reports whether the agent itself makes the node a member of a control plane.
+func (c *Config) RunsKubeadm() bool {
+	return c.Manages.Credentials && (c.Role == manifests.RoleControlPlaneInit || c.Role == manifests.RoleControlPlaneJoin)
+}
+
+// MayJoinControlPlane is also true for an unknown role, since the user's commands may do anything.
+func (c *Config) MayJoinControlPlane() bool {
+	return c.Role == manifests.RoleControlPlaneJoin || c.Role == ""
+}
+
+// Writes reports whether the user data puts a file of its own at name.
+func (c *Config) Writes(name string) bool {
+	return slices.ContainsFunc(c.Files, func(f manifests.NodeFile) bool { return f.Path == name }) ||
+		slices.ContainsFunc(c.DeferredFiles, func(f File) bool { return f.Path == name })
+}
+
+// Disks returns all that the config asks of the disks.
+func (c *Config) Disks() disks.Request {
+	return disks.Request{Ephemeral: c.Storage.Ephemeral, EtcdDisk: c.ControlPlane.EtcdDisk, Setup: c.DiskSetup}
+}

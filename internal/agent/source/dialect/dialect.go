@@ -1,0 +1,64 @@
+// Package dialect is the contract between the formats of user data and the agent. A Dialect turns
+// its documents into one Config and a Joiner, and no step asks which dialect that was.
+package dialect
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/spec/userdata"
+)
+
+// Dialect is one format of user data. It is found either among the user data's parts, by
+// Select, or among the instance metadata's attributes, by Attribute. The first comes before the second.
+type Dialect struct {
+	// Name is for messages, such as "a cloud-config".
+	Name string
+	// Format is saved with the config, so that later boots parse it in the same way. It must never change.
+	Format string
+
+	// Select returns the indexes of the parts that the dialect reads, or nothing if the user data is not in this dialect.
+	Select func(parts []userdata.Part) []int
+	// Attribute names the attribute that is set if the machine is described in this dialect.
+	Attribute string
+	// Supersedes, which may be nil, reports whether a part is sent together with Attribute and does the same job.
+	Supersedes func(part userdata.Part) bool
+
+	// Render returns the one document that is parsed now, and saved for later boots.
+	// If Render is nil, that is the first selected part as it is.
+	Render func(ctx context.Context, in Input) ([]byte, error)
+	// Parse reads such a document. source says where it is from. An error should have an exit code and a hint.
+	Parse func(source string, document []byte) (*Config, Joiner, error)
+	// Inspect reads such a document, or a selected part that is not rendered, and finds where it may hold secrets.
+	Inspect func(document []byte) (Summary, error)
+}
+
+// SelectFirst returns a Select for a dialect that reads one part of a kind.
+func SelectFirst(kind userdata.Kind) func([]userdata.Part) []int {
+	return func(parts []userdata.Part) []int {
+		i := slices.IndexFunc(parts, func(p userdata.Part) bool { return p.Kind == kind })
+		if i < 0 {
+			return nil
+		}
+		return []int{i}
+	}
+}
+
+// Input is what a document is rendered from.
+type Input struct {
+	// Source says where Parts are from.
+	Source string
+	// Parts are those that Select chose.
+	Parts      []userdata.Part
+	Attributes map[string][]byte
+	Instance   Instance
+}
+
+// Instance is what a template can ask about the machine.
+type Instance struct {
+	Platform string
+	Metadata platform.InstanceMetadata
+	// Hostname and IPv4 are for when Metadata lacks them. They may wait for the network.
+	Hostname, IPv4 func(context.Context) (string, error)
+}

@@ -1,0 +1,236 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodebake/nodebake/internal/agent/account"
+	"github.com/nodebake/nodebake/internal/agent/cluster"
+	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/image"
+	"github.com/nodebake/nodebake/internal/agent/install"
+	"github.com/nodebake/nodebake/internal/agent/network"
+	"github.com/nodebake/nodebake/internal/agent/platform"
+	"github.com/nodebake/nodebake/internal/agent/source"
+	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/agent/state"
+	"github.com/nodebake/nodebake/internal/agent/status"
+	"github.com/nodebake/nodebake/internal/agent/trust"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// This file has the steps that find out what the machine is, and what it is to become.
+
+// installBundle does nothing unless the manifest is missing and the config allows that. The later steps read the config again.
+func (r *run) installBundle(ctx context.Context) error {
+	if r.host.Exists(manifests.ManifestPath) {
+		return nil
+	}
+	config, err := r.findBundleConfig(ctx)
+	if err != nil || config == nil || len(config.Bundle.URLs) == 0 {
+		return err
+	}
+	if !r.host.Live() {
+		return fault.New(fault.NoManifest, "this machine has no manifest, and a bundle is installed only by a real run on a running machine").
+			WithHint(`leave out --root, --dry-run and --target, or first run "nodebake-agent install"`)
+	}
+	proxy := r.proxyFor(config)
+	o := r.installOptions(config.Bundle.URLs, config.Bundle.SHA256, proxy.Env())
+	o.Start = true
+	if len(proxy.Env()) > 0 {
+		o.Proxy = proxy.ForRequest
+	}
+	// The bundle's server or apt's may need them. The install restarts containerd.
+	if len(config.TrustedCAs) > 0 {
+		o.RootCAs, err = trust.Install(r.host, config.TrustedCAs)
+		if err != nil {
+			return err
+		}
+	}
+	return install.Run(ctx, o)
+}
+
+func (r *run) findBundleConfig(ctx context.Context) (*dialect.Config, error) {
+	data, err := r.peekAtUserData(ctx)
+	if err != nil && (fault.From(err).Retryable || ctx.Err() != nil) {
+		return nil, err
+	}
+	if err != nil {
+		r.log.Warn("cannot read the user data to see whether it names a bundle", "error", r.log.Redact(err.Error()))
+	}
+	config, err := source.ParseForBundle(data, r.log)
+	if config != nil {
+		r.status.update(func(s *status.Status) { s.Role = config.Role })
+	}
+	return config, err
+}
+
+// peekAtUserData is for before the step "platform".
+func (r *run) peekAtUserData(ctx context.Context) (platform.UserData, error) {
+	if r.opts.Config == "" {
+		if err := r.detectPlatform(ctx); err != nil {
+			return platform.UserData{}, err
+		}
+	}
+	return r.readUserData(ctx)
+}
+
+func (r *run) installOptions(sources []string, sha256 string, env []string) install.Options {
+	return install.Options{
+		Host: r.host, Sources: sources, SHA256: sha256, Cache: r.opts.Cache, RetryDelay: r.backoff.Initial, Log: r.log.Logger,
+		Exec: func(ctx context.Context, name string, c host.Command) error {
+			c.Env = slices.Concat(env, c.Env)
+			return r.log.Exec(ctx, r.host, name, c)
+		},
+	}
+}
+
+func (r *run) loadImage(context.Context) (err error) {
+	r.image, err = image.Load(r.host)
+	return err
+}
+
+func (r *run) loadState(context.Context) error {
+	identity, document, err := state.Load(r.host)
+	if err != nil {
+		return err
+	}
+	r.identity = identity
+	r.status.update(func(s *status.Status) { s.Node, s.Kubernetes = identity.Node, identity.Kubernetes })
+	parsed, err := source.Load(identity.Format, document, r.log)
+	if err != nil {
+		return err
+	}
+	r.use(parsed)
+	return nil
+}
+
+func (r *run) detectPlatform(context.Context) (err error) {
+	r.platform, err = platform.New(r.host, platform.Options{
+		Name: r.opts.Platform, MetadataURL: r.opts.MetadataURL, Poll: r.poll.Interval, Timeout: r.poll.Timeout, Log: r.log.Logger,
+	})
+	r.status.update(func(s *status.Status) { s.Platform = r.platform.Name })
+	if err != nil || r.mode != restore {
+		return err
+	}
+	r.metadata, err = state.LoadMetadata(r.host)
+	return err
+}
+
+func (r *run) applySeedNetwork(ctx context.Context) error {
+	if r.platform.NetworkConfig == nil || r.image.FromBundle() {
+		return nil
+	}
+	data, err := r.platform.NetworkConfig(ctx)
+	if err != nil || data == nil {
+		return err
+	}
+	return network.ApplySeed(ctx, r.host, r.log.Logger, data)
+}
+
+func (r *run) fetchUserData(ctx context.Context) (err error) {
+	r.userData, err = r.readUserData(ctx)
+	if err == nil || !r.platform.Cloud() || ctx.Err() != nil {
+		return err
+	}
+	if f := fault.From(err); r.opts.Config == "" && (f.Retryable || f.Code == fault.Metadata) {
+		return err
+	}
+	// The metadata service works, and the run may end here. The owner still needs to log in, and Azure needs its report.
+	if err := r.fetchMetadata(ctx); err != nil {
+		return err
+	}
+	if err := r.addPlatformKeys(ctx); err != nil {
+		r.log.Warn("cannot install the platform's SSH keys", "error", r.log.Redact(err.Error()))
+	}
+	if err := r.reportReady(ctx); err != nil {
+		return err
+	}
+	return err
+}
+
+func (r *run) readUserData(ctx context.Context) (platform.UserData, error) {
+	if r.opts.Config != "" {
+		return platform.Load(ctx, r.opts.Config)
+	}
+	return r.platform.UserData(ctx)
+}
+
+func (r *run) fetchMetadata(ctx context.Context) (err error) {
+	r.metadata, err = r.platform.InstanceMetadata(ctx)
+	if err != nil {
+		return err
+	}
+	if !r.platform.Cloud() {
+		return state.RemoveMetadata(r.host)
+	}
+	return state.SaveMetadata(r.host, r.metadata)
+}
+
+func (r *run) addPlatformKeys(ctx context.Context) error {
+	// A printed script cannot check whether it has created a user already, so createUsers sets each up once.
+	if r.host.Recording() {
+		return nil
+	}
+	return account.AddPlatformKeys(ctx, r.host, r.log, r.platformKeys())
+}
+
+func (r *run) platformKeys() map[string][]string {
+	if r.image.FromBundle() {
+		return nil
+	}
+	return r.metadata.SSHKeys
+}
+
+// reportReady keeps no record: provisioning cannot complete without it, and a second report does no harm.
+func (r *run) reportReady(ctx context.Context) error {
+	if r.platform.ReportReady == nil || !r.host.Running() || r.image.FromBundle() {
+		return nil
+	}
+	return r.platform.ReportReady(ctx)
+}
+
+func (r *run) parseUserData(ctx context.Context) error {
+	parsed, err := source.Parse(ctx, r.userData, source.Options{
+		Explicit: r.opts.Config != "", CloudInit: r.image.HasCloudInit(), Log: r.log,
+		Instance: dialect.Instance{Platform: r.platform.Name, Metadata: r.metadata, Hostname: r.templateHostname, IPv4: r.templateIPv4},
+	})
+	if errors.Is(err, source.ErrNoConfig) {
+		r.mode = idle
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	r.use(parsed)
+	return nil
+}
+
+func (r *run) templateHostname(ctx context.Context) (string, error) {
+	if name, err := r.platformHostname(ctx); err != nil || name != "" {
+		return name, err
+	}
+	if err := r.waitForAddresses(ctx); err != nil {
+		return "", err
+	}
+	return network.FallbackHostname(r.host, r.addresses.NIC), nil
+}
+
+func (r *run) templateIPv4(ctx context.Context) (string, error) {
+	err := r.waitForAddresses(ctx)
+	return r.addresses.IPv4(), err
+}
+
+// use makes parsed the run's config.
+func (r *run) use(parsed source.Parsed) {
+	c := parsed.Config
+	r.parsed, r.config, r.identity.Format = parsed, c, parsed.Format
+	r.cluster = &cluster.Connection{
+		Host: r.host, Log: r.log, Config: c.Cluster, FirstMember: c.Role == manifests.RoleControlPlaneInit,
+		Proxy: r.proxy, TrustedCAs: c.TrustedCAs, ExecTimeout: max(2*r.poll.Timeout, time.Second),
+	}
+	r.status.update(func(s *status.Status) { s.Role = c.Role })
+}

@@ -1,0 +1,99 @@
+// Package trust adds certificate authorities to those that the machine trusts.
+// Its functions take a config's trustedCAs: each is PEM, or the base64 of it.
+package trust
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/nodebake/nodebake/internal/agent/containerd"
+	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+const (
+	bundleFile = "/etc/ssl/certs/ca-certificates.crt"
+	// localDir is where update-ca-certificates finds the CAs when it rebuilds bundleFile.
+	localDir = "/usr/local/share/ca-certificates"
+)
+
+// Configure makes the machine and containerd trust cas. It appends to
+// the system's bundle itself, because update-ca-certificates starts hundreds of processes.
+func Configure(ctx context.Context, h *host.Host, cas []string) error {
+	if len(cas) == 0 {
+		return nil
+	}
+	bundle, err := writeCerts(h, cas)
+	if err != nil {
+		return err
+	}
+	if !h.Recording() {
+		return containerd.WriteFile(ctx, h, bundleFile, bundle, 0o644)
+	}
+	// The whole bundle would not fit into user data.
+	if err := containerd.Stop(ctx, h); err != nil {
+		return err
+	}
+	return h.Run(ctx, "update-ca-certificates")
+}
+
+// Install is Configure for a machine that may have no containerd yet. It returns all that the machine now trusts.
+func Install(h *host.Host, cas []string) (*x509.CertPool, error) {
+	bundle, err := writeCerts(h, cas)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(bundle)
+	return roots, h.WriteFile(bundleFile, bundle, 0o644)
+}
+
+// Roots returns the system's CAs and cas. Go reads the system's only once, possibly before Configure has run.
+func Roots(cas []string) *x509.CertPool {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	for _, ca := range cas {
+		certs, _ := manifests.Cluster{CA: ca}.CAPEM() // the config is valid
+		roots.AppendCertsFromPEM(certs)
+	}
+	return roots
+}
+
+// writeCerts writes each certificate to localDir, and returns the system's bundle with them added.
+func writeCerts(h *host.Host, cas []string) ([]byte, error) {
+	var all []byte
+	for i, text := range cas {
+		certs, err := manifests.Cluster{CA: text}.CAPEM()
+		if err != nil {
+			return nil, fault.New(fault.BadConfig, "trustedCAs[%d]: %w", i, err)
+		}
+		all = append(all, certs...)
+	}
+	bundle, err := h.ReadFile(bundleFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for i, cert := range bytes.SplitAfter(all, []byte("-----END CERTIFICATE-----\n")) {
+		if len(cert) == 0 {
+			continue
+		}
+		if err := h.WriteFile(fmt.Sprintf("%s/nodebake-%d.crt", localDir, i), cert, 0o644); err != nil {
+			return nil, err
+		}
+		if bytes.Contains(bundle, cert) {
+			continue
+		}
+		if len(bundle) > 0 && !bytes.HasSuffix(bundle, []byte("\n")) {
+			bundle = append(bundle, '\n')
+		}
+		bundle = append(bundle, cert...)
+	}
+	return bundle, nil
+}
