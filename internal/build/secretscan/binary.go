@@ -5,7 +5,7 @@ import (
 	"encoding/asn1"
 )
 
-// binaryKey knows the files that are a private key and no text.
+// binaryKey recognizes private keys in binary formats.
 func binaryKey(data []byte) string {
 	// The identifier of Java's protection of a key.
 	const javaKey = "\x2b\x06\x01\x04\x01\x2a\x02\x11\x01\x01"
@@ -33,9 +33,9 @@ func derKey(data []byte) string {
 	}
 }
 
-// keyStructure takes the fields of one SEQUENCE.
+// keyStructure says which kind of key the fields of one SEQUENCE are, if any.
 func keyStructure(fields []asn1.RawValue) string {
-	// The identifier of PKCS #12's two bags for keys, but for its last byte.
+	// The identifier of PKCS #12's two bags for keys, without its last byte.
 	const keyBag = "\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01"
 	has := func(s string) bool { return bytes.Contains(fields[1].Bytes, []byte(s)) }
 	tags := func(want ...int) bool {
@@ -62,7 +62,7 @@ func keyStructure(fields []asn1.RawValue) string {
 	return ""
 }
 
-// isPGPSecret knows a Secret-Key packet (RFC 9580, section 5.5.1.3) by its header, and by the packet that follows it.
+// isPGPSecret recognizes a Secret-Key packet (RFC 9580, section 5.5.1.3) by its header, and by the packet that follows it.
 func isPGPSecret(data []byte) bool {
 	if len(data) < 64 {
 		return false

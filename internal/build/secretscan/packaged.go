@@ -13,7 +13,7 @@ import (
 // DpkgInfoDir holds each package's scripts, list of files and md5sums.
 const DpkgInfoDir = "/var/lib/dpkg/info"
 
-// MayBePackaged reports whether a file is excused if it is as its package installed it.
+// MayBePackaged reports whether a file is exempt if it is as its package installed it.
 // Such files are published anyway, and often have keys for tests.
 func MayBePackaged(name string) bool { return mtree.IsBelow(name, "/usr") }
 

@@ -6,10 +6,13 @@ import (
 	"strings"
 )
 
-// passwords reads a window of one of the account databases, or of its backup. It drops the lines that the window cuts.
+// accountDatabases all have a name and a password as their first two fields.
+var accountDatabases = []string{"/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow"}
+
+// passwords searches a window of an account database, or of its backup. It skips the lines that the window cuts.
 func passwords(name string, data []byte, cutBefore, cutAfter bool) string {
 	database := strings.TrimSuffix(name, "-")
-	if !slices.Contains([]string{"/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow"}, database) {
+	if !slices.Contains(accountDatabases, database) {
 		return ""
 	}
 	lines := strings.Split(string(data), "\n")
@@ -32,5 +35,5 @@ func passwords(name string, data []byte, cutBefore, cutAfter bool) string {
 	return ""
 }
 
-// isHash knows that crypt(5) gives nothing shorter than DES's 13 characters. Shorter words, such as x, match no password.
+// isHash goes by length: crypt(5) gives nothing shorter than DES's 13 characters. Shorter words, such as x, match no password.
 func isHash(s string) bool { return len(s) >= 13 }

@@ -34,9 +34,9 @@ func ParseAllowed(text []byte) (mtree.Patterns, error) {
 type Scanner struct{ buffer []byte }
 
 // Scan returns what kind of secret a file holds, never the secret, or "". name is its path on a machine, and
-// content is not empty. ELF files are left out, since many have keys for their self-tests.
+// content is not empty. ELF files are skipped, since many have keys for their self-tests.
 func (s *Scanner) Scan(ctx context.Context, name string, content io.Reader) (what string, _ error) {
-	if what = ByName(name); what != "" {
+	if what := ByName(name); what != "" {
 		return what, nil
 	}
 	if s.buffer == nil {
@@ -52,23 +52,26 @@ func (s *Scanner) Scan(ctx context.Context, name string, content io.Reader) (wha
 		if first && bytes.HasPrefix(data, []byte("\x7fELF")) {
 			return "", nil
 		}
-		if first {
-			what = binaryKey(data)
-		}
-		if what == "" {
-			what = passwords(name, data, !first, !last)
-		}
-		if what == "" {
-			what = inText(name, data)
-		}
-		if what != "" || last {
+		if what := scanWindow(name, data, first, last); what != "" || last {
 			return what, nil
 		}
 	}
 	return "", context.Cause(ctx)
 }
 
-// fill reads until buffer is full or r ends. Unlike io.ReadFull, it tells that end from an archive that is cut short.
+func scanWindow(name string, data []byte, first, last bool) string {
+	if first {
+		if what := binaryKey(data); what != "" {
+			return what
+		}
+	}
+	if what := passwords(name, data, !first, !last); what != "" {
+		return what
+	}
+	return inText(name, data)
+}
+
+// fill reads until buffer is full or r ends. Unlike io.ReadFull, it tells that end from a truncated archive.
 func fill(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var got int

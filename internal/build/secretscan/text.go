@@ -3,44 +3,11 @@ package secretscan
 import (
 	"bytes"
 	"encoding/base64"
-	"path"
 	"regexp"
 	"strings"
 
-	"github.com/nodebake/nodebake/internal/spec/mtree"
-	"github.com/nodebake/nodebake/internal/spec/paths"
-
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 )
-
-const machineKey = "a machine's key"
-
-// machineKeyFiles hold keys in forms that nothing marks. Most are drawn by a package as it is installed.
-var machineKeyFiles = mtree.Patterns{
-	"/etc/krb5.keytab", "/var/lib/systemd/credential.secret", "/etc/dropbear/dropbear_*_host_key", "/etc/dropbear/initramfs/dropbear_*_host_key",
-	"/etc/munge/munge.key", "/etc/bind/rndc.key", "/etc/corosync/authkey", "/etc/xrdp/rsakeys.ini", "/var/lib/NetworkManager/secret_key",
-}
-
-// ByName knows the files that exist only to hold a secret.
-func ByName(name string) string {
-	for _, end := range []string{
-		"/.azure/accessTokens.json", "/.azure/msal_token_cache.json", "/.azure/service_principal_entries.json",
-		"/gcloud/credentials.db", "/gcloud/access_tokens.db", "/.git-credentials", "/.vault-token",
-	} {
-		if strings.HasSuffix(name, end) {
-			return "credentials"
-		}
-	}
-	switch {
-	case path.Base(path.Dir(name)) == "private-keys-v1.d":
-		return "a private key (PGP)"
-	case machineKeyFiles.Match(name):
-		return machineKey
-	case name == paths.StateDir+"/node-config":
-		return "a node's config"
-	}
-	return ""
-}
 
 // rule finds a secret wherever its marker is followed by what its pattern matches.
 type rule struct {
@@ -55,29 +22,32 @@ func newRule(what, in, marker, pattern string) rule {
 }
 
 const (
-	// is stands between a key and its value in YAML, JSON, TOML, a shell or a command line.
-	is        = `["']?[ \t]*[:= ][ \t]*["']?`
-	bootstrap = `([a-z0-9]{6}\.[a-z0-9]{16})\b`
+	// assignment separates a key from its value in YAML, JSON, TOML, a shell or a command line.
+	assignment = `["']?[ \t]*[:= ][ \t]*["']?`
+	bootstrap  = `([a-z0-9]{6}\.[a-z0-9]{16})\b`
 	// literal is a value that is not empty, a variable or a template's placeholder.
 	literal = `[^\s"'$<{,][^\s"']*`
 )
 
+// armoredKey may be indented, or be in a string with \n for its line ends.
+var armoredKey = newRule("a private key", "", "BEGIN ", `[A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)? ?-{4,5}`+
+	`(?:\s|\\[nr]|[A-Za-z-]+: [^\n\\]*)*([A-Za-z0-9+/=\s\\]{60,})-{4,5} ?END `)
+
 // A rule's one group, if it has one, must look random.
 var rules = []rule{
-	// An armoured key may be indented, or stand in a string with \n for its line ends.
-	newRule("a private key", "", "BEGIN ", `[A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)? ?-{4,5}(?:\s|\\[nr]|[A-Za-z-]+: [^\n\\]*)*([A-Za-z0-9+/=\s\\]{60,})-{4,5} ?END `),
+	armoredKey,
 	newRule("a private key (PuTTY)", "", "Private-Lines: ", `\d+\s+([A-Za-z0-9+/]{40,})`),
 	newRule("a private key (age)", "", "AGE-SECRET-KEY-1", `([0-9A-Z]{58})`),
 	newRule("a private key (WireGuard)", "", "PrivateKey", `[ \t]*=[ \t]*([A-Za-z0-9+/]{43})=`),
-	newRule("a join token", "", "token", is+bootstrap),
-	newRule("a join token", "", "Token", is+bootstrap),
-	newRule("a join token", "", "TOKEN", is+bootstrap),
-	newRule("a bearer token", "", "token", is+`eyJ[\w-]+\.eyJ[\w-]+\.([\w-]{20,})`),
-	newRule("AWS credentials", "", "aws_secret_access_key", is+`([A-Za-z0-9+/]{40})`),
-	newRule("AWS credentials", "", "AWS_SECRET_ACCESS_KEY", is+`([A-Za-z0-9+/]{40})`),
-	newRule("AWS credentials", "", "SecretAccessKey", is+`([A-Za-z0-9+/]{40})`),
-	newRule("Azure credentials", "/etc/", "aadClientSecret", is+`([^\s"']{20,})`),
-	newRule("Google credentials", "/gcloud/", "refresh_token", is+literal),
+	newRule("a join token", "", "token", assignment+bootstrap),
+	newRule("a join token", "", "Token", assignment+bootstrap),
+	newRule("a join token", "", "TOKEN", assignment+bootstrap),
+	newRule("a bearer token", "", "token", assignment+`eyJ[\w-]+\.eyJ[\w-]+\.([\w-]{20,})`),
+	newRule("AWS credentials", "", "aws_secret_access_key", assignment+`([A-Za-z0-9+/]{40})`),
+	newRule("AWS credentials", "", "AWS_SECRET_ACCESS_KEY", assignment+`([A-Za-z0-9+/]{40})`),
+	newRule("AWS credentials", "", "SecretAccessKey", assignment+`([A-Za-z0-9+/]{40})`),
+	newRule("Azure credentials", "/etc/", "aadClientSecret", assignment+`([^\s"']{20,})`),
+	newRule("Google credentials", "/gcloud/", "refresh_token", assignment+literal),
 	newRule("registry credentials", ".json", `"identitytoken"`, `\s*:\s*"`+literal),
 	newRule("registry credentials", "/etc/containerd/", "password", `[ \t]*=[ \t]*["']`+literal),
 	newRule("registry credentials", "/etc/containerd/", "identitytoken", `[ \t]*=[ \t]*["']`+literal),
@@ -87,10 +57,10 @@ var rules = []rule{
 	newRule("a password in a URL", "/etc/apt/", "://", `[^\s/:@]+:[^\s/@]+@`),
 }
 
-// encodedArmour is base64 of "-----BEGIN", as a kubeconfig or a Secret has it.
-var encodedArmour = newRule("", "", "LS0tLS1CRUdJT", `[A-Za-z0-9+/\r\n]+`)
+// encodedArmor is base64 of "-----BEGIN", as a kubeconfig or a Secret has it.
+var encodedArmor = newRule("", "", "LS0tLS1CRUdJT", `[A-Za-z0-9+/\r\n]+`)
 
-// encodedDER find base64 of DER with no armour, by the length of its outer SEQUENCE: long as for RSA, or that of a key on a curve.
+// encodedDER find base64 of DER with no armor, by the length of its outer SEQUENCE: long as for RSA, or that of a key on a curve.
 var encodedDER = []rule{
 	newRule("", "", "MII", base64Lines), newRule("", "", "MIG", base64Lines), newRule("", "", "MIH", base64Lines),
 	newRule("", "", "MHcCAQEE", base64Lines), newRule("", "", "MC4CAQAw", base64Lines),
@@ -131,10 +101,10 @@ func inText(name string, data []byte) string {
 		}
 	}
 	isKey := func(match [][]byte) bool {
-		decoded, _ := base64.RawStdEncoding.DecodeString(encodedArmour.marker + string(match[0]))
-		return rules[0].finds(decoded, isSecret)
+		decoded, _ := base64.RawStdEncoding.DecodeString(encodedArmor.marker + string(match[0]))
+		return armoredKey.finds(decoded, isSecret)
 	}
-	if encodedArmour.finds(data, isKey) {
+	if encodedArmor.finds(data, isKey) {
 		return "a private key in base64"
 	}
 	for _, r := range encodedDER {
@@ -147,10 +117,11 @@ func inText(name string, data []byte) string {
 
 func (r rule) finds(data []byte, accept func(match [][]byte) bool) bool {
 	for {
-		var found bool
-		if _, data, found = bytes.Cut(data, []byte(r.marker)); !found {
+		_, rest, found := bytes.Cut(data, []byte(r.marker))
+		if !found {
 			return false
 		}
+		data = rest
 		match := r.pattern.FindSubmatch(data[:min(len(data), overlap)])
 		if match != nil && accept(match) {
 			return true
