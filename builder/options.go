@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/nodebake/nodebake/builder/internal/output"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/progress"
@@ -63,7 +64,7 @@ func (o Options) open(recipe *manifests.Recipe) (layers.Input, error) {
 	log := o.logger()
 	c.SetLog(log)
 	return layers.Input{
-		Recipe: recipe,
+		Recipe: recipe, OutputSuffixes: output.Suffixes(),
 		Fetch: fetch.Options{
 			Cache: c, Mirror: o.Mirror, MirrorOnly: o.MirrorOnly, Offline: o.Offline, Progress: o.Progress, Log: log,
 		},

@@ -57,7 +57,7 @@ func TestCopyInLeavesOutWhatFilesDoAndStaysPrivate(t *testing.T) {
 	fakeregistry.Check(os.Symlink("cache", from+"/link"))
 	fakeregistry.Check(os.Chmod(from, 0o700))
 
-	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out", Log: slog.New(slog.DiscardHandler)})
+	box := hostSandbox(hostfiles.Build{Name: "node", Output: from + "/out", OutputSuffixes: output.Suffixes(), Log: slog.New(slog.DiscardHandler)})
 	if err := box.CopyIn(t.Context(), to, os.DirFS(from)); err != nil {
 		t.Fatal(err)
 	}

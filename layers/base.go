@@ -2,78 +2,34 @@ package layers
 
 import (
 	"context"
+	"embed"
 	"fmt"
-	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
-	"github.com/nodebake/nodebake/internal/build/tree"
-	"github.com/nodebake/nodebake/manifests"
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/download"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
 )
 
-const aptSourcesPath = "/etc/apt/sources.list.d/debian.sources"
+//go:embed all:base.d
+var baseFiles embed.FS
 
-// baseSystem is the operating system that every node has.
-func (b *baker) baseSystem() system {
-	// The kernel's package asks for an initramfs generator, and the initramfs is ours.
-	return system{packages: slices.Concat(builtIn.packages, b.runtimePackages()), provided: "linux-initramfs-tool"}
-}
-
-// runtimePackages are the parts of the runtime that come from the distribution.
-func (b *baker) runtimePackages() (packages []string) {
-	for _, p := range []struct{ choice, name string }{
-		{b.lock.Runtime.Containerd, "containerd"},
-		{b.lock.Runtime.Runc, "runc"},
-		{b.lock.Runtime.CNI, cniPackage},
-	} {
-		if p.choice == manifests.VersionDistro {
-			packages = append(packages, p.name)
+// baseLayer is the distribution's packages, installed by its own dpkg, and nodebake's configuration of them.
+func baseLayer(p plan.Plan, client *apt.Client, installer *debian.Installer, downloads *download.Client, c *cache.Cache) layer.Steps {
+	return layer.One(layer.Base, func(ctx context.Context, _ layer.Stack) (*layer.Layer, error) {
+		debs, err := debian.LocalDebs(ctx, p.Recipe, c, downloads)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return packages
-}
-
-// base is the distribution's packages, installed by its own dpkg, and our configuration of them.
-func (b *baker) base(ctx context.Context, _ stack) (*layer, error) {
-	debs, err := b.debFiles(ctx)
-	if err != nil {
-		return nil, err
-	}
-	installed, hit, err := b.install(ctx, b.baseSystem(), b.lock.Base.Packages, debs)
-	if err != nil {
-		return nil, fmt.Errorf("base: %w", err)
-	}
-	// base.d replaces the chrony.conf that the package installs.
-	l := &layer{trees: []*tree.Tree{installed}, cached: hit, replaces: true}
-	for _, d := range debs {
-		l.debs = append(l.debs, d.Package)
-	}
-	sources, keys := sourcesList(b.imageSources(ctx))
-	return l.with(append(append(assetFiles("base.d"), keys...), tree.NewFile(aptSourcesPath, 0o644, sources))...)
-}
-
-// imageSources are those of the image's own apt. They must not depend on the build host, so they name Debian's own servers and no password.
-func (b *baker) imageSources(ctx context.Context) []apt.Source {
-	conf := b.aptConf
-	conf.Mirror = "http://ftp.debian.org/debian"
-	sources := conf.Sources(ctx)
-	for i, s := range sources {
-		sources[i].URL = apt.PublicURL(s.URL)
-		if s.Name == apt.DebianSecurity {
-			sources[i].URL = "http://security.debian.org/debian-security"
+		root, hit, err := installer.InstallBase(ctx, p, debs)
+		if err != nil {
+			return nil, fmt.Errorf("base: %w", err)
 		}
-	}
-	return sources
-}
-
-// sourcesList returns the list for an apt in the image, and the key files that it names.
-func sourcesList(sources []apt.Source) (list []byte, keys []tree.Entry) {
-	paths := make([]string, len(sources))
-	for i, s := range sources {
-		paths[i] = "/usr/share/keyrings/debian-archive-keyring.gpg"
-		if s.Key != nil {
-			paths[i] = fmt.Sprintf("/etc/apt/keyrings/nodebake-%d%s", len(keys), apt.KeyExtension(s.Key))
-			keys = append(keys, tree.NewFile(paths[i], 0o644, s.Key))
-		}
-	}
-	return apt.SourcesList(sources, func(i int) string { return paths[i] }), keys
+		// base.d replaces the chrony.conf that the package installs.
+		l := &layer.Layer{Replaces: true, LocalPackages: debian.PackageNames(debs)}
+		l.AddTree(root, hit)
+		return l.With(append(layer.Embedded(baseFiles), debian.ImageSources(client.Config())...)...)
+	})
 }

@@ -6,47 +6,56 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/layers/internal/download"
+	"github.com/nodebake/nodebake/layers/internal/extract"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const (
-	cniPackage = "containernetworking-plugins"
-	// cniHome is where that package has the plugins, and where upstream's go too.
-	cniHome = "/usr/lib/cni"
-)
-
-// cni puts the CNI plugins where containerd and DaemonSets expect them. They are
+// cniLayer puts the CNI plugins where containerd and DaemonSets expect them. They are
 // hard links, because cp and install refuse a symlink that dangles in their container.
-func (b *baker) cni(ctx context.Context, below stack) (*layer, error) {
-	// Only the package's own files are replaced, by themselves.
-	l := &layer{replaces: true}
-	bridge := component{name: "cni-plugins", fromPackage: cniPackage, path: cniHome + "/bridge"}
-	source := below.layers()
-	if d := b.cniDownload(); d.version != manifests.VersionDistro {
-		t, hit, err := b.fromDownload(ctx, d, "unpack", unpack)
+func cniLayer(p plan.Plan, downloads *download.Client) layer.Steps {
+	build := func(ctx context.Context, base layer.Stack) (*layer.Layer, error) {
+		packaged := p.Release.Runtime.CNI
+		home := path.Dir(packaged.Path) // upstream's plugins go there too
+		component := layer.Component{Name: "cni-plugins", Package: packaged.Package, Path: packaged.Path}
+		// Only the package's own files are replaced, by themselves.
+		l := &layer.Layer{Replaces: true}
+		source := base
+		if d := p.CNI(); d.Version != manifests.VersionDistro {
+			plugins, hit, err := downloads.Tree(ctx, d, extract.Archive)
+			if err != nil {
+				return nil, err
+			}
+			source = layer.Stack{{Name: layer.CNI, Trees: []*tree.Tree{plugins.Under(home)}}}
+			component.Package, component.Version = "", d.Version
+			l.CacheHit = hit
+		}
+		view, err := source.View()
 		if err != nil {
 			return nil, err
 		}
-		source, l.cached = []tree.Layer{{Name: "cni", Tree: t.Under(cniHome)}}, hit
-		bridge.fromPackage, bridge.version = "", d.version
+		l.Components = []layer.Component{component}
+		return l.With(linkPlugins(view.ReadDir(home))...)
 	}
-	view, err := tree.Stack(source...)
-	if err != nil {
-		return nil, err
-	}
+	return layer.Steps{{Name: layer.CNI, Needs: layer.Base, Build: build}}
+}
+
+// linkPlugins returns the files, and a hard link in the plugin directory for each that is executable.
+func linkPlugins(files []*tree.Entry) []tree.Entry {
 	entries := []tree.Entry{tree.NewDir(paths.CNIBinDir, 0o755), tree.NewDir(paths.CNIConfigDir, 0o755)}
-	for i, found := range view.ReadDir(cniHome) {
-		if found.Type != tree.File {
+	for i, file := range files {
+		if file.Type != tree.File {
 			continue
 		}
-		home := *found
-		home.LinkID = uint32(i) + 1
-		entries = append(entries, home)
-		if home.Mode&0o111 != 0 {
-			home.Path = path.Join(paths.CNIBinDir, path.Base(home.Path))
-			entries = append(entries, home)
+		e := *file
+		e.LinkID = uint32(i) + 1
+		entries = append(entries, e)
+		if e.Mode&0o111 != 0 {
+			e.Path = path.Join(paths.CNIBinDir, path.Base(e.Path))
+			entries = append(entries, e)
 		}
 	}
-	l.components = []component{bridge}
-	return l.with(entries...)
+	return entries
 }

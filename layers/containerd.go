@@ -2,76 +2,93 @@ package layers
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/layers/internal/containerdcheck"
+	"github.com/nodebake/nodebake/layers/internal/download"
+	"github.com/nodebake/nodebake/layers/internal/extract"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const containerdConfigPath = containerd.ConfigPath
+var (
+	//go:embed all:containerd.d
+	containerdFiles embed.FS
+	//go:embed containerd.toml
+	containerdTemplate string
+)
 
-//go:embed containerd.toml
-var containerdConfig string
+// containerdLayer is the runtime's unit and configuration, and containerd and runc themselves
+// where they are upstream's. Those go in /usr/local, ahead of any package's on the PATH.
+func containerdLayer(p plan.Plan, downloads *download.Client) layer.Steps {
+	return layer.One(layer.Containerd, func(ctx context.Context, _ layer.Stack) (*layer.Layer, error) {
+		packaged := p.Release.Runtime
+		daemon := layer.Component{Name: "containerd", Package: packaged.Containerd.Package, Path: packaged.Containerd.Path}
+		runc := layer.Component{Name: "runc", Package: packaged.Runc.Package, Path: packaged.Runc.Path}
+		l := &layer.Layer{}
+		if d := p.Containerd(); d.Version != manifests.VersionDistro {
+			t, hit, err := downloads.Tree(ctx, d, extract.Archive)
+			if err != nil {
+				return nil, err
+			}
+			l.AddTree(t.Under("/usr/local"), hit)
+			daemon = layer.Component{Name: d.Name, Version: d.Version, Path: "/usr/local/bin/containerd"}
+		}
+		if d := p.Runc(); d.Version != manifests.VersionDistro {
+			d.Path = "/usr/local/sbin/runc"
+			t, hit, err := downloads.Binary(ctx, d)
+			if err != nil {
+				return nil, err
+			}
+			l.AddTree(t, hit)
+			runc = layer.Component{Name: d.Name, Version: d.Version, Path: d.Path}
+		}
+		l.Components = []layer.Component{daemon, runc}
 
-// containerd is the runtime's unit and configuration, and containerd and runc
-// themselves where they are upstream's. Those go in /usr/local, ahead of any package's on the PATH.
-func (b *baker) containerd(ctx context.Context, _ stack) (*layer, error) {
-	l := &layer{}
-	daemon := component{name: "containerd", fromPackage: "containerd", path: "/usr/bin/containerd"}
-	runc := component{name: "runc", fromPackage: "runc", path: "/usr/sbin/runc"}
-	var hits []bool
-	if d := b.containerdDownload(); d.version != manifests.VersionDistro {
-		t, hit, err := b.fromDownload(ctx, d, "unpack", unpack)
+		config, err := containerdConfig(p)
 		if err != nil {
 			return nil, err
 		}
-		l.trees, hits = append(l.trees, t.Under("/usr/local")), append(hits, hit)
-		daemon = component{name: "containerd", version: d.version, path: "/usr/local/bin/containerd"}
-	}
-	if d := b.runcDownload(); d.version != manifests.VersionDistro {
-		runc = component{name: "runc", version: d.version, path: "/usr/local/sbin/runc"}
-		t, hit, err := b.program(ctx, d, runc.path)
-		if err != nil {
-			return nil, err
+		mode := uint32(0o644)
+		if p.Recipe.Containerd.Config != "" {
+			mode = 0o600 // it may hold a registry's password
 		}
-		l.trees, hits = append(l.trees, t), append(hits, hit)
-	}
-	l.components, l.cached = []component{daemon, runc}, allHit(hits)
-	config, err := bakedContainerdConfig(b.sandboxImage(), b.recipe.Containerd.Config)
-	if err != nil {
-		return nil, err
-	}
-	mode := uint32(0o644)
-	if b.recipe.Containerd.Config != "" {
-		mode = 0o600 // it may hold a registry's password
-	}
-	return l.with(append(assetFiles("containerd.d"),
-		tree.NewFile(containerd.DefaultsPath, mode, config),
-		tree.NewFile(containerdConfigPath, mode, config),
-		tree.NewDir(containerd.DropInDir, 0o755),
-		tree.NewDir(containerd.HostsDir, 0o755),
-	)...)
+		return l.With(append(layer.Embedded(containerdFiles),
+			tree.NewFile(containerd.DefaultsPath, mode, config),
+			tree.NewFile(containerd.ConfigPath, mode, config),
+			tree.NewDir(containerd.DropInDir, 0o755),
+			tree.NewDir(containerd.HostsDir, 0o755),
+		)...)
+	})
 }
 
-func stockContainerdConfig(sandboxImage string) []byte {
-	return []byte(strings.ReplaceAll(containerdConfig, "@SANDBOX_IMAGE@", sandboxImage))
+func stockContainerdConfig(p plan.Plan) []byte {
+	return []byte(strings.ReplaceAll(containerdTemplate, "@SANDBOX_IMAGE@", p.SandboxImage()))
 }
 
-// bakedContainerdConfig returns nodebake's settings with the recipe's merged in.
-func bakedContainerdConfig(sandboxImage, recipeConfig string) ([]byte, error) {
-	text := stockContainerdConfig(sandboxImage)
-	if recipeConfig == "" {
+// containerdConfig returns nodebake's settings with the recipe's merged in.
+func containerdConfig(p plan.Plan) ([]byte, error) {
+	text := stockContainerdConfig(p)
+	if p.Recipe.Containerd.Config == "" {
 		return text, nil
 	}
-	ours, err := containerd.Parse(containerd.DefaultsPath, text)
+	stock, err := containerd.Parse(containerd.DefaultsPath, text)
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := containerd.Parse(containerdConfigField, []byte(recipeConfig))
+	recipe, err := containerd.Parse("containerd.config", []byte(p.Recipe.Containerd.Config))
 	if err != nil {
 		return nil, err
 	}
-	return containerd.Merge(ours, theirs).Marshal()
+	return containerd.Merge(stock, recipe).Marshal()
+}
+
+// containerdChecker returns a checker for the configuration that the finished layers have.
+func containerdChecker(p plan.Plan, baked []manifests.CachedImage) (containerdcheck.Checker, error) {
+	planned, err := p.Images()
+	return containerdcheck.Checker{Recipe: p.Recipe, Planned: planned, Baked: baked, Stock: stockContainerdConfig(p)}, err
 }

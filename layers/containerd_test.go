@@ -1,72 +1,73 @@
 package layers
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"fmt"
+	"slices"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/build/tree"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/layertest"
+	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
-	const pause, cri = "registry.k8s.io/pause:3.10", "[plugins.\"io.containerd.grpc.v1.cri\"]\n"
-	const nvidia = cri + "containerd.default_runtime_name = 'nvidia'\ncontainerd.runtimes.nvidia = {runtime_type = 'io.containerd.runc.v2', options.BinaryName = '%s'}"
-	for name, test := range map[string]struct{ dropIn, config, feature, images, want string }{
-		"as baked":                {},
-		"one key":                 {dropIn: cri + "enable_cdi = true"},
-		"version 3":               {dropIn: "version = 3"},
-		"another default runtime": {feature: fmt.Sprintf(nvidia, "runc")},
-		"another snapshotter":     {config: cri + "containerd.snapshotter = 'native'", images: "{ref: " + pause + ", keepLayers: true}"},
-
-		"another pause":          {dropIn: cri + `sandbox_image = "registry.k8s.io/pause:3.9"`, want: "x.toml: it makes registry.k8s.io/pause:3.9 containerd's sandbox image"},
-		"another pause, in v3":   {config: "[plugins.'io.containerd.cri.v1.images'.pinned_images]\nsandbox = 'pause:3.9'", want: "containerd.config: it makes pause:3.9"},
-		"a feature's pause":      {feature: cri + "sandbox_image = 'pause:3.9'", want: "features.f.containerd: a feature cannot change"},
-		"cgroupfs":               {feature: cri + "containerd.runtimes.runc.options.SystemdCgroup = false", want: "features.f.containerd: the runtime runc needs SystemdCgroup"},
-		"a file that is no TOML": {dropIn: "[plugins", want: "conf.d/x.toml: line 1"},
-		"a missing import":       {dropIn: "imports = ['/nowhere.toml']", want: "/nowhere.toml: it is imported"},
-		"a missing runtime":      {config: fmt.Sprintf(nvidia, "/usr/bin/gone"), want: "containerd.config: the default runtime nvidia needs the program /usr/bin/gone"},
-		"a missing shim":         {dropIn: cri + "containerd.runtimes.runc.runtime_type = 'io.containerd.kata.v2'", want: "x.toml: the default runtime runc needs the program containerd-shim-kata-v2"},
-		"nothing to unpack":      {config: cri + "containerd.snapshotter = 'native'", want: "keepLayers: true"},
-		"another socket":         {config: "grpc.address = '/run/c.sock'", want: "kubelet connects to"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			b := testBaker(t, fmt.Sprintf("containerd: {config: %q}\nfeatures: {f: {containerd: %q}}\nimages: [%s]", test.config, test.feature, test.images), map[string]string{})
-			b.lock.Runtime = manifests.LockedRuntime{Containerd: manifests.VersionDistro, Runc: manifests.VersionDistro}
-			b.lock.Kubernetes = []manifests.LockedKubernetes{{Images: []string{pause}}}
-			l, err := b.containerd(t.Context(), nil)
-			must(t, err)
-			programs := []tree.Entry{text("/usr/bin/containerd-shim-runc-v2", ""), text("/usr/sbin/runc", "")}
-			view, err := append(stack{l}, stackOf(t, "files", append(programs, text(containerd.DropInDir+"/x.toml", test.dropIn))...)...).view()
-			must(t, err)
-
-			var got string
-			for _, added := range b.featureFragments() {
-				if _, got, err = b.readContainerdConfig(nodeFiles{view: view, added: added}, []manifests.CachedImage{{Ref: pause, Pinned: true}}, got); err != nil {
-					break
-				}
-			}
-			if test.want != "" {
-				wantError(t, b.locateFragment(err), test.want)
-			} else if err != nil || got != pause {
-				t.Errorf("got %q, %v", got, err)
-			}
-		})
+func TestOnlyRootReadsTheRecipesContainerdSettings(t *testing.T) {
+	const login = `plugins."io.containerd.grpc.v1.cri".registry.configs."r.test".auth.password = "p"`
+	b := newTestBuild(t, fmt.Sprintf("containerd: {config: %q}", login), nil)
+	stack, err := layer.InOrder(t.Context(), nil, nil, containerdLayer(b.Plan, b.downloads))
+	layertest.Must(t, err)
+	for _, name := range []string{containerd.DefaultsPath, containerd.ConfigPath} {
+		file := layertest.View(t, stack).Stat(name)
+		if file.Mode != 0o600 || !bytes.Contains(file.Data.Bytes, []byte("r.test")) || !bytes.Contains(file.Data.Bytes, []byte(b.SandboxImage())) {
+			t.Errorf("%s has the mode %o and the settings:\n%s", name, file.Mode, file.Data.Bytes)
+		}
 	}
 }
 
-func TestOnlyRootReadsTheRecipesContainerdSettings(t *testing.T) {
-	const login = `plugins."io.containerd.grpc.v1.cri".registry.configs."r.test".auth.password = "p"`
-	b := testBaker(t, fmt.Sprintf("containerd: {config: %q}", login), map[string]string{})
-	b.lock.Runtime = manifests.LockedRuntime{Containerd: manifests.VersionDistro, Runc: manifests.VersionDistro}
-	b.lock.Kubernetes = []manifests.LockedKubernetes{{Images: []string{"registry.k8s.io/pause:3.10"}}}
-	l, err := b.containerd(t.Context(), nil)
-	must(t, err)
-	view, err := stack{l}.view()
-	must(t, err)
-	for _, name := range []string{containerd.DefaultsPath, containerd.ConfigPath} {
-		if mode := view.Stat(name).Mode; mode != 0o600 {
-			t.Errorf("%s has the mode %o", name, mode)
+// The mirror has each project's files under the names, and with the checksum files, that it publishes.
+func TestUpstreamRuntime(t *testing.T) {
+	binary := func(name string) fakeregistry.Member {
+		m := fakeregistry.File(name, name).Owner(1001, 127)
+		m.Mode = 0o755
+		return m
+	}
+	files := map[string]string{}
+	publish := func(dir, name, checksums, format, content string) {
+		files["mirror/files/"+dir+name] = content
+		files["mirror/files/"+dir+checksums] = fmt.Sprintf(format, sha256.Sum256([]byte(content)), name)
+	}
+	const daemon, cni = "containerd-2.1.5-linux-amd64.tar.gz", "cni-plugins-linux-amd64-v1.8.0.tgz"
+	publish("github.com/containerd/containerd/releases/download/v2.1.5/", daemon, daemon+".sha256sum", "%x  %s\n", string(fakeregistry.Tar(binary("bin/containerd"))))
+	publish("github.com/containernetworking/plugins/releases/download/v1.8.0/", cni, cni+".sha256", "%x  %s\n", string(fakeregistry.Tar(binary("./bridge"), binary("./loopback"), fakeregistry.File("./LICENSE", ""))))
+	publish("github.com/opencontainers/runc/releases/download/v1.3.3/", "runc.amd64", "runc.sha256sum", "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n%x  %s\n", "runc")
+	for _, name := range plan.KubernetesBinaries {
+		publish("dl.k8s.io/release/v1.34.3/bin/linux/amd64/", name, name+".sha256", "%x%.0s", name)
+	}
+	b := newTestBuild(t, "", files)
+	b.Lock.Runtime = manifests.LockedRuntime{Containerd: "2.1.5", Runc: "1.3.3", CNI: "1.8.0"}
+	for _, d := range b.Downloads() {
+		b.Lock.Downloads = append(b.Lock.Downloads, fakeregistry.Must(b.downloads.Resolve(t.Context(), d)))
+	}
+
+	stack, err := layer.Concurrently(t.Context(), nil,
+		containerdLayer(b.Plan, b.downloads), cniLayer(b.Plan, b.downloads), kubernetesLayer(b.Plan, b.downloads))
+	layertest.Must(t, err)
+	view := layertest.View(t, stack)
+	for _, p := range []string{"/usr/local/bin/containerd", "/usr/local/sbin/runc", "/opt/cni/bin/bridge", "/usr/bin/kubelet"} {
+		if e := view.Stat(p); e == nil || e.Mode != 0o755 || e.UID != 0 || e.GID != 0 {
+			t.Errorf("%s is %+v, want a binary that root owns", p, e)
 		}
 	}
+	if view.Stat("/opt/cni/bin/LICENSE") != nil || slices.Contains(b.BaseSystem().Packages, b.Release.Runtime.CNI.Package) {
+		t.Error("want only upstream's binaries as plugins")
+	}
+
+	// This kubelet has no flag for the mounter.
+	b.Recipe.Mounter = true
+	_, err = layer.InOrder(t.Context(), nil, nil, kubernetesLayer(b.Plan, b.downloads))
+	layertest.WantError(t, err, "kubelet 1.34.3 has no --"+mounterFlag)
 }

@@ -2,8 +2,9 @@ package layers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"fmt"
+	"embed"
 	"io"
 	"os"
 	"path"
@@ -11,109 +12,87 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
+	"github.com/nodebake/nodebake/layers/internal/download"
+	"github.com/nodebake/nodebake/layers/internal/extract"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/parallel"
+	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-const mounterFlag = "experimental-mounter-path"
+//go:embed all:kubernetes.d
+var kubernetesFiles embed.FS
 
-func kubernetesPrograms() []string { return []string{"kubelet", "kubeadm", "kubectl"} }
-
-// kubernetesVersions lists the versions to bake, the default one first.
-func (b *baker) kubernetesVersions() []string {
-	return append([]string{b.recipe.Kubernetes.Version}, b.recipe.Kubernetes.ExtraVersions...)
-}
-
-// kubernetesDownload describes one program of the i-th version.
-func (b *baker) kubernetesDownload(i int, program string) download {
-	version := b.kubernetesVersions()[i]
-	url := fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/linux/%s/%s", version, b.recipe.Base.Arch, program)
-	return download{
-		name: program, version: version, part: "kubernetes", field: versionField(i),
-		Download: manifests.Download{URLs: []string{url}, ChecksumURL: url + ".sha256"},
-	}
-}
-
-func versionField(i int) string {
-	if i == 0 {
-		return "kubernetes.version"
-	}
-	return fmt.Sprintf("kubernetes.extraVersions[%d]", i-1)
-}
-
-// kubernetesDownloads lists the programs of every version, the credential providers, and the tools that the lock has.
-func (b *baker) kubernetesDownloads() (all []download) {
-	for i := range b.kubernetesVersions() {
-		for _, program := range kubernetesPrograms() {
-			all = append(all, b.kubernetesDownload(i, program))
+// kubernetesLayer is each version's binaries, the credential providers, and kubelet's unit and settings.
+func kubernetesLayer(p plan.Plan, downloads *download.Client) layer.Steps {
+	return layer.One(layer.Kubernetes, func(ctx context.Context, _ layer.Stack) (*layer.Layer, error) {
+		type result struct {
+			tree *tree.Tree
+			hit  bool
 		}
-	}
-	for i, p := range b.recipe.Kubernetes.CredentialProviders {
-		all = append(all, download{name: p.Name, part: "kubernetes", field: fmt.Sprintf("kubernetes.credentialProviders[%d]", i), Download: p.Download})
-	}
-	return append(all, b.pinnedTools()...)
-}
-
-// kubernetes is each version's programs, the credential providers, and kubelet's unit and settings.
-func (b *baker) kubernetes(ctx context.Context, _ stack) (*layer, error) {
-	downloads := b.kubernetesDownloads()
-	l := &layer{trees: make([]*tree.Tree, len(downloads)), components: make([]component, len(downloads))}
-	hits := make([]bool, len(downloads))
-	err := eachOf(ctx, downloads, func(ctx context.Context, i int, d download) (err error) {
-		c := component{name: d.name, version: d.version, path: path.Join(paths.KubernetesDir, d.version, d.name)}
-		switch t, isTool := findTool(d); {
-		case isTool:
-			c.path = path.Join(toolDir, d.name)
-			l.trees[i], hits[i], err = b.tool(ctx, t, d)
-		case d.version == "":
-			pin, _ := findDownload(b.lock, d)
-			c.version, c.path = "sha256:"+pin.SHA256, path.Join(paths.CredentialProviderDir, d.name)
-			l.trees[i], hits[i], err = b.program(ctx, d, c.path)
-		case d.name == "kubelet":
-			l.trees[i], hits[i], err = b.kubelet(ctx, d, c.path)
-		default:
-			l.trees[i], hits[i], err = b.program(ctx, d, c.path)
-		}
-		l.components[i] = c
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	l.cached = allHit(hits)
-	entries := append(assetFiles("kubernetes.d"),
-		tree.NewDir(paths.StaticPodDir, 0o755),
-		tree.NewSymlink(paths.KubernetesLink, path.Join(paths.KubernetesDir, b.recipe.Kubernetes.Version)),
-	)
-	for _, program := range kubernetesPrograms() {
-		entries = append(entries, tree.NewSymlink("/usr/bin/"+program, path.Join(paths.KubernetesLink, program)))
-	}
-	if providers := b.recipe.Kubernetes.CredentialProviders; len(providers) > 0 {
-		config, err := credentialProviderConfig(providers)
+		wanted := p.KubernetesDownloads()
+		results, err := parallel.Map(ctx, wanted, func(d plan.Download) (r result, err error) {
+			if d.Name == "kubelet" && d.Version != "" {
+				r.tree, r.hit, err = downloadKubelet(ctx, p.Recipe, d, downloads)
+			} else {
+				r.tree, r.hit, err = downloads.Binary(ctx, d)
+			}
+			return r, err
+		})
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, tree.NewFile(paths.CredentialProviderConfig, 0o644, config))
-	}
-	return l.with(entries...)
+		l := &layer.Layer{}
+		for i, d := range wanted {
+			l.AddTree(results[i].tree, results[i].hit)
+			// A credential provider has no version but its digest.
+			pin, _ := d.Pin(p.Lock)
+			l.Components = append(l.Components, layer.Component{Name: d.Name, Version: cmp.Or(d.Version, "sha256:"+pin.SHA256), Path: d.Path})
+		}
+
+		entries := append(layer.Embedded(kubernetesFiles),
+			tree.NewDir(paths.StaticPodDir, 0o755),
+			tree.NewSymlink(paths.KubernetesLink, path.Join(paths.KubernetesDir, p.Recipe.Kubernetes.Version)),
+		)
+		for _, name := range plan.KubernetesBinaries {
+			entries = append(entries, tree.NewSymlink("/usr/bin/"+name, path.Join(paths.KubernetesLink, name)))
+		}
+		if providers := p.Recipe.Kubernetes.CredentialProviders; len(providers) > 0 {
+			config, err := credentialProviderConfig(providers)
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, tree.NewFile(paths.CredentialProviderConfig, 0o644, config))
+		}
+		return l.With(entries...)
+	})
 }
 
-// kubelet is program, with a check: the flag that the mounter depends on is deprecated, and will go one day.
-func (b *baker) kubelet(ctx context.Context, d download, p string) (*tree.Tree, bool, error) {
-	t, hit, err := b.fromDownload(ctx, d, "kubelet "+p, func(_ context.Context, out *tree.Builder, f *os.File) error {
+// mounterFlag is kubelet's flag for the mounter. It is deprecated, and will be removed one day.
+const mounterFlag = "experimental-mounter-path"
+
+// downloadKubelet also checks for that flag. The result of the search is cached with the binary.
+func downloadKubelet(ctx context.Context, r *manifests.Recipe, d plan.Download, downloads *download.Client) (*tree.Tree, bool, error) {
+	fill := func(_ context.Context, out *tree.Builder, f *os.File) error {
 		search := &searcher{want: []byte(mounterFlag)}
-		err := out.AddFile(tree.Entry{Path: p, Mode: 0o755}, io.TeeReader(f, search))
+		err := out.AddFile(tree.Entry{Path: d.Path, Mode: 0o755}, io.TeeReader(f, search))
 		if search.found {
 			out.Note = search.want
 		}
 		return err
-	})
-	if err == nil && b.recipe.Mounter && string(t.Note) != mounterFlag {
-		err = b.recipe.Errorf("mounter", "kubelet %s has no --%s; set mounter to false and add nfs-common or cifs-utils to base.packages", d.version, mounterFlag)
 	}
-	return t, hit, err
+	t, hit, err := downloads.Tree(ctx, d, extract.Method{Name: "kubelet " + d.Path, Fill: fill})
+	if err != nil {
+		return nil, false, err
+	}
+	if r.Mounter && string(t.Note) != mounterFlag {
+		return nil, false, r.Errorf("mounter", "kubelet %s has no --%s; set mounter to false and add nfs-common or cifs-utils to base.packages",
+			d.Version, mounterFlag)
+	}
+	return t, hit, nil
 }
 
-// searcher is a writer that looks for some bytes in what passes through it.
+// searcher is a writer that looks for some bytes in what is written to it.
 type searcher struct {
 	want, window []byte
 	found        bool
@@ -143,10 +122,10 @@ func credentialProviderConfig(providers []manifests.CredentialProvider) ([]byte,
 		Providers  []provider `json:"providers"`
 	}{APIVersion: "kubelet.config.k8s.io/v1", Kind: "CredentialProviderConfig"}
 	for _, p := range providers {
-		if p.CacheDuration == "" {
-			p.CacheDuration = "5m"
-		}
-		config.Providers = append(config.Providers, provider{p.Name, "credentialprovider.kubelet.k8s.io/v1", p.MatchImages, p.CacheDuration, p.Args})
+		config.Providers = append(config.Providers, provider{
+			Name: p.Name, APIVersion: "credentialprovider.kubelet.k8s.io/v1",
+			MatchImages: p.MatchImages, DefaultCacheDuration: cmp.Or(p.CacheDuration, "5m"), Args: p.Args,
+		})
 	}
 	return yamldoc.JSON(config)
 }

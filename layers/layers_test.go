@@ -1,137 +1,131 @@
 package layers
 
 import (
+	"context"
 	"log/slog"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/build/tree"
-	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/fetch"
-	"github.com/nodebake/nodebake/internal/version"
+	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
+	"github.com/nodebake/nodebake/layers/internal/check"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/layertest"
+	"github.com/nodebake/nodebake/layers/internal/plan"
+	"github.com/nodebake/nodebake/layers/internal/unitfile"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// testBaker is offline, for a recipe that has more lines after the required ones, and whose folder holds files.
-func testBaker(t *testing.T, more string, files map[string]string) *baker {
-	t.Helper()
-	dir := t.TempDir()
-	files["nodebake.yaml"] = "name: t\nbase: {}\nkubernetes: {version: 1.34.3}\n" + more
-	for name, content := range files {
-		name = filepath.Join(dir, name)
-		writeFile(t, name, content)
-	}
-	recipe, err := manifests.LoadRecipe(filepath.Join(dir, "nodebake.yaml"))
-	must(t, err)
-	c, err := cache.Open(t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { _ = c.Close() })
-	b, err := newBaker(bake.Input{Recipe: recipe, Lock: &manifests.Lock{}, Fetch: fetch.Options{Cache: c, Offline: true, Log: slog.New(slog.DiscardHandler)}})
-	must(t, err)
-	return b
+// testBuild is an offline build of a recipe; see layertest.Plan.
+type testBuild struct {
+	plan.Plan
+	clients
 }
 
-// writeFile writes a file that all may read, and its parents.
-func writeFile(t *testing.T, name, content string) {
+func newTestBuild(t *testing.T, recipe string, files map[string]string) testBuild {
 	t.Helper()
-	mode := os.FileMode(0o644)
-	if strings.HasPrefix(content, "#!") {
-		mode = 0o755
+	loaded, o := layertest.Plan(t, recipe, files).Recipe, layertest.Offline(t)
+	if _, err := os.Stat(loaded.Dir + "/mirror"); err == nil {
+		o.Mirror = loaded.Dir + "/mirror"
 	}
-	must(t, os.MkdirAll(filepath.Dir(name), 0o755))
-	must(t, os.WriteFile(name, []byte(content), mode))
+	p, c, err := open(Input{Recipe: loaded, Fetch: o})
+	layertest.Must(t, err)
+	p.Lock.Runtime = manifests.LockedRuntime{Containerd: manifests.VersionDistro, Runc: manifests.VersionDistro, CNI: manifests.VersionDistro}
+	p.Lock.Kubernetes = []manifests.LockedKubernetes{{Images: []string{"registry.k8s.io/pause:3.10"}}}
+	return testBuild{p, c}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
+// finish merges a recipe's files and the built-in layers over a small base. script is what a script wrote.
+func finish(t *testing.T, b testBuild, script ...tree.Entry) (*tree.View, error) {
+	const installable = "[Install]\nWantedBy=timers.target\n"
+	base := []tree.Entry{
+		tree.NewSymlink("/lib", "usr/lib"), tree.NewSymlink("/opt/state", "/run/app"), tree.NewDir("/run", 0o755), tree.NewDir("/tmp", 0o1777),
+		layertest.Text("/boot/vmlinuz-6", ""), layertest.Text("/usr/lib/systemd/system/systemd-firstboot.service", ""),
+	}
+	for _, name := range []string{"apt-daily.timer", "systemd-sysext.service"} {
+		base = append(base, layertest.Text("/usr/lib/systemd/system/"+name, installable))
+	}
+	for _, name := range defaultUnits(b.Release) {
+		base = append(base, layertest.Text("/usr/local/lib/systemd/system/"+name, installable))
+	}
+	stack, err := layer.InOrder(t.Context(), nil, layertest.Stack(t, "base", base...),
+		filesLayers(b.Recipe, b.files),
+		layer.One("run[0]", func(context.Context, layer.Stack) (*layer.Layer, error) {
+			return layertest.Stack(t, "", script...)[0], nil
+		}),
+		unitsLayer(b.Plan, slog.New(slog.DiscardHandler)), sealedLayer(b.Recipe), cleanupLayer(),
+	)
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
+	view, err := stack.Merge()
+	layertest.Must(t, err)
+	return view, check.Effective(b.Recipe, view, false)
 }
 
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got the error %v, want one with %q", err, want)
-	}
-}
+func TestWhatCannotTakeEffectIsRefused(t *testing.T) {
+	file := func(p string) string { return "files: [{path: " + p + ", content: \"\"}]\n" }
+	const masked, sealed = "apt-daily.timer is masked by default; to use it, add it to units.enable; to keep it off, remove this file or add the unit to units.mask", "disk: {mode: sealed}\n"
+	for recipe, want := range map[string]string{
+		"files: [{path: /, from: root.tar, extract: true}]":                     "files[0]: /proc/x: each boot mounts a new /proc",
+		"files: [{path: /, from: root.tar, extract: true, exclude: [/proc/*]}]": "",
+		"files: [{path: /var, from: var}]":                                      "/var/run/x: each boot mounts a new /var/run",
+		file("/opt/state/x"):                                                    "/run/app: each boot mounts a new /run",
+		file("/running/x"):                                                      "",
 
-func text(p, content string) tree.Entry { return tree.NewFile(p, 0o644, []byte(content)) }
+		file("/tmp/x"):     "/tmp/x would be removed unread",
+		file("/var/tmp/x"): "/var/tmp/x would be removed unread",
+		file("/tmp/x") + "run: [{script: a, needs: [base]}]":  "no script sees files",
+		file("/tmp/x") + "run: [{script: a, needs: [files]}]": "",
+		file("/tmp/x") + "run: [{script: a}]":                 "",
 
-func stackOf(t *testing.T, name string, entries ...tree.Entry) stack {
-	t.Helper()
-	l, err := (&layer{name: name, replaces: true}).with(entries...)
-	must(t, err)
-	return stack{l}
-}
+		file("/etc/systemd/system/apt-daily.timer"):                                                 masked,
+		file("/lib/systemd/system/apt-daily.timer"):                                                 masked,
+		file("/etc/systemd/system/apt-daily.timer.d/when.conf"):                                     masked,
+		file("/etc/systemd/system/timers.target.wants/apt-daily.timer"):                             masked,
+		file("/etc/systemd/system/apt-daily.timer.d/a.conf") + "units: {enable: [apt-daily.timer]}": "",
+		file("/etc/systemd/system/apt-daily.timer") + "units: {mask: [apt-daily.timer]}":            "",
+		file("/etc/systemd/system-generators/systemd-ssh-generator"):                                "would be replaced",
+		file("/lib/systemd/system/containerd.service"):                                              "systemd reads /usr/local/lib/systemd/system/containerd.service in its place",
+		file("/lib/systemd/system/containerd.service.d/a.conf"):                                     "",
 
-func TestCheckAgent(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "agent")
-	cmd := exec.Command("go", "build", "-o", file, "../cmd/nodebake-agent")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	read := func(path string) []byte {
-		data, err := os.ReadFile(path)
-		must(t, err)
-		return data
-	}
-	agent := read(file)
-	must(t, checkAgent(agent, "amd64"))
-	wantError(t, checkAgent(agent, "arm64"), "EM_X86_64")
-	other := strings.Repeat("9", len(version.Release()))
-	wantError(t, checkAgent([]byte(strings.ReplaceAll(string(agent), version.Stamp, version.StampPrefix+other+";")), "amd64"), "release "+other)
-	wantError(t, checkAgent(read("/bin/sh"), "amd64"), "not static")
-	wantError(t, checkAgent([]byte("#!/bin/sh"), "amd64"), "not a Linux program")
-}
-
-func TestAScriptCannotUndoALayerThatItDoesNotSee(t *testing.T) {
-	seen := stackOf(t, "base", text("/etc/passwd", "root"), text("/etc/motd", "hello"))
-	all := append(slices.Clone(seen), stackOf(t, "run[0]", text("/etc/passwd", "root ops"))...)
-	must(t, checkUnseen(stackOf(t, "run[1]", text("/etc/motd", "new"), text("/new", ""))[0].trees[0], seen, all))
-	wantError(t, checkUnseen(stackOf(t, "run[1]", text("/etc/passwd", "root dev"))[0].trees[0], seen, all), "/etc/passwd")
-	wantError(t, checkUnseen(stackOf(t, "run[1]", tree.Entry{Path: "/etc", Type: tree.Deleted})[0].trees[0], seen, all), "/etc/passwd")
-}
-
-func TestSealKeepsDeletionsAndCleanupEmptiesTheRest(t *testing.T) {
-	changes := tree.NewBuilder()
-	must(t, changes.AddAll(tree.Entry{Path: "/var/tmp/stage/token", Type: tree.Deleted}, text("/var/tmp/stage/junk", ""), text("/etc/ssl/private/ssl-cert-snakeoil.key", "")))
-	must(t, seal(changes))
-	s := append(stackOf(t, "files[0]", text("/var/tmp/stage/token", ""), text("/tmp/staged", "")), &layer{trees: []*tree.Tree{changes.Tree()}, replaces: true})
-	files := func() (paths []string) {
-		view, err := s.view()
-		must(t, err)
-		view.Walk("/", func(e *tree.Entry) {
-			if e.Type == tree.File {
-				paths = append(paths, e.Path)
+		sealed + file("/usr/lib/repart.d/50-root.conf"):      `replaced by the built-in layer "sealed"`,
+		sealed + "units: {enable: [systemd-sysext.service]}": "units.enable[0]: a sealed image masks systemd-sysext.service",
+		"units: {enable: [systemd-sysext.service]}":          "",
+	} {
+		t.Run(strings.TrimSpace(recipe), func(t *testing.T) {
+			_, err := finish(t, newTestBuild(t, recipe, map[string]string{
+				"root.tar": string(fakeregistry.Tar(fakeregistry.Dir("run", 0o755), fakeregistry.Dir("tmp", 0o1777), fakeregistry.File("proc/x", ""))), "var/run/x": "",
+			}))
+			if want == "" {
+				layertest.Must(t, err)
+			} else {
+				layertest.WantError(t, err, want)
 			}
 		})
-		return paths
-	}
-	if got := files(); !slices.Equal(got, []string{"/tmp/staged"}) {
-		t.Errorf("the next script sees %v", got)
-	}
-	s, err := (&baker{}).push(t.Context(), s, cleanupStep())
-	if got := files(); err != nil || got != nil {
-		t.Errorf("the image holds %v, %v", got, err)
 	}
 }
 
-func TestSearcherFindsWhatSpansWrites(t *testing.T) {
-	s := &searcher{want: []byte("needle")}
-	for _, chunk := range []string{"hay ne", "ed", "l"} {
-		_, _ = s.Write([]byte(chunk))
-	}
-	if s.found {
-		t.Error("found a part")
-	}
-	if _, _ = s.Write([]byte("e hay")); !s.found {
-		t.Error("missed the whole")
+func TestAScriptsDropInForAMaskedUnitIsRefused(t *testing.T) {
+	b := newTestBuild(t, "run: [{script: a}]", nil)
+	_, err := finish(t, b, layertest.Text("/etc/systemd/system/apt-daily.timer.d/when.conf", ""))
+	layertest.WantError(t, err, "run[0]: /etc/systemd/system/apt-daily.timer.d/when.conf would have no effect")
+	// An upgrade of apt writes this.
+	_, err = finish(t, b, layertest.Text("/usr/lib/systemd/system/apt-daily.timer", ""))
+	layertest.Must(t, err)
+}
+
+func TestEnablingLiftsADefaultMask(t *testing.T) {
+	for recipe, unit := range map[string]string{
+		"features: {f: {units: [apt-daily.timer]}}":    "apt-daily.timer",
+		"units: {enable: [systemd-firstboot.service]}": "systemd-firstboot.service",
+		`files: [{path: /lib/systemd/system/a.timer, content: "[Install]\nAlso=apt-daily.timer\n"}]` + "\nunits: {enable: [a.timer]}": "apt-daily.timer",
+	} {
+		view, err := finish(t, newTestBuild(t, recipe, nil))
+		layertest.Must(t, err)
+		if view.Lstat(unitfile.ConfigDir+"/"+unit) != nil || view.Lstat(unitfile.ConfigDir+"/e2scrub_all.timer") == nil {
+			t.Errorf("%s does not lift just the mask of %s", recipe, unit)
+		}
 	}
 }

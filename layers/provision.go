@@ -2,135 +2,124 @@ package layers
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/nodebake/nodebake/internal/build/bake"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/progress"
+	"github.com/nodebake/nodebake/layers/internal/check"
+	"github.com/nodebake/nodebake/layers/internal/chroot"
+	"github.com/nodebake/nodebake/layers/internal/layer"
 )
 
-// provision calls a program's callback, and makes a layer of what it changes, if anything.
-func (b *baker) provision(ctx context.Context, below stack, callback bake.Provision) (stack, error) {
-	if callback == nil {
-		return below, nil
+// provisionFiles make scripts that were written for a running machine work. Only the sandbox has them.
+//
+//go:embed all:provision.d
+var provisionFiles embed.FS
+
+// Provision changes an image after its run scripts, by running commands in it.
+type Provision func(context.Context, Exec) error
+
+// Exec runs a command in the image, and returns its exit status.
+type Exec func(ctx context.Context, args []string, std sandbox.Streams) (int, error)
+
+// provisioner calls the Provision callback of one build.
+type provisioner struct {
+	callback Provision
+	// ran is set once the callback has returned, if it ran a command.
+	ran bool
+}
+
+// layer has what the callback changes. If that is nothing, there is no layer.
+func (p *provisioner) layer(chroots chroot.Launcher, o fetch.Options) layer.Steps {
+	if p.callback == nil {
+		return nil
 	}
-	start := time.Now()
-	// A callback may retry for minutes, so a sandbox that cannot start ends its context.
-	inner, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	m := &machine{}
-	defer m.close()
-	started := sync.OnceValue(func() error {
-		err := b.startMachine(inner, m, below)
+	// The callback has its own output, so progress covers only collecting the changes.
+	return layer.Steps{{Name: layer.Provision, Quiet: true, Build: func(ctx context.Context, below layer.Stack) (*layer.Layer, error) {
+		root, err := p.call(ctx, func(ctx context.Context) (*chroot.Chroot, error) {
+			return chroots.Start(ctx, below, chroot.Options{Network: !o.Offline, Helpers: provisionHelpers})
+		})
+		if root != nil {
+			defer root.Close()
+		}
+		if err != nil || root == nil {
+			return nil, err
+		}
+		p.ran = true
+		o.Progress.Report(progress.Event{Task: layer.Provision, State: progress.Running})
+		changes, err := provisionChanges(ctx, root, o.Cache)
+		o.Progress.Finish(layer.Provision, err)
 		if err != nil {
-			stop(err)
+			return nil, fmt.Errorf("provision: %w", err)
+		}
+		if !slices.ContainsFunc(changes.Entries, func(e tree.Entry) bool { return !e.Implied }) {
+			return nil, nil
+		}
+		return &layer.Layer{Trees: []*tree.Tree{changes}, Replaces: true}, nil
+	}}}
+}
+
+// call runs the callback, and returns once all of its commands have ended. The first command starts the chroot.
+// The caller must close root unless it is nil, even after an error.
+func (p *provisioner) call(ctx context.Context, start func(context.Context) (*chroot.Chroot, error)) (root *chroot.Chroot, _ error) {
+	session, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	startOnce := sync.OnceValue(func() (err error) {
+		root, err = start(session)
+		if err != nil {
+			end(err) // the callback might otherwise retry for minutes
 		}
 		return err
 	})
-	var commands sync.RWMutex // each command holds it for reading
-	err := callback(inner, func(ctx context.Context, args []string, std sandbox.Streams) (int, error) {
-		commands.RLock()
-		defer commands.RUnlock()
-		if inner.Err() != nil {
-			return 0, context.Cause(inner)
+	var running sync.RWMutex // each command holds it for reading
+	err := p.callback(session, func(ctx context.Context, args []string, std sandbox.Streams) (int, error) {
+		running.RLock()
+		defer running.RUnlock()
+		if session.Err() != nil {
+			return 0, context.Cause(session)
 		}
-		if err := started(); err != nil {
+		if err := startOnce(); err != nil {
 			return 0, err
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		defer context.AfterFunc(inner, func() { cancel(context.Cause(inner)) })()
-		return m.box.Exec(ctx, sandbox.Command{Args: args, Env: m.env, Dir: "/root"}, std)
+		defer context.AfterFunc(session, func() { cancel(context.Cause(session)) })()
+		env := append([]string{"USER=root", "LOGNAME=root", "SHELL=/bin/bash"}, root.Env...)
+		return root.Sandbox.Exec(ctx, sandbox.Command{Args: args, Env: env, Dir: "/root"}, std)
 	})
-	if inner.Err() != nil {
-		err = context.Cause(inner)
+	if session.Err() != nil {
+		err = context.Cause(session)
 	}
-	stop(errors.New("provisioning has ended"))
-	commands.Lock()
-	defer commands.Unlock()
-	if err != nil || m.box == nil {
-		return below, err
-	}
-	b.provisioned = true
-	l, err := b.make(ctx, step{"provision", func(ctx context.Context, _ stack) (*layer, error) {
-		changes, err := tree.Temporary(b.cache, func(out *tree.Builder) error { return m.changes(ctx, out) })
-		if err == nil {
-			err = checkRecipeLayer(changes)
-		}
-		return &layer{replaces: true, trees: []*tree.Tree{changes}}, err
-	}}, below)
-	if err != nil {
-		return nil, fmt.Errorf("provision: %w", err)
-	}
-	if !slices.ContainsFunc(l.trees[0].Entries, func(e tree.Entry) bool { return !e.Implied }) {
-		return below, nil
-	}
-	l.took = time.Since(start)
-	return append(below, l), nil
+	end(errors.New("provisioning has ended"))
+	running.Lock()
+	defer running.Unlock()
+	return root, err
 }
 
-// machine is a sandbox in which scripts that were written for a running machine work.
-type machine struct {
-	box   *sandbox.Sandbox
-	env   []string
-	input string
-	// props are files that only the sandbox has.
-	props []tree.Entry
-}
-
-func (b *baker) startMachine(ctx context.Context, m *machine, below stack) error {
-	view, err := below.view()
-	if err != nil {
-		return err
-	}
-	kernel, err := b.kernelVersion(view)
-	if err != nil {
-		return err
-	}
-	if m.input, err = b.cache.TempDir("provision"); err != nil {
-		return err
-	}
-	options := sandbox.Options{Network: !b.offline, Input: m.input}
-	cmd := sandbox.Command{Env: append(packageEnv(), "KERNEL_VERSION="+kernel)}
-	if options.Network {
-		if m.props, err = b.lendNetwork(ctx, view, &options, &cmd); err != nil {
-			return err
-		}
-	}
-	m.env = append([]string{"USER=root", "LOGNAME=root", "SHELL=/bin/bash"}, cmd.Env...)
-	m.props = append(append(m.props, assetFiles("provision.d")...), sudoSettings(cmd.Env))
-	m.props = slices.DeleteFunc(m.props, func(e tree.Entry) bool { return view.Lstat(e.Path) != nil })
-	if view, err = viewWithProps(below, m.props); err != nil {
-		return err
-	}
-	m.box, err = sandbox.Start(ctx, b.cache, view.Tree().Entries, options)
-	return err
-}
-
-// sudoSettings make sudo pass the build's environment on: without it apt would
-// lose its proxy and ask questions, and systemctl would look for systemd.
-func sudoSettings(env []string) tree.Entry {
+// provisionHelpers also make sudo pass the build's environment on: without it apt
+// would lose its proxy and prompt, and systemctl would look for systemd.
+func provisionHelpers(env []string) []tree.Entry {
 	names := []string{"SOURCE_DATE_EPOCH"}
 	for _, setting := range env {
 		name, _, _ := strings.Cut(setting, "=")
 		names = append(names, name)
 	}
-	return tree.NewFile("/etc/sudoers.d/00-nodebake-build", 0o440, fmt.Appendf(nil, "Defaults env_keep += %q\n", strings.Join(names, " ")))
+	sudoers := fmt.Appendf(nil, "Defaults env_keep += %q\n", strings.Join(names, " "))
+	return append(layer.Embedded(provisionFiles), tree.NewFile("/etc/sudoers.d/00-nodebake-build", 0o440, sudoers))
 }
 
-func (m *machine) changes(ctx context.Context, out *tree.Builder) error {
-	return changesWithoutProps(ctx, m.box, m.props, out)
-}
-
-func (m *machine) close() {
-	if m.box != nil {
-		m.box.Close()
+func provisionChanges(ctx context.Context, root *chroot.Chroot, c *cache.Cache) (*tree.Tree, error) {
+	changes, err := tree.Temporary(c, func(out *tree.Builder) error { return root.Changes(ctx, out) })
+	if err != nil {
+		return nil, err
 	}
-	_ = os.RemoveAll(m.input)
+	return changes, check.UserFiles(changes)
 }

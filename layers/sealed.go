@@ -2,54 +2,69 @@ package layers
 
 import (
 	"context"
-	"fmt"
+	"embed"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/sealed"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
+	"github.com/nodebake/nodebake/layers/internal/unitfile"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// sealedInfo returns nil for a writable image.
-func (b *baker) sealedInfo() *manifests.Sealed {
-	if b.recipe.Disk.Mode != manifests.DiskSealed {
+//go:embed all:sealed.d
+var sealedFiles embed.FS
+
+var (
+	// extensionUnits would lay what they find on the state partition over /usr and /etc.
+	extensionUnits = []string{"systemd-sysext.service", "systemd-sysext.socket", "systemd-confext.service"}
+	// containerdDirs must exist, or containerd would try to create them.
+	containerdDirs = []string{"/opt/containerd/bin", "/opt/containerd/lib"}
+)
+
+// sealedLayer adapts the system to a read-only root.
+func sealedLayer(r *manifests.Recipe) layer.Steps {
+	info := sealedInfo(r)
+	if info == nil {
 		return nil
 	}
-	return &manifests.Sealed{Writable: slices.Concat(sealed.Writable(), b.recipe.Disk.Writable)}
-}
-
-// sealedStep fits the system to a root that cannot be written.
-func (b *baker) sealedStep() step {
-	return step{"sealed", func(_ context.Context, below stack) (*layer, error) {
-		view, err := below.view()
+	return layer.One(layer.Sealed, func(_ context.Context, below layer.Stack) (*layer.Layer, error) {
+		view, err := below.View()
 		if err != nil {
 			return nil, err
 		}
-		entries := assetFiles("sealed.d")
-		entries = append(entries, tree.NewDir(sealed.StateMount+"/lost+found", 0o700))
-		// These would lay what they find on the state partition over /usr and /etc.
-		for _, unit := range []string{"systemd-sysext.service", "systemd-sysext.socket", "systemd-confext.service"} {
-			entries = append(entries, tree.NewSymlink(unitConfigDir+"/"+unit, "/dev/null"))
+		entries := append(layer.Embedded(sealedFiles), tree.NewDir(sealed.StateMount+"/lost+found", 0o700))
+		for _, name := range extensionUnits {
+			entries = append(entries, unitfile.Mask(name))
 		}
-		// containerd would otherwise try to make the last two.
-		for _, dir := range append(b.sealedInfo().Writable, sealed.StateMount, "/opt/containerd/bin", "/opt/containerd/lib") {
-			switch found, blocker := existing(view, dir); {
-			case blocker != nil:
+		for _, dir := range slices.Concat(info.Writable, []string{sealed.StateMount}, containerdDirs) {
+			exists, blocker := findDir(view, dir)
+			if blocker != nil {
 				field := "disk.mode"
-				if i := slices.Index(b.recipe.Disk.Writable, dir); i >= 0 {
-					field = fmt.Sprintf("disk.writable[%d]", i)
+				if i := slices.Index(r.Disk.Writable, dir); i >= 0 {
+					field = plan.Field("disk.writable", i)
 				}
-				return nil, b.recipe.Errorf(field, "a sealed image needs a folder at %s, but %s is a %s", dir, blocker.Path, blocker.Type)
-			case !found:
+				return nil, r.Errorf(field, "a sealed image needs a directory at %s, but %s is a %s", dir, blocker.Path, blocker.Type)
+			}
+			if !exists {
 				entries = append(entries, tree.NewDir(dir, 0o755))
 			}
 		}
-		return (&layer{replaces: true, changeable: true}).with(entries...)
-	}}
+		return (&layer.Layer{Replaces: true, Volatile: true}).With(entries...)
+	})
 }
 
-// existing reports whether dir is there, and returns it or a parent if that is no folder.
-func existing(view *tree.View, dir string) (found bool, blocker *tree.Entry) {
+// sealedInfo returns nil for a writable image.
+func sealedInfo(r *manifests.Recipe) *manifests.Sealed {
+	if r.Disk.Mode != manifests.DiskSealed {
+		return nil
+	}
+	return &manifests.Sealed{Writable: slices.Concat(sealed.Writable(), r.Disk.Writable)}
+}
+
+// findDir reports whether dir exists. If it or one of its parents is not a directory, blocker is that entry.
+func findDir(view *tree.View, dir string) (exists bool, blocker *tree.Entry) {
 	for i, c := range dir + "/" {
 		if i == 0 || c != '/' {
 			continue

@@ -14,11 +14,13 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/nodebake/nodebake/internal/limit"
-	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
-// authFileEnv names the user's file of passwords, in the format of apt_auth.conf(5).
+// authFileEnv names the user's password file, in the format of apt_auth.conf(5).
 const authFileEnv = "NODEBAKE_APT_AUTH_FILE"
 
 // authFile returns the path of the user's file, which is "" for a user without a home.
@@ -30,17 +32,19 @@ func authFile() string {
 	return cmp.Or(os.Getenv(authFileEnv), filepath.Join(dir, "nodebake", "apt-auth.conf"))
 }
 
-// readCredentials returns the user's file of passwords, and then those of the host's apt that the user may read. apt takes the first entry that fits.
+// readCredentials returns the user's password file, followed by those of the host's apt that the user may read.
+// apt uses the first entry that matches.
 func readCredentials(ctx context.Context) ([]byte, error) {
 	own, err := limit.ReadFile(authFile())
-	if err != nil && (os.Getenv(authFileEnv) != "" || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)) {
+	skipped := os.Getenv(authFileEnv) == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission))
+	if err != nil && !skipped {
 		return nil, fmt.Errorf("read the passwords for apt's repositories: %w", err)
 	}
-	text, problem := yamldoc.ToUTF8(own)
-	if problem != nil {
-		return nil, fmt.Errorf("%s is not a text file", authFile())
+	all, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), own)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", authFile(), err)
 	}
-	all := []byte(text + "\n")
+	all = append(all, '\n')
 	parts, _ := filepath.Glob(filepath.Join(hostSetting(ctx, "Dir::Etc::netrcparts/d"), "*.conf"))
 	for _, file := range append([]string{hostSetting(ctx, "Dir::Etc::netrc/f")}, parts...) {
 		if content, err := limit.ReadFile(file); err == nil {
@@ -63,13 +67,14 @@ func unnamedFile(dir string, content []byte) (f *os.File, path string, err error
 	if err != nil {
 		return nil, "", err
 	}
-	if f, err = os.CreateTemp(dir, ""); err != nil {
+	f, err = os.CreateTemp(dir, "")
+	if err != nil {
 		return nil, "", err
 	}
-	if err = os.Remove(f.Name()); err == nil {
-		_, err = f.Write(content)
+	if err := os.Remove(f.Name()); err != nil {
+		return nil, "", errors.Join(err, f.Close())
 	}
-	if err != nil {
+	if _, err := f.Write(content); err != nil {
 		return nil, "", errors.Join(err, f.Close())
 	}
 	return f, fmt.Sprintf("/proc/%s/fd/%d", self, f.Fd()), nil
@@ -94,5 +99,6 @@ func authHint(out string) string {
 	} else if file != "" {
 		where = file + ", which " + authFileEnv + " names"
 	}
-	return fmt.Sprintf("\nthe repository wants a password, or has refused one; put the line \"machine %s login USER password PASSWORD\" in %s", machine, where)
+	entry := "machine " + machine + " login USER password PASSWORD"
+	return fmt.Sprintf("\nthe repository wants a password, or has refused one; put the line %q in %s", entry, where)
 }

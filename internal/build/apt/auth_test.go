@@ -32,6 +32,7 @@ func TestAPrivateRepositorysPassword(t *testing.T) {
 	for name, test := range map[string]struct{ file, content, wantError string }{
 		"in the user's directory":  {"nodebake/apt-auth.conf", entry + "\n", ""},
 		"as Windows saves it":      {"nodebake/apt-auth.conf", "\ufeff" + strings.ReplaceAll(entry, " ", "\r\n"), ""},
+		"in UTF-16":                {"nodebake/apt-auth.conf", "\xff\xfe" + strings.Join(strings.Split(entry, ""), "\x00") + "\x00", ""},
 		"named by the environment": {"ci secret", entry, ""},
 		"the host's":               {"auth.conf.d/vendor.conf", entry, ""},
 		"none":                     {"other", entry, `"machine ` + r.URL + ` login USER password PASSWORD" in DIR/nodebake/apt-auth.conf, or in a file that NODEBAKE_APT_AUTH_FILE names`},

@@ -10,30 +10,31 @@ import (
 	"strings"
 )
 
-// CheckPrograms returns apt's version, if the host has all that locking and building run.
+// CheckPrograms returns apt's version, if the host has every binary that locking and building run.
 func CheckPrograms(ctx context.Context) (string, error) {
 	if err := findApt(); err != nil {
 		return "", err
 	}
-	var out []byte
-	for _, program := range []string{"dpkg-deb", aptHelper, "apt-config", "apt-cache", "apt-get"} {
-		var err error
-		if out, err = exec.CommandContext(ctx, program, "--version").Output(); err != nil {
-			return "", fmt.Errorf("%s does not run: %w; reinstall the packages apt and dpkg, or mend PATH or apt's configuration", program, err)
+	var version string
+	for _, binary := range []string{"dpkg-deb", aptHelper, "apt-config", "apt-cache", "apt-get"} {
+		out, err := exec.CommandContext(ctx, binary, "--version").Output()
+		if err != nil {
+			return "", fmt.Errorf("%s does not run: %w; reinstall the packages apt and dpkg, or fix PATH or apt's configuration", binary, err)
 		}
+		version, _, _ = strings.Cut(string(out), "\n")
 	}
-	version, _, _ := strings.Cut(string(out), "\n")
 	return version, nil
 }
 
 func findApt() error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
-		return errors.New("packages are resolved and downloaded with apt, which this host lacks: build on Debian or Ubuntu, or in a container of one")
+		return errors.New("packages are resolved and downloaded with apt, which this host lacks: " +
+			"build on Debian or Ubuntu, or in a container of one")
 	}
 	return nil
 }
 
-// CheckFolder refuses a folder that apt's configuration cannot name.
+// CheckFolder rejects a directory that apt's configuration cannot name.
 func CheckFolder(dir string) error {
 	if strings.ContainsAny(dir, "\"\n") {
 		return fmt.Errorf("apt cannot work in %q: choose a cache whose path has no quote or newline", dir)
@@ -41,7 +42,7 @@ func CheckFolder(dir string) error {
 	return nil
 }
 
-// Check finds what is wrong with a source's URL without asking its server. It quotes no bad URL, which may hold a password.
+// Check validates a source's URL without contacting its server. It does not quote a bad URL, which may hold a password.
 func (s Source) Check() error {
 	u, err := url.Parse(s.URL)
 	if err != nil || u.Scheme == "" || strings.ContainsAny(s.URL, " \t\n") {
@@ -56,6 +57,3 @@ func (s Source) Check() error {
 	}
 	return nil
 }
-
-// IsSnapshot reports whether the source is the archive that is used when no other is known.
-func (s Source) IsSnapshot() bool { return strings.HasPrefix(s.URL, snapshotURL+"/") }

@@ -1,9 +1,13 @@
+// Package apt resolves and downloads Debian packages with the host's apt, in a private state directory, and reads .deb files.
 package apt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,13 +17,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // Client resolves and downloads packages. It is safe for concurrent use, and
-// starts no program until it is asked for something that is not cached.
+// starts no process until it is asked for something that is not cached.
 type Client struct {
 	config Config
 	fetch  fetch.Options
@@ -27,15 +32,19 @@ type Client struct {
 	mu      sync.Mutex // guards the rest, and apt's state
 	dir     string
 	sources []Source
-	// credentials are apt's auth.conf, which is never written under a name.
+	// credentials are apt's auth.conf, which is never written to a named file.
 	credentials []byte
 	updated     bool
 }
 
 // New returns a client that keeps its state and downloads in o.Cache.
 func New(config Config, o fetch.Options) *Client {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return &Client{config: config, fetch: o}
 }
+
+// Config returns the configuration that New was given.
+func (c *Client) Config() Config { return c.config }
 
 // prepare writes apt's configuration, once.
 func (c *Client) prepare(ctx context.Context) error {
@@ -52,7 +61,12 @@ func (c *Client) prepare(ctx context.Context) error {
 	if err := CheckFolder(dir); err != nil {
 		return err
 	}
-	if c.credentials, err = readCredentials(ctx); err != nil {
+	c.credentials, err = readCredentials(ctx)
+	if err != nil {
+		return err
+	}
+	keyring, err := c.config.Release.Keyring()
+	if err != nil {
 		return err
 	}
 	if c.sources == nil {
@@ -61,7 +75,14 @@ func (c *Client) prepare(ctx context.Context) error {
 	files := map[string][]byte{"apt.conf": c.configuration(ctx, dir), "status": nil}
 	keys := make([]string, len(c.sources))
 	for i, s := range c.sources {
-		keys[i] = addKey(files, i, s.Key)
+		key := s.Key
+		if key == nil {
+			key = keyring
+		}
+		name := fmt.Sprintf("key%d%s", i, KeyExtension(key))
+		files[name] = key
+		// Signed-By cannot hold a space, and the cache's path can, so the path leads through the working directory.
+		keys[i] = "/proc/self/cwd/" + name
 	}
 	files["etc/sources.list.d/nodebake.sources"] = SourcesList(c.sources, func(i int) string { return keys[i] })
 	for _, sub := range []string{"etc/sources.list.d", "etc/apt.conf.d", "etc/preferences.d", "lists/partial", "archives/partial"} {
@@ -78,25 +99,14 @@ func (c *Client) prepare(ctx context.Context) error {
 	return nil
 }
 
-// addKey adds a source's key file, and returns its path for Signed-By.
-// That field cannot hold a space, and the cache's path can, so the path leads
-// through the working directory.
-func addKey(files map[string][]byte, source int, key []byte) string {
-	if key == nil {
-		key, _ = distro.Default().Keyring()
-	}
-	name := fmt.Sprintf("key%d%s", source, KeyExtension(key))
-	files[name] = key
-	return "/proc/self/cwd/" + name
-}
+var networkSetting = regexp.MustCompile(`(?i)^Acquire::(https?::|Check-Valid-Until|Check-Date|ForceIPv|Retries)`)
 
-// NetworkSettings returns, as apt.conf, how the host's apt reaches its mirrors: proxies, time-outs and the like.
+// NetworkSettings returns, as apt.conf, how the host's apt reaches its mirrors: proxies, timeouts and the like.
 func (c *Client) NetworkSettings(ctx context.Context) []byte {
 	host, _ := exec.CommandContext(ctx, "apt-config", "dump").Output()
 	conf := []byte("Acquire::Retries \"3\";\n")
-	inherited := regexp.MustCompile(`(?i)^Acquire::(https?::|Check-Valid-Until|Check-Date|ForceIPv|Retries)`)
 	for line := range strings.Lines(string(host)) {
-		if inherited.MatchString(line) {
+		if networkSetting.MatchString(line) {
 			conf = append(conf, line...)
 		}
 	}
@@ -127,14 +137,14 @@ func (c *Client) configuration(ctx context.Context, dir string) []byte {
 	return conf
 }
 
-// run runs one of apt's programs and returns its output. An error holds what apt had to say.
-func (c *Client) run(ctx context.Context, program string, args ...string) (string, error) {
+// run runs one of apt's binaries and returns its output. An error includes apt's diagnostics.
+func (c *Client) run(ctx context.Context, binary string, args ...string) (string, error) {
 	auth, authPath, err := unnamedFile(c.dir, c.credentials)
 	if err != nil {
 		return "", err
 	}
 	defer auth.Close()
-	cmd := exec.CommandContext(ctx, program, append([]string{"-o", "Dir::Etc::netrc=" + authPath}, args...)...)
+	cmd := exec.CommandContext(ctx, binary, append([]string{"-o", "Dir::Etc::netrc=" + authPath}, args...)...)
 	cmd.Dir = c.dir
 	cmd.Env = append(os.Environ(), "APT_CONFIG="+filepath.Join(c.dir, "apt.conf"), "LC_ALL=C", "TMPDIR="+c.dir)
 	// apt's download methods are processes of their own, and must end with it.
@@ -148,26 +158,52 @@ func (c *Client) run(ctx context.Context, program string, args ...string) (strin
 	case err == nil:
 		return string(out), nil
 	case bytes.Contains(out, []byte("No space left on device")):
-		return "", fmt.Errorf("%s: %w", filepath.Base(program), syscall.ENOSPC)
+		return "", fmt.Errorf("%s: %w", filepath.Base(binary), syscall.ENOSPC)
 	}
 	var urls []string
 	for _, s := range c.sources {
 		urls = append(urls, s.URL)
 	}
-	err = safeurl.Error(fmt.Errorf("%s: %w%s", filepath.Base(program), err, complaints(string(out))), urls...)
+	err = safeurl.Error(fmt.Errorf("%s: %w%s", filepath.Base(binary), err, diagnostics(string(out))), urls...)
 	return string(out), fmt.Errorf("%w%s", err, authHint(string(out)))
 }
 
-// complaints picks apt's errors, warnings and unmet dependencies out of its output.
-func complaints(out string) string {
+// diagnostics picks apt's errors, warnings and unmet dependencies out of its output.
+func diagnostics(out string) string {
 	var picked strings.Builder
 	inDetail := false
 	for line := range strings.Lines(out) {
 		line = strings.TrimRight(line, "\n")
 		starts := strings.HasPrefix(line, "E: ") || strings.HasPrefix(line, "W: ") || strings.Contains(line, "unmet dependencies")
-		if inDetail = starts || inDetail && strings.HasPrefix(line, " "); inDetail {
+		inDetail = starts || inDetail && strings.HasPrefix(line, " ")
+		if inDetail {
 			picked.WriteString("\n    " + line)
 		}
 	}
 	return picked.String()
+}
+
+var errOffline = errors.New("resolving packages needs the network, and the build is offline; lock the recipe online first")
+
+// update downloads the package lists, once.
+func (c *Client) update(ctx context.Context) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.updated {
+		return nil
+	}
+	if c.fetch.Offline {
+		return usage.WithHint(errOffline, usage.Offline)
+	}
+	if err := c.prepare(ctx); err != nil {
+		return err
+	}
+	const task = "download package lists"
+	c.fetch.Progress.Report(progress.Event{Task: task, State: progress.Running})
+	defer func() { c.fetch.Progress.Finish(task, err) }()
+	if _, err := c.run(ctx, "apt-get", "update"); err != nil {
+		return fmt.Errorf("fetch package lists: %w", err)
+	}
+	c.updated = true
+	return nil
 }

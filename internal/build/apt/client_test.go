@@ -2,7 +2,6 @@ package apt
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/nodebake/nodebake/internal/cache"
 	fakeapt "github.com/nodebake/nodebake/internal/fake/apt"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -36,8 +36,8 @@ func testClient(t *testing.T, r fakeapt.Repository, o fetch.Options) *Client {
 	}
 	t.Cleanup(func() { _ = o.Cache.Close() })
 	o.MirrorOnly = true // nothing here may ask the real snapshot archive
-	c := New(Config{Arch: "amd64"}, o)
-	c.sources = []Source{{Name: Debian, URL: r.URL, Suites: []string{"/"}, Key: r.Key}}
+	c := New(DefaultConfig("amd64"), o)
+	c.sources = []Source{{Name: "debian", URL: r.URL, Suites: []string{"/"}, Key: r.Key}}
 	return c
 }
 
@@ -59,26 +59,33 @@ func wantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
+func wantHint(t *testing.T, err error, option usage.Option, values ...string) {
+	t.Helper()
+	if got, gotValues := usage.OptionOf(err); got != option || !slices.Equal(gotValues, values) {
+		t.Errorf("%v refers to %s %v, want %s %v", err, got, gotValues, option, values)
+	}
+}
+
 func TestResolve(t *testing.T) {
 	c := testClient(t, testRepository(t), fetch.Options{})
 	local, err := OpenDeb(fakeapt.Package{Name: "own", Version: "1", Fields: "Depends: extra"}.Build(t, t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}
-	standIn := []byte("Package: p\nStatus: install ok installed\nArchitecture: all\nVersion: 1\nProvides: stand-in\n")
+	standIn := []Control{{Package: "p", Status: "install ok installed", Architecture: "all", Version: "1", Provides: "stand-in"}}
 	for name, test := range map[string]struct {
 		req  Request
 		want string
 	}{
 		"newest":     {Request{Packages: []string{"app"}}, "app=1:2.0+b1~rc core=1 generator=1 lib++=3"},
-		"pinned":     {Request{Packages: []string{"app=1.0"}, Status: standIn}, "app=1.0 core=1 lib++=3"},
+		"pinned":     {Request{Packages: []string{"app=1.0"}, Installed: standIn}, "app=1.0 core=1 lib++=3"},
 		"local file": {Request{Debs: []*Deb{local}}, "core=1 extra=1"},
 	} {
 		var got []string
 		packages := resolve(t, c, test.req)
 		for _, p := range packages {
 			got = append(got, p.Name+"="+p.Version)
-			if p.Repository != Debian || strings.Contains(p.Path, "/") {
+			if p.Repository != "debian" || strings.Contains(p.Path, "/") {
 				t.Errorf("%s: %s is at %q in %q, want a path relative to the repository", name, p.Name, p.Path, p.Repository)
 			}
 		}
@@ -113,7 +120,7 @@ func TestResolveFailures(t *testing.T) {
 	wantError(t, err, "not signed")
 
 	_, err = testClient(t, r, fetch.Options{Offline: true}).Resolve(t.Context(), Request{})
-	wantError(t, err, "--offline")
+	wantHint(t, err, usage.Offline)
 }
 
 func TestDownloadOfAPackageThatLeftItsRepository(t *testing.T) {
@@ -144,7 +151,9 @@ func TestDownloadOfAPackageThatLeftItsRepository(t *testing.T) {
 	if err := os.Remove(filepath.Join(r.Dir, gone.Path)); err != nil {
 		t.Fatal(err)
 	}
-	wantError(t, download(map[string]string{"debs/" + gone.Path: "not it"}), "package extra 1", "404", "lock --update")
+	err = download(map[string]string{"debs/" + gone.Path: "not it"})
+	wantError(t, err, "package extra 1", "404")
+	wantHint(t, err, usage.Update, "extra")
 	if err := download(map[string]string{"debs/" + gone.Path: string(deb)}); err != nil {
 		t.Errorf("from the mirror: %v", err)
 	}
@@ -153,36 +162,5 @@ func TestDownloadOfAPackageThatLeftItsRepository(t *testing.T) {
 		"files/snapshot.debian.org/file/bb":                    string(deb),
 	}); err != nil {
 		t.Errorf("from the snapshot archive: %v", err)
-	}
-}
-
-func TestFindDebian(t *testing.T) {
-	const vendors = "https://vendor.example/linux/debian/ bookworm stable\nhttps://vendor.example/ bookworm main\nhttps://vendor.example/debian/ stable main\n"
-	for name, test := range map[string]struct{ targets, want string }{
-		"Debian": {vendors + "http://m.example/d/ bookworm main\nhttp://m.example/d/ bookworm-updates main\nhttp://s.example/ bookworm-security main\n",
-			"http://m.example/d/ http://s.example/"},
-		"one suite": {vendors + "http://m.example/debian/ sid main\n", "http://m.example/debian/ "},
-		"Ubuntu":    {vendors + "http://u.example/ubuntu/ noble main\nhttp://u.example/ubuntu/ noble-updates main\n", " "},
-	} {
-		if main, security := findDebian(test.targets); main+" "+security != test.want {
-			t.Errorf("%s: got %q and %q, want %q", name, main, security, test.want)
-		}
-	}
-}
-
-func TestMirrorPrecedence(t *testing.T) {
-	t.Setenv("NODEBAKE_APT_MIRROR", "http://env.example/archive/debian/20250101T000000Z/")
-	t.Setenv("NODEBAKE_APT_SECURITY_MIRROR", "")
-	urls := func(c Config) (out string) {
-		for _, s := range c.Sources(t.Context()) {
-			out += fmt.Sprint(s.URL, " ")
-		}
-		return out
-	}
-	if got, want := urls(Config{Security: true}), "http://env.example/archive/debian/20250101T000000Z http://env.example/archive/debian-security/20250101T000000Z "; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-	if got, want := urls(Config{Mirror: "http://recipe.example/debian"}), "http://recipe.example/debian "; got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }

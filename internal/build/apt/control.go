@@ -2,9 +2,13 @@ package apt
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"pault.ag/go/debian/control"
 )
+
+// PlaceholderPackage is an empty package that the build makes up. It is in dpkg's database, and in no lock.
+const PlaceholderPackage = "nodebake-placeholder"
 
 // Control is one stanza of a control or status file; see deb822(5).
 // Only the fields that a build needs are kept, each on one line.
@@ -22,6 +26,43 @@ type Control struct {
 	SHA256 string `json:"-"`
 }
 
+// IsEssential reports whether every system has the package.
+func (c Control) IsEssential() bool { return c.Essential == "yes" }
+
+// unfold joins continuation lines. The parser would trim them, and the digests in a lock cover their white space.
+var unfold = strings.NewReplacer("\n ", " ", "\n\t", " ")
+
+// ParseControl parses every stanza of a control or status file.
+func ParseControl(data []byte) ([]Control, error) {
+	reader, err := control.NewParagraphReader(strings.NewReader(unfold.Replace(string(data))), nil)
+	if err != nil {
+		return nil, err
+	}
+	paragraphs, err := reader.All()
+	if err != nil {
+		return nil, err
+	}
+	var all []Control
+	for _, p := range paragraphs {
+		field := map[string]string{} // dpkg ignores the case of names
+		for _, name := range p.Order {
+			field[strings.ToLower(name)] = p.Values[name]
+		}
+		if field["package"] == "" {
+			continue
+		}
+		all = append(all, Control{
+			Package: field["package"], Version: field["version"], Architecture: field["architecture"],
+			Essential: field["essential"], Status: field["status"],
+			Depends: field["depends"], PreDepends: field["pre-depends"], Provides: field["provides"],
+			Conflicts: field["conflicts"], Breaks: field["breaks"],
+			Source: field["source"], BuiltUsing: field["built-using"], StaticBuiltUsing: field["static-built-using"],
+			MultiArch: field["multi-arch"], SHA256: field["sha256"],
+		})
+	}
+	return all, nil
+}
+
 // stanza renders the fields that apt's resolver reads.
 func (c Control) stanza() (out []byte) {
 	for _, field := range [][2]string{
@@ -34,49 +75,4 @@ func (c Control) stanza() (out []byte) {
 		}
 	}
 	return append(out, '\n')
-}
-
-// ParseControl reads every stanza of a control or status file.
-func ParseControl(data []byte) []Control {
-	var all []Control
-	for stanza := range strings.SplitSeq(string(data), "\n\n") {
-		var c Control
-		fields := map[string]*string{
-			"package": &c.Package, "version": &c.Version, "architecture": &c.Architecture,
-			"essential": &c.Essential, "status": &c.Status,
-			"depends": &c.Depends, "pre-depends": &c.PreDepends, "provides": &c.Provides,
-			"conflicts": &c.Conflicts, "breaks": &c.Breaks, "source": &c.Source,
-			"built-using": &c.BuiltUsing, "static-built-using": &c.StaticBuiltUsing, "multi-arch": &c.MultiArch, "sha256": &c.SHA256,
-		}
-		unfolded := strings.NewReplacer("\n ", " ", "\n\t", " ").Replace(stanza)
-		for line := range strings.Lines(unfolded) {
-			name, value, _ := strings.Cut(line, ":")
-			if field := fields[strings.ToLower(name)]; field != nil {
-				*field = strings.TrimSpace(value)
-			}
-		}
-		if c.Package != "" {
-			all = append(all, c)
-		}
-	}
-	return all
-}
-
-var packageName = regexp.MustCompile(`[a-z0-9][a-z0-9+.-]*`)
-
-// relations splits a field such as Depends into its items, each a list of alternatives' names.
-func relations(field string) [][]string {
-	var items [][]string
-	for item := range strings.SplitSeq(field, ",") {
-		var names []string
-		for alternative := range strings.SplitSeq(item, "|") {
-			if name := packageName.FindString(alternative); name != "" {
-				names = append(names, name)
-			}
-		}
-		if names != nil {
-			items = append(items, names)
-		}
-	}
-	return items
 }

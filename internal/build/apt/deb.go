@@ -21,7 +21,7 @@ const (
 	arMagic = "!<arch>\n"
 	// maxControl bounds a control file; the largest real ones are tens of kilobytes.
 	maxControl = 4 << 20
-	// maxData bounds a package's files, whose size must fit in the ten digits of an arHeader.
+	// maxData bounds a package's files. Their size must fit in the ten digits of an arHeader.
 	maxData = 9 << 30
 )
 
@@ -64,7 +64,7 @@ func OpenDeb(file string) (*Deb, error) {
 func (d *Deb) read(f *os.File) error {
 	magic := make([]byte, len(arMagic))
 	if _, err := io.ReadFull(f, magic); err != nil || string(magic) != arMagic {
-		return errors.New("it is no ar archive")
+		return errors.New("it is not an ar archive")
 	}
 	for at := int64(len(arMagic)); ; {
 		var h arHeader
@@ -92,39 +92,30 @@ func (d *Deb) read(f *os.File) error {
 	}
 }
 
+// readControl reads the control file and the md5sums from the member control.tar.
 func (d *Deb) readControl(member io.Reader) error {
-	r, err := decompress.NewReader(member)
-	if err != nil {
+	err := walkTar(member, func(h *tar.Header, content io.Reader) (err error) {
+		switch name := path.Clean(h.Name); {
+		case name == "md5sums" && h.Size <= maxControl:
+			d.MD5Sums, err = io.ReadAll(content)
+		case name == "control" && h.Size <= maxControl:
+			d.Stanza, err = io.ReadAll(content)
+		case name == "control":
+			err = fmt.Errorf("it is larger than %d MiB", maxControl>>20)
+		}
 		return err
+	})
+	if err != nil {
+		return fmt.Errorf("read its control file: %w", err)
 	}
-	defer r.Close()
-	for tr := tar.NewReader(r); ; {
-		h, err := tr.Next()
-		if errors.Is(err, io.EOF) && d.Stanza != nil {
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("find its control file: %w", err)
-		}
-		if path.Clean(h.Name) == "md5sums" && h.Size <= maxControl {
-			if d.MD5Sums, err = io.ReadAll(tr); err != nil {
-				return err
-			}
-		}
-		if path.Clean(h.Name) != "control" {
-			continue
-		}
-		if h.Size > maxControl {
-			return fmt.Errorf("its control file is larger than %d MiB", maxControl>>20)
-		}
-		text, err := io.ReadAll(tr)
-		if stanzas := ParseControl(text); len(stanzas) > 0 {
-			d.Control, d.Stanza = stanzas[0], text
-		}
-		if err != nil {
-			return err
-		}
+	stanzas, err := ParseControl(d.Stanza)
+	if err != nil {
+		return fmt.Errorf("parse its control file: %w", err)
 	}
+	if len(stanzas) > 0 {
+		d.Control = stanzas[0]
+	}
+	return nil
 }
 
 // Size returns the compressed size of the package's files.
@@ -148,7 +139,8 @@ func (d *Deb) Expand(ctx context.Context, file string) (*Deb, error) {
 	if _, err := io.CopyN(dst, src, d.dataOffset()); err != nil {
 		return nil, err
 	}
-	if plain.dataSize, err = d.copyData(ctx, dst, maxData); err != nil {
+	plain.dataSize, err = d.copyData(ctx, dst, maxData)
+	if err != nil {
 		return nil, fmt.Errorf("unpack the package %s: %w", d.Package, err)
 	}
 	copy(plain.data.Name[:], fmt.Sprintf("%-16s", "data.tar"))
@@ -161,11 +153,11 @@ func (d *Deb) Expand(ctx context.Context, file string) (*Deb, error) {
 
 func (d *Deb) dataOffset() int64 { return d.dataAt + int64(binary.Size(d.data)) }
 
-// copyData uses the host's dpkg-deb, whose liblzma is much faster than Go's decoders.
-func (d *Deb) copyData(ctx context.Context, dst io.Writer, most int64) (int64, error) {
+// copyData uses the host's dpkg-deb, because its liblzma is much faster than Go's decoders.
+func (d *Deb) copyData(ctx context.Context, dst io.Writer, limit int64) (int64, error) {
 	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", d.Path)
 	var stderr bytes.Buffer
-	out := &boundedWriter{to: dst, most: most}
+	out := &boundedWriter{to: dst, limit: limit}
 	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append(os.Environ(), "LC_ALL=C")
 	if err := cmd.Run(); err != nil && out.err == nil {
 		return 0, fmt.Errorf("dpkg-deb: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
@@ -173,16 +165,17 @@ func (d *Deb) copyData(ctx context.Context, dst io.Writer, most int64) (int64, e
 	return out.written, out.err
 }
 
-// boundedWriter keeps its error, which the program that writes to it sees only as a broken pipe.
+// boundedWriter keeps its error, which the process that writes to it sees only as a broken pipe.
 type boundedWriter struct {
-	to            io.Writer
-	written, most int64
-	err           error
+	to             io.Writer
+	written, limit int64
+	err            error
 }
 
 func (w *boundedWriter) Write(p []byte) (n int, _ error) {
-	if w.written += int64(len(p)); w.written > w.most {
-		w.err = fmt.Errorf("it unpacks to more than %d MiB, which is the limit", w.most>>20)
+	w.written += int64(len(p))
+	if w.written > w.limit {
+		w.err = fmt.Errorf("it unpacks to more than %d MiB, which is the limit", w.limit>>20)
 	} else {
 		n, w.err = w.to.Write(p)
 	}
@@ -196,21 +189,30 @@ func (d *Deb) Files(visit func(*tar.Header, io.Reader) error) error {
 		return err
 	}
 	defer f.Close()
-	r, err := decompress.NewReader(io.NewSectionReader(f, d.dataOffset(), d.dataSize))
-	if err != nil {
+	if err := walkTar(io.NewSectionReader(f, d.dataOffset(), d.dataSize), visit); err != nil {
 		return fmt.Errorf("package %s: %w", d.Package, err)
 	}
+	return nil
+}
+
+// walkTar calls visit for each member of a tar archive, which may be compressed.
+func walkTar(archive io.Reader, visit func(*tar.Header, io.Reader) error) error {
+	r, err := decompress.NewReader(archive)
+	if err != nil {
+		return err
+	}
 	defer r.Close()
-	for tr := tar.NewReader(r); ; {
-		h, err := tr.Next()
+	members := tar.NewReader(r)
+	for {
+		h, err := members.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = visit(h, tr)
-		}
 		if err != nil {
-			return fmt.Errorf("package %s: %w", d.Package, err)
+			return err
+		}
+		if err := visit(h, members); err != nil {
+			return err
 		}
 	}
 }

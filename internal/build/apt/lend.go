@@ -39,15 +39,18 @@ const PasswordsLink = "/etc/apt/auth.conf.d/zz-nodebake-build.conf"
 const hostCertificates = "/etc/ssl/certs/ca-certificates.crt"
 
 var (
-	// fileSetting matches the network settings that name a file of the host, and proxyProgram those that name a program.
+	// fileSetting matches the network settings that name a file of the host, and proxyCommand those that name a command.
 	fileSetting  = regexp.MustCompile(`(?i)^(\S+::(?:CaInfo|SslCert|SslKey|CrlFile)) "(.+)";`)
-	proxyProgram = regexp.MustCompile(`(?i)^\S+::Proxy-?Auto-?Detect `)
+	proxyCommand = regexp.MustCompile(`(?i)^\S+::Proxy-?Auto-?Detect `)
 	foundProxy   = regexp.MustCompile(`Using proxy '(.+)' for URL`)
 )
 
-// Lend gathers what of the host's apt a sandbox needs, to be shown there under dir.
+// Lend gathers the settings and files of the host's apt that a sandbox needs. They are to appear there under dir.
 func (c *Client) Lend(ctx context.Context, dir string) (*Loan, error) {
-	l := &Loan{Config: path.Join(dir, "apt.conf"), Sources: c.config.Sources(ctx), Files: map[string][]byte{}, Mounts: map[string]string{}, dir: dir}
+	l := &Loan{
+		Config: path.Join(dir, "apt.conf"), Sources: c.config.Sources(ctx),
+		Files: map[string][]byte{}, Mounts: map[string]string{}, dir: dir,
+	}
 	for i, s := range l.Sources {
 		l.Sources[i].URL = l.location(s.URL)
 	}
@@ -62,13 +65,14 @@ func (c *Client) Lend(ctx context.Context, dir string) (*Loan, error) {
 	}
 	var detectsProxy, namesCAs bool
 	for line := range strings.Lines(string(c.NetworkSettings(ctx))) {
-		if proxyProgram.MatchString(line) {
+		if proxyCommand.MatchString(line) {
 			detectsProxy = true
 			continue
 		}
 		if m := fileSetting.FindStringSubmatch(line); m != nil {
 			content, _ := limit.ReadFile(m[2]) // one that the user cannot read is of no use on the host either
-			line, namesCAs = fmt.Sprintf("%s \"%s\";\n", m[1], l.add(content)), namesCAs || strings.EqualFold(m[1], "Acquire::https::CaInfo")
+			line = fmt.Sprintf("%s \"%s\";\n", m[1], l.add(content))
+			namesCAs = namesCAs || strings.EqualFold(m[1], "Acquire::https::CaInfo")
 		}
 		conf = append(conf, line...)
 	}
@@ -77,7 +81,7 @@ func (c *Client) Lend(ctx context.Context, dir string) (*Loan, error) {
 	return l, nil
 }
 
-// serverSettings give each server the proxy that the host's program picks for it, and the host's CAs.
+// serverSettings give each server the proxy that the host's command picks for it, and the host's CAs.
 func (l *Loan) serverSettings(ctx context.Context, detectProxy, lendCAs bool) (conf []byte) {
 	var certificates string
 	if content, err := os.ReadFile(hostCertificates); err == nil && lendCAs {
@@ -90,7 +94,8 @@ func (l *Loan) serverSettings(ctx context.Context, detectProxy, lendCAs bool) (c
 		if !detectProxy {
 			continue
 		}
-		out, _ := exec.CommandContext(ctx, aptHelper, "-o", "APT::Sandbox::User=root", "auto-detect-proxy", u.Scheme+"://"+u.Host+"/").Output()
+		server := u.Scheme + "://" + u.Host + "/"
+		out, _ := exec.CommandContext(ctx, aptHelper, "-o", "APT::Sandbox::User=root", "auto-detect-proxy", server).Output()
 		if m := foundProxy.FindSubmatch(out); m != nil {
 			conf = fmt.Appendf(conf, "Acquire::%s::Proxy::%s \"%s\";\n", u.Scheme, u.Hostname(), m[1])
 		}
@@ -119,7 +124,7 @@ func (l *Loan) location(raw string) string {
 		}
 	case "mirror+file", "mirror+copy":
 		if list, err := limit.ReadFile(u.Path); err == nil {
-			// The ending tells apt how the list is compressed.
+			// The extension tells apt how the list is compressed.
 			name := l.add(nil) + path.Ext(u.Path)
 			l.Files[name] = l.mirrorList(list)
 			return u.Scheme + ":" + name

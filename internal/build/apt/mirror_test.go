@@ -21,8 +21,9 @@ func TestPackagesFromAMirror(t *testing.T) {
 
 	empty := t.TempDir()
 	err := download(fetch.Options{Mirror: empty, Offline: true})
-	if wantError(t, err, "the package app 1:2.0+b1~rc and 3 more", empty+"/debs/app_2.0+b1~rc_all.deb"); !fetch.WasForbidden(err) {
-		t.Errorf("%v does not pass for the mirror's fault", err)
+	wantError(t, err, "the package app 1:2.0+b1~rc and 3 more", empty+"/debs/app_2.0+b1~rc_all.deb")
+	if !fetch.WasForbidden(err) {
+		t.Errorf("%v is not recognized as a gap in the mirror", err)
 	}
 
 	var requests atomic.Int64

@@ -1,15 +1,12 @@
 package apt
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -46,7 +43,7 @@ type index struct {
 	candidates map[string]Control
 }
 
-func (c *Client) lookUp(ctx context.Context, names []string) (index, error) {
+func (c *Client) lookup(ctx context.Context, names []string) (index, error) {
 	x := index{bySHA256: map[string]Control{}, candidates: map[string]Control{}}
 	all, err := c.show(ctx, "--all-versions", names)
 	if err != nil {
@@ -72,34 +69,40 @@ func (c *Client) show(ctx context.Context, versions string, names []string) ([]C
 	if err != nil && !strings.Contains(out, "E: No packages found") {
 		return nil, fmt.Errorf("read the package lists: %w", err)
 	}
-	return ParseControl([]byte(out)), nil
+	controls, err := ParseControl([]byte(out))
+	if err != nil {
+		return nil, fmt.Errorf("parse the package lists: %w", err)
+	}
+	return controls, nil
 }
 
 // readPins finds the control fields of an earlier result: in the index, or in the file of a version that has left it.
 func (c *Client) readPins(ctx context.Context, locked []manifests.LockedPackage, x index) (pinSet, error) {
 	pins := pinSet{}
-	var debian, others []manifests.LockedPackage
+	var archived, others []manifests.LockedPackage
 	for _, p := range locked {
 		switch control, listed := x.bySHA256[p.SHA256]; {
 		case listed:
 			pins[p.Name] = pin{LockedPackage: p, control: control}
-		case IsDebian(p.Repository):
-			debian = append(debian, p)
+		case c.config.Release.HasArchive(p.Repository):
+			archived = append(archived, p)
 		default:
 			others = append(others, p)
 		}
 	}
-	// Download gives up at the first file that it finds nowhere, and only Debian's have a snapshot archive.
-	unlisted := slices.Concat(debian, others)
-	if _, err := c.Download(ctx, unlisted); errors.Is(err, syscall.ENOSPC) || ctx.Err() != nil {
-		return nil, errors.Join(err, context.Cause(ctx))
-	} else if err != nil {
-		c.log().Debug("cannot read every pinned package", "error", err.Error())
+	// Download gives up at the first file that it finds nowhere, and only the distribution's packages have a snapshot.
+	unlisted := slices.Concat(archived, others)
+	_, err := c.Download(ctx, unlisted)
+	if err := fatal(ctx, err); err != nil {
+		return nil, err
+	}
+	if err != nil {
+		c.fetch.Log.Debug("cannot read every pinned package", "error", err.Error())
 	}
 	for _, p := range unlisted {
 		blob, found := c.fetch.Cache.Blob(p.SHA256)
 		if !found {
-			pins[p.Name] = standIn(p, x.candidates[p.Name])
+			pins[p.Name] = unreadPin(p, x.candidates[p.Name])
 			continue
 		}
 		deb, err := OpenDeb(blob.Path)
@@ -111,16 +114,17 @@ func (c *Client) readPins(ctx context.Context, locked []manifests.LockedPackage,
 	return pins, nil
 }
 
-// standIn describes a pin that needs nothing, and offers what another version of its package does.
-func standIn(p manifests.LockedPackage, other Control) pin {
+// unreadPin describes a pin without reading it: it needs nothing, and provides what another version of its package does.
+func unreadPin(p manifests.LockedPackage, other Control) pin {
 	return pin{LockedPackage: p, unread: true, control: Control{
-		Package: p.Name, Version: p.Version, Architecture: p.Arch, Essential: other.Essential, Provides: other.Provides, MultiArch: other.MultiArch,
+		Package: p.Name, Version: p.Version, Architecture: p.Arch,
+		Essential: other.Essential, Provides: other.Provides, MultiArch: other.MultiArch,
 		// apt tells two files of one version apart by their relations.
 		Breaks: requestPackage + " (<< 1)",
 	}}
 }
 
-// heldPins returns the pins that stay when all else is renewed: those that specs name
+// heldPins returns the pins that stay when everything else is updated: those that specs name
 // by version, and what they need where the newest version will not do.
 func (c *Client) heldPins(ctx context.Context, old []manifests.LockedPackage, specs []string, x index) (pinSet, error) {
 	newest := graphOf(slices.Collect(maps.Values(x.candidates)))
@@ -130,7 +134,7 @@ func (c *Client) heldPins(ctx context.Context, old []manifests.LockedPackage, sp
 		found, err := c.readPins(ctx, slices.DeleteFunc(slices.Clone(old), func(p manifests.LockedPackage) bool {
 			_, seen := held[p.Name]
 			g := graphOf([]Control{{Package: p.Name, Version: p.Version}})
-			return seen || !slices.ContainsFunc(wanted, func(item string) bool { return len(g.satisfying(item)) > 0 })
+			return seen || !slices.ContainsFunc(wanted, g.meets)
 		}), x)
 		if err != nil {
 			return nil, err
@@ -138,7 +142,7 @@ func (c *Client) heldPins(ctx context.Context, old []manifests.LockedPackage, sp
 		maps.Copy(held, found)
 		wanted = nil
 		for _, control := range found.controls() {
-			wanted = append(wanted, slices.DeleteFunc(control.needs(), func(item string) bool { return len(newest.satisfying(item)) > 0 })...)
+			wanted = append(wanted, slices.DeleteFunc(control.needs(), newest.meets)...)
 		}
 	}
 	return held, nil
@@ -149,26 +153,26 @@ func (c *Client) heldPins(ctx context.Context, old []manifests.LockedPackage, sp
 func (s pinSet) release(names []string, others []Control) {
 	firstChoices := map[string]bool{}
 	for _, control := range append(s.controls(), others...) {
-		for _, item := range relations(control.PreDepends + "," + control.Depends) {
+		for _, item := range control.neededNames() {
 			firstChoices[item[0]] = true
 		}
 	}
 	for _, name := range names {
-		if !firstChoices[name] && s[name].control.Essential != "yes" {
+		if !firstChoices[name] && !s[name].control.IsEssential() {
 			delete(s, name)
 		}
 	}
 }
 
-// prune takes out what neither specs, the essential packages nor others need. If a package
-// with unknown needs is among those, nothing can be told to be spare.
+// prune takes out what neither specs, the essential packages nor others need. If a needed package
+// has unknown dependencies, it takes out nothing.
 func (s pinSet) prune(specs []string, others []Control) {
 	roots := slices.Clone(specs)
 	for _, control := range others {
 		roots = append(roots, control.Package)
 	}
 	for name, p := range s {
-		if p.control.Essential == "yes" {
+		if p.control.IsEssential() {
 			roots = append(roots, name)
 		}
 	}
@@ -183,18 +187,21 @@ func (s pinSet) prune(specs []string, others []Control) {
 func (s pinSet) unmet(others []Control) (items []string) {
 	g := graphOf(append(s.controls(), others...))
 	for _, control := range s.controls() {
-		items = append(items, slices.DeleteFunc(control.needs(), func(item string) bool { return len(g.satisfying(item)) > 0 })...)
+		items = append(items, slices.DeleteFunc(control.needs(), g.meets)...)
 	}
 	return items
 }
 
-// status renders the pins as dpkg's database, beside what is installed already.
+// status renders the pins and the installed packages as dpkg's database.
 // It leaves out the relations that are not met, since apt adds nothing to a broken system.
 func (s pinSet) status(installed []Control) (out []byte) {
 	g := graphOf(append(s.controls(), installed...))
 	for _, control := range s.controls() {
-		met := slices.DeleteFunc(control.needs(), func(item string) bool { return len(g.satisfying(item)) == 0 })
+		met := slices.DeleteFunc(control.needs(), func(item string) bool { return !g.meets(item) })
 		control.PreDepends, control.Depends, control.Status = "", strings.Join(met, ", "), "install ok installed"
+		out = append(out, control.stanza()...)
+	}
+	for _, control := range installed {
 		out = append(out, control.stanza()...)
 	}
 	return out
@@ -210,10 +217,8 @@ func (s pinSet) result(log *slog.Logger) (packages []manifests.LockedPackage) {
 		}
 	}
 	if len(unread) > 0 {
-		log.Warn(fmt.Sprintf("some pinned versions are in no repository, mirror or cache; they stay, unchecked, and a build needs their files. "+
-			"To move them, run \"nodebake lock --update %s\"", strings.Join(unread, " ")))
+		log.Warn("some pinned versions are in no repository, mirror or cache; they stay, unchecked, and a build needs their files. " +
+			"To move them, update these packages in the lock: " + strings.Join(unread, " "))
 	}
 	return packages
 }
-
-func (c *Client) log() *slog.Logger { return cmp.Or(c.fetch.Log, slog.New(slog.DiscardHandler)) }

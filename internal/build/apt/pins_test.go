@@ -40,7 +40,7 @@ func archive(version string) (packages []fakeapt.Package) {
 	return packages
 }
 
-var placeholder = []byte("Package: placeholder\nStatus: install ok installed\nArchitecture: all\nVersion: 1\nProvides: generator\n\n")
+var placeholder = []Control{{Package: "placeholder", Status: "install ok installed", Architecture: "all", Version: "1", Provides: "generator"}}
 
 // changes describes how two results differ: "+a=1" was added, "-a" removed, and "a=2" moved.
 func changes(before, after []manifests.LockedPackage) string {
@@ -79,7 +79,7 @@ func TestPinsStayUnlessTheyMustMove(t *testing.T) {
 	r := fakeapt.NewRepository(t, archive("1")...)
 	early := testClient(t, r, fetch.Options{})
 	locked := func(packages string, debs []*Deb) []manifests.LockedPackage {
-		return resolve(t, early, Request{Packages: strings.Fields(packages), Debs: debs, Status: placeholder})
+		return resolve(t, early, Request{Packages: strings.Fields(packages), Debs: debs, Installed: placeholder})
 	}
 	own := func(name, fields string) []*Deb {
 		return localDeb(t, fakeapt.Package{Name: name, Version: "1", Fields: fields})
@@ -118,7 +118,7 @@ func TestPinsStayUnlessTheyMustMove(t *testing.T) {
 		for name, test := range tests {
 			t.Run("the index "+index+"/"+name, func(t *testing.T) {
 				req := test.req
-				req.Packages, req.Status = strings.Fields(test.packages), placeholder
+				req.Packages, req.Installed = strings.Fields(test.packages), placeholder
 				if req.Pins == nil {
 					req.Pins = first
 				}
@@ -128,7 +128,7 @@ func TestPinsStayUnlessTheyMustMove(t *testing.T) {
 			})
 		}
 		for packages, want := range map[string]string{usual + " rival": "sudo", "curl=1 modern": "libcurl", "sudo=9": "sudo has no version 9"} {
-			_, err := c.Resolve(t.Context(), Request{Packages: strings.Fields(packages), Status: placeholder, Pins: first})
+			_, err := c.Resolve(t.Context(), Request{Packages: strings.Fields(packages), Installed: placeholder, Pins: first})
 			wantError(t, err, want)
 		}
 	}
@@ -159,7 +159,7 @@ func TestPinsWhoseFilesHaveChangedOrGone(t *testing.T) {
 	c := testClient(t, r, fetch.Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
 
 	req.Update = []string{"sudo", "locales"}
-	if got := changes(req.Pins, resolve(t, c, req)); got != "locales=1 sudo=2" || !strings.Contains(log.String(), `lock --update curl mawk\"`) {
+	if got := changes(req.Pins, resolve(t, c, req)); got != "locales=1 sudo=2" || !strings.Contains(log.String(), `: curl mawk"`) {
 		t.Errorf("got %q, and the log %s", got, &log)
 	}
 

@@ -1,6 +1,8 @@
 package apt
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,12 +11,33 @@ import (
 )
 
 // needs returns the items of a package's Pre-Depends and Depends, such as "a (>= 1) | b".
-func (c Control) needs() []string { return splitItems(c.PreDepends + "," + c.Depends) }
+func (c Control) needs() (items []string) {
+	for item := range strings.SplitSeq(c.PreDepends+","+c.Depends, ",") {
+		if trimmed := strings.TrimSpace(item); trimmed != "" {
+			items = append(items, trimmed)
+		}
+	}
+	return items
+}
 
-func splitItems(field string) (items []string) {
+// neededNames is needs with each item reduced to the names of its alternatives.
+func (c Control) neededNames() [][]string { return relations(c.PreDepends + "," + c.Depends) }
+
+var packageName = regexp.MustCompile(`[a-z0-9][a-z0-9+.-]*`)
+
+// relations splits a field such as Depends into its items, each a list of alternatives' names.
+// Unlike alternatives it also accepts the obsolete syntax that dpkg tolerates, such as "a (> 1)".
+func relations(field string) [][]string {
+	var items [][]string
 	for item := range strings.SplitSeq(field, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
+		var names []string
+		for alternative := range strings.SplitSeq(item, "|") {
+			if name := packageName.FindString(alternative); name != "" {
+				names = append(names, name)
+			}
+		}
+		if names != nil {
+			items = append(items, names)
 		}
 	}
 	return items
@@ -47,18 +70,32 @@ func versionFits(text string, want *dependency.VersionRelation) bool {
 	return err == nil && want.SatisfiedBy(v)
 }
 
-// satisfying returns the packages that meet one item of a relation, versions included.
-func (g graph) satisfying(item string) (debs []*Deb) {
-	for _, want := range alternatives(item) {
-		debs = append(debs, only(g[want.Name], func(d *Deb) bool { return d.satisfies(want) })...)
-	}
-	return debs
+// accepts reports whether other's version is good enough wherever c needs that package and has no alternative.
+func (c Control) accepts(other Control) bool {
+	return !slices.ContainsFunc(c.needs(), func(item string) bool {
+		wants := alternatives(item)
+		return len(wants) == 1 && wants[0].Name == other.Package && !other.satisfies(wants[0])
+	})
 }
 
-func graphOf(controls []Control) graph {
-	debs := make([]*Deb, len(controls))
-	for i := range controls {
-		debs[i] = &Deb{Control: controls[i]}
+func hasVersion(spec string) bool { return strings.Contains(spec, "=") }
+
+// Names returns the name in each NAME or NAME=VERSION.
+func Names(specs []string) (names []string) {
+	for _, spec := range specs {
+		name, _, _ := strings.Cut(spec, "=")
+		names = append(names, name)
 	}
-	return newGraph(debs)
+	return names
+}
+
+// asRelations writes each NAME or NAME=VERSION as Depends does.
+func asRelations(specs []string) (items []string) {
+	for _, spec := range specs {
+		if name, version, pinned := strings.Cut(spec, "="); pinned {
+			spec = fmt.Sprintf("%s (= %s)", name, version)
+		}
+		items = append(items, spec)
+	}
+	return items
 }

@@ -1,8 +1,8 @@
-// Package apt resolves and downloads Debian packages with the host's apt, in a
-// private state folder, and reads .deb files.
 package apt
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -15,61 +15,71 @@ import (
 	"github.com/nodebake/nodebake/internal/build/distro"
 )
 
-// The names of Debian's own archives. A third-party repository is named by its URL.
+// These variables choose the mirrors of the distribution's archives for a recipe that names none.
 const (
-	Debian         = "debian"
-	DebianSecurity = "debian-security"
+	mirrorEnv         = "NODEBAKE_APT_MIRROR"
+	securityMirrorEnv = "NODEBAKE_APT_SECURITY_MIRROR"
 )
-
-// IsDebian reports whether a repository's name is that of one of Debian's own archives.
-func IsDebian(repository string) bool { return repository == Debian || repository == DebianSecurity }
-
-const snapshotURL = "https://snapshot.debian.org"
 
 // Config says where packages come from.
 type Config struct {
-	Release, Arch string
-	Components    []string
-	// Mirror is Debian's archive. If it is empty, Sources finds one.
+	Release    distro.Release
+	Arch       string
+	Components []string
+	// Mirror is the URL of the main archive. If it is empty, Sources finds one.
 	Mirror       string
 	Security     bool
 	Repositories []Source
 }
 
+// DefaultConfig is that of a recipe which sets nothing but its architecture.
+func DefaultConfig(arch string) Config {
+	return Config{Release: distro.Default(), Arch: arch, Components: []string{"main"}, Security: true}
+}
+
 // Source is an apt repository.
 type Source struct {
-	// Name says which repository a package is from, whatever mirror served it.
+	// Name identifies the repository, whichever mirror serves it. A third party's is its public URL.
 	Name       string
 	URL        string
 	Suites     []string
 	Components []string
-	// Key is the signer's public key, armored or binary; nil stands for Debian's.
+	// Key is the signer's public key, armored or binary. It is nil for the distribution's own archives.
 	Key []byte
 }
 
-// Sources lists Debian's archives, at the mirror that this host should use, and then the others.
+// Sources lists the distribution's archives, at the mirrors that this host should use, and then the other repositories.
 func (c Config) Sources(ctx context.Context) []Source {
-	main, security := c.Mirror, ""
+	release := c.Release
+	main, security := cmp.Or(c.Mirror, os.Getenv(mirrorEnv)), ""
 	if main == "" {
-		main = os.Getenv("NODEBAKE_APT_MIRROR")
+		format := "$(REPO_URI) $(RELEASE) $(COMPONENT)"
+		targets, _ := exec.CommandContext(ctx, "apt-get", "indextargets", "--no-release-info", "--format", format).Output()
+		main, security = findHostMirrors(release, string(targets))
+	}
+	if main == "" && release.Snapshot != "" {
+		main = release.Snapshot + snapshotPath(release) + "/" + time.Now().UTC().Format("20060102T150405Z")
 	}
 	if main == "" {
-		out, _ := exec.CommandContext(ctx, "apt-get", "indextargets", "--no-release-info",
-			"--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)").Output()
-		main, security = findDebian(string(out))
+		main, security = release.Main.URL, cmp.Or(security, release.Security.URL)
 	}
-	if main == "" {
-		main = snapshotURL + "/archive/debian/" + time.Now().UTC().Format("20060102T150405Z")
+	return c.sourcesAt(main, cmp.Or(os.Getenv(securityMirrorEnv), security, securityBeside(release, main)))
+}
+
+// PublicSources is Sources for the image's own apt. It does not depend on the build host, and holds no password.
+func (c Config) PublicSources() []Source {
+	sources := c.sourcesAt(c.Release.Main.URL, c.Release.Security.URL)
+	for i := range sources {
+		sources[i].URL = PublicURL(sources[i].URL)
 	}
-	main = strings.TrimRight(main, "/")
-	if chosen := os.Getenv("NODEBAKE_APT_SECURITY_MIRROR"); chosen != "" {
-		security = chosen
-	} else if security == "" {
-		security = securityBeside(main)
-	}
-	sources := []Source{{Name: Debian, URL: main, Suites: []string{c.Release, c.Release + "-updates"}, Components: c.Components}}
-	if c.Security {
-		sources = append(sources, Source{Name: DebianSecurity, URL: security, Suites: []string{c.Release + "-security"}, Components: c.Components})
+	return sources
+}
+
+func (c Config) sourcesAt(mainURL, securityURL string) []Source {
+	main, security := c.Release.Main, c.Release.Security
+	sources := []Source{{Name: main.Name, URL: mainURL, Suites: main.Suites, Components: c.Components}}
+	if c.Security && len(security.Suites) > 0 {
+		sources = append(sources, Source{Name: security.Name, URL: securityURL, Suites: security.Suites, Components: c.Components})
 	}
 	sources = append(sources, c.Repositories...)
 	for i := range sources {
@@ -78,40 +88,52 @@ func (c Config) Sources(ctx context.Context) []Source {
 	return sources
 }
 
-// findDebian picks Debian's archives from the host's sources, given as lines of
-// URL, suite and component. Vendors name their suites after Debian's too, but
-// have no "-updates" suite, and seldom a URL that ends in /debian.
-func findDebian(targets string) (main, security string) {
-	releases := []string{"bullseye", "bookworm", "trixie", "forky", "duke", "sid", "oldstable", "stable", "testing", "unstable"}
+// findHostMirrors picks the distribution's archives from the host's sources, given as lines of URL, suite and component.
+// Vendors name their suites after the distribution's too, but have no "-updates" suite, and seldom a URL that ends in its name.
+func findHostMirrors(release distro.Release, targets string) (main, security string) {
 	var likely string
 	for line := range strings.Lines(targets) {
-		f := strings.Fields(line)
-		if len(f) != 3 || f[2] != "main" {
+		fields := strings.Fields(line)
+		if len(fields) != 3 || fields[2] != "main" {
 			continue
 		}
-		release, pocket, _ := strings.Cut(f[1], "-")
+		location := fields[0]
+		suite, pocket, _ := strings.Cut(fields[1], "-")
 		switch {
-		case !slices.Contains(releases, release):
-		case pocket == "updates" && main == "":
-			main = f[0]
-		case pocket == "security" && security == "":
-			security = f[0]
-		case pocket == "" && likely == "" && !strings.HasSuffix(release, "stable") && strings.HasSuffix(f[0], "/debian/"):
-			likely = f[0]
+		case !slices.Contains(release.HostSuites, suite):
+		case pocket == "updates":
+			main = cmp.Or(main, location)
+		case pocket == "security":
+			security = cmp.Or(security, location)
+		case pocket == "" && !strings.HasSuffix(suite, "stable") && strings.HasSuffix(location, "/"+release.Main.Name+"/"):
+			likely = cmp.Or(likely, location)
 		}
 	}
-	if main == "" {
-		main = likely
-	}
-	return main, security
+	return cmp.Or(main, likely), security
 }
 
-// securityBeside returns where mirrors usually keep the security archive.
-func securityBeside(main string) string {
-	if before, after, ok := strings.Cut(main, "/archive/debian/"); ok {
-		return before + "/archive/debian-security/" + after
+// snapshotPath is where a snapshot service keeps the main archive. A timestamp follows it.
+func snapshotPath(release distro.Release) string { return "/archive/" + release.Main.Name }
+
+// securityBeside returns where a mirror of the main archive usually keeps the security archive.
+func securityBeside(release distro.Release, main string) string {
+	main = strings.TrimRight(main, "/")
+	if service, timestamp, ok := strings.Cut(main, snapshotPath(release)+"/"); ok {
+		return service + snapshotPath(release) + release.SecuritySuffix + "/" + timestamp
 	}
-	return main + "-security"
+	return main + release.SecuritySuffix
+}
+
+// IsSnapshot reports whether the source is at a distribution's snapshot service, which is the last resort.
+func (s Source) IsSnapshot() bool {
+	return slices.ContainsFunc(distro.Releases, func(r distro.Release) bool {
+		return r.Snapshot != "" && strings.HasPrefix(s.URL, r.Snapshot+"/")
+	})
+}
+
+// isFrozen reports whether the source is a snapshot on any server. Its Release file expires within days.
+func (s Source) isFrozen() bool {
+	return slices.ContainsFunc(distro.Releases, func(r distro.Release) bool { return strings.Contains(s.URL, snapshotPath(r)) })
 }
 
 // SourcesList renders sources in apt's deb822 format. keyPath says where each one's key is.
@@ -122,7 +144,7 @@ func SourcesList(sources []Source, keyPath func(i int) string) []byte {
 		if len(s.Components) > 0 {
 			out = fmt.Appendf(out, "Components: %s\n", strings.Join(s.Components, " "))
 		}
-		if strings.Contains(s.URL, "/archive/debian") { // a snapshot's Release file expires within days
+		if s.isFrozen() {
 			out = append(out, "Check-Valid-Until: no\n"...)
 		}
 		out = append(out, '\n')
@@ -130,7 +152,8 @@ func SourcesList(sources []Source, keyPath func(i int) string) []byte {
 	return out
 }
 
-// PublicURL returns a URL without its user name, password and final slash.
+// PublicURL returns a URL without its user name, password and final slash. The result is a working URL, which names a
+// repository in locks and images. For messages, use package safeurl.
 func PublicURL(raw string) string {
 	if u, err := url.Parse(raw); err == nil && u.User != nil {
 		u.User = nil
@@ -139,18 +162,15 @@ func PublicURL(raw string) string {
 	return strings.TrimRight(raw, "/")
 }
 
-// KeyExtension returns the ending by which apt tells an armored key file from a binary one.
+// IsArmored reports whether a key is in OpenPGP's text format.
+func IsArmored(key []byte) bool {
+	return bytes.Contains(key, []byte("-----BEGIN PGP PUBLIC KEY BLOCK-----"))
+}
+
+// KeyExtension returns the file name extension by which apt tells an armored key from a binary one.
 func KeyExtension(key []byte) string {
-	if strings.Contains(string(key), "-----BEGIN PGP PUBLIC KEY BLOCK-----") {
+	if IsArmored(key) {
 		return ".asc"
 	}
 	return ".gpg"
-}
-
-// PlaceholderPackage is an empty package that the build makes up. It is in dpkg's database, and in no lock.
-const PlaceholderPackage = "nodebake-placeholder"
-
-// DefaultConfig is that of a recipe which sets nothing but its architecture.
-func DefaultConfig(arch string) Config {
-	return Config{Release: distro.Default().Name, Arch: arch, Components: []string{"main"}, Security: true}
 }

@@ -32,10 +32,12 @@ func (c *Client) tiedVersions(ctx context.Context, specs []string, pins pinSet) 
 		if !found {
 			return tied, nil
 		}
-		t.chosen[next.Package], tied = next, append(tied, next.Package+"="+next.Version)
+		t.chosen[next.Package] = next
+		tied = append(tied, next.Package+"="+next.Version)
 	}
 }
 
+// ties is the state of the search for such versions.
 type ties struct {
 	pins pinSet
 	// versions has what the repositories list under a name, the newest first.
@@ -47,7 +49,8 @@ func (t ties) load(ctx context.Context, c *Client, names []string) error {
 	var unknown []string
 	for _, name := range names {
 		if _, known := t.versions[name]; !known {
-			t.versions[name], unknown = nil, append(unknown, name)
+			t.versions[name] = nil
+			unknown = append(unknown, name)
 		}
 	}
 	controls, err := c.show(ctx, "--all-versions", unknown)
@@ -60,7 +63,7 @@ func (t ties) load(ctx context.Context, c *Client, names []string) error {
 // needed returns the names that the chosen versions cannot do without.
 func (t ties) needed() (names []string) {
 	for _, control := range t.chosen {
-		for _, item := range relations(control.PreDepends + "," + control.Depends) {
+		for _, item := range control.neededNames() {
 			if len(item) == 1 {
 				names = append(names, item[0])
 			}
@@ -73,7 +76,8 @@ func (t ties) needed() (names []string) {
 func (t ties) next() (Control, bool) {
 	for _, name := range slices.Sorted(maps.Keys(t.versions)) {
 		_, isChosen := t.chosen[name]
-		if p, isPinned := t.pins[name]; isChosen || isPinned && t.fits(p.control) {
+		p, isPinned := t.pins[name]
+		if isChosen || isPinned && t.fits(p.control) {
 			continue
 		}
 		if i := slices.IndexFunc(t.versions[name], t.fits); i > 0 {
@@ -90,12 +94,4 @@ func (t ties) fits(control Control) bool {
 		}
 	}
 	return true
-}
-
-// accepts reports whether other's version is good enough wherever c needs that package and has no alternative.
-func (c Control) accepts(other Control) bool {
-	return !slices.ContainsFunc(c.needs(), func(item string) bool {
-		wants := alternatives(item)
-		return len(wants) == 1 && wants[0].Name == other.Package && !other.satisfies(wants[0])
-	})
 }

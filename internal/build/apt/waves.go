@@ -3,7 +3,6 @@ package apt
 import (
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Stages splits the packages that apt has chosen in the order in which a server gets them:
@@ -16,14 +15,14 @@ func Stages(debs []*Deb, isSystems, isVendors func(*Deb) bool) (essential, rest,
 		g.addNeeds(done, only(debs, isRoot), isVendors)
 		return only(debs, func(d *Deb) bool { return done[d] && !before[d] })
 	}
-	essential = stage(func(d *Deb) bool { return d.Essential == "yes" })
+	essential = stage(func(d *Deb) bool { return d.IsEssential() })
 	rest = stage(func(d *Deb) bool { return !isVendors(d) && isSystems(d) })
 	added = stage(func(d *Deb) bool { return !isVendors(d) })
 	return essential, rest, added, stage(isVendors)
 }
 
-// Waves orders one stage into groups that dpkg can each unpack and then configure. In each, every
-// Pre-Depends is met by an earlier group or stage, and every Depends by then. Within a group the given order is kept.
+// Waves orders one stage into groups that dpkg can each unpack and then configure. Every Pre-Depends is met by an
+// earlier group or stage, and every Depends by the same group at the latest. Within a group the given order is kept.
 func Waves(debs, installed []*Deb) (waves [][]*Deb) {
 	g, done := newGraph(slices.Concat(installed, debs)), map[*Deb]bool{}
 	for _, d := range installed {
@@ -43,30 +42,6 @@ func Waves(debs, installed []*Deb) (waves [][]*Deb) {
 	return waves
 }
 
-// graph maps a name to the packages that are or provide it.
-type graph map[string][]*Deb
-
-func newGraph(debs []*Deb) graph {
-	g := graph{}
-	for _, d := range debs {
-		g[d.Package] = append(g[d.Package], d)
-	}
-	for _, d := range debs {
-		for _, provided := range relations(d.Provides) {
-			g[provided[0]] = append(g[provided[0]], d)
-		}
-	}
-	return g
-}
-
-// candidates returns the packages that can meet one item of a relation, the preferred one first.
-func (g graph) candidates(alternatives []string) (debs []*Deb) {
-	for _, name := range alternatives {
-		debs = append(debs, g[name]...)
-	}
-	return debs
-}
-
 // addNeeds adds some packages to set, and one package for each of their needs that set does not meet.
 func (g graph) addNeeds(set map[*Deb]bool, queue []*Deb, avoid func(*Deb) bool) {
 	for _, d := range queue {
@@ -79,7 +54,8 @@ func (g graph) addNeeds(set map[*Deb]bool, queue []*Deb, avoid func(*Deb) bool) 
 				continue
 			}
 			choice := c[max(0, slices.IndexFunc(c, func(d *Deb) bool { return !avoid(d) }))]
-			set[choice], queue = true, append(queue, choice)
+			set[choice] = true
+			queue = append(queue, choice)
 		}
 	}
 }
@@ -105,24 +81,4 @@ func (g graph) met(field string, present func(*Deb) bool) bool {
 		}
 	}
 	return true
-}
-
-func only(debs []*Deb, keep func(*Deb) bool) []*Deb {
-	return slices.DeleteFunc(slices.Clone(debs), func(d *Deb) bool { return !keep(d) })
-}
-
-// Needed returns, sorted, those of the installed packages that some are or depend on.
-// Each of specs is NAME or NAME=VERSION. Where several could meet a need, all count.
-func Needed(installed []Control, specs []string) []string {
-	g, needed := graphOf(installed), map[string]bool{}
-	for queue := slices.Clone(specs); len(queue) > 0; queue = queue[1:] {
-		name, _, _ := strings.Cut(queue[0], "=")
-		for _, d := range g[name] {
-			if !needed[d.Package] {
-				needed[d.Package] = true
-				queue = append(queue, slices.Concat(relations(d.PreDepends+","+d.Depends)...)...)
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(needed))
 }

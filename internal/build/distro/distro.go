@@ -14,6 +14,8 @@ type Release struct {
 
 	// Main and Security are the distribution's archives. A release without security updates has no suites in Security.
 	Main, Security Archive
+	// SecuritySuffix turns the URL of a mirror of Main into the usual URL of its mirror of Security.
+	SecuritySuffix string
 	// Snapshot is the URL of a service like snapshot.debian.org, which keeps the packages that have left the archives.
 	// It is empty if the distribution has none.
 	Snapshot string
@@ -63,8 +65,6 @@ type Kernel struct {
 	// TiedPrefixes replace ImagePrefix in the names of packages that must have the kernel's version although no dependency
 	// says so. For example, a module that is built with another kernel's headers does not load.
 	TiedPrefixes []string
-	// FilePrefix is the path of an installed kernel, up to its version.
-	FilePrefix string
 }
 
 // Runtime is the container runtime that a release packages.

@@ -14,8 +14,9 @@ var Releases = []Release{{
 		Name: "debian-security", URL: "http://security.debian.org/debian-security",
 		Suites: []string{"trixie-security"},
 	},
-	Snapshot:   "https://snapshot.debian.org",
-	HostSuites: strings.Fields("bullseye bookworm trixie forky duke sid oldstable stable testing unstable"),
+	SecuritySuffix: "-security",
+	Snapshot:       "https://snapshot.debian.org",
+	HostSuites:     strings.Fields("bullseye bookworm trixie forky duke sid oldstable stable testing unstable"),
 	// These are from the package debian-archive-keyring. The previous release's keys sign this one's archives too.
 	KeyFiles: []string{
 		"debian-archive-bookworm-automatic.asc", "debian-archive-bookworm-security-automatic.asc",
@@ -36,7 +37,7 @@ var Releases = []Release{{
 		Placeholder: "python3", // cifs-utils needs it only for its diagnostic scripts
 	},
 	BundlePackages: strings.Fields("ca-certificates conntrack e2fsprogs ethtool iproute2 iptables kmod nftables socat sudo"),
-	Kernel:         Kernel{ImagePrefix: "linux-image-", TiedPrefixes: []string{"linux-headers-"}, FilePrefix: "/boot/vmlinuz-"},
+	Kernel:         Kernel{ImagePrefix: "linux-image-", TiedPrefixes: []string{"linux-headers-"}},
 	Runtime: Runtime{
 		Containerd:        Binary{Package: "containerd", Path: "/usr/bin/containerd"},
 		Runc:              Binary{Package: "runc", Path: "/usr/sbin/runc"},

@@ -1,7 +1,7 @@
 // Package hostfiles chooses what a build may take from a directory of its host.
 //
 // It leaves out what builds write (outputs, locks and caches) and version control's
-// directories. Each is known by its identity or its content, never by the path that leads to it.
+// directories. Each is recognized by its identity or its content, never by the path that leads to it.
 package hostfiles
 
 import (
@@ -24,7 +24,9 @@ type Build struct {
 	Name string
 	// RecipeDir has the recipe. Output gets the outputs, and need not exist yet.
 	RecipeDir, Output string
-	Log               *slog.Logger
+	// OutputSuffixes follow an image's name in the names of the files that a build can write.
+	OutputSuffixes []string
+	Log            *slog.Logger
 }
 
 // File is a file, directory or link to take.
@@ -48,7 +50,7 @@ func (b Build) List(ctx context.Context, files fs.FS, o Options) ([]File, error)
 	if err != nil {
 		return nil, err
 	}
-	w := &walker{Build: b, Options: o, files: files, outputParents: lineage(b.Output), recipeParents: lineage(b.RecipeDir)}
+	w := &walker{Build: b, Options: o, files: files, outputParents: ancestors(b.Output), recipeParents: ancestors(b.RecipeDir)}
 	onlyBuilds, err := w.walk(ctx, ".", top)
 	if onlyBuilds {
 		return nil, errors.New("it holds nothing but a build's outputs or cache, which never go into an image")
@@ -64,19 +66,20 @@ type walker struct {
 	taken                        []File
 }
 
-// walk takes a directory's content. onlyBuilds says that it took nothing, and that builds are what the directory is for.
+// walk takes a directory's content. onlyBuilds says that it took nothing, and that the directory exists for builds' outputs.
 func (w *walker) walk(ctx context.Context, dir string, info fs.FileInfo) (onlyBuilds bool, err error) {
 	entries, err := fs.ReadDir(w.files, dir)
 	if err != nil {
 		return false, err
 	}
-	before, forBuilds := len(w.taken), w.outputParents.has(info)
+	before := len(w.taken)
+	forBuilds := w.outputParents.has(info)
 	images := w.imagesIn(w.files, dir, info, entries)
 	for _, entry := range entries {
 		if ctx.Err() != nil {
 			return false, context.Cause(ctx)
 		}
-		if !entry.IsDir() && isOutput(entry.Name(), images) {
+		if !entry.IsDir() && w.isOutput(entry.Name(), images) {
 			forBuilds = true
 			continue
 		}
@@ -111,7 +114,8 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 	if !info.IsDir() {
 		return false, nil
 	}
-	if forBuilds, err = w.walk(ctx, name, info); err != nil {
+	forBuilds, err = w.walk(ctx, name, info)
+	if err != nil {
 		return false, err
 	}
 	if forBuilds {
@@ -120,11 +124,11 @@ func (w *walker) visit(ctx context.Context, name string, entry fs.DirEntry) (for
 	return forBuilds, nil
 }
 
-// warnOfOtherFiles names what goes with the output directory, though no build wrote it. Mostly that is a log or a signature.
+// warnOfOtherFiles names a file that is left out with the output directory although no build wrote it, such as a log.
 func (w *walker) warnOfOtherFiles(dir string, info fs.FileInfo) {
 	entries, _ := fs.ReadDir(w.files, dir) // nothing in it is needed
 	images := w.imagesIn(w.files, dir, info, entries)
-	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !isOutput(e.Name(), images) }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !w.isOutput(e.Name(), images) }); i >= 0 {
 		w.Log.Warn(fmt.Sprintf("%s is left out of the image with all of the output directory", path.Join(dir, entries[i].Name())))
 	}
 }
@@ -141,7 +145,7 @@ func (b Build) isOutputDir(info fs.FileInfo) bool {
 	return err == nil && os.SameFile(info, output)
 }
 
-// Check refuses a source that is, or lies in, a directory that List leaves out as a cache or as version control's,
+// Check rejects a source that is, or lies in, a directory that List leaves out as a cache or as version control's,
 // and one that is an output of this image. Any other file may be named, such as a lock or another image's bundle.
 func (b Build) Check(source string) error {
 	resolved, err := resolve(source)
@@ -149,7 +153,7 @@ func (b Build) Check(source string) error {
 		return err
 	}
 	// A recipe may itself be kept in such a place.
-	recipeParents := lineage(b.RecipeDir)
+	recipeParents := ancestors(b.RecipeDir)
 	for p := resolved; p != filepath.Dir(p); p = filepath.Dir(p) {
 		info, err := os.Stat(p)
 		switch {
@@ -157,7 +161,8 @@ func (b Build) Check(source string) error {
 			return err
 		case recipeParents.has(info):
 		case isVersionControl(filepath.Base(p)) || isRepository(Dir(p), "."):
-			return fmt.Errorf("%s belongs to version control, whose files can hold credentials and never go into an image; copy what you need out of it", p)
+			return fmt.Errorf("%s belongs to version control, which can hold credentials and never goes into an image; "+
+				"copy what you need out of it", p)
 		case isCache(Dir(p), "."):
 			return fmt.Errorf("%s is a build's cache, which never goes into an image", p)
 		}
@@ -167,7 +172,7 @@ func (b Build) Check(source string) error {
 	if err != nil {
 		return err
 	}
-	if isOutput(filepath.Base(resolved), map[string]bool{b.Name: true}) && (b.isOutputDir(info) || isBuiltIn(Dir(dir), ".", b.Name)) {
+	if b.isOutput(filepath.Base(resolved), map[string]bool{b.Name: true}) && (b.isOutputDir(info) || isBuiltIn(Dir(dir), ".", b.Name)) {
 		return fmt.Errorf("%s is an output of this image, so each build would hold the one before", resolved)
 	}
 	return nil
@@ -192,14 +197,14 @@ func (d directories) has(info fs.FileInfo) bool {
 	return slices.ContainsFunc(d, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) })
 }
 
-// lineage returns dir and the directories above it, as far as they exist.
-func lineage(dir string) (all directories) {
+// ancestors returns dir and the directories above it, as far as they exist.
+func ancestors(dir string) (all directories) {
 	if dir == "" {
 		return nil
 	}
 	resolved, err := resolve(dir)
 	if err != nil && dir != filepath.Dir(dir) {
-		return lineage(filepath.Dir(dir))
+		return ancestors(filepath.Dir(dir))
 	}
 	for last := ""; resolved != last; last, resolved = resolved, filepath.Dir(resolved) {
 		if info, err := os.Stat(resolved); err == nil {

@@ -25,14 +25,14 @@ import (
 const (
 	// maxNesting reaches a .tar.gz in a layer of a compressed "docker save" file.
 	maxNesting = 6
-	// smallFile is the size up to which searching a file again is cheaper than remembering it.
+	// smallFile is the size up to which searching a file again is cheaper than caching the result.
 	smallFile = 1 << 20
 
 	tarMagicAt = 257
 	arMagic    = "!<arch>\n"
 )
 
-// SearchKey returns keyscan.ErrFound if a file, or one in a directory, holds the cache's signing key, be that in
+// SearchKey returns keyscan.ErrFound if a file, or one in a directory, holds the cache's signing key, even inside
 // an archive, a package or a container image. A large file is searched again only once it has changed.
 func SearchKey(ctx context.Context, c *cache.Cache, source string) error {
 	if c.SigningKey == nil {
@@ -68,20 +68,20 @@ func searchFile(ctx context.Context, c *cache.Cache, name string) error {
 	if st.Size <= smallFile {
 		return s.file(f, st.Size)
 	}
-	mark, err := c.Use(cache.Stamps, cache.Key("without key", c.SigningKey.ID(), st.Dev, st.Ino, st.Size, st.Mtim, st.Ctim))
+	stamp, err := c.Use(cache.Stamps, cache.Key("without key", c.SigningKey.ID(), st.Dev, st.Ino, st.Size, st.Mtim, st.Ctim))
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(mark); err == nil {
+	if _, err := os.Stat(stamp); err == nil {
 		return nil
 	}
 	if err := s.file(f, st.Size); err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600))
+	return errors.Join(os.MkdirAll(filepath.Dir(stamp), 0o700), os.WriteFile(stamp, nil, 0o600))
 }
 
-// searcher unpacks what it can. A file that only looks like an archive is no error.
+// searcher unpacks what it can. A file that only looks like an archive is not an error.
 type searcher struct {
 	ctx   context.Context
 	key   *keyscan.Key
@@ -141,7 +141,8 @@ func (s searcher) inZip(f io.ReaderAt, size int64) bool {
 }
 
 func (s searcher) inTar(r io.Reader, depth int) bool {
-	for members := tar.NewReader(r); s.ctx.Err() == nil; {
+	members := tar.NewReader(r)
+	for s.ctx.Err() == nil {
 		if h, _ := members.Next(); h == nil {
 			return false
 		}

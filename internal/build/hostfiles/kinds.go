@@ -12,7 +12,6 @@ import (
 	"github.com/nodebake/nodebake/internal/build/sumfile"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/limit"
-	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -23,15 +22,13 @@ const (
 
 var (
 	versionControlNames = strings.Fields(".git .hg .svn .bzr .jj .sl .pijul .repo _darcs CVS .fslckout _FOSSIL_")
-	// outputSuffixes follow an image's name in the names of its outputs.
-	outputSuffixes = []string{".raw", ".raw.zst", ".qcow2", ".vhd", ".gce.tar.gz", bundle.Suffix, manifestSuffix, spdxSuffix, ".cdx.json", ".provenance.json"}
-	// unfinishedName is the name of an output or a lock until it is whole.
+	// unfinishedName is the name of an output or a lock until it is complete.
 	unfinishedName = regexp.MustCompile(`^\.nodebake-([0-9]+|[A-Z2-7]{26})$`)
 )
 
 func isVersionControl(name string) bool { return slices.Contains(versionControlNames, name) }
 
-// isRepository knows git's directory under any name, as git does.
+// isRepository recognizes git's directory under any name, as git does.
 func isRepository(files fs.FS, dir string) bool { return hasAll(files, dir, "HEAD", "objects", "refs") }
 
 func isCache(files fs.FS, dir string) bool {
@@ -48,11 +45,11 @@ func hasAll(files fs.FS, dir string, names ...string) bool {
 }
 
 // isOutput reports whether a build wrote a file, given the images that were built in its directory.
-func isOutput(name string, images map[string]bool) bool {
+func (b Build) isOutput(name string, images map[string]bool) bool {
 	if unfinishedName.MatchString(name) || name == sumfile.Name && len(images) > 0 {
 		return true
 	}
-	return slices.ContainsFunc(outputSuffixes, func(suffix string) bool {
+	return slices.ContainsFunc(b.OutputSuffixes, func(suffix string) bool {
 		image, ok := strings.CutSuffix(name, suffix)
 		return ok && images[image]
 	})
@@ -81,7 +78,7 @@ func isBuiltIn(files fs.FS, dir, image string) bool {
 		bytes.Contains(head(files, stem+spdxSuffix, 4096), []byte(`"Tool: nodebake-`))
 }
 
-// isLock knows any recipe's lock: building one variant must not change another's image.
+// isLock recognizes any recipe's lock: building one variant must not change another's image.
 func isLock(files fs.FS, name string) bool {
 	if path.Ext(name) != ".lock" && !bytes.Contains(head(files, name, 256), []byte(`"`+manifests.KindLock+`"`)) {
 		return false
@@ -90,7 +87,7 @@ func isLock(files fs.FS, name string) bool {
 	return err == nil
 }
 
-// head returns the start of a regular file, or nil. Whoever takes the file reports why it cannot be read.
+// head returns the start of a regular file, or nil. The code that copies the file reports why it cannot be read.
 func head(files fs.FS, name string, size int64) []byte {
 	if info, err := fs.Stat(files, name); err != nil || !info.Mode().IsRegular() {
 		return nil

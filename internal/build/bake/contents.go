@@ -1,8 +1,0 @@
-package bake
-
-import "github.com/nodebake/nodebake/internal/build/inventory"
-
-type (
-	Contents = inventory.Contents
-	Artifact = inventory.Artifact
-)

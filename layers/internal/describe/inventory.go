@@ -1,0 +1,142 @@
+package describe
+
+import (
+	"debug/buildinfo"
+	"path"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/build/inventory"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+var versionID = regexp.MustCompile(`(?m)^VERSION_ID="?([0-9.]+)`)
+
+// Inventory gathers what an SBOM needs beyond the manifest. debs are the packages that a bundle carries as files.
+func Inventory(p plan.Plan, stack layer.Stack, view *tree.View, m *manifests.Manifest, debs []debian.LocalDeb) (inventory.Contents, error) {
+	c := inventory.Contents{Distro: m.Distro, DistroVersion: m.Release}
+	for _, root := range []string{paths.MounterRoot, ""} {
+		text, _ := view.ReadFile(root + "/usr/lib/os-release") // a bundle has at most the mounter's
+		if found := versionID.FindSubmatch(text); found != nil {
+			c.Distro, c.DistroVersion = p.Release.Distro, string(found[1])
+		}
+	}
+	for _, d := range debs {
+		pkg := debian.Describe(d.Control)
+		pkg.SHA256 = d.Digest
+		c.Debs = append(c.Debs, pkg)
+	}
+	artifacts := append(unpackagedComponents(stack, m), downloadedFiles(p, view)...)
+	artifacts, err := addGoBinaries(addReplacements(artifacts, m, view), stack, view)
+	c.Artifacts = artifacts
+	return c, err
+}
+
+// unpackagedComponents are the components that no package accounts for.
+func unpackagedComponents(stack layer.Stack, m *manifests.Manifest) (all []inventory.Artifact) {
+	for _, c := range m.Components {
+		packaged := slices.ContainsFunc(stack, func(l *layer.Layer) bool {
+			return slices.ContainsFunc(l.Components, func(own layer.Component) bool { return own.Path == c.Path && own.Package != "" })
+		})
+		if packaged && c.Version != manifests.VersionUnknown {
+			continue
+		}
+		// A credential provider has its digest for a version.
+		if c.Version == manifests.VersionUnknown || strings.HasPrefix(c.Version, "sha256:") {
+			c.Version = ""
+		}
+		all = append(all, inventory.Artifact{Name: c.Name, Version: c.Version, Path: c.Path, SHA256: c.SHA256, Program: true})
+	}
+	return all
+}
+
+func downloadedFiles(p plan.Plan, view *tree.View) (all []inventory.Artifact) {
+	for _, f := range plan.Files(p.Recipe) {
+		if len(f.URLs) == 0 || view.Lstat(f.Path) == nil { // a script may have removed it
+			continue
+		}
+		pin, _ := f.Remote().Pin(p.Lock)
+		a := inventory.Artifact{Name: path.Base(f.Path), Path: path.Clean(f.Path), SHA256: pin.SHA256}
+		if file := view.Stat(f.Path); file != nil && file.Type == tree.File { // a later entry or script may have replaced it
+			a.SHA256 = digest(file)
+		}
+		all = append(all, a)
+	}
+	return all
+}
+
+// addReplacements adds the files that have taken the place of packages' binaries.
+func addReplacements(all []inventory.Artifact, m *manifests.Manifest, view *tree.View) []inventory.Artifact {
+	for _, p := range slices.Concat(m.Packages, m.MounterPackages) {
+		for _, name := range p.Replaced {
+			file := view.Stat(name)
+			listed := slices.ContainsFunc(all, func(a inventory.Artifact) bool { return view.Stat(a.Path) == file })
+			if file != nil && file.Type == tree.File && !listed {
+				all = append(all, inventory.Artifact{Name: path.Base(name), Path: name, SHA256: digest(file), Program: true})
+			}
+		}
+	}
+	return all
+}
+
+// addGoBinaries gives the artifacts their Go modules, and adds the other Go binaries, each content once.
+func addGoBinaries(all []inventory.Artifact, stack layer.Stack, view *tree.View) ([]inventory.Artifact, error) {
+	for _, e := range possibleGoBinaries(stack, view) {
+		info, err := goModules(e)
+		if err != nil {
+			return nil, err
+		}
+		if info == nil {
+			continue
+		}
+		sum, listed := digest(e), false
+		for i := range all {
+			if all[i].SHA256 == sum {
+				all[i].Go, all[i].Program = info, true
+				listed = true
+			}
+		}
+		if !listed {
+			all = append(all, inventory.Artifact{Name: path.Base(e.Path), Path: e.Path, SHA256: sum, Program: true, Go: info})
+		}
+	}
+	return all, nil
+}
+
+// possibleGoBinaries skips the container images, and the distribution's packages, which its own advisories cover.
+func possibleGoBinaries(stack layer.Stack, view *tree.View) (files []*tree.Entry) {
+	const smallest = 512 << 10 // Go's runtime alone is larger
+	searched := slices.DeleteFunc(slices.Clone(stack), func(l *layer.Layer) bool {
+		return l.Name == layer.Base || l.Name == layer.Images || l.Name == layer.CNI && l.Components[0].Package != ""
+	})
+	for e := range searched.Entries() {
+		if e.Type != tree.File || e.Size < smallest || mtree.IsBelow(e.Path, paths.MounterRoot) {
+			continue
+		}
+		if final := view.Lstat(e.Path); isExecutable(final) && final.SHA256 == e.SHA256 {
+			files = append(files, final)
+		}
+	}
+	return files
+}
+
+// goModules reads a few pages of a file. It returns nil unless that is a Go binary that was built from modules.
+func goModules(e *tree.Entry) (*debug.BuildInfo, error) {
+	content, err := e.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	if info, err := buildinfo.Read(content); err == nil && (info.Main.Path != "" || len(info.Deps) > 0) {
+		return info, nil
+	}
+	return nil, nil
+}

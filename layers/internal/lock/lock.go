@@ -1,0 +1,68 @@
+// Package lock pins a recipe's remote inputs: the runtime's versions, downloads, packages and container images.
+package lock
+
+import (
+	"context"
+	"strings"
+
+	"github.com/nodebake/nodebake/internal/build/oci"
+	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/download"
+	"github.com/nodebake/nodebake/layers/internal/plan"
+	"github.com/nodebake/nodebake/layers/internal/remotecache"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// Update returns a new lock for a plan's recipe. It keeps every pin of the plan's lock that still
+// matches the recipe, unless refresh says otherwise, and so needs no network when nothing has changed.
+func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) (*manifests.Lock, error) {
+	pol := newPolicy(p, refresh)
+	// From here on p has the new lock, so that each part can use the pins of those before it.
+	lock := &manifests.Lock{APIVersion: manifests.APIVersion, Kind: manifests.KindLock}
+	p.Lock = lock
+	apt, err := debian.NewClient(p, o)
+	if err != nil {
+		return nil, err
+	}
+	downloads := download.New(p, o)
+	packages := packagePinner{policy: pol, apt: apt, offline: o.Offline}
+	installer := debian.NewInstaller(apt, o.Cache, remotecache.New(remotecache.Config{}, o), o.Log)
+
+	lock.Runtime, err = pinRuntime(p, pol, o.Log)
+	if err != nil {
+		return nil, err
+	}
+	lock.Downloads, err = pinDownloads(ctx, p, pol, downloads)
+	if err != nil {
+		return nil, err
+	}
+	debs, err := debian.LocalDebs(ctx, p.Recipe, o.Cache, downloads)
+	if err != nil {
+		return nil, err
+	}
+	lock.Base, err = packages.pin(ctx, "base", debian.BaseSet(p, apt.Config(), debs), pol.old.Base)
+	if err != nil {
+		return nil, err
+	}
+	if p.Recipe.Mounter {
+		lock.Mounter, err = packages.pin(ctx, "mounter", debian.MounterSet(apt.Config()), pol.old.Mounter)
+		if err != nil {
+			return nil, err
+		}
+	}
+	lock.Kubernetes, err = pinImageLists(ctx, p, pol, downloads, installer)
+	if err != nil {
+		return nil, err
+	}
+	lock.Images, err = pinImages(ctx, p, pol, oci.New(o))
+	if err != nil {
+		return nil, err
+	}
+
+	if len(pol.omitted) > 0 {
+		o.Log.Warn("the lock lacks what this release of nodebake builds in, so the image goes without: " +
+			strings.Join(pol.omitted, ", ") + "; locking the recipe again adds just that")
+	}
+	return lock, pol.checkNames()
+}
