@@ -16,6 +16,7 @@ import (
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/usage"
+	"github.com/nodebake/nodebake/layers"
 )
 
 // UsageError is an invalid request, as opposed to a valid one that failed. Match it with errors.As.
@@ -34,6 +35,8 @@ var (
 	ErrNoAgent = agentfile.ErrNotFound
 	// ErrNoLock means that Locked is set and there is no lock.
 	ErrNoLock = lockfile.ErrMissing
+	// ErrLockOutdated means that Locked is set and the lock does not cover the recipe.
+	ErrLockOutdated = layers.ErrLockOutdated
 	// ErrDownloadForbidden means that Offline or MirrorOnly is set, and an input is in neither the cache nor the mirror.
 	ErrDownloadForbidden = errors.New("a download is forbidden")
 	// ErrCacheCorrupt means that a cache entry was corrupted during the build. The next build rebuilds it.

@@ -38,6 +38,7 @@ func TestBuildFailuresHaveAKindAndAnOption(t *testing.T) {
 	}{
 		{func(o *BuildOptions) { o.Agent = "" }, ErrNoAgent, usage.Agent},
 		{func(o *BuildOptions) { o.Locked, o.LockFile = true, p.path("missing.lock") }, ErrNoLock, usage.Locked},
+		{func(o *BuildOptions) { o.Locked = true }, ErrLockOutdated, usage.Locked},
 		{func(*BuildOptions) {}, ErrDownloadForbidden, usage.Mirror},
 	} {
 		o := BuildOptions{Options: p.options(), Output: t.TempDir(), Agent: p.path("vendor.asc")}

@@ -21,7 +21,7 @@ func ExampleBuild() {
 		Options: builder.Options{LockFile: "nodebake.lock"},
 		Locked:  true,
 	})
-	if errors.Is(err, builder.ErrNoLock) {
+	if errors.Is(err, builder.ErrNoLock) || errors.Is(err, builder.ErrLockOutdated) {
 		log.Fatal(`run "nodebake lock" and commit nodebake.lock`)
 	}
 	if err != nil {

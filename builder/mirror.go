@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
 	"github.com/nodebake/nodebake/internal/build/mirror"
+	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"
@@ -53,7 +54,7 @@ func Mirror(ctx context.Context, dir string, recipe *manifests.Recipe, o MirrorO
 	if errors.Is(err, syscall.ENOSPC) {
 		cache, _ := cacheDir(o.Cache)
 		return nil, fmt.Errorf("%w\nthe disk is full: each file goes to the cache (%s) and from there to the mirror (%s)",
-			err, cache, dir)
+			safeurl.Error(err, o.Mirror), cache, dir)
 	}
 	return result, o.explain(ctx, err)
 }

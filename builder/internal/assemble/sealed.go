@@ -17,6 +17,7 @@ import (
 	"github.com/nodebake/nodebake/internal/atomicfile"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/spec/sealed"
 )
 
@@ -31,7 +32,7 @@ type sealedRoot struct {
 
 // planSealed splits the files between the sealed root and the state file system.
 func planSealed(groups []tree.Group, c *cache.Cache) (root *sealedRoot, state *ext4.Layout, err error) {
-	inState := func(path string) bool { return sealed.Within(path, sealed.StateMount) }
+	inState := func(path string) bool { return paths.Within(path, sealed.StateMount) }
 	inRoot := func(path string) bool { return !inState(path) || path == sealed.StateMount }
 	fs, err := ext4.Plan(filter(groups, inRoot))
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 // Plan lays out imagetest.Node and the extra entries on a disk of the given size, as a recipe spells it.
 // The image passes verify's checks, unless edit, which may be nil, makes the manifest wrong.
 func Plan(
-t testing.TB, size string, edit func(*manifests.Manifest), extra ...tree.Entry,
+	t testing.TB, size string, edit func(*manifests.Manifest), extra ...tree.Entry,
 ) (*assemble.Image, *manifests.Manifest, error) {
 	t.Helper()
 	m, entries := imagetest.Node(t)
