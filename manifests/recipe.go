@@ -338,7 +338,7 @@ type Feature struct {
 	// Files lists the feature's files. Unlike the recipe's own `files`, they cannot replace another file.
 	//
 	// When the feature is off, they are removed. Static pods, CNI configs and files in `/etc/containerd/conf.d`
-	// are removed before kubelet starts, and the rest during the clean-up.
+	// are removed before kubelet starts, and the rest during the cleanup.
 	Files []File `json:"files,omitempty"`
 	// Images lists the feature's container images. When the feature is off, they are removed from containerd's store.
 	Images []Image `json:"images,omitempty"`
