@@ -22,7 +22,6 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/network"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/runlog"
-	"github.com/nodebake/nodebake/internal/agent/source"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
 	"github.com/nodebake/nodebake/internal/agent/state"
 	"github.com/nodebake/nodebake/internal/retry"
@@ -128,15 +127,17 @@ type run struct {
 	userData platform.UserData
 	metadata platform.InstanceMetadata
 	// config is empty until the user data is parsed, and stays so in idle mode.
-	config    *dialect.Config
-	parsed    source.Parsed
+	config *dialect.Config
+	joiner dialect.Joiner
+	// document is what config was parsed from.
+	document  []byte
 	cluster   *cluster.Connection
 	identity  state.Identity
 	features  features.Selection
 	addresses network.Addresses
 	// member is nil unless the agent makes the node a member of the control plane.
 	member *controlplane.Member
-	// discoveredFrom are the addresses with which discovery last succeeded.
+	// discoveredFrom are the addresses with which the step "discovery" ran.
 	discoveredFrom []netip.Addr
 }
 

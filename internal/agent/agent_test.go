@@ -10,15 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/manifests"
 )
-
-func newWorker(t *testing.T) *machine {
-	m := newMachine(t)
-	m.bake(manifests.Component{Name: "mounter"})
-	m.configure(worker + "network: {bridge: 10.244.0.0/24}\nfiles: [{path: /etc/x, content: " + testSecret + "}]\n")
-	return m
-}
 
 func TestLaterRunsOnlyRestore(t *testing.T) {
 	m := newWorker(t)
@@ -126,4 +118,39 @@ func TestAwaitStatusSkipsEarlierBoots(t *testing.T) {
 	m.provision()
 	_, err := AwaitStatus(ended, m.files)
 	must(t, err)
+}
+
+func TestStepsOfEachDialect(t *testing.T) {
+	const (
+		input    = "bundle manifest platform seed-network user-data facts platform-keys report-ready config "
+		finish   = "kubelet-files baseline complete cleanup reboot"
+		byJoiner = input + "sealed clock kubernetes bootcmd users services features storage mounted-homes feature-units " +
+			"network dns pod-metadata hostname routes mounter cloud-config member-routes " + finish
+		restoring = "manifest recall platform bootcmd features storage feature-units network dns pod-metadata proxy routes " +
+			"mounter kubelet cleanup reboot"
+	)
+	for config, want := range map[string]string{
+		"":              input + "clock network pod-metadata hostname routes",
+		"#cloud-config": byJoiner,
+		worker: input + "sealed interfaces clock kubernetes bootcmd users files trust registries services features storage feature-units " +
+			"network dns pod-metadata hostname proxy discovery ip-families routes kubelet-config credentials cni mounter " +
+			"before-kubelet containerd kubelet kubeadm join member-routes addons after-kubelet " + finish,
+	} {
+		m := newMachine(t)
+		m.configure(config)
+		for _, boot := range []string{"boot-1", "boot-2"} {
+			m.boot(boot)
+			m.provision()
+			var names []string
+			for _, s := range m.status().Latest().Steps {
+				names = append(names, s.Name)
+			}
+			if got := strings.Join(names, " "); got != want {
+				t.Errorf("%q in %s:\n got %s\nwant %s", config, boot, got, want)
+			}
+			if config != "" {
+				want = restoring
+			}
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -34,8 +35,8 @@ func TestRunInstallsTheBundle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newStockMachine(t)
-			m.programs["systemctl stop"] = func(host.Command) error { return nil }
-			m.programs["apt-get"] = func(c host.Command) error {
+			m.commands["systemctl stop"] = func(host.Command) error { return nil }
+			m.commands["apt-get"] = func(c host.Command) error {
 				if slices.Contains(c.Env, "http_proxy="+proxy.URL) != strings.Contains(config, "proxy:") {
 					t.Errorf("apt has the environment %v", c.Env)
 				}
@@ -138,4 +139,10 @@ func TestAMachineWithABundleKeepsItsOwn(t *testing.T) {
 	m.provision()
 	wantIn(t, m.files.Text(timesyncdDropIn), "NTP=time.test")
 	m.wantFile("/etc/hostname", "n1")
+}
+
+func TestCommentAboutRequireBaked(t *testing.T) {
+	m := newStockMachine(t)
+	m.configure(worker + "# requireBaked is left at its default\nmisspelt: 1\n")
+	wantFailureAt(t, m.run(m.options()), "manifest", int(fault.NoManifest))
 }

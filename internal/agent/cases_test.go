@@ -2,12 +2,9 @@ package agent
 
 import (
 	"flag"
-	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +13,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the want.txt files in testdata")
 
-// A case is a folder in testdata. Its config.yaml arrives through fw_cfg, its
+// A case is a directory in testdata. Its config.yaml arrives through fw_cfg, its
 // root/ is laid over the image, and want.txt lists what the agent must do and write.
 func TestCases(t *testing.T) {
 	cases, err := os.ReadDir("testdata")
@@ -53,36 +50,5 @@ func TestCases(t *testing.T) {
 			}
 			m.wantNoSecrets(nil)
 		})
-	}
-}
-
-func changes(before, after map[string]string) string {
-	var out strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(after)) {
-		if before[name] != after[name] {
-			fmt.Fprintf(&out, "\n== %s %s", name, after[name])
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(before)) {
-		if after[name] == "" {
-			fmt.Fprintf(&out, "\n== %s removed\n", name)
-		}
-	}
-	return out.String()
-}
-
-// wantNoSecrets looks at the output, the error and every file that is not root's alone.
-func (m *machine) wantNoSecrets(err error) {
-	m.t.Helper()
-	seen := map[string]string{"the output": m.output.String(), "the error": fmt.Sprint(err), "the status": m.files.Text("/var/lib/nodebake/status.json")}
-	for name, file := range m.snapshot() {
-		if name != fwCfg && !strings.HasPrefix(file, "-rw-------") {
-			seen[name] = file
-		}
-	}
-	for where, text := range seen {
-		if strings.Contains(text, testSecret) || strings.Contains(text, "$TOKEN") {
-			m.t.Errorf("a secret is in %s:\n%s", where, text)
-		}
 	}
 }

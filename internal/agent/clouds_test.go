@@ -8,33 +8,9 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/manifests"
 )
-
-// moveTo makes m a machine of a fake cloud, and returns the options that lead there.
-func (m *machine) moveTo(cloud *fakemetadata.Cloud) Options {
-	for name, value := range cloud.DMI {
-		m.write("/sys/class/dmi/id/"+name, value+"\n")
-	}
-	for _, program := range []string{"chronyc reload", "systemctl start", "systemctl try-restart", "nft"} {
-		if m.programs[program] == nil {
-			m.programs[program] = func(host.Command) error { return nil }
-		}
-	}
-	opts := m.options()
-	opts.MetadataURL = cloud.Serve(m.t)
-	return opts
-}
-
-func wantFailureAt(t *testing.T, err error, step string, code int) {
-	t.Helper()
-	if failure := (*status.Failure)(nil); !errors.As(err, &failure) || failure.Step != step || failure.ExitCode != code {
-		t.Errorf("got %v, want step %s to fail with code %d", err, step, code)
-	}
-}
 
 func TestCloudsProvisionAndRestore(t *testing.T) {
 	long := "short." + strings.Repeat("a", 42) + "." + strings.Repeat("b", 41)
@@ -92,7 +68,7 @@ func TestConfigFlagOnACloud(t *testing.T) {
 	}
 }
 
-func TestAzureHearsReadyWhateverTheUserData(t *testing.T) {
+func TestAzureGetsItsReportWhateverTheUserData(t *testing.T) {
 	for name, c := range map[string]struct {
 		ovf          []byte
 		config, step string
@@ -100,7 +76,7 @@ func TestAzureHearsReadyWhateverTheUserData(t *testing.T) {
 	}{
 		"absent":         {ovf: fakemetadata.OVF("")},
 		"not valid":      {ovf: fakemetadata.OVF("{"), step: "config", code: 160},
-		"damaged disc":   {ovf: []byte("<Environment"), step: "user-data", code: 161},
+		"corrupt disc":   {ovf: []byte("<Environment"), step: "user-data", code: 161},
 		"missing config": {ovf: fakemetadata.OVF(""), config: "/missing", step: "user-data", code: 161},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,7 +87,8 @@ func TestAzureHearsReadyWhateverTheUserData(t *testing.T) {
 			if c.config != "" {
 				opts.Config = m.files.Root + c.config
 			}
-			if err := m.run(opts); c.step == "" {
+			err := m.run(opts)
+			if c.step == "" {
 				must(t, err)
 			} else {
 				wantFailureAt(t, err, c.step, c.code)
@@ -156,34 +133,10 @@ func TestNTPOverridesThePlatform(t *testing.T) {
 	wantIn(t, fmt.Sprint(m.calls), "try-restart --no-block chrony.service")
 
 	m = newMachine(t)
-	m.programs["chronyc reload"] = func(host.Command) error { return errors.New("506 Cannot talk to daemon") }
+	m.commands["chronyc reload"] = func(host.Command) error { return errors.New("506 Cannot talk to daemon") }
 	m.configure(worker + "network: {ntp: [time.example.com, 192.0.2.1]}\n")
 	m.provision()
 	if calls := fmt.Sprint(m.calls); m.files.Text(chronySources) != want || !strings.Contains(calls, "chronyc reload") || strings.Contains(calls, "chrony.service") {
 		t.Errorf("chrony has %q after %s", m.files.Text(chronySources), calls)
-	}
-}
-
-func TestRoutesLeaveTheEndpointAloneWhileItIsNeeded(t *testing.T) {
-	for role, want := range map[string]string{
-		manifests.RoleControlPlaneInit: "[discovery routes join]",
-		manifests.RoleControlPlaneJoin: "[discovery join routes]",
-	} {
-		m := newMachine(t)
-		var order []string
-		m.programs["systemctl start"] = func(host.Command) error { order = append(order, "routes"); return nil }
-		r := newRun(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{})), quick)
-		r.config.Role = role
-		for _, s := range steps {
-			switch s.name {
-			case "discovery", "join":
-				order = append(order, s.name)
-			case "manifest", "platform", "routes", "member-routes":
-				must(t, s.run(r, t.Context()))
-			}
-		}
-		if fmt.Sprint(order) != want {
-			t.Errorf("the order for %s is %v, want %s", role, order, want)
-		}
 	}
 }

@@ -1,67 +1,14 @@
 package agent
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/clusterinfo"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/status"
 )
-
-// serve puts handlers in front of the cluster's own. Call it before the first request.
-func (c *fakeCluster) serve(routes map[string]http.HandlerFunc) {
-	next := c.api.Config.Handler
-	c.api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if auth := r.Header.Get("Authorization"); routes[r.URL.Path] != nil && (auth == "" || auth == "Bearer "+testToken) {
-			routes[r.URL.Path](w, r)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// publish adds a ConfigMap that tokens and nodes may read.
-func (c *fakeCluster) publish(name, key, value string) {
-	c.serve(map[string]http.HandlerFunc{"/api/v1/namespaces/kube-system/configmaps/" + name: func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") == "" && len(r.TLS.PeerCertificates) == 0 {
-			w.WriteHeader(http.StatusForbidden)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(object{"data": object{key: value}})
-	}})
-}
-
-func (c *fakeCluster) publishInfo(ca []byte) {
-	encode := base64.RawURLEncoding.EncodeToString
-	kubeconfig := "clusters: [{cluster: {certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca) + "}}]"
-	header := encode([]byte(`{"alg":"HS256","kid":"abcdef"}`))
-	mac := hmac.New(sha256.New, []byte(testSecret))
-	mac.Write([]byte(header + "." + encode([]byte(kubeconfig))))
-	c.serve(map[string]http.HandlerFunc{clusterinfo.Path: func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(object{"data": object{"kubeconfig": kubeconfig, "jws-kubeconfig-abcdef": header + ".." + encode(mac.Sum(nil))}})
-	}})
-}
-
-func (c *fakeCluster) hash() string {
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(c.ca.RawSubjectPublicKeyInfo))
-}
-
-func (m *machine) wantFailure(step string, code int, cause string) {
-	m.t.Helper()
-	err := m.run(m.options())
-	if failure, ok := errors.AsType[*status.Failure](err); !ok || failure.Step != step || failure.ExitCode != code || failure.Hint == "" || !strings.Contains(failure.Cause, cause) {
-		m.t.Errorf("got %v, want step %s to fail with code %d, %q and a hint", err, step, code, cause)
-	}
-	m.wantNoSecrets(err)
-}
 
 func byHash(hash, token string) string {
 	return header + "cluster: {server: \"$SERVER\", caHash: \"" + hash + "\", token: " + token + "}\n"
@@ -79,7 +26,7 @@ func TestDiscoveryByHash(t *testing.T) {
 	wantIn(t, m.files.Text(caFile)+"\n", string(m.cluster.caPEM))
 }
 
-func TestTokenStaysHomeUntilTheServerIsProved(t *testing.T) {
+func TestTokenIsNotSentToAnUnverifiedServer(t *testing.T) {
 	for cause, showsOurs := range map[string]bool{"cluster.caHash is not that of the CA": false, "did not sign": true} {
 		m, ours := newMachine(t), newCluster(t)
 		if showsOurs {
@@ -142,9 +89,10 @@ func TestKubeletGetsTheNewToken(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	answers := []string{"", old, old, testToken}
-	m.programs["get-token"] = func(c host.Command) error {
+	m.commands["get-token"] = func(c host.Command) error {
 		answer := answers[0]
-		if answers = answers[1:]; answer == "" {
+		answers = answers[1:]
+		if answer == "" {
 			fmt.Fprintln(c.Stderr, "not logged in yet")
 			return errors.New("exit status 1")
 		}

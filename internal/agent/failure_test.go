@@ -16,20 +16,20 @@ func TestFailures(t *testing.T) {
 	const named = worker + "node: {name: n1}\n"
 	stalled := func(m *machine) { m.kubelet = func() {} }
 	for name, c := range map[string]struct {
-		spoil       func(*machine)
+		breakIt     func(*machine)
 		step, cause string
 		code        int
 		retried     bool
 	}{
 		"no manifest":      {func(m *machine) { m.remove(manifests.ManifestPath) }, "manifest", "not a baked image", 186, false},
-		"damaged manifest": {func(m *machine) { m.write(manifests.ManifestPath, "{") }, "manifest", "not a nodebake manifest", 186, false},
+		"corrupt manifest": {func(m *machine) { m.write(manifests.ManifestPath, "{") }, "manifest", "not a nodebake manifest", 186, false},
 		"unknown key":      {func(m *machine) { m.configure(worker + "$TOKEN: 1\n") }, "config", "not valid", 160, false},
 		"broken YAML":      {func(m *machine) { m.configure("cluster: {token: \"$TOKEN") }, "config", "not valid", 160, false},
-		"damaged cidata":   {func(m *machine) { m.remove(fwCfg); m.write("/dev/disk/by-label/cidata", "") }, "seed-network", "cidata", 161, false},
+		"corrupt cidata":   {func(m *machine) { m.remove(fwCfg); m.write("/dev/disk/by-label/cidata", "") }, "seed-network", "cidata", 161, false},
 		"unbaked version":  {func(m *machine) { m.configure(worker + "kubernetes: {version: \"1.35\"}\n") }, "kubernetes", "1.35 is not in this image, which has: 1.34.3", 163, false},
 		"no address":       {func(m *machine) { m.nics = func() []host.Interface { return nil } }, "network", "no network interface", 50, true},
 		"foreign node.ip":  {func(m *machine) { m.configure(worker + "node: {ip: [10.9.9.9]}\n") }, "network", "10.9.9.9", 50, true},
-		"damaged mounter": {func(m *machine) {
+		"corrupt mounter": {func(m *machine) {
 			m.bake(manifests.Component{Name: "mounter"})
 			m.remove(paths.MounterRoot + "/proc")
 		}, "mounter", "rootfs/proc", 167, false},
@@ -53,7 +53,7 @@ func TestFailures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
 			m.configure(named)
-			c.spoil(m)
+			c.breakIt(m)
 			opts := m.options()
 			opts.Retries = 2
 			err := m.run(opts)
@@ -93,7 +93,7 @@ func TestKubeletThatExitsIsQuoted(t *testing.T) {
 	m.wantNoSecrets(err)
 }
 
-// console is a Console that acts when the agent reports a fault.
+// console is a Console that acts when the agent reports an error.
 type console func(text string)
 
 func (c console) Write(p []byte) (int, error) {
@@ -101,7 +101,7 @@ func (c console) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestPassingFaultIsRetriedUntilItPasses(t *testing.T) {
+func TestRetryableErrorIsRetriedUntilItEnds(t *testing.T) {
 	m := newWorker(t)
 	m.kubelet = func() {}
 	opts := m.options()

@@ -40,8 +40,8 @@ func withFeatures(t *testing.T, config string) *machine {
 	m.write(paths.StaticPodDir+"/rdma.yaml", "")
 	m.write("/opt/rdma", "")
 	m.write(containerd.DropInDir+"/rdma.toml", "")
-	for _, program := range []string{"modprobe --all", "systemctl stop", "systemctl start", "containerd", "ctr", "dpkg"} {
-		m.programs[program] = func(host.Command) error { return nil }
+	for _, command := range []string{"modprobe --all", "systemctl stop", "systemctl start", "containerd", "ctr", "dpkg"} {
+		m.commands[command] = func(host.Command) error { return nil }
 	}
 	m.configure(worker + config)
 	return m
@@ -65,11 +65,11 @@ func TestFeaturesAndCleanup(t *testing.T) {
 	}
 
 	// The first try is cut short by dpkg's lock.
-	m.programs["dpkg"] = func(host.Command) error { return errors.New("locked") }
+	m.commands["dpkg"] = func(host.Command) error { return errors.New("locked") }
 	if cleanup.Run(t.Context(), m.options().Host) == nil {
 		t.Fatal("the clean-up hid a failure")
 	}
-	m.calls, m.programs["dpkg"] = nil, func(host.Command) error { return nil }
+	m.calls, m.commands["dpkg"] = nil, func(host.Command) error { return nil }
 	must(t, cleanup.Run(t.Context(), m.options().Host))
 	must(t, cleanup.Run(t.Context(), m.options().Host))
 	want := []string{
@@ -102,7 +102,7 @@ func TestFeatureFailures(t *testing.T) {
 	wantCode(withFeatures(t, "features: [gpus]\n"), 174, "gpus is not in this image, which has [gpu npd rdma]")
 
 	m := withFeatures(t, "")
-	m.programs["modprobe --all"] = func(host.Command) error { return errors.New("no such device") }
+	m.commands["modprobe --all"] = func(host.Command) error { return errors.New("no such device") }
 	wantCode(m, 49, "feature gpu: no such device")
 
 	m = withFeatures(t, "")
@@ -110,4 +110,52 @@ func TestFeatureFailures(t *testing.T) {
 	m.remove(paths.ProvisionComplete)
 	m.configure(worker + "features: [rdma]\n")
 	wantCode(m, 174, "was removed")
+}
+
+func TestOwnFileOverAFeatures(t *testing.T) {
+	const pod = paths.StaticPodDir + "/x.yaml"
+	m := newMachine(t)
+	manifest, err := manifests.ParseManifest([]byte(m.files.Text(manifests.ManifestPath)))
+	must(t, err)
+	manifest.Features = []manifests.BakedFeature{{Name: "x", Files: []string{pod}}}
+	m.write(manifests.ManifestPath, string(indentJSON(manifest)))
+	m.commands["systemctl start"] = func(host.Command) error { return nil }
+	m.configure(worker + "files: [{path: " + pod + ", content: own}]\n")
+	m.provision()
+	if !m.files.Exists(pod) {
+		t.Error("the config's own file is gone")
+	}
+}
+
+func TestPlainCloudConfigRemovesNothing(t *testing.T) {
+	m := newMachine(t)
+	m.configure("#cloud-config\nhostname: a")
+	m.provision()
+	if m.files.Exists(cleanupPlan) {
+		t.Errorf("it removes %s", m.files.Text(cleanupPlan))
+	}
+}
+
+func TestCleanupFollowsTheMachine(t *testing.T) {
+	m := scriptedMachine(t, "#cloud-config\nruncmd: [kubeadm version]\n", doesNothing)
+	m.provision()
+	if m.files.Exists(cleanupPlan) {
+		t.Fatalf("a machine that is no node removes %s", m.files.Text(cleanupPlan))
+	}
+
+	// Someone picks another version and joins by hand.
+	must(t, m.files.Symlink(paths.KubernetesDir+"/1.33.4", paths.KubernetesLink))
+	must(t, joins(m))
+	m.boot("boot-2")
+	m.provision()
+	must(t, cleanup.Run(t.Context(), m.options().Host))
+	if left := m.files.Names(paths.KubernetesDir); !slices.Equal(left, []string{"1.33.4"}) {
+		t.Errorf("the versions left are %q, want the one in use", left)
+	}
+}
+
+func TestJoinInAScriptStartsTheCleanup(t *testing.T) {
+	m := scriptedMachine(t, joinInScript, joins)
+	m.provision()
+	wantIn(t, m.files.Text(cleanupPlan), "1.33.4")
 }

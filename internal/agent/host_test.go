@@ -6,11 +6,8 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -19,10 +16,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/logs"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
@@ -43,36 +38,6 @@ kubelet: {config: {staticPodURLHeader: {X-Mine: [hunter5]}}}
 hooks: {beforeKubelet: [echo hunter6 >/dev/null], afterKubelet: ["#!/bin/sh -u\necho $HTTPS_PROXY hunter3"]}
 `
 )
-
-// newHostMachine has the baked settings for containerd, and runs hooks for real.
-func newHostMachine(t *testing.T, config string) *machine {
-	m := newMachine(t)
-	baked, err := os.ReadFile("../../layers/containerd.toml")
-	must(t, err)
-	m.write(containerd.DefaultsPath, string(baked))
-	m.write(containerd.ConfigPath, string(baked))
-	m.write(caBundle, "others")
-	m.configure(config)
-	m.programs["systemctl stop"] = func(host.Command) error { return nil }
-	m.allow("containerd")
-	m.programs["systemctl --no-block"] = m.programs["systemctl stop"]
-	m.programs["useradd"] = func(c host.Command) error {
-		name := c.Argv[len(c.Argv)-1]
-		m.write("/etc/passwd", fmt.Sprintf("%s\n%s:x:%d:%d::/home/%[2]s:/bin/bash\n", m.files.Text("/etc/passwd"), name, os.Getuid(), os.Getgid()))
-		return nil
-	}
-	m.programs["/bin/bash"] = func(c host.Command) error {
-		cmd := exec.CommandContext(t.Context(), c.Argv[0], c.Argv[1], m.files.Root+c.Argv[2])
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = m.files.Root, c.Env, c.Stdout, c.Stderr
-		return cmd.Run()
-	}
-	m.programs["/bin/sh"] = m.programs["/bin/bash"]
-	return m
-}
-
-func (m *machine) countCalls(prefix string) int {
-	return len(slices.DeleteFunc(slices.Clone(m.calls), func(call string) bool { return !strings.HasPrefix(call, prefix) }))
-}
 
 func TestHostSettings(t *testing.T) {
 	m := newHostMachine(t, hostConfig)
@@ -104,10 +69,10 @@ ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 	wantIn(t, fmt.Sprint(logins),
 		`configs:map[registry-1.docker.io:map[auth:map[password:hunter'2" username:me]] z.test:5000:map[auth:map[password:hunter3 username:you]]]`)
 
-	var facts hooks.NodeInfo
-	must(t, json.Unmarshal([]byte(m.files.Text(hookFactsFile)), &facts))
-	if facts.Node != "n1" || fmt.Sprint(facts.Addresses) != "[10.0.2.15]" || facts.Role != "worker" || facts.Kubernetes != "1.34.3" {
-		t.Errorf("the facts are %+v", facts)
+	var info hooks.NodeInfo
+	must(t, json.Unmarshal([]byte(m.files.Text(hookInfoFile)), &info))
+	if info.Node != "n1" || fmt.Sprint(info.Addresses) != "[10.0.2.15]" || info.Role != "worker" || info.Kubernetes != "1.34.3" {
+		t.Errorf("the hooks were told %+v", info)
 	}
 	before, kubelet := slices.Index(m.calls, "/bin/bash -e "+hookDir+"/beforeKubelet-0"), slices.Index(m.calls, "systemctl restart kubelet.service")
 	if before < 0 || kubelet < before || slices.Index(m.calls, "/bin/sh -u "+hookDir+"/afterKubelet-0") < kubelet {
@@ -137,7 +102,7 @@ ca = ['/etc/containerd/certs.d/docker.io/nodebake-ca.crt']
 	wantIn(t, m.files.Text(proxyEnvFile), ",n1,10.0.2.99,")
 }
 
-func TestHostSettingsInADryRunAndAFolder(t *testing.T) {
+func TestHostSettingsInADryRunAndADirectory(t *testing.T) {
 	m := newHostMachine(t, hostConfig+"reboot: true\n")
 	before, opts := m.snapshot(), m.options()
 	opts.Host.Plan = &m.output
@@ -151,7 +116,7 @@ func TestHostSettingsInADryRunAndAFolder(t *testing.T) {
 	must(t, m.run(opts))
 	wantIn(t, m.output.String(), "is not created in a directory", "hooks are not run")
 	if m.files.Exists(hookDir) || !m.files.Exists(proxyEnvFile) {
-		t.Errorf("a run on a folder changed:%s", changes(before, m.snapshot()))
+		t.Errorf("a run on a directory changed:%s", changes(before, m.snapshot()))
 	}
 }
 
@@ -188,49 +153,6 @@ func TestHostSettingsSurviveAKill(t *testing.T) {
 	}
 }
 
-func TestFailingHook(t *testing.T) {
-	m := newHostMachine(t, worker+`hooks:
-  beforeKubelet:
-    - echo ran >>first
-    - |
-      for i in 1 2 3 4 5 6 7 8; do echo line $i; done
-      printf '%020000d\n'
-      printf -- '-----BEGIN PRIVATE KEY-----\nhunter\n-----END PRIVATE KEY-----\n'
-      printf 'no such %s' $TOKEN >&2
-      test -f mended
-      echo goes on
-`)
-	wantIn(t, LoginMessage(m.files), "has not started")
-	var failure *status.Failure
-	if err := m.run(m.options()); !errors.As(err, &failure) || failure.ExitCode != int(fault.Hook) || m.files.Exists(kubeletEnv) {
-		t.Fatalf("got %v", err)
-	}
-	wantIn(t, failure.Cause, "hooks.beforeKubelet[1]: exit status 1; its last output:\n  line 7\n  line 8\n  (a line that is too long to show)\n  [redacted]\n  no such abcdef.[redacted]")
-	wantIn(t, LoginMessage(m.files), "BROKEN", "hooks.beforeKubelet[1]", "nodebake-agent status")
-	var table strings.Builder
-	s := m.status()
-	for i := range s.Steps {
-		s.Steps[i].Seconds = 0
-	}
-	must(t, s.WriteTable(&table, false))
-	wantIn(t, table.String(), "before-kubelet  failed", fmt.Sprintf("(%d quick)", len(s.Steps)-1))
-	must(t, s.WriteTable(&table, true))
-	wantIn(t, table.String(), "kubelet-config")
-	if strings.Contains(m.output.String(), "hunter") {
-		t.Errorf("a key is in the log:\n%s", &m.output)
-	}
-
-	m.write("/mended", "")
-	m.kubelet = func() {
-		wantIn(t, LoginMessage(m.files), "under way")
-		m.joinAsKubeletDoes()
-	}
-	m.provision()
-	if got := m.files.Text("/first") + LoginMessage(m.files); got != "ran" {
-		t.Errorf("the first hook and the login message give %q", got)
-	}
-}
-
 func TestPlatformKeysWorkWithBrokenUserData(t *testing.T) {
 	m := newHostMachine(t, "{broken")
 	all := slices.Clone(steps)
@@ -244,31 +166,11 @@ func TestPlatformKeysWorkWithBrokenUserData(t *testing.T) {
 	wantIn(t, m.output.String(), "are not installed")
 }
 
-func TestCloudConfigUsers(t *testing.T) {
-	m := newHostMachine(t, `#cloud-config
-ssh_authorized_keys: [key 1]
-users:
-  - {name: capi, groups: docker, shell: /bin/sh, passwd: $6$hunter, lock_passwd: false, sudo: "ALL=(ALL) NOPASSWD:ALL", ssh_authorized_keys: [key 2]}
-`)
-	var fed string
-	for _, program := range []string{"groupadd", "chpasswd", "visudo"} {
-		m.programs[program] = func(c host.Command) error {
-			fed += string(c.Stdin)
-			return nil
-		}
-	}
-	must(t, runSteps(t.Context(), m.options(), quick, steps[:stepsThrough("users")]))
-	wantIn(t, strings.Join(m.calls, "\n"), "groupadd --force docker", "--shell=/bin/sh --groups=docker --user-group capi")
-	wantIn(t, fed, "capi:$6$hunter\n\"capi\" ALL=(ALL) NOPASSWD:ALL\n")
-	wantIn(t, m.files.Text("/home/nodebake/.ssh/authorized_keys")+m.files.Text("/home/capi/.ssh/authorized_keys"), "key 1key 2")
-	wantIn(t, fmt.Sprint(m.files.Names("/etc/sudoers.d")), "[nodebake-config-capi nodebake-default-nodebake]")
-}
-
 func TestAuditdOnlyWhereInstalled(t *testing.T) {
 	for _, masked := range []bool{false, true} {
 		m := newHostMachine(t, worker)
 		m.write("/usr/sbin/auditd", "")
-		m.programs["systemctl start"], m.programs["augenrules"] = m.programs["systemctl stop"], m.programs["systemctl stop"]
+		m.commands["systemctl start"], m.commands["augenrules"] = m.commands["systemctl stop"], m.commands["systemctl stop"]
 		if masked {
 			must(t, m.files.Symlink("/dev/null", "/etc/systemd/system/auditd.service"))
 		}

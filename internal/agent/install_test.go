@@ -20,17 +20,10 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-func (m *stockMachine) wantFault(err error, code fault.Code, text string) {
+func (m *stockMachine) wantError(err error, code fault.Code, text string) {
 	m.t.Helper()
 	if err == nil || fault.From(err).Code != code || !strings.Contains(err.Error(), text) {
 		m.t.Errorf("got %v (code %d), want code %d and %q", err, fault.From(err).Code, code, text)
-	}
-}
-
-func (m *stockMachine) wantFile(name, want string) {
-	m.t.Helper()
-	if got := m.files.Text(name); got != want {
-		m.t.Errorf("%s holds %q, want %q", name, got, want)
 	}
 }
 
@@ -73,17 +66,17 @@ func TestInstall(t *testing.T) {
 	// An image may be built upon another's bundle, and has no manifest until the new one is whole.
 	m.failing = "three"
 	next, _ := testBundle(t, func(i *bundle.Index) { i.Run = []string{"three"} })
-	m.wantFault(m.install("", next), fault.Install, "run[0]: exit status 1; its last output:\n  no such luck")
+	m.wantError(m.install("", next), fault.Install, "run[0]: exit status 1; its last output:\n  no such luck")
 	if m.files.Exists(manifests.ManifestPath) || m.files.Exists(manifests.InstallCompletePath) || strings.Contains(strings.Join(m.calls, " "), "apt-get") {
 		t.Errorf("the old manifest is still there, or apt ran with nothing to do: %v", m.calls)
 	}
 }
 
-func TestInstallGoesOnWhereItStopped(t *testing.T) {
+func TestInstallResumesWhereItStopped(t *testing.T) {
 	m := newStockMachine(t)
 	file, _ := testBundle(t, nil)
 	m.failing = "two"
-	m.wantFault(m.install("", file), fault.Install, "run[1]")
+	m.wantError(m.install("", file), fault.Install, "run[1]")
 	m.failing = ""
 	m.remove("/tmp") // as a reboot does
 	must(t, m.install("", file))
@@ -110,7 +103,7 @@ func TestInstallLeavesNoCommandThatItsAgentMayLack(t *testing.T) {
 	}
 }
 
-func TestInstallMendsItsOwnHalfUnpackedPackage(t *testing.T) {
+func TestInstallRepairsItsOwnHalfUnpackedPackage(t *testing.T) {
 	m := newStockMachine(t)
 	m.addPackage("own", "1", "half-installed", "")
 	file, _ := testBundle(t, nil, bundleMember{tar.Header{Name: bundle.DebMembers + "own.deb", Mode: 0o644}, "own"})
@@ -124,7 +117,7 @@ func TestInstallTrustsTmpOnlyUntilAReboot(t *testing.T) {
 		m.write(bootIDFile, "boot-1")
 		file, _ := testBundle(t, nil)
 		m.failing = "two"
-		m.wantFault(m.install("", file), fault.Install, "run[1]")
+		m.wantError(m.install("", file), fault.Install, "run[1]")
 		m.failing = ""
 		m.write(bootIDFile, boot)
 		m.write("/tmp/staged", "?") // a script's change in the same boot, and anyone's file in the next
@@ -150,21 +143,21 @@ func TestInstallRefuses(t *testing.T) {
 		code    fault.Code
 		want    string
 	}{
-		"another distribution": {machine: func(m *stockMachine) { m.write("/etc/os-release", "ID=fedora") }, code: fault.Unfit, want: `says "fedora"`},
-		"a container":          {machine: func(m *stockMachine) { m.remove("/run/systemd") }, code: fault.Unfit, want: "systemd is not running"},
-		"a node":               {machine: func(m *stockMachine) { m.write("/etc/kubernetes/kubelet.conf", "") }, code: fault.Unfit, want: "node already"},
-		"a baked image":        {machine: func(m *stockMachine) { m.bake() }, code: fault.Unfit, want: "baked image"},
-		"kubelet's package":    {machine: func(m *stockMachine) { m.addPackage("kubelet", "1", "installed", "") }, code: fault.Unfit, want: "package kubelet"},
-		"containerd 1.6":       {machine: func(m *stockMachine) { m.repository["containerd"] = "1.6.20~ds1" }, code: fault.Unfit, want: "containerd 1.6.20~ds1, and a node needs 1.7"},
-		"old plugins":          {machine: func(m *stockMachine) { m.repository["containernetworking-plugins"] = "0.9.1" }, code: fault.Unfit, want: "cni-plugins 0.9.1"},
-		"a store elsewhere":    {machine: func(m *stockMachine) { m.write("/etc/containerd/config.toml", `root = "/data/c"`) }, code: fault.Unfit, want: "store in /data/c"},
-		"another architecture": {index: func(i *bundle.Index) { i.Manifest.Arch = "riscv64" }, code: fault.Unfit, want: "is for riscv64"},
-		"a small disk":         {index: func(i *bundle.Index) { i.ImageBytes = 1 << 58 }, code: fault.Unfit, want: "needs at least"},
-		"an unknown package":   {index: func(i *bundle.Index) { i.Packages = []string{"nope"} }, code: fault.Install, want: "Unable to locate package nope"},
-		"an unknown owner":     {extra: []bundleMember{{Header: tar.Header{Name: "root/x", Uname: "app"}}}, code: fault.Install, want: `/x: this machine has no user "app"`},
-		"a later member":       {extra: []bundleMember{{Header: tar.Header{Name: "new"}}}, code: fault.Bundle, want: "does not know the bundle's member new"},
-		"a name that climbs":   {extra: []bundleMember{{Header: tar.Header{Name: "root/../../x"}}}, code: fault.Bundle, want: "leads elsewhere"},
-		"a file for a folder":  {extra: []bundleMember{{Header: tar.Header{Name: "root/etc"}}}, code: fault.Install, want: "write /etc"},
+		"another distribution":   {machine: func(m *stockMachine) { m.write("/etc/os-release", "ID=fedora") }, code: fault.Unfit, want: `says "fedora"`},
+		"a container":            {machine: func(m *stockMachine) { m.remove("/run/systemd") }, code: fault.Unfit, want: "systemd is not running"},
+		"a node":                 {machine: func(m *stockMachine) { m.write("/etc/kubernetes/kubelet.conf", "") }, code: fault.Unfit, want: "node already"},
+		"a baked image":          {machine: func(m *stockMachine) { m.bake() }, code: fault.Unfit, want: "baked image"},
+		"kubelet's package":      {machine: func(m *stockMachine) { m.addPackage("kubelet", "1", "installed", "") }, code: fault.Unfit, want: "package kubelet"},
+		"containerd 1.6":         {machine: func(m *stockMachine) { m.repository["containerd"] = "1.6.20~ds1" }, code: fault.Unfit, want: "containerd 1.6.20~ds1, and a node needs 1.7"},
+		"old plugins":            {machine: func(m *stockMachine) { m.repository["containernetworking-plugins"] = "0.9.1" }, code: fault.Unfit, want: "cni-plugins 0.9.1"},
+		"a store elsewhere":      {machine: func(m *stockMachine) { m.write("/etc/containerd/config.toml", `root = "/data/c"`) }, code: fault.Unfit, want: "store in /data/c"},
+		"another architecture":   {index: func(i *bundle.Index) { i.Manifest.Arch = "riscv64" }, code: fault.Unfit, want: "is for riscv64"},
+		"a small disk":           {index: func(i *bundle.Index) { i.ImageBytes = 1 << 58 }, code: fault.Unfit, want: "needs at least"},
+		"an unknown package":     {index: func(i *bundle.Index) { i.Packages = []string{"nope"} }, code: fault.Install, want: "Unable to locate package nope"},
+		"an unknown owner":       {extra: []bundleMember{{Header: tar.Header{Name: "root/x", Uname: "app"}}}, code: fault.Install, want: `/x: this machine has no user "app"`},
+		"a later member":         {extra: []bundleMember{{Header: tar.Header{Name: "new"}}}, code: fault.Bundle, want: "does not know the bundle's member new"},
+		"a name that climbs":     {extra: []bundleMember{{Header: tar.Header{Name: "root/../../x"}}}, code: fault.Bundle, want: "leads elsewhere"},
+		"a file for a directory": {extra: []bundleMember{{Header: tar.Header{Name: "root/etc"}}}, code: fault.Install, want: "write /etc"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -174,7 +167,7 @@ func TestInstallRefuses(t *testing.T) {
 			}
 			manifest := m.files.Text(manifests.ManifestPath)
 			file, _ := testBundle(t, c.index, c.extra...)
-			m.wantFault(m.install("", file), c.code, c.want)
+			m.wantError(m.install("", file), c.code, c.want)
 			m.wantFile(manifests.ManifestPath, manifest)
 		})
 	}
@@ -221,10 +214,10 @@ func TestInstallSources(t *testing.T) {
 	must(t, os.WriteFile(file+".cut", data[:len(data)-2], 0o644))
 
 	m := newStockMachine(t)
-	m.wantFault(m.install("", good), fault.Usage, "needs --sha256")
-	m.wantFault(m.install("abc", good), fault.Usage, "64 hexadecimal")
-	m.wantFault(m.install("", file+".cut"), fault.Bundle, "cut short")
-	m.wantFault(m.install(sum, file+".cut"), fault.Bundle, sum)
+	m.wantError(m.install("", good), fault.Usage, "needs --sha256")
+	m.wantError(m.install("abc", good), fault.Usage, "64 hexadecimal")
+	m.wantError(m.install("", file+".cut"), fault.Bundle, "cut short")
+	m.wantError(m.install(sum, file+".cut"), fault.Bundle, sum)
 	if err := m.install(sum, wrong); fault.From(err).Retryable || strings.Contains(err.Error()+m.output.String(), "hunter2") {
 		t.Errorf("a wrong digest is tried again, or its URL's query shows: %v\n%s", err, &m.output)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/systemd"
 
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 // startFlags does what kubelet's unit does before ExecStart, and returns KUBELET_NODEBAKE_ARGS as that sees it.
@@ -90,4 +91,42 @@ func TestEvictionThresholdsAreCompletedAtEachStart(t *testing.T) {
 	m.write(kubeletConfigFile, "evictionHard: {memory.available: 2Gi}\n")
 	m.write(paths.KubeletDropIns+"/more/60.conf", "evictionHard: {imagefs.available: 1%}\n")
 	wantIn(t, m.startFlags("", ""), "memory.available<2Gi", "imagefs.available<1%", "nodefs.available<10%")
+}
+
+func TestImageFlagsWhateverTheCloudConfigSays(t *testing.T) {
+	const note = "write_files: [{path: /opt/note, content: 'multus --multus-kubeconfig-dir=/x # no node-ip, cloud-provider or experimental-mounter-path'}]\n"
+	for name, config := range map[string]string{
+		"flags' names in a file": "#cloud-config\nruncmd: [kubeadm join]\n" + note,
+		"kubeadm in a script":    joinInScript,
+		"kubeadm left to a unit": "#cloud-config\nhostname: a\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := scriptedMachine(t, config, joins)
+			flags := []string{"--config-dir=" + paths.KubeletDropIns, "--node-ip=10.0.2.15", "--experimental-mounter-path=" + paths.Mounter}
+			m.provision()
+			wantIn(t, m.files.Text(kubeletEnv), flags...)
+
+			must(t, joins(m))
+			m.boot("boot-2")
+			m.provision()
+			wantIn(t, m.files.Text(kubeletEnv), flags...)
+			wantIn(t, strings.Join(m.calls, "\n"), "systemctl start kubelet.service")
+		})
+	}
+}
+
+func TestCloudConfigAddsTheFirstDropIn(t *testing.T) {
+	m := scriptedMachine(t, "#cloud-config\nruncmd: [kubeadm join]\nwrite_files: [{path: "+paths.KubeletDropIns+"/own.conf}]", joins)
+	m.remove(paths.KubeletDropIns)
+	m.provision()
+	wantIn(t, m.files.Text(kubeletEnv), "--config-dir=")
+}
+
+func TestCredentialProviderNamedMounter(t *testing.T) {
+	m := newWorker(t)
+	m.bake(manifests.Component{Name: "mounter", Path: paths.CredentialProviderDir + "/mounter"})
+	m.provision()
+	if env := m.files.Text(kubeletEnv); strings.Contains(env, paths.Mounter) {
+		t.Errorf("the image has no mounter, but kubelet gets %s", env)
+	}
 }

@@ -18,51 +18,21 @@ const (
 	staticSeed     = "version: 2\nethernets: {eth0: {addresses: [192.0.2.10/24], gateway4: 192.0.2.1, wakeonlan: true}}"
 )
 
-// attach gives the machine interfaces. Each is NAME FILE ADDRESS..., where FILE
-// is the one that networkd goes by: "default", "none", or the number of one of the node config's.
-func (m *machine) attach(interfaces ...string) {
-	var nics []host.Interface
-	for i, text := range interfaces {
-		f := strings.Fields(text)
-		nics = append(nics, nic(i+2, f[0], f[2:]...))
-		file := fmt.Sprintf("%s/%s00%s.network", networkd.Dir, "50-nodebake-config-", f[1])
-		switch f[1] {
-		case "default":
-			file = primaryNetworkFile
-		case "none":
-			file = ""
-		}
-		m.write(fmt.Sprint("/run/systemd/netif/links/", i+2), "NETWORK_FILE="+file+"\n")
-		m.write("/sys/class/net/"+f[0]+"/carrier", "1\n")
-	}
-	m.nics = func() []host.Interface { return nics }
-}
-
-func (m *machine) nodeIP() string {
-	_, flags, _ := strings.Cut(m.files.Text(kubeletEnv), "--node-ip=")
-	return strings.Trim(strings.SplitAfter(flags, " ")[0], `" `)
-}
-
-func (m *machine) seed(networkConfig, userData string) {
-	m.write("/dev/disk/by-label/cidata", "")
-	m.volume = map[string][]byte{"network-config": []byte(networkConfig), "user-data": []byte(m.cluster.expand(userData))}
-}
-
 func TestAddressOnConfiguredInterfaces(t *testing.T) {
 	const routed = "{match: eth0, addresses: 192.0.2.10/24, gateway: 192.0.2.1}"
 	const storage = "{match: eth1, addresses: 172.16.0.2/24}"
 	for name, c := range map[string]struct{ interfaces, nics, want string }{
-		"not the lease from before":       {routed, "eth0 default 10.0.2.15", "the static address 192.0.2.10"},
-		"nor beside the static address":   {routed, "eth0 0 10.0.2.15 192.0.2.10", "=192.0.2.10"},
-		"nor without a gateway":           {"{match: eth0, addresses: 192.0.2.10/24}", "eth0 0 10.0.2.15", "the static address 192.0.2.10"},
-		"nor on a member of a bond":       {"{match: eth*, bond: active-backup}", "eth0 0 10.0.2.15,bond0 1 10.0.2.16", "=10.0.2.16"},
-		"a gateway beats eth0's lease":    {"{match: eth1, addresses: 192.0.2.10/24, gateway: 192.0.2.1}", "eth0 default 10.0.2.15,eth1 0 192.0.2.10", "=192.0.2.10"},
-		"eth0 beats a storage network":    {storage, "eth0 default 10.0.2.15,eth1 0 172.16.0.2", "=10.0.2.15"},
-		"however late its lease is":       {storage, "eth0 default,eth1 0 172.16.0.2", "a lease from DHCP for eth0"},
-		"a dead storage network is borne": {storage, "eth0 default 10.0.2.15,eth1 0", "=10.0.2.15"},
-		"eth0 beats a second lease":       {"{match: eth1}", "eth1 0 172.16.0.2,eth0 default 10.0.2.15", "=10.0.2.15"},
-		"but need not have one":           {"{match: eth1}", "eth0 default,eth1 0 172.16.0.2", "=172.16.0.2"},
-		"never a card of someone else's":  {"{match: eth0}", "eth0 0,cni0 none 10.244.0.1", "no network interface has an address"},
+		"not the lease from before":           {routed, "eth0 default 10.0.2.15", "the static address 192.0.2.10"},
+		"nor beside the static address":       {routed, "eth0 0 10.0.2.15 192.0.2.10", "=192.0.2.10"},
+		"nor without a gateway":               {"{match: eth0, addresses: 192.0.2.10/24}", "eth0 0 10.0.2.15", "the static address 192.0.2.10"},
+		"nor on a member of a bond":           {"{match: eth*, bond: active-backup}", "eth0 0 10.0.2.15,bond0 1 10.0.2.16", "=10.0.2.16"},
+		"a gateway beats eth0's lease":        {"{match: eth1, addresses: 192.0.2.10/24, gateway: 192.0.2.1}", "eth0 default 10.0.2.15,eth1 0 192.0.2.10", "=192.0.2.10"},
+		"eth0 beats a storage network":        {storage, "eth0 default 10.0.2.15,eth1 0 172.16.0.2", "=10.0.2.15"},
+		"however late its lease is":           {storage, "eth0 default,eth1 0 172.16.0.2", "a lease from DHCP for eth0"},
+		"a dead storage network is tolerated": {storage, "eth0 default 10.0.2.15,eth1 0", "=10.0.2.15"},
+		"eth0 beats a second lease":           {"{match: eth1}", "eth1 0 172.16.0.2,eth0 default 10.0.2.15", "=10.0.2.15"},
+		"but need not have one":               {"{match: eth1}", "eth0 default,eth1 0 172.16.0.2", "=172.16.0.2"},
+		"never a CNI's interface":             {"{match: eth0}", "eth0 0,cni0 none 10.244.0.1", "no network interface has an address"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
@@ -109,7 +79,7 @@ func TestFamiliesFollowKubeadmConfig(t *testing.T) {
 	} {
 		m := newMachine(t)
 		m.cluster.api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/kube-system/configmaps/") {
+			switch strings.TrimPrefix(r.URL.Path, configMaps) {
 			case "kubelet-config":
 				fmt.Fprint(w, `{"data": {"kubelet": "kind: KubeletConfiguration"}}`)
 			case "kubeadm-config":
@@ -168,7 +138,7 @@ func TestSeedNetwork(t *testing.T) {
 	})
 }
 
-func TestNetworkdHearsOfEveryChange(t *testing.T) {
+func TestNetworkdIsReloadedForEveryChange(t *testing.T) {
 	m := newMachine(t)
 	m.configure(namedWorker + "network: {interfaces: [{match: eth1, vlan: 7}], searchDomains: [a.example]}")
 	m.attach("eth0 default 10.0.2.15")
@@ -204,5 +174,64 @@ func TestSearchDomainsWithoutResolved(t *testing.T) {
 				t.Errorf("in %s, %s is %q", boot, file, got)
 			}
 		}
+	}
+}
+
+func TestStandaloneTakesLoopbackOnlyAfterUdevIsDone(t *testing.T) {
+	for want, hasNIC := range map[string]bool{"10.0.2.15": true, "127.0.0.1": false} {
+		m := newMachine(t)
+		m.configure(header + "role: standalone\nnode: {name: n1}\nkubelet: {config: {healthzPort: $HEALTH}}\n")
+		connected := m.nics
+		m.nics = func() []host.Interface { return nil }
+		if hasNIC {
+			m.settle = func() { m.nics = connected }
+		}
+		m.provision()
+		wantIn(t, m.files.Text(kubeletEnv), "--node-ip="+want)
+	}
+}
+
+func TestPodsGetUpstreamDNSServers(t *testing.T) {
+	for name, c := range map[string]struct {
+		resolved   bool
+		etc, wants string
+	}{
+		"systemd-resolved":        {true, "", "nameserver 10.0.2.3"},
+		"masked":                  {false, "", "nameserver 10.0.0.53\nnameserver fd00::53\nsearch example.com"},
+		"masked, own file":        {false, "nameserver 127.0.0.1\nnameserver 10.1.1.1\noptions ndots:2\n", "nameserver 10.1.1.1\noptions ndots:2"},
+		"masked, local forwarder": {false, "nameserver 127.0.0.53\n", "nameserver 10.0.0.53\nnameserver fd00::53\nsearch example.com"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newWorker(t)
+			if c.etc != "" {
+				must(t, m.files.WriteFile("/etc/resolv.conf", []byte(c.etc), 0o644))
+			}
+			for _, boot := range []string{"boot-1", "boot-2"} {
+				m.boot(boot)
+				if !c.resolved {
+					m.remove("/run/systemd/resolve")
+				}
+				m.write("/run/systemd/netif/state", "OPER_STATE=routable\nDNS=10.0.0.53 fd00::53\nDOMAINS=example.com\n")
+				m.provision()
+				m.provision()
+				wantIn(t, m.files.Text(kubeletConfigFile), `"resolvConf": "`+podResolvConf)
+				if got := m.files.Text(podResolvConf); got != c.wants {
+					t.Errorf("in %s kubelet is given %q, want %q", boot, got, c.wants)
+				}
+				wantIn(t, m.files.Text("/etc/resolv.conf"), "nameserver")
+			}
+		})
+	}
+}
+
+func TestOwnProxyFileSurvivesReboot(t *testing.T) {
+	m := newMachine(t)
+	m.allow("systemctl stop", "systemctl start")
+	m.configure("#cloud-config\nwrite_files: [{path: " + proxyEnvFile + ", content: HTTPS_PROXY=http://p}]")
+	m.provision()
+	m.boot("boot-2")
+	m.provision()
+	if !m.files.Exists(proxyEnvFile) {
+		t.Error("it was removed")
 	}
 }

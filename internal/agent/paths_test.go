@@ -10,7 +10,7 @@ const (
 	podResolvConf     = runDir + "/resolv.conf"
 	routesEnv         = runDir + "/routes.env"
 	storageReady      = runDir + "/storage.ready"
-	hookFactsFile     = runDir + "/facts.json"
+	hookInfoFile      = runDir + "/facts.json"
 
 	cleanupPlan       = "/var/lib/nodebake/cleanup.json"
 	hookDir           = "/var/lib/nodebake/hooks"

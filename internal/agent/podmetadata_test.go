@@ -14,7 +14,7 @@ import (
 func (m *machine) firewall() *strings.Builder {
 	var rules strings.Builder
 	m.write("/sys/class/net/eth0/device/vendor", "")
-	m.programs["nft"] = func(c host.Command) error {
+	m.commands["nft"] = func(c host.Command) error {
 		rules.Write(c.Stdin)
 		return nil
 	}
@@ -72,7 +72,7 @@ func TestPodsAreKeptFromServedSecrets(t *testing.T) {
 			m := newMachine(t)
 			rules := m.firewall()
 			m.write("/token", testToken)
-			m.programs["systemctl stop"] = func(host.Command) error { return nil }
+			m.commands["systemctl stop"] = func(host.Command) error { return nil }
 			cloud := c.cloud(fakemetadata.Instance{
 				UserData: m.cluster.expand(c.userData), Attributes: c.instance, ProjectAttributes: c.project, HasCustomData: c.customData != "",
 			})
@@ -131,7 +131,7 @@ func TestAKubeletThatDoesNotWaitForTheAgentIsGuarded(t *testing.T) {
 
 func TestNoKubeletWithoutTheFirewall(t *testing.T) {
 	m := newMachine(t)
-	m.programs["nft"] = func(host.Command) error { return errors.New("exit status 1") }
+	m.commands["nft"] = func(host.Command) error { return errors.New("exit status 1") }
 	wantFailureAt(t, m.run(m.moveTo(fakemetadata.GCE(fakemetadata.Instance{UserData: m.cluster.expand(worker)}))), "pod-metadata", 1)
 	if m.files.Exists(kubeletEnv) {
 		t.Error("kubelet may start")

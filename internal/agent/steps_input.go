@@ -227,7 +227,7 @@ func (r *run) templateIPv4(ctx context.Context) (string, error) {
 // use makes parsed the run's config.
 func (r *run) use(parsed source.Parsed) {
 	c := parsed.Config
-	r.parsed, r.config, r.identity.Format = parsed, c, parsed.Format
+	r.config, r.joiner, r.document, r.identity.Format = c, parsed.Joiner, parsed.Document, parsed.Format
 	r.cluster = &cluster.Connection{
 		Host: r.host, Log: r.log, Config: c.Cluster, FirstMember: c.Role == manifests.RoleControlPlaneInit,
 		Proxy: r.proxy, TrustedCAs: c.TrustedCAs, ExecTimeout: max(2*r.poll.Timeout, time.Second),

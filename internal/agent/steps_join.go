@@ -161,9 +161,9 @@ func (r *run) validateContainerd(ctx context.Context) error {
 
 func (r *run) startKubelet(ctx context.Context) error {
 	if r.mode == restore {
-		return r.parsed.Joiner.Resume(ctx, r.machine())
+		return r.joiner.Resume(ctx, r.machine())
 	}
-	return r.parsed.Joiner.Start(ctx, r.machine())
+	return r.joiner.Start(ctx, r.machine())
 }
 
 func (r *run) runKubeadm(ctx context.Context) error {
@@ -177,12 +177,12 @@ func (r *run) waitForJoin(ctx context.Context) error {
 	if !r.host.Live() {
 		return nil
 	}
-	return r.parsed.Joiner.Wait(ctx, r.machine())
+	return r.joiner.Wait(ctx, r.machine())
 }
 
 // startAndWaitForJoin replaces the steps "containerd", "kubelet" and "join" for a Joiner that configures kubelet itself.
 func (r *run) startAndWaitForJoin(ctx context.Context) error {
-	if err := r.parsed.Joiner.Start(ctx, r.machine()); err != nil {
+	if err := r.joiner.Start(ctx, r.machine()); err != nil {
 		return containerd.Explain(ctx, r.host, err)
 	}
 	if err := r.waitForJoin(ctx); err != nil {
@@ -226,19 +226,19 @@ func (r *run) recordBaseline(ctx context.Context) error {
 
 func (r *run) saveState(ctx context.Context) error {
 	if r.config.Manages.Kubelet || !state.Provisioned(r.host) {
-		return state.Save(r.host, r.identity, r.parsed.Document)
+		return state.Save(r.host, r.identity, r.document)
 	}
 	// The Joiner's commands came from --target cloud-init, and have saved the config that they were
 	// printed from. That applies from here on, but its own Joiner has not waited for anything.
-	joiner := r.parsed.Joiner
+	joiner := r.joiner
 	err := r.loadState(ctx)
-	r.parsed.Joiner = joiner
+	r.joiner = joiner
 	return err
 }
 
 func (r *run) startCleanup(ctx context.Context) error {
 	// A standalone node is for trying the whole image. And what a machine needs is not known until it has joined.
-	if r.config.Standalone() || !r.parsed.Joiner.Joined(r.host) {
+	if r.config.Standalone() || !r.joiner.Joined(r.host) {
 		return nil
 	}
 	return cleanup.Start(ctx, r.host, r.log.Logger, cleanup.Usage{

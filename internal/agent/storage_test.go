@@ -19,7 +19,7 @@ func newMachineWithStorage(t *testing.T, ephemeral string) *machine {
 	m.write("/usr/sbin/mdadm", "")
 	m.write("/usr/sbin/mkfs.ext4", "")
 	for _, verb := range []string{"stop", "start", "daemon-reload"} {
-		m.programs["systemctl "+verb] = func(host.Command) error { return nil }
+		m.commands["systemctl "+verb] = func(host.Command) error { return nil }
 	}
 	return m
 }
@@ -54,7 +54,7 @@ func TestUnitsWaitForStorage(t *testing.T) {
 	}
 }
 
-func TestStorageFaults(t *testing.T) {
+func TestStorageErrors(t *testing.T) {
 	for ephemeral, want := range map[string]string{
 		"{disks: auto, layout: lvm}":       "add lvm2 to base.packages",
 		"{disks: auto, filesystem: xfs}":   "add xfsprogs to base.packages",

@@ -118,7 +118,7 @@ func TestEnsure(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestInvalidAccounts(t *testing.T) {
 	for want, u := range map[string]Account{
 		"not a valid user":    {Name: "../x"},
 		`"-r" is not a valid`: {Name: "a", Groups: []string{"-r"}},

@@ -21,7 +21,7 @@ import (
 // Path is where the API server serves the ConfigMap, to anyone.
 const Path = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 
-// Info is the ConfigMap. Nothing in it is to be trusted until it is checked.
+// Info is the ConfigMap. Nothing in it can be trusted until it is checked.
 type Info struct {
 	// Server is the URL at which nodes reach the cluster, and CA its certificate authorities in PEM.
 	Server string

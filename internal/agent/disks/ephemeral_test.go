@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/manifests"
@@ -67,7 +67,8 @@ func TestPlatformDisks(t *testing.T) {
 
 func TestLifeOfEphemeralDisks(t *testing.T) {
 	for _, layout := range []string{"raid0", "lvm", "single"} {
-		t.Run(layout, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			t.Log("layout", layout)
 			m := withTwoDisks(t)
 			must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
 			m.wantStore(true)
@@ -112,33 +113,36 @@ func TestLifeOfEphemeralDisks(t *testing.T) {
 	}
 }
 
-func TestCutShortAtAnyPoint(t *testing.T) {
-	for _, layout := range []string{"raid0", "lvm", "single"} {
-		for _, reboot := range []bool{false, true} {
-			for fuse, cut := 1, true; cut; fuse++ {
-				// One disk is left of an earlier volume, whose files must not come back.
-				m := withTwoDisks(t)
-				must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
-				m.write("/var/lib/containerd/stale", "")
-				m.disks[map[bool]int{true: 1, false: 2}[layout == "single"]].medium = &medium{}
-				m.boot()
-
-				m.fuse = fuse
-				cut = errors.Is(m.manager(false).setUpEphemeral(t.Context(), auto(layout)), errPowerCut)
-				if !cut && fuse < 10 {
-					t.Fatalf("%s took only %q", layout, m.changes)
-				}
-				if m.fuse = 0; reboot {
+func TestInterruptedAtAnyPoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, layout := range []string{"raid0", "lvm", "single"} {
+			for _, reboot := range []bool{false, true} {
+				for fuse, cut := 1, true; cut; fuse++ {
+					// One disk is left of an earlier volume, whose files must not come back.
+					m := withTwoDisks(t)
+					must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
+					m.write("/var/lib/containerd/stale", "")
+					m.disks[map[bool]int{true: 1, false: 2}[layout == "single"]].medium = &medium{}
 					m.boot()
-				}
-				must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
-				m.wantStore(true)
-				if len(m.mounts) != 7 {
-					t.Errorf("%s, cut at change %d, ends with the mounts %v", layout, fuse, m.mounts)
+
+					m.fuse = fuse
+					cut = errors.Is(m.manager(false).setUpEphemeral(t.Context(), auto(layout)), errPowerCut)
+					if !cut && fuse < 10 {
+						t.Fatalf("%s took only %q", layout, m.changes)
+					}
+					m.fuse = 0
+					if reboot {
+						m.boot()
+					}
+					must(t, m.manager(false).setUpEphemeral(t.Context(), auto(layout)))
+					m.wantStore(true)
+					if len(m.mounts) != 7 {
+						t.Errorf("%s, cut at change %d, ends with the mounts %v", layout, fuse, m.mounts)
+					}
 				}
 			}
 		}
-	}
+	})
 }
 
 func TestOthersDataIsLeftAlone(t *testing.T) {
@@ -166,26 +170,28 @@ func TestOthersDataIsLeftAlone(t *testing.T) {
 }
 
 func TestNamedDisks(t *testing.T) {
-	m := withTwoDisks(t)
-	m.write(sysBlock+"/nvme2n1/ro", "1")
-	named := func(provisioned bool, disks ...string) error {
-		return m.manager(provisioned).setUpEphemeral(t.Context(), manifests.Ephemeral{Disks: disks})
-	}
-	// vda3 is a blank partition.
-	err := named(false, "/dev/vda", "/dev/vda3", "/dev/nvme2n1")
-	wantIn(t, err, "/dev/vda is on the root's disk", "/dev/vda3 is on the root's disk", "read-only")
-	if f := fault.From(err); f.Code != fault.Storage || f.Retryable {
-		t.Errorf("the fault is %+v", f)
-	}
-	if f := fault.From(named(false, "/dev/sdz")); !f.Retryable {
-		t.Errorf("a disk that may yet be attached gives %+v", f)
-	}
-	must(t, named(true, "/dev/sdz"))
-	m.wantUnformatted()
+	synctest.Test(t, func(t *testing.T) {
+		m := withTwoDisks(t)
+		m.write(sysBlock+"/nvme2n1/ro", "1")
+		named := func(provisioned bool, disks ...string) error {
+			return m.manager(provisioned).setUpEphemeral(t.Context(), manifests.Ephemeral{Disks: disks})
+		}
+		// vda3 is a blank partition.
+		err := named(false, "/dev/vda", "/dev/vda3", "/dev/nvme2n1")
+		wantIn(t, err, "/dev/vda is on the root's disk", "/dev/vda3 is on the root's disk", "read-only")
+		if f := fault.From(err); f.Code != fault.Storage || f.Retryable {
+			t.Errorf("the error is %+v", f)
+		}
+		if f := fault.From(named(false, "/dev/sdz")); !f.Retryable {
+			t.Errorf("a disk that may yet be attached gives %+v", f)
+		}
+		must(t, named(true, "/dev/sdz"))
+		m.wantUnformatted()
 
-	must(t, m.files.Symlink("../../nvme1n1", "/dev/disk/by-id/same"))
-	must(t, named(false, "/dev/vda", "/dev/nvme1n1", "/dev/disk/by-id/same"))
-	m.wantStore(true)
+		must(t, m.files.Symlink("../../nvme1n1", "/dev/disk/by-id/same"))
+		must(t, named(false, "/dev/vda", "/dev/nvme1n1", "/dev/disk/by-id/same"))
+		m.wantStore(true)
+	})
 }
 
 func TestAzuresResourceDisk(t *testing.T) {
@@ -202,24 +208,24 @@ func TestAzuresResourceDisk(t *testing.T) {
 }
 
 func TestLateMemberIsAwaited(t *testing.T) {
-	m := withTwoDisks(t)
-	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
-	m.write("/var/lib/containerd/pulled", "")
-	late := m.disks[2]
-	m.disks = m.disks[:2]
-	m.boot()
-	m.examined = func() {
-		m.examined = nil
-		m.plug(late)
-		m.start(late.set, "md127", arrayPath)
-	}
-	manager := m.manager(true)
-	manager.Poll.Timeout = time.Minute
-	must(t, manager.setUpEphemeral(t.Context(), auto("")))
-	m.wantStore(true, "pulled")
+	synctest.Test(t, func(t *testing.T) {
+		m := withTwoDisks(t)
+		must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
+		m.write("/var/lib/containerd/pulled", "")
+		late := m.disks[2]
+		m.disks = m.disks[:2]
+		m.boot()
+		m.examined = func() {
+			m.examined = nil
+			m.plug(late)
+			m.start(late.set, "md127", arrayPath)
+		}
+		must(t, m.manager(true).setUpEphemeral(t.Context(), auto("")))
+		m.wantStore(true, "pulled")
+	})
 }
 
-func TestDamagedFileSystemIsMadeAnew(t *testing.T) {
+func TestCorruptFileSystemIsRecreated(t *testing.T) {
 	m := withTwoDisks(t)
 	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))
 	m.nodes["md127"].corrupt = true
@@ -229,7 +235,7 @@ func TestDamagedFileSystemIsMadeAnew(t *testing.T) {
 	wantIn(t, m.warnings, "corrupt")
 }
 
-func TestFoldersThatTheImageLacks(t *testing.T) {
+func TestDirectoriesThatTheImageLacks(t *testing.T) {
 	m := withTwoDisks(t)
 	must(t, m.files.RemoveAll("/var/lib"))
 	must(t, m.manager(false).setUpEphemeral(t.Context(), auto("")))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/host/hosttest"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/retry"
 )
@@ -381,6 +382,7 @@ func (m *machine) record(e mountEntry) {
 	m.write("/proc/self/mountinfo", text.String())
 }
 
+// manager waits for a missing disk, so a test in which one is missing runs under testing/synctest.
 func (m *machine) manager(provisioned bool) *Manager {
 	info, ok := platform.Lookup(m.platform)
 	if !ok {
@@ -388,7 +390,7 @@ func (m *machine) manager(provisioned bool) *Manager {
 	}
 	return &Manager{
 		Host: &host.Host{Root: m.files.Root, System: m}, Platform: info, Provisioned: provisioned,
-		Poll: retry.Poller{Interval: time.Millisecond, Timeout: 5 * time.Millisecond},
+		Poll: retry.Poller{Interval: time.Second, Timeout: 20 * time.Second},
 		Warn: func(message string) { m.warnings = append(m.warnings, message) },
 	}
 }
@@ -403,18 +405,4 @@ func (m *machine) wantUnformatted() {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantIn(t *testing.T, got any, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(fmt.Sprint(got), part) {
-			t.Errorf("%q is missing from: %v", part, got)
-		}
-	}
-}
+var must, wantIn = hosttest.Must, hosttest.WantIn

@@ -3,38 +3,41 @@ package disks
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 )
 
 func TestEtcdDisk(t *testing.T) {
-	m := newMachine(t, "aws")
-	m.boot()
-	if f := fault.From(m.manager(false).setUpEtcd(t.Context(), "/dev/sdb")); !f.Retryable || f.Code != fault.Storage {
-		t.Errorf("a disk that is not attached yet gives %+v", f)
-	}
-	d := m.add("sdb", "")
-	m.plug(d)
-	for range 2 {
-		must(t, m.manager(false).setUpEtcd(t.Context(), "/dev/sdb"))
-	}
-	if names := m.files.Names(etcdDir); len(names) > 0 || d.Type != "ext4" {
-		t.Errorf("the disk has %q, and etcd's directory %q", d.Type, names)
-	}
-	m.write(etcdDir+"/member/wal", "data")
-
-	// A later boot, and a machine that replaces this one.
-	for _, provisioned := range []bool{true, false} {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, "aws")
 		m.boot()
-		must(t, m.manager(provisioned).setUpEtcd(t.Context(), "/dev/sdb"))
-		wantIn(t, m.files.Text(etcdDir+"/member/wal"), "data")
-		m.wantUnformatted()
-	}
-	m.boot()
-	d.medium = m.fileSystem("xfs", "", "member/wal")
-	m.boot()
-	must(t, m.manager(false).setUpEtcd(t.Context(), "/dev/sdb"))
-	wantIn(t, m.files.Text(etcdDir+"/member/wal"), "theirs")
+		if f := fault.From(m.manager(false).setUpEtcd(t.Context(), "/dev/sdb")); !f.Retryable || f.Code != fault.Storage {
+			t.Errorf("a disk that is not attached yet gives %+v", f)
+		}
+		d := m.add("sdb", "")
+		m.plug(d)
+		for range 2 {
+			must(t, m.manager(false).setUpEtcd(t.Context(), "/dev/sdb"))
+		}
+		if names := m.files.Names(etcdDir); len(names) > 0 || d.Type != "ext4" {
+			t.Errorf("the disk has %q, and etcd's directory %q", d.Type, names)
+		}
+		m.write(etcdDir+"/member/wal", "data")
+
+		// A later boot, and a machine that replaces this one.
+		for _, provisioned := range []bool{true, false} {
+			m.boot()
+			must(t, m.manager(provisioned).setUpEtcd(t.Context(), "/dev/sdb"))
+			wantIn(t, m.files.Text(etcdDir+"/member/wal"), "data")
+			m.wantUnformatted()
+		}
+		m.boot()
+		d.medium = m.fileSystem("xfs", "", "member/wal")
+		m.boot()
+		must(t, m.manager(false).setUpEtcd(t.Context(), "/dev/sdb"))
+		wantIn(t, m.files.Text(etcdDir+"/member/wal"), "theirs")
+	})
 }
 
 func TestEtcdDiskIsRefused(t *testing.T) {
@@ -75,60 +78,64 @@ func azureTemplate() Setup {
 }
 
 func TestClusterAPIOnAzure(t *testing.T) {
-	m := newMachine(t, "azure")
-	resource, data := m.resourceDisk(), m.add("sdc", "Virtual Disk")
-	c := azureTemplate()
-	c.Mounts = append(c.Mounts, Mount{Source: "LABEL=ephemeral0", Target: "/var/lib/containerd"})
-	m.boot()
-	for range 2 {
-		must(t, m.manager(false).applySetup(t.Context(), c))
-	}
-	wantIn(t, m.changes, "mkfs.ext4 -q -F -L etcd_disk -E lazy_itable_init=1 /dev/sdc1", "-L ephemeral0 /dev/sdb1")
-	m.wantStore(true)
-	m.write("/var/lib/etcddisk/etcd/member", "data")
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, "azure")
+		resource, data := m.resourceDisk(), m.add("sdc", "Virtual Disk")
+		c := azureTemplate()
+		c.Mounts = append(c.Mounts, Mount{Source: "LABEL=ephemeral0", Target: "/var/lib/containerd"})
+		m.boot()
+		for range 2 {
+			must(t, m.manager(false).applySetup(t.Context(), c))
+		}
+		wantIn(t, m.changes, "mkfs.ext4 -q -F -L etcd_disk -E lazy_itable_init=1 /dev/sdc1", "-L ephemeral0 /dev/sdb1")
+		m.wantStore(true)
+		m.write("/var/lib/etcddisk/etcd/member", "data")
 
-	m.boot()
-	must(t, m.manager(true).applySetup(t.Context(), c))
-	m.wantUnformatted()
+		m.boot()
+		must(t, m.manager(true).applySetup(t.Context(), c))
+		m.wantUnformatted()
 
-	resource.medium = table(&medium{signature: signature{"ntfs", "Temporary Storage"}})
-	m.boot()
-	must(t, m.manager(true).applySetup(t.Context(), c))
-	m.wantStore(true)
-	wantIn(t, m.files.Text("/var/lib/etcddisk/etcd/member"), "data")
+		resource.medium = table(&medium{signature: signature{"ntfs", "Temporary Storage"}})
+		m.boot()
+		must(t, m.manager(true).applySetup(t.Context(), c))
+		m.wantStore(true)
+		wantIn(t, m.files.Text("/var/lib/etcddisk/etcd/member"), "data")
 
-	m.disks = slices.Delete(m.disks, 1, 2)
-	m.boot()
-	must(t, m.manager(true).applySetup(t.Context(), c))
-	m.wantStore(false)
-	wantIn(t, m.warnings, "no ephemeral disk")
+		m.disks = slices.Delete(m.disks, 1, 2)
+		m.boot()
+		must(t, m.manager(true).applySetup(t.Context(), c))
+		m.wantStore(false)
+		wantIn(t, m.warnings, "no ephemeral disk")
 
-	// etcd must not start afresh on a disk that has lost its data.
-	data.medium = &medium{}
-	m.boot()
-	if f := fault.From(m.manager(true).applySetup(t.Context(), c)); !f.Retryable {
-		t.Errorf("a blank data disk on a later boot gives %+v", f)
-	}
-	m.wantUnformatted()
+		// etcd must not start afresh on a disk that has lost its data.
+		data.medium = &medium{}
+		m.boot()
+		if f := fault.From(m.manager(true).applySetup(t.Context(), c)); !f.Retryable {
+			t.Errorf("a blank data disk on a later boot gives %+v", f)
+		}
+		m.wantUnformatted()
+	})
 }
 
 func TestSetupOverwritesNothing(t *testing.T) {
-	m := newMachine(t, "azure")
-	m.add("sdc", "").medium = m.fileSystem("xfs", "db", "rows")
-	m.boot()
-	must(t, m.manager(false).applySetup(t.Context(), Setup{
-		Partitions:  []Partitioning{{Device: "sdc", Layout: true}, {Device: "vda", Layout: true}},
-		FileSystems: []FileSystem{{Device: "sdc", Type: "ext4"}, {Device: "vda.3", Type: "ext4"}},
-		Mounts:      []Mount{{"sdc", "/data", "", ""}, {"sdz", "/gone", "", "nofail"}, {"swap", "none", "swap", ""}, {Source: "ephemeral0"}},
-	}))
-	m.wantUnformatted()
-	wantIn(t, m.files.Text("/data/rows"), "theirs")
-	wantIn(t, m.warnings, "not partitioned", "not formatted", "root's disk", "/gone is not mounted", "swap")
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, "azure")
+		m.add("sdc", "").medium = m.fileSystem("xfs", "db", "rows")
+		m.boot()
+		must(t, m.manager(false).applySetup(t.Context(), Setup{
+			Partitions:  []Partitioning{{Device: "sdc", Layout: true}, {Device: "vda", Layout: true}},
+			FileSystems: []FileSystem{{Device: "sdc", Type: "ext4"}, {Device: "vda.3", Type: "ext4"}},
+			Mounts:      []Mount{{"sdc", "/data", "", ""}, {"sdz", "/gone", "", "nofail"}, {"swap", "none", "swap", ""}, {Source: "ephemeral0"}},
+		}))
+		m.wantUnformatted()
+		wantIn(t, m.files.Text("/data/rows"), "theirs")
+		wantIn(t, m.warnings, "not partitioned", "not formatted", "root's disk", "/gone is not mounted", "swap")
 
-	for want, mount := range map[string]Mount{
-		"want a directory": {Source: "sdc", Target: "/"},
-		"hold a password":  {"//s/x", "/x", "cifs", "ro,password=p"},
-	} {
-		wantIn(t, m.manager(false).applySetup(t.Context(), Setup{Mounts: []Mount{mount}}), want)
-	}
+		for want, mount := range map[string]Mount{
+			"want a directory": {Source: "sdc", Target: "/"},
+			"hold a password":  {"//s/x", "/x", "cifs", "ro,password=p"},
+		} {
+			wantIn(t, m.manager(false).applySetup(t.Context(), Setup{Mounts: []Mount{mount}}), want)
+		}
+	})
 }

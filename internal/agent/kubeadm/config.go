@@ -16,7 +16,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Object is a JSON object. Which fields kubeadm's documents have is for the baked kubeadm to say.
+// Object is a JSON object. It is untyped because the baked kubeadm decides which fields its documents have.
 type Object = map[string]any
 
 // Input is what the configuration is made from.
@@ -29,7 +29,7 @@ type Input struct {
 	Node                     string
 	// Address is zero only if there is no running machine.
 	Address netip.Addr
-	// Token is for the first member to make. Kubeconfig is how the others get in.
+	// Token is for the first member to make. Kubeconfig has the credentials of the others.
 	Token, Kubeconfig string
 }
 
@@ -188,7 +188,7 @@ func (in Input) documents() []Object {
 		local["bindPort"] = endpoint.Port()
 	}
 	node := Object{"name": in.Node, "criSocket": "unix://" + paths.ContainerdSocket}
-	own := given(Object{"localAPIEndpoint": local, "certificateKey": cp.CertificateKey})
+	own := withoutEmpty(Object{"localAPIEndpoint": local, "certificateKey": cp.CertificateKey})
 	if in.Join {
 		return []Object{{
 			"kind": "JoinConfiguration", "nodeRegistration": node, "controlPlane": own,
@@ -202,10 +202,10 @@ func (in Input) documents() []Object {
 		token = Object{"token": in.Token}
 	}
 	yamldoc.MergePatch(own, Object{"kind": "InitConfiguration", "nodeRegistration": node, "bootstrapTokens": []any{token}})
-	cluster := given(Object{
+	cluster := withoutEmpty(Object{
 		"kind": "ClusterConfiguration", "kubernetesVersion": "v" + in.Version, "imageRepository": in.ImageRepository,
 		"controlPlaneEndpoint": cp.Endpoint,
-		"networking":           given(Object{"podSubnet": cp.PodSubnet, "serviceSubnet": cp.ServiceSubnet}),
+		"networking":           withoutEmpty(Object{"podSubnet": cp.PodSubnet, "serviceSubnet": cp.ServiceSubnet}),
 	})
 	if len(cp.CertSANs) > 0 {
 		cluster["apiServer"] = Object{"certSANs": cp.CertSANs}
@@ -213,7 +213,7 @@ func (in Input) documents() []Object {
 	return []Object{own, cluster}
 }
 
-func given(o Object) Object {
+func withoutEmpty(o Object) Object {
 	for key, value := range o {
 		if value == "" {
 			delete(o, key)

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// The agent leaves three of kubeadm's phases out. preflight refuses to go on with
+// The agent leaves three of kubeadm's phases out. preflight refuses to continue
 // what an interrupted run began, and would ask a registry. kubelet-start would
-// replace the node's kubelet settings. wait-control-plane cannot tell why it waits.
+// replace the node's kubelet settings. wait-control-plane does not report why it waits.
 
 // Prepare returns the arguments that make the first member's certificates and static pods. They need no API server.
 func (c *Config) Prepare() []string {
@@ -51,14 +51,16 @@ func (c *Config) skip(phases []string) string {
 }
 
 // SharedFiles returns the files that all members have in common, by their keys in the Secret kubeadm-certs.
-// A path that is not absolute starts from kubeadm's certificate folder.
+// A path that is not absolute starts from kubeadm's certificate directory.
 func (c Cluster) SharedFiles() map[string]string {
 	files := map[string]string{}
 	for _, name := range []string{"ca.crt", "ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.pub", "sa.key"} {
 		files[name] = name
 	}
 	if etcd := c.Etcd.External; etcd != nil {
-		for key, name := range map[string]string{"external-etcd-ca.crt": etcd.CAFile, "external-etcd.crt": etcd.CertFile, "external-etcd.key": etcd.KeyFile} {
+		for key, name := range map[string]string{
+			"external-etcd-ca.crt": etcd.CAFile, "external-etcd.crt": etcd.CertFile, "external-etcd.key": etcd.KeyFile,
+		} {
 			if name != "" {
 				files[key] = name
 			}
@@ -69,13 +71,13 @@ func (c Cluster) SharedFiles() map[string]string {
 	return files
 }
 
-// MakesKey reports whether kubeadm makes the key NAME.key in its certificate folder.
-func MakesKey(name string) bool {
-	return slices.Contains([]string{
-		"ca", "apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-ca", "front-proxy-client", "sa",
-		"etcd/ca", "etcd/server", "etcd/peer", "etcd/healthcheck-client",
-	}, name)
+var keyNames = []string{
+	"ca", "apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-ca", "front-proxy-client", "sa",
+	"etcd/ca", "etcd/server", "etcd/peer", "etcd/healthcheck-client",
 }
+
+// MakesKey reports whether kubeadm makes the key NAME.key in its certificate directory.
+func MakesKey(name string) bool { return slices.Contains(keyNames, name) }
 
 // Reason picks the cause out of a failed kubeadm's standard error, and says whether it got as far as a phase.
 func Reason(stderr string) (reason string, inPhase bool) {

@@ -34,7 +34,7 @@ type Config struct {
 	origins map[string]string
 }
 
-// Merge lays each fragment over those before it, key by key.
+// Merge merges each fragment over those before it, key by key.
 func Merge(fragments ...Fragment) *Config {
 	c := &Config{settings: table{}, origins: map[string]string{}}
 	for _, f := range fragments {
@@ -83,7 +83,7 @@ func union[T comparable](a, b []T) []T {
 	return all
 }
 
-// errorf blames the file that gave a setting.
+// errorf returns an *Error that names the file that set k.
 func (c *Config) errorf(k key, format string, args ...any) error {
 	return &Error{cmp.Or(c.origins[k.String()], ConfigPath), fmt.Errorf(format, args...)}
 }
@@ -95,7 +95,7 @@ func (c *Config) Marshal() ([]byte, error) {
 	return toml.Marshal(t)
 }
 
-// Render returns the content of MergedPath, or the mistake that would leave a node without CRI.
+// Render returns the content of MergedPath, or an error for a setting that would leave a node without CRI.
 func (c *Config) Render(files FS) ([]byte, error) {
 	t, err := c.effective(files)
 	if err != nil {

@@ -1,13 +1,12 @@
 // Package containerd owns containerd's configuration, for the build and for the node.
 //
-// containerd's own imports will not do: 1.7 replaces a plugin's whole section where 2.x merges it, and reads no
+// containerd's own imports are not enough: 1.7 replaces a plugin's whole section where 2.x merges it, and reads no
 // version 3. So every file is converted to version 2, which both read, and merged here key by key.
 package containerd
 
 import (
 	"path"
 	"slices"
-	"strings"
 )
 
 const (
@@ -42,12 +41,14 @@ type FS interface {
 	Names(dir string) []string
 }
 
-// FindProgram returns where systemd and containerd find a program, or "".
+var binDirs = []string{"/opt/containerd/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"}
+
+// FindProgram returns where systemd and containerd find a binary, or "".
 func FindProgram(name string, exists func(path string) bool) string {
 	candidates := []string{name}
 	if !path.IsAbs(name) {
 		candidates = nil
-		for dir := range strings.FieldsSeq("/opt/containerd/bin /usr/local/sbin /usr/local/bin /usr/sbin /usr/bin") {
+		for _, dir := range binDirs {
 			candidates = append(candidates, path.Join(dir, name))
 		}
 	}

@@ -164,7 +164,8 @@ func TestRemovedFragmentLeavesNothing(t *testing.T) {
 		t.Error("want the merged file among the imports if there is a fragment, and only then")
 	}
 	delete(node, DropInDir+"/a.toml")
-	if node.apply(t); !maps.Equal(node, stock) {
+	node.apply(t)
+	if !maps.Equal(node, stock) {
 		t.Errorf("the node has %v", node)
 	}
 }
@@ -246,11 +247,13 @@ func TestMirrorsBecomeHostsFiles(t *testing.T) {
 	}
 
 	first := maps.Clone(node)
-	if node.apply(t); !maps.Equal(node, first) {
+	node.apply(t)
+	if !maps.Equal(node, first) {
 		t.Error("a second start changed the files")
 	}
 	delete(node, DropInDir+"/a.toml")
-	if node.apply(t); node[HostsDir+"/docker.io/hosts.toml"] != own || !slices.Equal(node.Names(HostsDir), []string{"docker.io", "tls.test"}) {
+	node.apply(t)
+	if node[HostsDir+"/docker.io/hosts.toml"] != own || !slices.Equal(node.Names(HostsDir), []string{"docker.io", "tls.test"}) {
 		t.Errorf("without the fragment the node has %q", node)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // newestVersion is the last configuration version that convert knows.
 const newestVersion = 4
 
-// Error is a mistake in one file.
+// Error is an error in one file.
 type Error struct {
 	// File is a path, or whatever other name the fragment was given.
 	File string

@@ -15,7 +15,7 @@ type Image struct {
 	// CheckSandboxImage fails if ref is not baked in a way that serves every pod.
 	// With needLayers, containerd will have to unpack it again.
 	CheckSandboxImage func(ref string, needLayers bool) error
-	// Exists reports whether the node will have a program.
+	// Exists reports whether the node will have a binary.
 	Exists func(path string) bool
 }
 
@@ -41,7 +41,8 @@ func (c *Config) CheckImage(image Image) error {
 	}
 	for _, name := range []string{"runc", c.defaultRuntime()} {
 		if uses, known := c.systemdCgroup(name); known && !uses {
-			return c.errorf(runtimesKey.child(name, "options", "SystemdCgroup"), "the runtime %s needs SystemdCgroup = true, since kubelet uses systemd's cgroups", name)
+			return c.errorf(runtimesKey.child(name, "options", "SystemdCgroup"),
+				"the runtime %s needs SystemdCgroup = true, since kubelet uses systemd's cgroups", name)
 		}
 	}
 	return c.checkDefaultRuntime(image.Exists)
@@ -55,13 +56,14 @@ func (c *Config) checkDefaultRuntime(exists func(string) bool) error {
 		shim = at.child("runtime_type")
 	}
 	for _, k := range []key{shim, at.child("options", "BinaryName")} {
-		program := get[string](c.settings, k)
+		binary := get[string](c.settings, k)
 		// io.containerd.runc.v2 is served by containerd-shim-runc-v2.
-		if parts := strings.Split(program, "."); k[len(k)-1] == "runtime_type" && !strings.HasPrefix(program, "/") {
-			program = "containerd-shim-" + strings.Join(parts[max(0, len(parts)-2):], "-")
+		if k[len(k)-1] == "runtime_type" && !strings.HasPrefix(binary, "/") {
+			parts := strings.Split(binary, ".")
+			binary = "containerd-shim-" + strings.Join(parts[max(0, len(parts)-2):], "-")
 		}
-		if program != "" && FindProgram(program, exists) == "" {
-			return c.errorf(k, "the default runtime %s needs the program %s, which is not in the image", name, program)
+		if binary != "" && FindProgram(binary, exists) == "" {
+			return c.errorf(k, "the default runtime %s needs the program %s, which is not in the image", name, binary)
 		}
 	}
 	return nil

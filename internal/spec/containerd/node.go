@@ -20,10 +20,10 @@ type Node interface {
 	RemoveAll(name string) error
 }
 
-// RunFunc runs a program on the node and returns its output.
+// RunFunc runs a command on the node and returns its output.
 type RunFunc func(ctx context.Context, argv ...string) (string, error)
 
-// rendering is what a node's fragments come to.
+// rendering is the result of merging a node's fragments.
 type rendering struct {
 	fragments []Fragment
 	merged    []byte

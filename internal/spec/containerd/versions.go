@@ -7,7 +7,7 @@ const (
 	runtimePlugin = "io.containerd.cri.v1.runtime"
 )
 
-// shortNames are version 1's names of plugins, by what makes them whole.
+// shortNames are version 1's names of plugins, with the type that completes each.
 var shortNames = map[string]string{
 	"cri": "grpc.v1", "cgroups": "monitor.v1", "linux": "runtime.v1", "task": "runtime.v2", "scheduler": "gc.v1", "bolt": "metadata.v1",
 	"opt": "internal.v1", "restart": "internal.v1", "tracing": "internal.v1", "otlp": "tracing.processor.v1",
@@ -23,7 +23,8 @@ var moves = []struct {
 	names string
 }{
 	{plugin(imagesPlugin), cri("containerd"), "snapshotter disable_snapshot_annotations discard_unpacked_layers"},
-	{plugin(imagesPlugin), cri(), "registry image_decryption max_concurrent_downloads image_pull_progress_timeout image_pull_with_sync_fs stats_collect_period"},
+	{plugin(imagesPlugin), cri(), "registry image_decryption max_concurrent_downloads stats_collect_period"},
+	{plugin(imagesPlugin), cri(), "image_pull_progress_timeout image_pull_with_sync_fs"},
 	{plugin(imagesPlugin, "pinned_images"), cri(), "sandbox:sandbox_image"},
 	{plugin(runtimePlugin), cri(), ""},
 	{plugin("io.containerd.monitor.task.v1.cgroups"), plugin("io.containerd.monitor.v1.cgroups"), ""},

@@ -150,6 +150,7 @@ func (c *checker) unknown(path, key string, known []string) {
 	case len(known) <= mostListed:
 		c.add(path, "unknown key; the keys here are "+strings.Join(known, ", "))
 	default:
-		c.add(path, fmt.Sprintf("unknown key; kubelet has no such setting up to 1.%d. For a later release's, name that in kubernetes.version", knownFields().Minor))
+		c.add(path, fmt.Sprintf("unknown key; kubelet has no such setting up to 1.%d. "+
+			"For a later release's, name that in kubernetes.version", knownFields().Minor))
 	}
 }

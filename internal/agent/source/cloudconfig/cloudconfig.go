@@ -24,7 +24,7 @@ const maxListedKeys = 50
 
 // Dialect's document is the cloud-config with its Jinja variables filled in.
 var Dialect = dialect.Dialect{
-	Name:    "a cloud-config",
+	Name:    "the cloud-config",
 	Format:  "cloud-config",
 	Select:  dialect.SelectFirst(userdata.CloudConfig),
 	Render:  render,

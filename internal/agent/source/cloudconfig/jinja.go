@@ -34,7 +34,7 @@ var (
 
 	tagOpening  = regexp.MustCompile(`\{[{%#]`)
 	subscript   = regexp.MustCompile(`\[ *["']([\w-]+)["'] *\]`)
-	plainWord   = regexp.MustCompile(`^\w[\w.:/-]{0,252}$`)
+	plainWord   = regexp.MustCompile(`^\w[\w.:/-]*$`)
 	underscores = strings.NewReplacer("local-", "local_", "instance-", "instance_", "meta-data", "meta_data")
 )
 
@@ -52,6 +52,9 @@ func (v variable) valueOn(ctx context.Context, instance dialect.Instance) (strin
 		varRegion: m.Region, varZone: m.Zone, varCloudName: instance.Platform,
 	}[v], nil
 }
+
+// maxValue is the length of the longest DNS name.
+const maxValue = 253
 
 const supported = "the agent fills in only ds.meta_data.{hostname,local_hostname,local_ipv4,instance_id} and " +
 	`v1.{local_hostname,instance_id,region,availability_zone,cloud_name}, each with an optional .split(".")[0]`
@@ -112,7 +115,7 @@ func evaluate(tag string, lookup func(variable) (string, error)) (string, error)
 		return "", fmt.Errorf("the Jinja %s has no value: this platform gives no %s", tag, v)
 	}
 	// It lands in YAML and in shell commands, with whatever quotes the template has.
-	if !plainWord.MatchString(value) {
+	if len(value) > maxValue || !plainWord.MatchString(value) {
 		return "", fmt.Errorf("the Jinja %s cannot be filled in: the platform's %s, %.80q, is not one plain word", tag, v, value)
 	}
 	return value, nil

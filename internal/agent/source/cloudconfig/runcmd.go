@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -190,10 +191,8 @@ func (r *runcmd) execute(ctx context.Context) error {
 		r.Log.Notice("kubeadm succeeded, but after it " + err.Error())
 		err = nil
 	case !r.Joined && r.WantsSuccessFile:
-		if err == nil {
-			err = fmt.Errorf("runcmd ended; %s", output)
-		}
-		err = fmt.Errorf("kubeadm did not succeed: %s is missing: %w", successFile, err)
+		cause := cmp.Or(err, fmt.Errorf("runcmd ended; %s", output))
+		err = fmt.Errorf("kubeadm did not succeed: %s is missing: %w", successFile, cause)
 	}
 	r.Done, r.Failed = err == nil, err != nil
 	saveErr := r.save()

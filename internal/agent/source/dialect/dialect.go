@@ -11,9 +11,9 @@ import (
 )
 
 // Dialect is one format of user data. It is found either among the user data's parts, by
-// Select, or among the instance metadata's attributes, by Attribute. The first comes before the second.
+// Select, or among the instance metadata's attributes, by Attribute. A part takes precedence over an attribute.
 type Dialect struct {
-	// Name is for messages, such as "a cloud-config".
+	// Name is for messages, such as "the cloud-config".
 	Name string
 	// Format is saved with the config, so that later boots parse it in the same way. It must never change.
 	Format string

@@ -51,7 +51,7 @@ func (j *joiner) Wait(ctx context.Context, m dialect.Machine) error {
 		if cert, err := m.Host.ReadFile(kubelet.CertFile); err == nil {
 			return client.CheckRegistered(ctx, cert, m.Node.Name, m.Host.BootID())
 		}
-		// Even a refusal shows that the server is reachable, and that the CA is the right one.
+		// Even a 401 or 403 shows that the server is reachable, and that the CA is the right one.
 		if _, err := client.Get(ctx, "/version"); err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,7 +20,7 @@ type member struct {
 	*machine
 	// up says that the API server runs. Until then it hangs up, as a load balancer with no backend does.
 	up atomic.Bool
-	// crash, if set, ends the next program whose command line holds it, after its work.
+	// crash, if set, ends the next command whose command line holds it, after its work.
 	crash string
 }
 
@@ -41,13 +40,13 @@ func newMember(t *testing.T) *member {
 			fmt.Fprint(w, `{"gitVersion": "v1.34.3"}`)
 		},
 	})
-	m.programs["sync"] = m.end
-	m.programs["kubectl apply"] = m.end
-	m.programs["kubeadm join"] = func(c host.Command) error {
+	m.commands["sync"] = m.end
+	m.commands["kubectl apply"] = m.end
+	m.commands["kubeadm join"] = func(c host.Command) error {
 		m.write("/var/lib/etcd/member/wal", "ours")
 		return m.end(c)
 	}
-	m.programs["kubeadm init"] = func(c host.Command) error {
+	m.commands["kubeadm init"] = func(c host.Command) error {
 		if m.files.Exists(pkiDir+"/ca.key") && !m.files.Exists(caFile) {
 			fmt.Fprintln(c.Stderr, "error execution phase certs/ca: failure loading ca certificate")
 			return errors.New("exit status 1")
@@ -98,33 +97,30 @@ func (m *member) configureFirst(endpoint *httptest.Server) {
 		fmt.Sprintf("endpoint: %q, serviceSubnet: 10.200.0.0/16, addons: [/addons], certificateKey: %s", endpoint.Listener.Addr(), testCertificateKey)))
 }
 
-func (m *member) count(prefix string) int {
-	return len(slices.DeleteFunc(slices.Clone(m.calls), func(call string) bool { return !strings.HasPrefix(call, prefix) }))
-}
-
 func TestFirstMember(t *testing.T) {
 	m := newFirstMember(t)
 	m.provision()
 	wantIn(t, m.files.Text(kubeletConfigFile), "10.200.0.10")
 	wantIn(t, m.files.Text(kubeadmConfigFile), "r.example/k8s", testToken)
 	wantIn(t, m.files.Text(rootKubeconfig), "admin")
-	if all := strings.Join(m.calls, "\n") + m.output.String(); strings.Contains(all, "c0ffee") || m.count("kubectl apply") != 1 {
+	if all := strings.Join(m.calls, "\n") + m.output.String(); strings.Contains(all, "c0ffee") || m.countCalls("kubectl apply") != 1 {
 		t.Errorf("want one kubectl and no key in:\n%s", all)
 	}
 	m.wantNoSecrets(nil)
 
 	m.boot("boot-2")
 	m.provision()
-	if m.count("kube") != 0 || m.count("systemctl start kubelet") != 1 {
+	if m.countCalls("kube") != 0 || m.countCalls("systemctl start kubelet") != 1 {
 		t.Errorf("after a reboot the agent did %q", m.calls)
 	}
 }
 
-func TestFirstMemberGoesOn(t *testing.T) {
+func TestFirstMemberResumes(t *testing.T) {
 	for _, crash := range []string{"upload-config", "sync", "--upload-certs", "kubectl"} {
 		t.Run("after "+crash, func(t *testing.T) {
 			m := newFirstMember(t)
-			if m.crash = crash; m.run(m.options()) == nil {
+			m.crash = crash
+			if m.run(m.options()) == nil {
 				t.Fatal("the run was not cut short")
 			}
 			if crash == "upload-config" {
@@ -137,7 +133,7 @@ func TestFirstMemberGoesOn(t *testing.T) {
 		m := newFirstMember(t)
 		_ = runSteps(t.Context(), m.options(), quick, killedAfter(stepsThrough("addons")))
 		m.provision()
-		if m.count("kubeadm") != 2 || m.count("kubectl") != 1 {
+		if m.countCalls("kubeadm") != 2 || m.countCalls("kubectl") != 1 {
 			t.Errorf("the two runs did %q", m.calls)
 		}
 	})
@@ -145,9 +141,9 @@ func TestFirstMemberGoesOn(t *testing.T) {
 
 func TestReplacementStartsNoCluster(t *testing.T) {
 	for name, c := range map[string]struct {
-		spoil func(*member)
-		code  int
-		cause string
+		breakIt func(*member)
+		code    int
+		cause   string
 	}{
 		"the endpoint answers": {func(m *member) { m.up.Store(true) }, 173, "second cluster"},
 		"with the same CA":     {func(m *member) { m.up.Store(true); m.write(caFile, string(m.cluster.caPEM)) }, 173, "second cluster"},
@@ -161,9 +157,9 @@ func TestReplacementStartsNoCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newFirstMember(t)
-			c.spoil(m)
+			c.breakIt(m)
 			m.wantFailure("discovery", c.code, c.cause)
-			if m.count("kubeadm")+m.count("systemctl restart kubelet") > 0 {
+			if m.countCalls("kubeadm")+m.countCalls("systemctl restart kubelet") > 0 {
 				t.Errorf("the agent did %q", m.calls)
 			}
 		})
@@ -183,7 +179,7 @@ func TestEmptyLoadBalancerIsNoCluster(t *testing.T) {
 
 func TestKubeadmIsQuoted(t *testing.T) {
 	m := newFirstMember(t)
-	m.programs["kubeadm init"] = func(c host.Command) error {
+	m.commands["kubeadm init"] = func(c host.Command) error {
 		fmt.Fprintf(c.Stderr, "W0101 00:00:00.0 1 strict.go:1] unknown field\nerror: bad key %s\nTo see the stack trace of this error\n", testCertificateKey)
 		return errors.New("exit status 3")
 	}
@@ -224,4 +220,82 @@ func TestJoiningMember(t *testing.T) {
 	m.kubelet = func() { m.up.Store(true); m.joinAsKubeletDoes() }
 	m.provision()
 	wantIn(t, m.output.String(), "not the cached ones")
+}
+
+func TestJoiningMemberKeepsTheClustersFamiliesOverARetry(t *testing.T) {
+	m := newMember(t)
+	m.up.Store(true)
+	m.attach("eth0 default fd00::15 10.0.2.15")
+	m.cluster.publish("kubeadm-config", "ClusterConfiguration",
+		"{controlPlaneEndpoint: 'api:6443', networking: {serviceSubnet: '10.96.0.0/16,fd00:96::/112'}}")
+	// The second request is from the discovery that ip-families repeats with both addresses.
+	var requests atomic.Int32
+	m.cluster.serve(map[string]http.HandlerFunc{configMaps + "kubelet-config": func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 2 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		w.WriteHeader(http.StatusNotFound)
+	}})
+	m.configure(worker + m.config(manifests.RoleControlPlaneJoin, "certificateKey: "+testCertificateKey))
+	opts := m.options()
+	opts.Retries = 1
+	must(t, m.run(opts))
+	retries := stepNamed(t, m.status(), "ip-families").Retries
+
+	m.boot("boot-2")
+	m.attach("eth0 default fd00::15 10.0.2.15")
+	m.provision()
+	if retries != 1 || m.nodeIP() != "10.0.2.15,fd00::15" {
+		t.Errorf("after %d retries and a reboot, --node-ip is %s", retries, m.nodeIP())
+	}
+}
+
+func TestJoiningMemberRegistersWithItsTaint(t *testing.T) {
+	for kubeadmConfig, want := range map[string]bool{
+		"": true,
+		"# keep the default taints\nkind: JoinConfiguration":                  true,
+		"kind: JoinConfiguration\npatches: {directory: /etc/no-taints}":       true,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: null}":           true,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: []}":             false,
+		"kind: JoinConfiguration\nnodeRegistration: {taints: [{key: other}]}": false,
+	} {
+		m := newMember(t)
+		m.configure(worker + fmt.Sprintf("role: %s\ncontrolPlane: {kubeadmConfig: %q}\n", manifests.RoleControlPlaneJoin, kubeadmConfig))
+		opts := m.options()
+		opts.Host.System = nil
+		must(t, m.run(opts))
+		if got := strings.Contains(m.files.Text(kubeletConfigFile), "node-role.kubernetes.io/control-plane"); got != want {
+			t.Errorf("%q: the Node has the taint: %v, want %v", kubeadmConfig, got, want)
+		}
+	}
+}
+
+func TestControlPlaneComesFromItsOwnImages(t *testing.T) {
+	m := newFirstMember(t)
+	manifest, err := manifests.ParseManifest([]byte(m.files.Text(manifests.ManifestPath)))
+	must(t, err)
+	manifest.Images = []manifests.CachedImage{
+		{Ref: "a.example/nested-clusters/kube-apiserver:v1.34.3"},
+		{Ref: "r.example/k8s/kube-apiserver:v1.34.3", NeededBy: []string{manifests.NeededByControlPlane + "1.34.3"}},
+	}
+	m.write(manifests.ManifestPath, string(indentJSON(manifest)))
+	m.provision()
+	wantIn(t, m.files.Text(kubeadmConfigFile), `"imageRepository": "r.example/k8s"`)
+}
+
+func TestBlankEtcdDiskAfterKubeadm(t *testing.T) {
+	m := newFirstMember(t)
+	m.configure(header + m.config(manifests.RoleControlPlaneInit, "etcdDisk: /dev/vdb"))
+	m.write(kubeadmBegun, "")
+	m.write(kubeadmDone, "")
+	m.write("/dev/vdb", "")
+	m.write("/sys/class/block/vdb/dev", "254:16")
+	for _, name := range []string{"wipefs", "wipefs --no-act", "systemctl stop", "systemctl daemon-reload"} {
+		m.commands[name] = func(host.Command) error { return nil }
+	}
+	for _, name := range []string{"mkfs.ext4", "mkfs.ext4 -q"} {
+		m.commands[name] = func(host.Command) error { return errors.New("formatted") }
+	}
+	m.wantFailure("storage", 170, "is blank")
 }

@@ -3,11 +3,14 @@ package agent
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -19,11 +22,14 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/agent/clusterinfo"
 )
 
 const (
 	testSecret = "0123456789secret"
 	testToken  = "abcdef." + testSecret
+	configMaps = "/api/v1/namespaces/kube-system/configmaps/"
 )
 
 // fakeCluster is an API server that authenticates and authorizes as the real one
@@ -129,4 +135,42 @@ func (c *fakeCluster) abbreviate(s string) string {
 		s = strings.ReplaceAll(s, v[1], v[0])
 	}
 	return s
+}
+
+// serve puts handlers in front of the cluster's own. Call it before the first request.
+func (c *fakeCluster) serve(routes map[string]http.HandlerFunc) {
+	next := c.api.Config.Handler
+	c.api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if auth := r.Header.Get("Authorization"); routes[r.URL.Path] != nil && (auth == "" || auth == "Bearer "+testToken) {
+			routes[r.URL.Path](w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// publish adds a ConfigMap that tokens and nodes may read.
+func (c *fakeCluster) publish(name, key, value string) {
+	c.serve(map[string]http.HandlerFunc{configMaps + name: func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "" && len(r.TLS.PeerCertificates) == 0 {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(object{"data": object{key: value}})
+	}})
+}
+
+func (c *fakeCluster) publishInfo(ca []byte) {
+	encode := base64.RawURLEncoding.EncodeToString
+	kubeconfig := "clusters: [{cluster: {certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca) + "}}]"
+	header := encode([]byte(`{"alg":"HS256","kid":"abcdef"}`))
+	mac := hmac.New(sha256.New, []byte(testSecret))
+	mac.Write([]byte(header + "." + encode([]byte(kubeconfig))))
+	c.serve(map[string]http.HandlerFunc{clusterinfo.Path: func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(object{"data": object{"kubeconfig": kubeconfig, "jws-kubeconfig-abcdef": header + ".." + encode(mac.Sum(nil))}})
+	}})
+}
+
+func (c *fakeCluster) hash() string {
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(c.ca.RawSubjectPublicKeyInfo))
 }

@@ -8,7 +8,9 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +22,10 @@ import (
 	"github.com/nodebake/nodebake/internal/yamldoc"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/networkd"
 	"github.com/nodebake/nodebake/internal/agent/status"
+	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
+	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -32,7 +37,7 @@ const (
 	worker     = header + "cluster: {server: \"$SERVER\", ca: $CA, token: $TOKEN}\n"
 )
 
-// machine is a booted image: a folder, and a host.System that records what is
+// machine is a booted image: a directory, and a host.System that records what is
 // asked of it and refuses what Linux or systemd would.
 type machine struct {
 	t       *testing.T
@@ -49,15 +54,15 @@ type machine struct {
 	journal         string
 	networkdErr     error
 
-	// programs answers for more programs, by name or by name and first argument.
-	programs map[string]func(host.Command) error
+	// commands answers for more commands, by name or by name and first argument.
+	commands map[string]func(host.Command) error
 
 	// output is all that the agent has printed.
 	output bytes.Buffer
 }
 
 func newMachine(t *testing.T) *machine {
-	m := &machine{t: t, files: &host.Host{Root: t.TempDir()}, cluster: newCluster(t), mounted: map[string]bool{}, programs: map[string]func(host.Command) error{}, settle: func() {}}
+	m := &machine{t: t, files: &host.Host{Root: t.TempDir()}, cluster: newCluster(t), mounted: map[string]bool{}, commands: map[string]func(host.Command) error{}, settle: func() {}}
 	m.nics = func() []host.Interface { return []host.Interface{nic(2, "eth0", "fe80::1", "10.0.2.15")} }
 	m.kubelet = m.joinAsKubeletDoes
 	must(t, os.CopyFS(m.files.Root, os.DirFS("../../layers/kubernetes.d")))
@@ -153,9 +158,9 @@ func (m *machine) joinAsKubeletDoes() {
 }
 
 func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
-	command := strings.Join(argv, " ")
-	m.calls = append(m.calls, command)
-	switch command {
+	line := strings.Join(argv, " ")
+	m.calls = append(m.calls, line)
+	switch line {
 	case "modprobe qemu_fw_cfg":
 		return "", errors.New("no such device")
 	case "systemctl start --no-block nodebake-cleanup.service":
@@ -177,7 +182,7 @@ func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
 		return m.journal, nil
 	default:
 		var out strings.Builder
-		err := m.program(host.Command{Argv: argv, Stdout: &out, Stderr: io.Discard})
+		err := m.command(host.Command{Argv: argv, Stdout: &out, Stderr: io.Discard})
 		return out.String(), err
 	}
 	return "", nil
@@ -185,16 +190,16 @@ func (m *machine) Run(_ context.Context, argv ...string) (string, error) {
 
 func (m *machine) Exec(_ context.Context, c host.Command) error {
 	m.calls = append(m.calls, strings.Join(c.Argv, " "))
-	return m.program(c)
+	return m.command(c)
 }
 
-func (m *machine) program(c host.Command) error {
-	if program := m.programs[c.Argv[0]]; program != nil {
-		return program(c)
+func (m *machine) command(c host.Command) error {
+	if command := m.commands[c.Argv[0]]; command != nil {
+		return command(c)
 	}
 	if len(c.Argv) > 1 {
-		if program := m.programs[c.Argv[0]+" "+c.Argv[1]]; program != nil {
-			return program(c)
+		if command := m.commands[c.Argv[0]+" "+c.Argv[1]]; command != nil {
+			return command(c)
 		}
 	}
 	m.t.Errorf("unexpected command: %s", c.Argv)
@@ -278,4 +283,140 @@ func indentJSON(v any) []byte {
 		panic(err)
 	}
 	return data
+}
+
+// allow makes these commands succeed.
+func (m *machine) allow(commands ...string) {
+	for _, p := range commands {
+		m.commands[p] = func(host.Command) error { return nil }
+	}
+}
+
+func (m *machine) countCalls(prefix string) int {
+	return len(slices.DeleteFunc(slices.Clone(m.calls), func(call string) bool { return !strings.HasPrefix(call, prefix) }))
+}
+
+// moveTo makes m a machine of a fake cloud, and returns the options that lead there.
+func (m *machine) moveTo(cloud *fakemetadata.Cloud) Options {
+	for name, value := range cloud.DMI {
+		m.write("/sys/class/dmi/id/"+name, value+"\n")
+	}
+	for _, command := range []string{"chronyc reload", "systemctl start", "systemctl try-restart", "nft"} {
+		if m.commands[command] == nil {
+			m.commands[command] = func(host.Command) error { return nil }
+		}
+	}
+	opts := m.options()
+	opts.MetadataURL = cloud.Serve(m.t)
+	return opts
+}
+
+func wantFailureAt(t *testing.T, err error, step string, code int) {
+	t.Helper()
+	if failure := (*status.Failure)(nil); !errors.As(err, &failure) || failure.Step != step || failure.ExitCode != code {
+		t.Errorf("got %v, want step %s to fail with code %d", err, step, code)
+	}
+}
+
+func (m *machine) wantFailure(step string, code int, cause string) {
+	m.t.Helper()
+	err := m.run(m.options())
+	if failure, ok := errors.AsType[*status.Failure](err); !ok || failure.Step != step || failure.ExitCode != code || failure.Hint == "" || !strings.Contains(failure.Cause, cause) {
+		m.t.Errorf("got %v, want step %s to fail with code %d, %q and a hint", err, step, code, cause)
+	}
+	m.wantNoSecrets(err)
+}
+
+// wantNoSecrets looks at the output, the error and every file that is not root's alone.
+func (m *machine) wantNoSecrets(err error) {
+	m.t.Helper()
+	seen := map[string]string{"the output": m.output.String(), "the error": fmt.Sprint(err), "the status": m.files.Text("/var/lib/nodebake/status.json")}
+	for name, file := range m.snapshot() {
+		if name != fwCfg && !strings.HasPrefix(file, "-rw-------") {
+			seen[name] = file
+		}
+	}
+	for where, text := range seen {
+		if strings.Contains(text, testSecret) || strings.Contains(text, "$TOKEN") {
+			m.t.Errorf("a secret is in %s:\n%s", where, text)
+		}
+	}
+}
+
+func changes(before, after map[string]string) string {
+	var out strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		if before[name] != after[name] {
+			fmt.Fprintf(&out, "\n== %s %s", name, after[name])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		if after[name] == "" {
+			fmt.Fprintf(&out, "\n== %s removed\n", name)
+		}
+	}
+	return out.String()
+}
+
+func newWorker(t *testing.T) *machine {
+	m := newMachine(t)
+	m.bake(manifests.Component{Name: "mounter"})
+	m.configure(worker + "network: {bridge: 10.244.0.0/24}\nfiles: [{path: /etc/x, content: " + testSecret + "}]\n")
+	return m
+}
+
+// newHostMachine has the baked settings for containerd, and runs hooks for real.
+func newHostMachine(t *testing.T, config string) *machine {
+	m := newMachine(t)
+	baked, err := os.ReadFile("../../layers/containerd.toml")
+	must(t, err)
+	m.write(containerd.DefaultsPath, string(baked))
+	m.write(containerd.ConfigPath, string(baked))
+	m.write(caBundle, "others")
+	m.configure(config)
+	m.commands["systemctl stop"] = func(host.Command) error { return nil }
+	m.allow("containerd")
+	m.commands["systemctl --no-block"] = m.commands["systemctl stop"]
+	m.commands["useradd"] = func(c host.Command) error {
+		name := c.Argv[len(c.Argv)-1]
+		m.write("/etc/passwd", fmt.Sprintf("%s\n%s:x:%d:%d::/home/%[2]s:/bin/bash\n", m.files.Text("/etc/passwd"), name, os.Getuid(), os.Getgid()))
+		return nil
+	}
+	m.commands["/bin/bash"] = func(c host.Command) error {
+		cmd := exec.CommandContext(t.Context(), c.Argv[0], c.Argv[1], m.files.Root+c.Argv[2])
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = m.files.Root, c.Env, c.Stdout, c.Stderr
+		return cmd.Run()
+	}
+	m.commands["/bin/sh"] = m.commands["/bin/bash"]
+	return m
+}
+
+// attach gives the machine interfaces. Each is NAME FILE ADDRESS..., where FILE
+// is the one that networkd goes by: "default", "none", or the number of one of the node config's.
+func (m *machine) attach(interfaces ...string) {
+	var nics []host.Interface
+	for i, text := range interfaces {
+		f := strings.Fields(text)
+		nics = append(nics, nic(i+2, f[0], f[2:]...))
+		file := fmt.Sprintf("%s/%s00%s.network", networkd.Dir, "50-nodebake-config-", f[1])
+		switch f[1] {
+		case "default":
+			file = primaryNetworkFile
+		case "none":
+			file = ""
+		}
+		m.write(fmt.Sprint("/run/systemd/netif/links/", i+2), "NETWORK_FILE="+file+"\n")
+		m.write("/sys/class/net/"+f[0]+"/carrier", "1\n")
+	}
+	m.nics = func() []host.Interface { return nics }
+}
+
+func (m *machine) nodeIP() string {
+	_, flags, _ := strings.Cut(m.files.Text(kubeletEnv), "--node-ip=")
+	return strings.Trim(strings.SplitAfter(flags, " ")[0], `" `)
+}
+
+func (m *machine) seed(networkConfig, userData string) {
+	m.write("/dev/disk/by-label/cidata", "")
+	m.volume = map[string][]byte{"network-config": []byte(networkConfig), "user-data": []byte(m.cluster.expand(userData))}
 }

@@ -55,16 +55,17 @@ func newStockMachine(t *testing.T) *stockMachine {
 	m.addPackage("cloud-init", "24.1", "installed", "")
 	nothing := func(host.Command) error { return nil }
 	for _, name := range []string{"sync", "systemctl daemon-reload", "systemctl restart", "systemctl enable", "systemctl start", "systemctl try-restart"} {
-		m.programs[name] = nothing
+		m.commands[name] = nothing
 	}
-	m.programs["apt-get"], m.programs["dpkg"], m.programs["/usr/bin/ctr"] = m.apt, m.apt, m.ctr
-	m.programs["/usr/bin/containerd"] = func(c host.Command) error {
+	m.commands["apt-get"], m.commands["dpkg"], m.commands["/usr/bin/ctr"] = m.apt, m.apt, m.ctr
+	m.commands["/usr/bin/containerd"] = func(c host.Command) error {
 		_, err := fmt.Fprintln(c.Stdout, "containerd github.com/containerd/containerd", m.files.Text("/usr/bin/containerd"), "abc")
 		return err
 	}
-	m.programs["/bin/bash"] = func(c host.Command) error {
+	m.commands["/bin/bash"] = func(c host.Command) error {
 		script := m.files.Text(c.Argv[len(c.Argv)-1])
-		if m.scripts = append(m.scripts, script); script == m.failing {
+		m.scripts = append(m.scripts, script)
+		if script == m.failing {
 			fmt.Fprintln(c.Stderr, "no such luck")
 			return errors.New("exit status 1")
 		}
@@ -188,4 +189,11 @@ func testBundle(t *testing.T, change func(*bundle.Index), extra ...bundleMember)
 	file = filepath.Join(t.TempDir(), "small"+bundle.Suffix)
 	must(t, os.WriteFile(file, out.Bytes(), 0o644))
 	return file, fmt.Sprintf("%x", sha256.Sum256(out.Bytes()))
+}
+
+func (m *stockMachine) wantFile(name, want string) {
+	m.t.Helper()
+	if got := m.files.Text(name); got != want {
+		m.t.Errorf("%s holds %q, want %q", name, got, want)
+	}
 }
