@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
@@ -113,14 +114,15 @@ func (p *seedParser) ignore(field string) { p.ignored = append(p.ignored, field)
 
 const noBridges = "bridges are not supported; give the address to the NIC, bond or VLAN itself"
 
+// The patterns with long bounded repeats are compiled on first use. They are slow to compile, and this binary is also /init.
 var (
 	interfaceName = regexp.MustCompile(`^\w[\w.-]{0,14}$`)
 	// namePattern is longer, since it may match one of udev's alternative names.
-	namePattern   = regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,126}$`)
+	namePattern   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,126}$`) })
 	arpTargets    = regexp.MustCompile(`\.param\w+\.(bond.)?arp.ip.targets?$`)
 	kernelNICName = regexp.MustCompile(`^eth[0-9]+$`)
 	duration      = regexp.MustCompile(`^[0-9]{1,9}m?s$`)
-	domainName    = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+	domainName    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,252}$`) })
 )
 
 // add creates the link with an ID, which for a bond or VLAN is its name too.
@@ -168,7 +170,7 @@ func (p *seedParser) text(field, value string, form *regexp.Regexp, want string)
 }
 
 func (p *seedParser) pattern(field, value string) []string {
-	return []string{p.text(field, value, namePattern, "a name, or a pattern with * and ?")}
+	return []string{p.text(field, value, namePattern(), "a name, or a pattern with * and ?")}
 }
 
 // number returns 0 for no text.
@@ -251,7 +253,7 @@ func (p *seedParser) addDNS(l *Link, field string, servers, domains []string) {
 		}
 	}
 	for domain := range strings.FieldsSeq(strings.Join(domains, " ")) {
-		p.text(field, domain, domainName, "DNS names to search")
+		p.text(field, domain, domainName(), "DNS names to search")
 		if len(l.Domains) <= maxDNS && !slices.Contains(l.Domains, domain) {
 			l.Domains = append(l.Domains, domain)
 		}
