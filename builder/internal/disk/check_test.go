@@ -47,7 +47,8 @@ func check(t *testing.T, r io.ReaderAt, size int64, ids IDs) string {
 		return err.Error()
 	}
 	var problems []string
-	if err := table.Check(t.Context(), sparseReader{r}, size, ids.ESPSerial, func(p string) { problems = append(problems, p) }); err != nil {
+	report := func(p string) { problems = append(problems, p) }
+	if err := table.Check(t.Context(), sparseReader{r}, size, ids.ESPSerial, report); err != nil {
 		return err.Error()
 	}
 	return strings.Join(problems, "\n")
@@ -131,7 +132,8 @@ func sweep(t *testing.T, m *memDisk, table *Table, rng *rand.Rand) []int64 {
 		edges = append(edges, v.sectorOffset(int64(i)), v.clusterOffset(uint32(firstCluster+i)))
 	}
 	slices.Sort(edges)
-	for _, edges := range [][]int64{edges, {table.Root.Offset + table.Root.Size, fixtureSize - backupGPTSize, fixtureSize - 512, fixtureSize}} {
+	afterRoot := []int64{table.Root.Offset + table.Root.Size, fixtureSize - backupGPTSize, fixtureSize - 512, fixtureSize}
+	for _, edges := range [][]int64{edges, afterRoot} {
 		for i, end := range edges[1:] {
 			offsets[edges[i]], offsets[end-1] = true, true
 			for range 8 {

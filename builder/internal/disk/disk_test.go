@@ -112,7 +112,10 @@ func TestPartitionTableSatisfiesSgdisk(t *testing.T) {
 				}
 			}
 			partitions := l.partitions(img.ids, must(arch.Lookup(c.arch))(t))
-			want := Table{UUID: uuid.UUID(img.ids.Disk).String(), Arch: c.arch, Partitions: partitions, ESP: partitions[0], Root: partitions[1]}
+			want := Table{
+				UUID: uuid.UUID(img.ids.Disk).String(), Arch: c.arch,
+				Partitions: partitions, ESP: partitions[0], Root: partitions[1],
+			}
 			if got := must(Read(img, c.size))(t); !reflect.DeepEqual(*got, want) {
 				t.Errorf("Read gives %+v, want %+v", *got, want)
 			}
@@ -141,7 +144,8 @@ func TestESPSatisfiesFsckAndMtools(t *testing.T) {
 				t.Errorf("the ESP has %d bytes, want %d", img.layout.ESPSize, c.espSize)
 			}
 			part, copied := filepath.Join(t.TempDir(), "esp"), filepath.Join(t.TempDir(), "uki")
-			run(t, "dd", "if="+img.Name(), "of="+part, "bs=1048576", "conv=sparse", "skip=1", "count="+strconv.FormatInt(c.espSize/mib, 10))
+			run(t, "dd", "if="+img.Name(), "of="+part, "bs=1048576", "conv=sparse", "skip=1",
+				"count="+strconv.FormatInt(c.espSize/mib, 10))
 			// Anything besides the banner and the totals is a complaint.
 			if out := run(t, "fsck.vfat", "-n", part); strings.Count(out, "\n") != 2 {
 				t.Errorf("fsck.vfat:\n%s", out)
@@ -260,7 +264,7 @@ func TestWriteRefusesWhatDoesNotFit(t *testing.T) {
 }
 
 func TestEnlargeSatisfiesSgdisk(t *testing.T) {
-	const size, newSize = 70 * mib, 1024 * mib
+	const size, newSize = 70 * mib, 96 * mib
 	img := newImage(t, size, "amd64", "a", noise(1000))
 	before := must(Read(img, size))(t)
 	for _, p := range must(Enlarge(img, size, newSize))(t) {

@@ -39,7 +39,8 @@ func Plan(size, ukiSize int64) (Layout, error) {
 	overhead := Overhead(ukiSize)
 	switch {
 	case ukiSize < 0 || ukiSize > maxUKI:
-		return Layout{}, fmt.Errorf("a UKI of %d bytes does not fit the EFI system partition: the limit is %d MiB", ukiSize, maxUKI/mib)
+		return Layout{}, fmt.Errorf("a UKI of %d bytes does not fit the EFI system partition: the limit is %d MiB",
+			ukiSize, maxUKI/mib)
 	case size%mib != 0:
 		return Layout{}, fmt.Errorf("a disk of %d bytes is not a whole number of MiB: round disk.size up", size)
 	case size <= overhead:

@@ -123,8 +123,8 @@ func readBothTables(r io.ReaderAt, lastSector int64) (gpt.Header, []gpt.Entry, e
 		return h, nil, err
 	}
 	if h.AlternateLBA != uint64(lastSector) || h.LastUsableLBA >= uint64(lastSector) {
-		return h, nil, fmt.Errorf("the partition table is for a disk of %d sectors, but this one has %d: it was truncated, padded or resized",
-			h.AlternateLBA+1, lastSector+1)
+		return h, nil, fmt.Errorf("the partition table is for a disk of %d sectors, but this one has %d: "+
+			"it was truncated, padded or resized", h.AlternateLBA+1, lastSector+1)
 	}
 	backup, backupEntries, err := gpt.Read(r, sectorSize, lastSector)
 	if err != nil {

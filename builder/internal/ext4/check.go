@@ -200,7 +200,8 @@ func (c *checker) checkIndex(directory *content, owner string) {
 			block, start := c.block(e.block+i), (e.block+i)*blockSize
 			if at := indexAt(block, directory.inode, e.logical+i == 0); at != 0 {
 				used := at + int(decode[indexCount](block[at:]).Count)*indexSize
-				c.requireZeros(start+int64(used), start+blockSize-indexSize, "the unused part of the index of the directory %s", owner)
+				c.requireZeros(start+int64(used), start+blockSize-indexSize,
+					"the unused part of the index of the directory %s", owner)
 			}
 		}
 	}

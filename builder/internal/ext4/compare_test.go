@@ -138,7 +138,9 @@ func compareWithDebugfs(t *testing.T, image string, want map[string]expected, in
 }
 
 func listingLine(name string, inode uint32, e *tree.Entry) string {
-	kinds := map[tree.Type]uint32{tree.FIFO: 0o1, tree.CharDevice: 0o2, tree.Dir: 0o4, tree.BlockDevice: 0o6, tree.File: 0o10, tree.Symlink: 0o12}
+	kinds := map[tree.Type]uint32{
+		tree.FIFO: 0o1, tree.CharDevice: 0o2, tree.Dir: 0o4, tree.BlockDevice: 0o6, tree.File: 0o10, tree.Symlink: 0o12,
+	}
 	size := strconv.FormatInt(e.Size+int64(len(e.Target)), 10)
 	if e.Type == tree.Dir {
 		size = ""

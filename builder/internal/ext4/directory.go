@@ -63,9 +63,9 @@ func (c child) size() int { return recordSize + pad4(len(c.name)) }
 type directory struct {
 	parent   *node
 	children []child // by hash, once placed
-	// room is the blocks that the names from the directory's own group would take,
+	// reserved is the blocks that the names from the directory's own group would take,
 	// shadowed or not. Unlike its size, that does not depend on other groups.
-	room int64
+	reserved int64
 }
 
 func sortChildren(children []child) {

@@ -83,7 +83,8 @@ func TestBadSourceNamesTheFile(t *testing.T) {
 	source := emptyFile(t, 4*kib+99)
 	var entries []tree.Entry
 	for i, p := range []string{"/whole", "/short", "/gone"} {
-		entries = append(entries, tree.Entry{Path: p, Type: tree.File, Size: 100, Data: tree.Data{File: source.Name(), Offset: int64(i) * 4 * kib}})
+		entries = append(entries, tree.Entry{Path: p, Type: tree.File, Size: 100,
+			Data: tree.Data{File: source.Name(), Offset: int64(i) * 4 * kib}})
 	}
 	l := must(ext4.Plan(rooted(entries...)))(t)
 	fails := func(cause error, path string) {

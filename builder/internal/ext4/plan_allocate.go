@@ -42,7 +42,7 @@ func allocate(root, journal *node, groups [][]*node) *Layout {
 }
 
 // placeGroup gives nodes the next range of inodes and the next area. It returns
-// the directories that other groups have filled beyond their room, which go after all areas.
+// the directories that other groups have filled beyond their reserved blocks, which go after all areas.
 func (a *allocator) placeGroup(nodes []*node) (overflowed []*node) {
 	fewInodes, fewBlocks := false, false
 	a.placed++
@@ -81,7 +81,7 @@ func (a *allocator) placeGroup(nodes []*node) (overflowed []*node) {
 func blocksFor(nodes []*node) (blocks int64) {
 	for _, n := range nodes {
 		if n.directory != nil {
-			blocks += n.directory.room
+			blocks += n.directory.reserved
 		} else {
 			blocks += n.contentBlocks()
 		}
@@ -149,14 +149,14 @@ func (a *allocator) placeContent(n *node) {
 	}
 }
 
-// placeDirectory reserves a directory's room, and reports whether that is enough.
+// placeDirectory reserves a directory's blocks, and reports whether they are enough.
 func (a *allocator) placeDirectory(n *node) bool {
-	a.reserve(n, n.directory.room)
+	a.reserve(n, n.directory.reserved)
 	if !n.live() {
 		return true
 	}
 	n.blocks = directoryBlocks(n.directory.children)
-	if n.blocks > n.directory.room {
+	if n.blocks > n.directory.reserved {
 		return false
 	}
 	a.useBlocks(n.start, n.span())

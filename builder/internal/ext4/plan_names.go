@@ -62,7 +62,7 @@ func (t *nodeTree) addGroup(entries []*tree.Entry) ([]*node, error) {
 	for _, n := range nodes {
 		if n.directory != nil {
 			sortChildren(own[n.entry.Path])
-			n.directory.room = directoryBlocks(own[n.entry.Path])
+			n.directory.reserved = directoryBlocks(own[n.entry.Path])
 		}
 	}
 	return nodes, nil

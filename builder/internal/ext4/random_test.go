@@ -71,7 +71,8 @@ func (g *generator) name() string {
 
 func (g *generator) entry() tree.Entry {
 	e := tree.Entry{
-		Type: pick(g, tree.File, tree.File, tree.File, tree.File, tree.Dir, tree.Dir, tree.Symlink, tree.CharDevice, tree.BlockDevice, tree.FIFO),
+		Type: pick(g, tree.File, tree.File, tree.File, tree.File, tree.Dir, tree.Dir, tree.Symlink, tree.CharDevice,
+			tree.BlockDevice, tree.FIFO),
 		Mode: g.Uint32N(0o10000), UID: pick(g, 0, 1000, 65536, g.Uint32N(1<<32-1)), GID: pick(g, 0, 65535, g.Uint32N(1<<32-1)),
 	}
 	if g.IntN(2) == 0 {

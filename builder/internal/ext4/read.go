@@ -1,7 +1,6 @@
 package ext4
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -120,9 +119,6 @@ func (f *FS) Used() int64 {
 	return used
 }
 
-// UUID returns the file system's UUID.
-func (f *FS) UUID() [16]byte { return f.super.UUID }
-
 // WasMounted reports whether Linux has ever mounted it, or what is mounted on it, for writing.
 func (f *FS) WasMounted() bool {
 	for _, other := range f.mounted {
@@ -131,12 +127,6 @@ func (f *FS) WasMounted() bool {
 		}
 	}
 	return f.super.Mounts != 0 || f.super.MountTime != 0
-}
-
-// Label returns the file system's label.
-func (f *FS) Label() string {
-	label, _, _ := bytes.Cut(f.super.Label[:], []byte{0})
-	return string(label)
 }
 
 // read returns size bytes from an offset in a block.

@@ -207,9 +207,6 @@ func (n resolved) mustBe(t tree.Type) error {
 // The error for a path that leads nowhere is fs.ErrNotExist.
 func (f *FS) Stat(p string) (*Info, error) { return atPath(f, "stat", p, true, f.info) }
 
-// Lstat is Stat, but describes a symlink in the last name as it is.
-func (f *FS) Lstat(p string) (*Info, error) { return atPath(f, "lstat", p, false, f.info) }
-
 // Open returns the content of the file that p leads to.
 func (f *FS) Open(p string) (*File, error) {
 	return atPath(f, "open", p, true, func(n resolved) (*File, error) {

@@ -30,8 +30,8 @@ func TestLookUp(t *testing.T) {
 			t.Errorf("%s leads to %s, with %q", p, path, got)
 		}
 	}
-	if got := must(fsys.Lstat("/bin/absolute"))(t); got.Target != "/bin/sh" {
-		t.Errorf("Lstat gave %+v", got)
+	if got := must(fsys.ReadDir("/bin"))(t)[0]; got.Target != "/bin/sh" {
+		t.Errorf("the symlink is listed as %+v", got)
 	}
 	for _, p := range []string{"/none", "/host", "/bin/sh/below", "/bin/../usr"} {
 		if _, err := fsys.Stat(p); !errors.Is(err, fs.ErrNotExist) {

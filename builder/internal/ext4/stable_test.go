@@ -133,7 +133,8 @@ func manyGroups(files, size int) []tree.Group {
 	for i := range 1000 {
 		entries := []tree.Entry{tree.NewDir(fmt.Sprint("/", i), 0o755)}
 		for f := range files {
-			entries = append(entries, tree.Entry{Path: fmt.Sprintf("/%d/%d", i, f), Type: tree.File, Size: int64(size), Data: tree.Data{Bytes: content}})
+			entries = append(entries, tree.Entry{Path: fmt.Sprintf("/%d/%d", i, f), Type: tree.File, Size: int64(size),
+				Data: tree.Data{Bytes: content}})
 		}
 		groups = append(groups, tree.Group{Entries: pointers(entries...)})
 	}
@@ -156,7 +157,11 @@ func TestBlocksAreStableAmongSmallGroups(t *testing.T) {
 	before := write(t, manyGroups(1, 10), size, ext4.Options{})
 	for name, c := range map[string]struct {
 		group, size, most int
-	}{"an early one grows a lot": {10, 400 * kib, 6}, "one grows a little": {100, 9 * kib, 6}, "one outgrows its room": {900, 20 * kib, 12}} {
+	}{
+		"an early one grows a lot": {10, 400 * kib, 6},
+		"one grows a little":       {100, 9 * kib, 6},
+		"one outgrows its area":    {900, 20 * kib, 12},
+	} {
 		groups := manyGroups(1, 10)
 		file := groups[c.group].Entries[1]
 		*file = tree.NewFile(file.Path, 0, noise(seeded(5), c.size))

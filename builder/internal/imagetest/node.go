@@ -31,7 +31,8 @@ func Node(t testing.TB) (*manifests.Manifest, []tree.Entry) {
 		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: "worker", Nodebake: version.Release(),
 		Distro: "debian", Release: "trixie", Arch: "amd64", Kernel: "6.1", Kubernetes: []string{"1.34.3"}, SandboxImage: sandboxImage,
 	}
-	entries := append(bootFiles(t), textFile(manifests.InstallCompletePath, ""), textFile(manifests.ManifestPath, ""), textFile(paths.FileList, ""))
+	entries := append(bootFiles(t), textFile(manifests.InstallCompletePath, ""), textFile(manifests.ManifestPath, ""),
+		textFile(paths.FileList, ""))
 	for _, c := range []manifests.Component{
 		{Name: "nodebake-agent", Path: paths.Agent}, {Name: "containerd", Path: "/usr/bin/containerd"},
 		{Name: "runc", Path: "/usr/sbin/runc"}, {Name: "kubelet", Version: m.Kubernetes[0], Path: "/usr/bin/kubelet"},
@@ -98,7 +99,8 @@ func bootFiles(t testing.TB) []tree.Entry {
 		pe.OptionalHeader64{
 			Magic: 0x20b, SectionAlignment: 0x200, FileAlignment: 0x200, SizeOfImage: 0x600, SizeOfHeaders: 0x400, NumberOfRvaAndSizes: 16,
 		},
-		pe.SectionHeader32{Name: [8]byte{'.', 't'}, VirtualAddress: 0x400, VirtualSize: 0x200, PointerToRawData: 0x400, SizeOfRawData: 0x200},
+		pe.SectionHeader32{Name: [8]byte{'.', 't'}, VirtualAddress: 0x400, VirtualSize: 0x200, PointerToRawData: 0x400,
+			SizeOfRawData: 0x200},
 	} {
 		check(t, binary.Write(headers, binary.LittleEndian, h))
 	}

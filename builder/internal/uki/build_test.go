@@ -36,7 +36,8 @@ func TestUKIIsAWellFormedBinary(t *testing.T) {
 		opt := file.OptionalHeader.(*pe.OptionalHeader64)
 		offset, address := opt.SizeOfHeaders, opt.SizeOfHeaders
 		for _, s := range file.Sections {
-			if s.Offset != offset || s.Size%opt.FileAlignment != 0 || s.VirtualAddress < address || s.VirtualAddress%opt.SectionAlignment != 0 {
+			if s.Offset != offset || s.Size%opt.FileAlignment != 0 || s.VirtualAddress < address ||
+				s.VirtualAddress%opt.SectionAlignment != 0 {
 				t.Errorf("%s: a gap, overlap or wrong alignment at %+v", arch, s.SectionHeader)
 			}
 			offset, address = s.Offset+s.Size, s.VirtualAddress+s.VirtualSize
@@ -44,8 +45,10 @@ func TestUKIIsAWellFormedBinary(t *testing.T) {
 				t.Errorf("%s: %s has the wrong content", arch, s.Name)
 			}
 		}
-		if len(file.Sections) != len(want) || int(offset) != len(image) || opt.SizeOfImage < address || opt.SizeOfImage%opt.SectionAlignment != 0 {
-			t.Errorf("%s: %d sections end at %d of %d bytes, and at address %d of %d", arch, len(file.Sections), offset, len(image), address, opt.SizeOfImage)
+		if len(file.Sections) != len(want) || int(offset) != len(image) || opt.SizeOfImage < address ||
+			opt.SizeOfImage%opt.SectionAlignment != 0 {
+			t.Errorf("%s: %d sections end at %d of %d bytes, and at address %d of %d", arch, len(file.Sections), offset,
+				len(image), address, opt.SizeOfImage)
 		}
 	}
 }

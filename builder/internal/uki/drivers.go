@@ -59,7 +59,8 @@ func storageDrivers(s *moduleSet, version string, wanted []storageModule) ([]ini
 		}
 		aliases := append(strings.Fields(want.alias), m.aliases...)
 		if len(aliases) == 0 && want.neededFor != "" {
-			return nil, fmt.Errorf("modules.alias of kernel %s names nothing that would load %s: run depmod again", version, want.name)
+			return nil, fmt.Errorf("modules.alias of kernel %s names nothing that would load %s: run depmod again",
+				version, want.name)
 		}
 		order, err := s.closure(slices.Concat(want.with, []string{want.name})...)
 		if err != nil {

@@ -28,7 +28,8 @@ func TestInitramfsSatisfiesCpio(t *testing.T) {
 		t.Errorf("cpio lists %q, want %q", got, want)
 	}
 	listing := run(t, archive, "cpio", "-tvn")
-	for _, line := range []string{`crw------- +1 0 +0 +5, +1 .* dev/console`, `-rwxr-xr-x +1 0 +0 +9 .* init`, `drwxr-xr-x .* modules`} {
+	for _, line := range []string{`crw------- +1 0 +0 +5, +1 .* dev/console`, `-rwxr-xr-x +1 0 +0 +9 .* init`,
+		`drwxr-xr-x .* modules`} {
 		if !regexp.MustCompile(`(?m)^` + line + `$`).MatchString(listing) {
 			t.Errorf("no line matches %s in\n%s", line, listing)
 		}

@@ -36,7 +36,8 @@ func readModules(root *tree.View, version string) (*moduleSet, error) {
 		{"modules.softdep", s.addSoftDependencies},
 		{"modules.alias", s.addAlias},
 	} {
-		content, err := readRequired(root, path.Join(dir, file.name), "check that base.kernel is a kernel package and that kmod is installed")
+		content, err := readRequired(root, path.Join(dir, file.name),
+			"check that base.kernel is a kernel package and that kmod is installed")
 		if err != nil {
 			return nil, err
 		}

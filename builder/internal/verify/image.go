@@ -45,14 +45,17 @@ func checkImage(ctx context.Context, r *runner, file *format.File, o Options) {
 	if !r.run(ctx, CheckRootFileSystem, func() (string, error) { return checkFileSystem(ctx, file.Disk, table.Root) }) {
 		return
 	}
-	if table.Sealed() && !r.run(ctx, CheckStateFileSystem, func() (string, error) { return checkFileSystem(ctx, file.Disk, table.State) }) {
+	checkState := func() (string, error) { return checkFileSystem(ctx, file.Disk, table.State) }
+	if table.Sealed() && !r.run(ctx, CheckStateFileSystem, checkState) {
 		return
 	}
 	manifestCopy := format.Stem(r.path, file.Format) + ".manifest.json"
 	if o.contentOnly {
 		manifestCopy = ""
 	}
-	c, ok := load(ctx, r, CheckManifest, func() (*contents, string, error) { return readContents(ctx, file.Disk, table, manifestCopy) })
+	c, ok := load(ctx, r, CheckManifest, func() (*contents, string, error) {
+		return readContents(ctx, file.Disk, table, manifestCopy)
+	})
 	if !ok {
 		return
 	}
@@ -110,7 +113,8 @@ func checkFileSystem(ctx context.Context, d format.Disk, p disk.Partition) (stri
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%d entries, %d MiB used; all metadata is sound, and free space is zeros", entries, fsys.Used()/mib), found.err()
+	detail := fmt.Sprintf("%d entries, %d MiB used; all metadata is sound, and free space is zeros", entries, fsys.Used()/mib)
+	return detail, found.err()
 }
 
 // contents is an image's files, its manifest, and the identifiers that follow from that.

@@ -65,7 +65,8 @@ func (c *contents) idsWithRootHash(sections *uki.Contents) (disk.IDs, error) {
 	}
 	hash, err := hex.DecodeString(sections.Parameter(initrd.RootHashParameter))
 	if err != nil || len(hash) != len(verity.Hash{}) {
-		return disk.IDs{}, fmt.Errorf("the image is sealed, but the kernel's command line, %q, has no root hash", sections.CommandLine)
+		return disk.IDs{}, fmt.Errorf("the image is sealed, but the kernel's command line, %q, has no root hash",
+			sections.CommandLine)
 	}
 	return c.ids.Sealed(verity.Hash(hash)), nil
 }

@@ -39,7 +39,8 @@ func TestVeritysetupAgrees(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if out, err := exec.CommandContext(t.Context(), "veritysetup", "verify", dir+"/data", dir+"/tree", root.String()).CombinedOutput(); err != nil {
+		cmd := exec.CommandContext(t.Context(), "veritysetup", "verify", dir+"/data", dir+"/tree", root.String())
+		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("with %d bytes: %v\n%s", size, err, out)
 		}
 	}
@@ -73,7 +74,8 @@ func TestCheckNamesWhatIsCorrupt(t *testing.T) {
 		{data, tree, verity.Hash{}, "names 00"},
 		{data[:4096], tree, root, "want a multiple"},
 	} {
-		if err := verity.Check(t.Context(), section(c.data), section(c.tree), c.root); err == nil || !strings.Contains(err.Error(), c.want) {
+		err := verity.Check(t.Context(), section(c.data), section(c.tree), c.root)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

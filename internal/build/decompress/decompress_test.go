@@ -26,7 +26,10 @@ func TestExpansionIsBounded(t *testing.T) {
 		tool   string
 		before int64 // as if so much had been read already
 		want   error
-	}{{"zstd", 0, nil}, {"zstd", freeBytes, errBomb}, {"xz", freeBytes, errBomb}, {"gzip", freeBytes, nil}, {"gzip", limit.Content, limit.ErrContent}} {
+	}{
+		{"zstd", 0, nil}, {"zstd", freeBytes, errBomb}, {"xz", freeBytes, errBomb},
+		{"gzip", freeBytes, nil}, {"gzip", limit.Content, limit.ErrContent},
+	} {
 		r, err := NewReader(bytes.NewReader(compress(t, c.tool, zeros)))
 		if err != nil {
 			t.Fatal(err)

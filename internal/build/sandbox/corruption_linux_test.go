@@ -15,7 +15,9 @@ func TestCorruptDataIsNotLoaded(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer c.Close()
-	files, err := tree.Temporary(c, func(b *tree.Builder) error { return b.AddFile(tree.Entry{Path: "/f"}, strings.NewReader("right")) })
+	files, err := tree.Temporary(c, func(b *tree.Builder) error {
+		return b.AddFile(tree.Entry{Path: "/f"}, strings.NewReader("right"))
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,9 +34,11 @@ func TestExecKeepsCommandsAndStreamsApart(t *testing.T) {
 			_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(in)
 			var stdout, stderr bytes.Buffer
 			digit := string(rune('0' + i))
-			status, err := s.Exec(t.Context(), shell("cat; echo "+digit+" >/dev/stderr; exit "+digit), Streams{bytes.NewReader(in), &stdout, &stderr})
+			status, err := s.Exec(t.Context(), shell("cat; echo "+digit+" >/dev/stderr; exit "+digit),
+				Streams{bytes.NewReader(in), &stdout, &stderr})
 			if status != i || err != nil || !bytes.Equal(stdout.Bytes(), in) || stderr.String() != digit+"\n" {
-				t.Errorf("command %d: exit status %d, %v, %d bytes of output and the errors %q", i, status, err, stdout.Len(), &stderr)
+				t.Errorf("command %d: exit status %d, %v, %d bytes of output and the errors %q", i, status, err, stdout.Len(),
+					&stderr)
 			}
 		})
 	}
@@ -46,7 +48,8 @@ func TestExecKeepsCommandsAndStreamsApart(t *testing.T) {
 	if status, err := s.Exec(t.Context(), shell("kill -TERM $$"), Streams{Stdin: endless}); status != 143 || err != nil {
 		t.Errorf("got exit status %d and %v, want 143", status, err)
 	}
-	if _, err := s.Exec(t.Context(), Command{Args: []string{"/absent"}}, Streams{}); err == nil || !strings.Contains(err.Error(), "/absent") {
+	_, err := s.Exec(t.Context(), Command{Args: []string{"/absent"}}, Streams{})
+	if err == nil || !strings.Contains(err.Error(), "/absent") {
 		t.Errorf("got %v for a binary that does not exist", err)
 	}
 }

@@ -36,7 +36,8 @@ func skipSyncs() {
 		filter = append(filter, unix.SockFilter{Code: jumpIfEqual, K: call, Jt: uint8(len(syncCalls) - i)})
 	}
 	// An errno of 0 is a success.
-	filter = append(filter, unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ERRNO})
+	filter = append(filter, unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ALLOW},
+		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ERRNO})
 	bpf := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	_, _, _ = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW,
 		uintptr(unsafe.Pointer(&bpf)))

@@ -57,8 +57,9 @@ func TestChanges(t *testing.T) {
 	file := func(p string) tree.Entry { return tree.NewFile(p, 0o644, []byte("old")) }
 	far := file("/d/far")
 	far.UID = 1 << 30
-	s, _, lower := start(t, Options{}, file("/d/same"), file("/d/edited"), file("/d/gone/x"), file("/d/renamed/x"), file("/d/dir-to-file/x"),
-		file("/d/file-to-dir"), tree.NewDir("/d/sticky", 0o1777), far, tree.Entry{Path: "/d/device", Type: tree.CharDevice, Major: 1, Minor: 3})
+	s, _, lower := start(t, Options{}, file("/d/same"), file("/d/edited"), file("/d/gone/x"), file("/d/renamed/x"),
+		file("/d/dir-to-file/x"), file("/d/file-to-dir"), tree.NewDir("/d/sticky", 0o1777), far,
+		tree.Entry{Path: "/d/device", Type: tree.CharDevice, Major: 1, Minor: 3})
 	sh(t, s, `cd /d; printf new > edited; printf new > far; rm -r gone dir-to-file file-to-dir; mv renamed moved
 		touch dir-to-file sticky/x; mkdir file-to-dir; echo > one; chown 1000:65534 one; chmod 4750 one; ln one two
 		touch -t 200102030405 dated; (sleep 1000; touch late) &`)
@@ -76,7 +77,8 @@ func TestChanges(t *testing.T) {
 	var got []string
 	v.Walk("/d", func(e *tree.Entry) {
 		content, _ := e.ReadAll()
-		got = append(got, fmt.Sprintf("%s %s %o %d:%d %q %t %d", e.Path, e.Type, e.Mode, e.UID, e.GID, content, e.LinkID != 0, e.Seconds()-tree.Epoch))
+		got = append(got, fmt.Sprintf("%s %s %o %d:%d %q %t %d", e.Path, e.Type, e.Mode, e.UID, e.GID, content, e.LinkID != 0,
+			e.Seconds()-tree.Epoch))
 	})
 	want := `/d directory 755 0:0 "" false 0
 /d/dated file 644 0:0 "" false -754516500
@@ -135,7 +137,8 @@ func (c cancelOnWrite) Write(p []byte) (int, error) {
 func TestCancelLeavesNothing(t *testing.T) {
 	s, c, _ := start(t, Options{})
 	ctx, cancel := context.WithCancel(t.Context())
-	err := s.Run(ctx, shell("mkdir -m 0 /theirs; touch /theirs/x; chown -R 1000 /theirs; sleep 1000 & echo running; wait"), cancelOnWrite{cancel})
+	err := s.Run(ctx, shell("mkdir -m 0 /theirs; touch /theirs/x; chown -R 1000 /theirs; sleep 1000 & echo running; wait"),
+		cancelOnWrite{cancel})
 	s.Close()
 	if left, _ := filepath.Glob(c.Path("tmp/*/*")); !errors.Is(err, context.Canceled) || len(left) > 0 {
 		t.Errorf("got %v, and the cache holds %v", err, left)

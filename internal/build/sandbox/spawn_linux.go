@@ -21,11 +21,13 @@ const userNamespaceHelp = `
       sysctl -w kernel.apparmor_restrict_unprivileged_userns=0    (Ubuntu 24.04 and later)
     In Docker or Podman, start the container with --privileged.`
 
+var errNoExec = errors.New("the cache is on a file system that is mounted noexec; choose another directory")
+
 // spawn starts the sandbox's process, for a root in dir, and maps its ids.
 func (s *Sandbox) spawn(ctx context.Context, dir string) error {
 	var fsInfo unix.Statfs_t
 	if err := unix.Statfs(dir, &fsInfo); err == nil && fsInfo.Flags&unix.ST_NOEXEC != 0 {
-		return usage.WithHint(errors.New("the cache is on a file system that is mounted noexec; choose another directory"), usage.Cache)
+		return usage.WithHint(errNoExec, usage.Cache)
 	}
 	theirRequests, requests, err := os.Pipe()
 	if err != nil {

@@ -44,7 +44,8 @@ func holeyContent() []byte {
 // cachedFile returns the one file of the tree under key, and whether the cache had it.
 func cachedFile(t *testing.T, c *cache.Cache, key string, content []byte) (*Entry, bool) {
 	t.Helper()
-	got, hit, err := Cached(t.Context(), c, key, func(b *Builder) error { return b.AddFile(Entry{Path: "/f"}, bytes.NewReader(content)) })
+	got, hit, err := Cached(t.Context(), c, key,
+		func(b *Builder) error { return b.AddFile(Entry{Path: "/f"}, bytes.NewReader(content)) })
 	noError(t, err)
 	return &got.Entries[1], hit
 }

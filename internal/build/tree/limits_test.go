@@ -43,21 +43,25 @@ func TestLimits(t *testing.T) {
 	xattr := map[string]string{paxXattr + "user.a": strings.Repeat("v", 100)}
 	_, tooLarge := (&Entry{Type: File, Size: maxReadAll + 1}).ReadAll()
 	for name, c := range map[string][2]error{
-		"the longest path":          {nil, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 94)})},
-		"a byte more":               {errPath, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 95)})},
-		"depth through symlinks":    {errPath, fromTar(budget{}, tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: deep}, tar.Header{Name: "l/" + deep + "f"})},
+		"the longest path": {nil, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 94)})},
+		"a byte more":      {errPath, fromTar(budget{}, tar.Header{Name: deep + deep[:1000] + strings.Repeat("f", 95)})},
+		"depth through symlinks": {errPath, fromTar(budget{}, tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: deep},
+			tar.Header{Name: "l/" + deep + "f"})},
 		"the last entry":            {nil, fromTar(budget{entries: limit.Entries - 2}, tar.Header{Name: "a/f"})},
 		"implied directories count": {limit.ErrEntries, fromTar(budget{entries: limit.Entries - 2}, tar.Header{Name: "a/b/f"})},
 		"xattrs count":              {errText, fromTar(budget{text: maxText - 100}, tar.Header{Name: "f", PAXRecords: xattr})},
-		"replaced files count":      {limit.ErrContent, fromTar(budget{content: limit.Content - 1}, tar.Header{Name: "f"}, tar.Header{Name: "f"})},
-		"a zip's sizes":             {limit.ErrContent, fromZip(zip.FileHeader{Name: "a", UncompressedSize64: limit.Content}, zip.FileHeader{Name: "b", UncompressedSize64: 1})},
+		"replaced files count": {limit.ErrContent,
+			fromTar(budget{content: limit.Content - 1}, tar.Header{Name: "f"}, tar.Header{Name: "f"})},
+		"a zip's sizes": {limit.ErrContent, fromZip(zip.FileHeader{Name: "a", UncompressedSize64: limit.Content},
+			zip.FileHeader{Name: "b", UncompressedSize64: 1})},
 	} {
 		if !errors.Is(c[1], c[0]) {
 			t.Errorf("%s: got %.200v, want %v", name, c[1], c[0])
 		}
 	}
 	for want, err := range map[string]error{
-		"overlaps":            fromZip(zip.FileHeader{Name: "a", CompressedSize64: 150}, zip.FileHeader{Name: "b", CompressedSize64: 150}),
+		"overlaps": fromZip(zip.FileHeader{Name: "a", CompressedSize64: 150},
+			zip.FileHeader{Name: "b", CompressedSize64: 150}),
 		"larger than 512 MiB": tooLarge,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -92,7 +96,8 @@ func fuzzArchive(f *testing.F, seed *bytes.Reader, add func(*testing.T, *Builder
 
 func FuzzTar(f *testing.F) {
 	seed := archive(f, tar.Header{Name: "d/f", PAXRecords: map[string]string{paxXattr + "user.a": "v"}},
-		tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: "../d"}, tar.Header{Name: "l/h", Typeflag: tar.TypeLink, Linkname: "d/f"},
+		tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: "../d"},
+		tar.Header{Name: "l/h", Typeflag: tar.TypeLink, Linkname: "d/f"},
 		tar.Header{Name: "d", Typeflag: tar.TypeDir}, tar.Header{Name: "c", Typeflag: tar.TypeChar})
 	fuzzArchive(f, seed, func(t *testing.T, b *Builder, r *bytes.Reader) error { return b.AddTar(t.Context(), r) })
 }

@@ -102,7 +102,8 @@ func TestZip(t *testing.T) {
 
 func TestHardLinkOutlivesItsTarget(t *testing.T) {
 	b := NewBuilder()
-	err := b.AddTar(t.Context(), archive(t, tar.Header{Name: "./a"}, tar.Header{Name: "b", Typeflag: tar.TypeLink, Linkname: "a"}, tar.Header{Name: "a"}))
+	err := b.AddTar(t.Context(), archive(t, tar.Header{Name: "./a"}, tar.Header{Name: "b", Typeflag: tar.TypeLink, Linkname: "a"},
+		tar.Header{Name: "a"}))
 	a, _ := b.Find("/a").ReadAll()
 	linked, _ := b.Find("/b").ReadAll()
 	if err != nil || string(a) != "a" || string(linked) != "./a" || b.Find("/a").LinkID != 0 {
@@ -121,7 +122,8 @@ func TestCached(t *testing.T) {
 		}
 		defer c.Close()
 		got, hit, err := Cached(t.Context(), c, "key", func(b *Builder) error {
-			return errors.Join(b.AddFile(Entry{Path: "/sparse", ModTime: &Time{0}}, bytes.NewReader(content)), b.AddFile(Entry{Path: "/zeros"}, bytes.NewReader(make([]byte, BlockSize))))
+			return errors.Join(b.AddFile(Entry{Path: "/sparse", ModTime: &Time{0}}, bytes.NewReader(content)),
+				b.AddFile(Entry{Path: "/zeros"}, bytes.NewReader(make([]byte, BlockSize))))
 		})
 		if err != nil || hit != wantHit {
 			t.Fatalf("hit is %t, want %t; %v", hit, wantHit, err)
@@ -182,7 +184,8 @@ func baseLayer(t *testing.T) Layer {
 
 func TestMerge(t *testing.T) {
 	v, err := Merge(baseLayer(t),
-		layer(t, "more", false, NewDir("/bin", 0o700), NewFile("/bin/tool", 0o755, nil), Entry{Path: "/tmp/x", Type: File, User: "ops", Group: "staff"}),
+		layer(t, "more", false, NewDir("/bin", 0o700), NewFile("/bin/tool", 0o755, nil),
+			Entry{Path: "/tmp/x", Type: File, User: "ops", Group: "staff"}),
 		layer(t, "files", true, NewFile("/bin/sh", 0o700, []byte("new"))),
 		layer(t, "run", true, Entry{Path: "/usr/bin/tool", Type: Deleted}),
 	)
@@ -190,7 +193,8 @@ func TestMerge(t *testing.T) {
 		t.Fatal(err)
 	}
 	x := v.Stat("/tmp/x")
-	got := fmt.Sprintf("%s %o %o %d:%d %s", v.Lstat("/bin").Type, v.Stat("/bin").Mode, v.Stat("/tmp").Mode, x.UID, x.GID, paths(v.Tree()))
+	got := fmt.Sprintf("%s %o %o %d:%d %s", v.Lstat("/bin").Type, v.Stat("/bin").Mode, v.Stat("/tmp").Mode, x.UID, x.GID,
+		paths(v.Tree()))
 	if want := "symlink 755 1777 1001:50 /etc/group /etc/passwd /tmp/x /usr/bin/sh"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -73,7 +73,8 @@ func (b *Builder) addZipEntry(f *zip.File) error {
 	}
 	content, err := f.Open()
 	if errors.Is(err, zip.ErrAlgorithm) {
-		return fmt.Errorf("archive entry %q is compressed by method %d, which cannot be read; pack it again with zip or tar", name, f.Method)
+		return fmt.Errorf("archive entry %q is compressed by method %d, which cannot be read; pack it again with zip or tar",
+			name, f.Method)
 	}
 	if err != nil {
 		return fmt.Errorf("archive entry %q: %w", name, err)

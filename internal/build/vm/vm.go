@@ -118,7 +118,8 @@ func start(ctx context.Context, c Config) (*Machine, error) {
 			return m, nil
 		}
 	}
-	m, err := launch(ctx, h.qemu, append([]string{"-accel", "tcg,thread=multi", "-cpu", h.arch.QEMU.EmulatedCPU}, args...), c, timeout)
+	emulator := []string{"-accel", "tcg,thread=multi", "-cpu", h.arch.QEMU.EmulatedCPU}
+	m, err := launch(ctx, h.qemu, append(emulator, args...), c, timeout)
 	if err != nil {
 		return nil, err
 	}

@@ -90,7 +90,8 @@ func TestBrokenHypervisorIsGivenUp(t *testing.T) {
 		"hypervisor failed": `echo "KVM internal error. Suberror: 1" >&2; exec sleep 600`,
 		"wrote nothing":     `exec sleep 600`,
 	} {
-		if _, err := launch(t.Context(), "sh", []string{"-c", script}, Config{}, 2*time.Second); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := launch(t.Context(), "sh", []string{"-c", script}, Config{}, 2*time.Second)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a mention of %q", err, want)
 		}
 	}
@@ -136,7 +137,8 @@ func TestQEMUDiesWithItsParent(t *testing.T) {
 	}
 	_ = parent.Process.Kill()
 	_ = parent.Wait()
-	gone, err := retry.Poll(t.Context(), retry.Every(10*time.Millisecond), time.Minute, func() (bool, error) { return !running(), nil })
+	gone, err := retry.Poll(t.Context(), retry.Every(10*time.Millisecond), time.Minute,
+		func() (bool, error) { return !running(), nil })
 	if !gone {
 		t.Fatalf("QEMU, process %s, outlived its parent: %v", pid, err)
 	}
@@ -162,7 +164,8 @@ func TestShell(t *testing.T) {
 	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	gate := filepath.Join(t.TempDir(), "gate")
-	if _, err := s.run(impatient, "until [ -e "+gate+" ]; do sleep 0.01; done; echo late"); !errors.Is(err, context.DeadlineExceeded) {
+	_, err = s.run(impatient, "until [ -e "+gate+" ]; do sleep 0.01; done; echo late")
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v from a script that was given up on", err)
 	}
 	if err := os.WriteFile(gate, nil, 0o600); err != nil {

@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +19,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// smallDisk is an image that passes Verify and has every kind of region, with binaries that are only noise.
+// smallDisk is an image that passes every check and has every kind of region, with binaries that are only noise.
 type smallDisk struct {
 	*assemble.Image
 	document, uki []byte
@@ -97,7 +98,8 @@ func newEditedDisk(t testing.TB, edit func(*manifests.Manifest), extra ...tree.E
 // debugfs runs requests on the root, which they may change.
 func (d smallDisk) debugfs(requests ...string) string {
 	d.t.Helper()
-	cmd := exec.CommandContext(d.t.Context(), "/sbin/debugfs", "-w", "-f", "-", fmt.Sprintf("%s?offset=%d", d.file.Name(), d.Layout.RootOffset))
+	root := fmt.Sprintf("%s?offset=%d", d.file.Name(), d.Layout.RootOffset)
+	cmd := exec.CommandContext(d.t.Context(), "/sbin/debugfs", "-w", "-f", "-", root)
 	cmd.Stdin = strings.NewReader(strings.Join(requests, "\n") + "\n")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -106,26 +108,44 @@ func (d smallDisk) debugfs(requests ...string) string {
 	return string(out)
 }
 
-// errors returns what Verify finds wrong, or "".
-func (d smallDisk) errors(allowed ...string) string {
+func (d smallDisk) verify(allowed ...string) error {
 	patterns, err := verify.ParseAllowed(allowed)
 	if err != nil {
-		return err.Error()
+		return err
 	}
 	file, _, err := verify.Image(d.t.Context(), d.file.Name(), verify.Options{AllowSecrets: patterns})
 	if err != nil {
-		return err.Error()
+		return err
 	}
 	file.Close()
-	return ""
+	return nil
 }
 
-func (d smallDisk) wantErrors(parts ...string) {
-	d.t.Helper()
-	got := d.errors()
+// failures returns the error of each check that failed, by the check's name.
+func failures(err error) map[string]error {
+	byName := map[string]error{}
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		for _, err := range joined.Unwrap() {
+			if failed, ok := errors.AsType[*verify.CheckError](err); ok {
+				byName[failed.Name] = failed.Err
+			}
+		}
+	}
+	return byName
+}
+
+// wantFailure requires that a check failed, and mentioned each of the parts.
+func wantFailure(t testing.TB, err error, name string, parts ...string) {
+	t.Helper()
+	failure := failures(err)[name]
+	if failure == nil {
+		t.Errorf("the check %q did not fail; the error is: %v", name, err)
+		return
+	}
 	for _, part := range parts {
-		if !strings.Contains(got, part) {
-			d.t.Errorf("%q is not among the errors:\n%s", part, got)
+		if !strings.Contains(failure.Error(), part) {
+			t.Errorf("the check %q does not mention %q:\n%v", name, part, failure)
 		}
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
-// bundleFixture passes Verify as newBundleFixture returns it.
+// bundleFixture passes every check as newBundleFixture returns it.
 type bundleFixture struct {
 	t       *testing.T
 	index   bundle.Index
@@ -69,12 +69,11 @@ func (b *bundleFixture) write() string {
 	return file
 }
 
-// errors returns what Verify finds wrong, or "<nil>".
-func (b *bundleFixture) errors(allowed ...string) string {
+func (b *bundleFixture) verify(allowed ...string) error {
 	patterns, err := verify.ParseAllowed(allowed)
 	check(b.t, err)
 	_, err = verify.Bundle(b.t.Context(), b.write(), verify.Options{AllowSecrets: patterns})
-	return fmt.Sprint(err)
+	return err
 }
 
 // runShell runs a script in a new directory, and returns that.
@@ -88,7 +87,7 @@ func runShell(t *testing.T, script string, args ...string) string {
 	return cmd.Dir
 }
 
-func TestBundleIsSearchedForSecrets(t *testing.T) {
+func TestBundleIsScannedForSecrets(t *testing.T) {
 	dir := runShell(t, `umask 022; mkdir -p p/DEBIAN p/etc/own p/usr/share/own p/lib/own
 		openssl genpkey -algorithm ed25519 -outform der -out key.der
 		for to in etc/own usr/share/own lib/own; do cp key.der p/$to; done
@@ -102,18 +101,16 @@ func TestBundleIsSearchedForSecrets(t *testing.T) {
 		b.add("apt/etc/apt/sources.list.d/a.sources", "URIs: https://me:hunter2@example.test/\n")
 		b.add("debs/own.deb", read(compression+".deb"))
 		b.add("root/opt/app/key", read("key.der"))
-		got := b.errors()
-		for _, want := range []string{
-			"/etc/apt/sources.list.d/a.sources holds a password in a URL (and 4 more)", "/etc/own/key.der holds a private key", "/index.json/run/1 holds a join token",
-			"/opt/app/key holds a private key", "/var/lib/dpkg/info/own.postinst holds a join token",
-		} {
-			if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
-				t.Fatalf("%s: want %q and no secret in:\n%s", compression, want, got)
-			}
+		err := b.verify()
+		wantFailure(t, err, verify.CheckSecrets, "/etc/apt/sources.list.d/a.sources holds a password in a URL (and 4 more)",
+			"/etc/own/key.der holds a private key", "/index.json/run/1 holds a join token",
+			"/opt/app/key holds a private key", "/var/lib/dpkg/info/own.postinst holds a join token")
+		if strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("%s: the secret is in the report", compression)
 		}
 		b.add("root/usr/share/nodebake/allowed-secrets", "/etc\n/opt/*/key\n")
-		if got := b.errors("/index.json", "/var"); got != "<nil>" {
-			t.Errorf("%s, with all allowed: %s", compression, got)
+		if err := b.verify("/index.json", "/var"); err != nil {
+			t.Errorf("%s, with all allowed: %v", compression, err)
 		}
 	}
 }
@@ -133,26 +130,30 @@ func dropLayers(b *bundleFixture) {
 	images.content = out.Bytes()
 }
 
+func TestPackagedComponentNeedsNoDigest(t *testing.T) {
+	b := newBundleFixture(t)
+	b.index.Manifest.Components[1].SHA256 = "" // containerd
+	check(t, b.verify())
+}
+
 func TestNoBundleCheckPassesWithNothingToCompare(t *testing.T) {
-	for want, edit := range map[string]func(*bundleFixture){
-		"<nil>": func(b *bundleFixture) { b.index.Manifest.Components[1].SHA256 = "" }, // containerd, from a package
-		"components: the manifest lists no nodebake-agent": func(b *bundleFixture) { b.index.Manifest.Components = nil },
-		"components: /usr/bin/kubelet has the digest": func(b *bundleFixture) {
+	for _, c := range []struct {
+		check, missing string
+		edit           func(*bundleFixture)
+	}{
+		{verify.CheckComponents, "nodebake-agent", func(b *bundleFixture) { b.index.Manifest.Components = nil }},
+		{verify.CheckComponents, "/usr/bin/kubelet", func(b *bundleFixture) {
 			b.index.Manifest.Components[3].SHA256 = ""
 			b.members = slices.Delete(b.members, 3, 4)
-		},
-		"cached images: the manifest does not list":                     func(b *bundleFixture) { b.index.Manifest.Images = nil },
-		"cached images: the bundle lacks the manifest, the config or a": dropLayers,
+		}},
+		{verify.CheckCachedImages, "sandbox image", func(b *bundleFixture) { b.index.Manifest.Images = nil }},
+		{verify.CheckCachedImages, "layer", dropLayers},
 	} {
 		b := newBundleFixture(t)
-		edit(b)
-		if got := b.errors(); !strings.Contains(got, want) {
-			t.Errorf("got %s, want %s", got, want)
-		}
+		c.edit(b)
+		wantFailure(t, b.verify(), c.check, c.missing)
 	}
 	dir := runShell(t, `zstd -dc "$1" | zstd --no-check -o bare.bundle.tar.zst`, newBundleFixture(t).write())
 	_, err := verify.Bundle(t.Context(), filepath.Join(dir, "bare.bundle.tar.zst"), verify.Options{})
-	if !strings.Contains(fmt.Sprint(err), "checksum") {
-		t.Errorf("a bundle with no checksum: %v", err)
-	}
+	wantFailure(t, err, verify.CheckFile, "checksum")
 }
