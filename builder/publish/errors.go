@@ -1,18 +1,25 @@
 package publish
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
-// RefusedError is a cloud's final answer to a request.
-type RefusedError struct {
+// APIError is an error that a cloud returned, for a request or for an asynchronous operation.
+type APIError struct {
 	// Action is what was being done, such as "register the image".
 	Action string
 	// Code and Message are the cloud's own.
 	Code, Message string
-	// Permission is the one that was missing, if that was the reason.
+	// Permission is the missing one, if that was the cause.
 	Permission string
+	// Status is the HTTP status, if there was one.
+	Status int
+	// RetryAfter is the delay that the cloud asked for, or 0.
+	RetryAfter time.Duration
 }
 
-func (e *RefusedError) Error() string {
+func (e *APIError) Error() string {
 	text := e.Action + ": " + strings.TrimPrefix(e.Code+": "+e.Message, ": ")
 	if e.Permission != "" {
 		text += "\nthis needs the permission " + e.Permission
@@ -20,12 +27,12 @@ func (e *RefusedError) Error() string {
 	return text
 }
 
-// LeftoverError says that something which may cost money could not be removed.
+// LeftoverError lists resources that could not be removed, and that may cost money.
 type LeftoverError struct {
-	// Err is the failure that led to the clean-up. It is nil if only the clean-up
-	// failed, and the result that comes with this error is then good.
+	// Err is the failure that led to the cleanup. It is nil if only the cleanup
+	// failed, and the result that comes with this error is then valid.
 	Err error
-	// Left has a line for each thing, with the reason why it is still there.
+	// Left has a line for each resource, with the reason why it is still there.
 	Left []string
 }
 

@@ -1,61 +1,63 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/aws"
 )
 
-func publishAWSCommand() *cobra.Command {
-	var o aws.Options
-	cmd := &cobra.Command{
-		Use:   "aws IMAGE",
-		Short: "Upload an image to an EBS snapshot, and register it as an AMI",
-		Example: `  nodebake publish aws out/worker.raw --region eu-west-1 --version 1.2.0
-  nodebake publish aws out/worker.raw --parent ami-0123456789abcdef0 --copy-to us-east-1 --share-with 111122223333`,
-	}
-	awsAccountFlags(cmd, &o.Account)
-	flags := cmd.Flags()
-	flags.StringVar(&o.EBSEndpoint, "ebs-endpoint", "", "the `URL` of the EBS direct APIs")
-	flags.BoolVar(&o.Encrypt, "encrypt", false, "encrypt the snapshots, by default with each region's default key")
-	flags.StringSliceVar(&o.KMSKeys, "kms-key", nil, "encrypt with the key of this `ARN`; give one for each region")
-	flags.StringSliceVar(&o.CopyTo, "copy-to", nil, "also copy the AMI to these `REGIONS`")
-	flags.StringSliceVar(&o.ShareWith, "share-with", nil, "share the AMIs and their snapshots with these `ACCOUNTS`")
-	flags.StringVar(&o.Parent, "parent", "", "upload only the blocks that differ from the snapshot or AMI of this `ID`")
-	flags.StringVar(&o.ParentImage, "parent-image", "", "the `FILE` from which the parent was published, to compare with instead of asking AWS")
-	return publishing(cmd, &o.Options, func(ctx context.Context, image string) (*publish.Result, error) {
-		return aws.Publish(ctx, image, o)
-	})
+type awsCLI struct{ aws.Cloud }
+
+func (c *awsCLI) accountFlags(flags *pflag.FlagSet) {
+	a := &c.Account
+	flags.StringVar(&a.Region, "region", "", "the `REGION` (default: $AWS_REGION, else the profile's)")
+	flags.StringVar(&a.Profile, "profile", "", "the `NAME` of a profile in AWS's shared configuration (default: $AWS_PROFILE)")
+	flags.StringVar(&a.EC2Endpoint, "ec2-endpoint", "", "another `URL` for EC2, in which {region} stands for each region's name")
 }
 
-func launchAWSCommand() *cobra.Command {
-	var o aws.LaunchOptions
-	cmd := &cobra.Command{
-		Use:   "aws AMI-ID",
-		Short: "Start one EC2 instance",
-		Long: `Start one EC2 instance, and wait until it runs.
+func (c *awsCLI) publishFlags(cmd *cobra.Command) {
+	cmd.Short = "Upload an image to an EBS snapshot, and register it as an AMI"
+	cmd.Long = `Upload an image to an EBS snapshot through the EBS direct APIs, and register it as an AMI.
 
-In the node config, /dev/disk/by-id/nodebake-data stands for the device of --data-disk.`,
-		Example: "  nodebake launch aws ami-0123456789abcdef0 --config node.yaml --name trial --subnet subnet-0123456789abcdef0",
-	}
-	awsAccountFlags(cmd, &o.Account)
-	flags := cmd.Flags()
-	flags.StringVar(&o.Subnet, "subnet", "", "the subnet's `ID` (default: one of the default VPC)")
+The AMI is HVM with UEFI, ENA, IMDSv2 and a gp3 root. Credentials come from the AWS SDK's default chain.`
+	cmd.Example = `  nodebake publish aws out/worker.raw --region eu-west-1 --version 1.2.0
+  nodebake publish aws out/worker.raw --parent ami-0123456789abcdef0 --copy-to us-east-1 --share-with 111122223333`
+
+	flags, o := cmd.Flags(), &c.Image
+	setUsage(flags, "name", "the AMI's `NAME` (default: the recipe's name, a hyphen, and the version or else the digest's first 12 digits)")
+	flags.StringVar(&c.Account.EBSEndpoint, "ebs-endpoint", "",
+		"another `URL` for the EBS direct APIs, in which {region} stands for each region's name")
+	flags.BoolVar(&o.Encrypt, "encrypt", false, "encrypt the snapshots, with each region's default key unless --kms-key is given")
+	flags.StringSliceVar(&o.KMSKeys, "kms-key", nil, "encrypt with the key that has this `ARN`, not an alias; give one for each region")
+	flags.StringSliceVar(&o.CopyTo, "copy-to", nil, "also copy the AMI to these `REGIONS`, and wait for the copies")
+	flags.StringSliceVar(&o.ShareWith, "share-with", nil,
+		"share each AMI and its snapshot with these `ACCOUNTS`; an encrypted one needs a key of your own, and sharing is never revoked")
+	flags.StringVar(&o.Parent, "parent", "", "upload only the blocks that differ from the snapshot or AMI with this `ID` in the region")
+	flags.StringVar(&o.ParentImage, "parent-image", "",
+		"the `FILE` from which the parent was published, to compare with instead of asking AWS; it must match the parent's nodebake-digest")
+}
+
+func (c *awsCLI) launchFlags(cmd *cobra.Command) {
+	cmd.Use = "aws AMI-ID --config FILE"
+	cmd.Short = "Start one EC2 instance"
+	cmd.Long = `Start one EC2 instance, and wait until it runs.
+
+Its root and a new data disk are encrypted. It has no public IPv4 address without --public-address or
+--reserved-address. In a plain-text config, /dev/disk/by-id/nodebake-data stands for the device of --data-disk.`
+	cmd.Example = "  nodebake launch aws ami-0123456789abcdef0 --config node.yaml --name trial --subnet subnet-0123456789abcdef0"
+
+	flags, o := cmd.Flags(), &c.Machine
+	setUsage(flags, "machine-type", "the instance `TYPE`, which must boot with UEFI (default: m6i.large, or m6g.large for an arm64 AMI)")
+	setUsage(flags, "reserved-address", "an Elastic IP that is not in use: its `ADDRESS`, allocation ID or Name tag")
+	setUsage(flags, "spot", "make a one-time Spot request; AWS terminates the machine when it reclaims it")
+	setUsage(flags, "data-disk", "attach the volume with this `NAME` tag or ID, which outlives the machine; "+
+		"a new one is gp3, and an existing one that is not encrypted gets a warning")
+	flags.StringVar(&o.Subnet, "subnet", "",
+		"the subnet's `ID`, which --internal-address and a new data disk need (default: a subnet of the default VPC)")
 	flags.StringSliceVar(&o.SecurityGroups, "security-group", nil, "the `IDS` of security groups (default: the VPC's default group)")
 	flags.BoolVar(&o.PublicAddress, "public-address", false, "take a public IPv4 address from AWS's pool")
 	flags.StringVar(&o.InstanceProfile, "instance-profile", "", "the `NAME` or ARN of the machine's instance profile")
-	flags.IntVar(&o.MetadataHops, "metadata-hops", 1, "the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
-	return launching(cmd, &o.LaunchOptions, func(ctx context.Context, imageID string) (*publish.Machine, error) {
-		return aws.Launch(ctx, imageID, o)
-	})
-}
-
-func awsAccountFlags(cmd *cobra.Command, a *aws.Account) {
-	flags := cmd.Flags()
-	flags.StringVar(&a.Region, "region", "", "the `REGION` (default: that of $AWS_REGION or the profile)")
-	flags.StringVar(&a.Profile, "profile", "", "the `NAME` of a profile in AWS's shared configuration")
-	flags.StringVar(&a.EC2Endpoint, "ec2-endpoint", "", "the `URL` of EC2, in which {region} stands for each region")
+	flags.IntVar(&o.MetadataHops, "metadata-hops", 1,
+		"the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
 }

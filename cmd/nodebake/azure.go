@@ -5,69 +5,89 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/azure"
 )
 
-func publishAzureCommand() *cobra.Command {
-	var o azure.Options
-	cmd := &cobra.Command{
-		Use:     "azure IMAGE",
-		Short:   "Publish an image as a version in an Azure Compute Gallery",
-		Example: "  nodebake publish azure out/worker.raw --resource-group images --location westeurope --gallery nodes",
-	}
-	azureFlags(cmd, &o.Account)
-	flags := cmd.Flags()
-	flags.StringVar(&o.Gallery, "gallery", "", "the gallery's `NAME`; it is made if it is absent (required)")
-	flags.StringSliceVar(&o.TargetRegions, "target-region", nil, "a further `REGION` to replicate to; may be repeated")
-	flags.StringVar(&o.StorageAccount, "storage-account", "", "stage in a page blob in this `ACCOUNT`, a name or an ID, and not in a managed disk")
-	flags.StringVar(&o.Container, "container", "", "the `NAME` of an existing container in the storage account")
-	flags.StringVar(&o.BlobEndpoint, "blob-endpoint", "", "the storage account's `URL` (default: the environment's)")
-	publishing(cmd, &o.Options, func(ctx context.Context, image string) (*publish.Result, error) {
-		return azure.Publish(ctx, image, o)
-	})
-	flags.Lookup("name").Usage = "the image definition's `NAME` (default: the recipe's name)"
-	flags.Lookup("version").Usage = "the gallery version, `X.Y.Z` (default: the one with this digest, else the next)"
-	return cmd
+type azureCLI struct {
+	azure.Cloud
+	sshKeyFile string
 }
 
-func launchAzureCommand() *cobra.Command {
-	var o azure.LaunchOptions
-	var keyFile string
-	cmd := &cobra.Command{
-		Use:     "azure IMAGE-ID",
-		Short:   "Start a virtual machine from a gallery image version",
-		Example: "  nodebake launch azure nodes/worker/1.0.0 --config node.yaml --resource-group images --location westeurope --subnet cluster/nodes",
-	}
-	azureFlags(cmd, &o.Account)
-	flags := cmd.Flags()
+func (c *azureCLI) accountFlags(flags *pflag.FlagSet) {
+	a := &c.Account
+	flags.StringVar(&a.Subscription, "subscription", "", "the subscription's `ID` (default: $AZURE_SUBSCRIPTION_ID)")
+	flags.StringVar(&a.ResourceGroup, "resource-group", "", "the `NAME` of the existing resource group to create resources in (required)")
+	flags.StringVar(&a.Location, "location", "", "the `REGION` to create resources in, such as westeurope (required)")
+	flags.StringVar(&a.Environment, "environment", "",
+		"the `NAME` of the Azure cloud, which chooses the endpoints: public (the default), usgovernment or china")
+	flags.StringVar(&a.ResourceManagerEndpoint, "resource-manager-endpoint", "",
+		"Resource Manager's `URL`, which is also the audience of its tokens (default: the environment's)")
+	flags.StringVar(&a.AuthorityEndpoint, "authority-endpoint", "",
+		"Microsoft Entra ID's `URL` (default: $AZURE_AUTHORITY_HOST, else the environment's)")
+}
+
+func (c *azureCLI) publishFlags(cmd *cobra.Command) {
+	cmd.Use += " --resource-group NAME --location REGION --gallery NAME"
+	cmd.Short = "Publish an image as a version in an Azure Compute Gallery"
+	cmd.Long = `Publish an image as a version in an Azure Compute Gallery.
+
+The disk is uploaded to a temporary managed disk or page blob, which is removed at the end. Credentials
+come from DefaultAzureCredential: the environment, a workload or managed identity, or "az login".`
+	cmd.Example = "  nodebake publish azure out/worker.raw --resource-group images --location westeurope --gallery nodes"
+
+	flags, o := cmd.Flags(), &c.Image
+	setUsage(flags, "name", "the image definition's `NAME`; it is created if it does not exist (default: the recipe's name)")
+	setUsage(flags, "version", "the gallery version, `X.Y.Z` (default: the highest that has this digest, "+
+		"preferably with this root size; else the highest with Z raised; else 1.0.0)")
+	flags.StringVar(&o.Gallery, "gallery", "", "the gallery's `NAME`, without hyphens; it is created if it does not exist (required)")
+	flags.StringSliceVar(&o.TargetRegions, "target-region", nil, "a `REGION` to replicate to besides --location (may be repeated)")
+	flags.StringVar(&o.StorageAccount, "storage-account", "",
+		"stage in a page blob instead of a managed disk, in this `ACCOUNT`: a name or an ID, in --location")
+	flags.StringVar(&o.Container, "container", "", "the `NAME` of an existing container in --storage-account")
+	flags.StringVar(&o.BlobEndpoint, "blob-endpoint", "", "the storage account's `URL` (default: from its name and the environment)")
+}
+
+func (c *azureCLI) launchFlags(cmd *cobra.Command) {
+	cmd.Use += " --resource-group NAME --location REGION --subnet SUBNET"
+	cmd.Short = "Start a virtual machine from a gallery image version"
+	cmd.Long = `Start a virtual machine from a gallery image version, and wait until its agent reports ready.
+
+IMAGE-ID is a version's ID, or GALLERY/DEFINITION/VERSION in the resource group. Other resources
+are given by ID, or by name if they are in the resource group.`
+	cmd.Example = "  nodebake launch azure nodes/worker/1.0.0 --config node.yaml " +
+		"--resource-group images --location westeurope --subnet cluster/nodes"
+
+	flags, o := cmd.Flags(), &c.Machine
+	setUsage(flags, "machine-type",
+		"the machine's `TYPE` (default: Standard_D2s_v5; for arm64 Standard_D2ps_v5, or Standard_D2ps_v6 with Secure Boot)")
+	setUsage(flags, "reserved-address",
+		"an existing public IP `ADDRESS` resource, by name or ID; without one the subnet needs its own route to the internet")
+	setUsage(flags, "spot", "use a Spot machine, at up to the on-demand price; Azure deletes it when it is evicted")
+	setUsage(flags, "data-disk", "attach the managed disk with this `NAME` in the resource group, as /dev/disk/azure/data/by-lun/0 "+
+		"on SCSI and NVMe; it is detached when the machine is deleted")
 	flags.StringVar(&o.Subnet, "subnet", "", "an existing `SUBNET`: its ID, or NETWORK/SUBNET in the resource group (required)")
-	flags.StringVar(&o.SecurityGroup, "security-group", "", "an existing network security `GROUP`, by name or ID")
+	flags.StringVar(&o.SecurityGroup, "security-group", "", "an existing network security `GROUP` for the network interface, by name or ID")
 	flags.StringVar(&o.Identity, "identity", "", "a user-assigned managed `IDENTITY`, by name or ID, or \"system\"")
 	flags.StringVar(&o.Zone, "zone", "", "the availability zone's `NUMBER` (default: an existing data disk's, else none)")
 	flags.StringVar(&o.Admin, "admin", "", "the `USER` who gets the SSH key (default: nodebake)")
-	flags.StringVar(&keyFile, "ssh-key", "", "a `FILE` with a public key, RSA or Ed25519 (default: a key whose private half is thrown away)")
-	return launching(cmd, &o.LaunchOptions, func(ctx context.Context, imageID string) (*publish.Machine, error) {
-		if keyFile != "" {
-			key, err := os.ReadFile(keyFile)
-			if err != nil {
-				return nil, usageErrorf("%v", err)
-			}
-			if o.SSHKey = string(key); o.SSHKey == "" {
-				return nil, usageErrorf("%s is empty", keyFile)
-			}
-		}
-		return azure.Launch(ctx, imageID, o)
-	})
+	flags.StringVar(&c.sshKeyFile, "ssh-key", "",
+		"a `FILE` with a public key, RSA or Ed25519 (default: a new key with its private half discarded, since Azure requires one)")
 }
 
-func azureFlags(cmd *cobra.Command, a *azure.Account) {
-	flags := cmd.Flags()
-	flags.StringVar(&a.Subscription, "subscription", "", "the subscription's `ID` (default: $AZURE_SUBSCRIPTION_ID)")
-	flags.StringVar(&a.ResourceGroup, "resource-group", "", "the `NAME` of an existing resource group (required)")
-	flags.StringVar(&a.Location, "location", "", "the `REGION`, such as westeurope (required)")
-	flags.StringVar(&a.Environment, "environment", "", "which of Azure's clouds, by `NAME`: public (the default), usgovernment or china")
-	flags.StringVar(&a.ResourceManagerEndpoint, "resource-manager-endpoint", "", "Resource Manager's `URL` (default: the environment's)")
-	flags.StringVar(&a.AuthorityEndpoint, "authority-endpoint", "", "Microsoft Entra ID's `URL` (default: $AZURE_AUTHORITY_HOST, else the environment's)")
+// Launch reads --ssh-key first.
+func (c *azureCLI) Launch(ctx context.Context, imageID string, o publish.LaunchOptions) (*publish.Machine, error) {
+	if c.sshKeyFile != "" {
+		key, err := os.ReadFile(c.sshKeyFile)
+		if err != nil {
+			return nil, usageErrorf("%v", err)
+		}
+		if len(key) == 0 {
+			return nil, usageErrorf("%s is empty", c.sshKeyFile)
+		}
+		c.Machine.SSHKey = string(key)
+	}
+	return c.Cloud.Launch(ctx, imageID, o)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/packer-plugin-sdk/plugin"
 	sdkversion "github.com/hashicorp/packer-plugin-sdk/version"
 
-	baker "github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
 	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/postprocessor"
 	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/provisioner"
 	"github.com/nodebake/nodebake/internal/version"
@@ -25,7 +25,7 @@ func main() {
 func components() *plugin.Set {
 	set := plugin.NewSet()
 	set.SetVersion(sdkversion.InitializePluginVersion(version.Release(), ""))
-	set.RegisterBuilder(plugin.DEFAULT_NAME, redactedBuilder{&baker.Builder{}})
+	set.RegisterBuilder(plugin.DEFAULT_NAME, redactedBuilder{&builder.Builder{}})
 	set.RegisterPostProcessor("publish", redactedPostProcessor{&postprocessor.PostProcessor{}})
 	set.RegisterProvisioner(plugin.DEFAULT_NAME, redactedProvisioner{&provisioner.Provisioner{}})
 	return set

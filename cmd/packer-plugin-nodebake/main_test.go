@@ -14,14 +14,14 @@ import (
 	"github.com/hashicorp/hcl/v2/hcldec"
 	"github.com/zclconf/go-cty/cty"
 
-	baker "github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/builder"
 	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/postprocessor"
 	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/provisioner"
 )
 
 func specs() map[reflect.Type]hcldec.ObjectSpec {
 	return map[reflect.Type]hcldec.ObjectSpec{
-		reflect.TypeFor[baker.Config]():         new(baker.Builder).ConfigSpec(),
+		reflect.TypeFor[builder.Config]():       new(builder.Builder).ConfigSpec(),
 		reflect.TypeFor[postprocessor.Config](): new(postprocessor.PostProcessor).ConfigSpec(),
 		reflect.TypeFor[provisioner.Config]():   new(provisioner.Provisioner).ConfigSpec(),
 	}
@@ -92,7 +92,7 @@ func TestEverySettingAndVariableIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("NODEBAKE_MIRROR_ONLY", "")
-	names, _, _ := new(baker.Builder).Prepare(map[string]any{})
+	names, _, _ := new(builder.Builder).Prepare(map[string]any{})
 	if len(names) == 0 {
 		t.Error("the builder names no variables")
 	}

@@ -57,21 +57,21 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 	}
 	cases := append(urltest.Cases("127.0.0.1:1/a.deb"), urltest.Case{Name: "braces", URL: "http://alice:{{hunter@127.0.0.1:1/"})
 	for _, c := range cases {
-		refused := 0
+		rejected := 0
 		for i, spec := range specs {
 			for setting, value := range withEach(hcldec.ImpliedType(spec), c.URL) {
 				err := checks[i](value)
 				if err == nil {
 					continue
 				}
-				refused++
+				rejected++
 				if urltest.Leaks(err.Error()) {
 					t.Errorf("%s, in %s: %v", c.Name, setting, err)
 				}
 			}
 		}
-		if refused < 50 {
-			t.Errorf("%s: only %d templates were refused", c.Name, refused)
+		if rejected < 50 {
+			t.Errorf("%s: only %d templates were rejected", c.Name, rejected)
 		}
 	}
 }

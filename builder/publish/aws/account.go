@@ -1,13 +1,11 @@
-// Package aws publishes an image as an AMI, through the EBS direct APIs, and starts EC2 instances from it.
 package aws
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
-	"net/url"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,10 +18,10 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
-// Account says where to work. Credentials come from the SDK's usual chain.
+// Account says where to work. Credentials come from the SDK's default chain.
 type Account struct {
 	// Region defaults to that of the environment or the profile.
 	Region string
@@ -33,13 +31,12 @@ type Account struct {
 	EC2Endpoint, EBSEndpoint string
 }
 
-var regionForm = regexp.MustCompile(`^[a-z]{2,}(-[a-z]+)+-\d+$`)
-
-func checkRegion(name string) error {
-	if !regionForm.MatchString(name) {
-		return job.Usagef("%q is not the name of a region, such as eu-west-1", name)
-	}
-	return nil
+func (a Account) validate() error {
+	return cmp.Or(
+		regionRule.Optional("Region", "region", a.Region),
+		validate.Endpoint("EC2Endpoint", "EC2", endpointIn(a.EC2Endpoint, "region"), "http", "https"),
+		validate.Endpoint("EBSEndpoint", "EBS", endpointIn(a.EBSEndpoint, "region"), "http", "https"),
+	)
 }
 
 func endpointIn(endpoint, region string) string {
@@ -51,43 +48,40 @@ type session struct {
 	*job.Job
 	account Account
 	config  sdk.Config
-	// run is the value of runTag, and the stem of the run's idempotency tokens.
-	run string
-	// attemptLimit keeps a silent connection from hanging a run.
-	attemptLimit time.Duration
-	// renewable says that the SDK replaces the credentials when they expire.
-	renewable bool
+	// runID is the value of job.RunTag, and the prefix of the run's idempotency tokens.
+	runID string
+	// attemptTimeout keeps a silent connection from hanging a run.
+	attemptTimeout time.Duration
+	// refreshable says that the SDK replaces the credentials when they expire.
+	refreshable bool
 }
 
-// newSession reads the SDK's configuration. It makes no request.
+// newSession loads the SDK's configuration. It makes no request.
 func newSession(ctx context.Context, j *job.Job, a Account) (*session, error) {
-	for _, endpoint := range []string{a.EC2Endpoint, a.EBSEndpoint} {
-		u, err := url.Parse(endpointIn(endpoint, "region"))
-		if endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || safeurl.HasSecret(endpoint)) {
-			return nil, job.Usagef("the endpoint %q is not an http or https URL with no user or query", safeurl.Redact(endpoint))
-		}
-	}
-	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = workers })
+	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = uploadWorkers })
 	c, err := config.LoadDefaultConfig(ctx, config.WithRegion(a.Region), config.WithSharedConfigProfile(a.Profile),
 		config.WithHTTPClient(client), config.WithLogger(logging.Nop{}))
 	if err != nil {
-		return nil, job.Usagef("read the AWS configuration: %v", err)
+		return nil, validate.Errorf("Profile", "load the AWS configuration: %v", err)
 	}
 	if c.Region == "" {
-		return nil, job.Usagef("no region: give one, or set AWS_REGION")
+		return nil, validate.Errorf("Region", "no region: give one, or set AWS_REGION")
 	}
-	return &session{Job: j, account: a, config: c, run: rand.Text(), attemptLimit: time.Minute}, checkRegion(c.Region)
+	if err := regionRule.Required("Region", "region", c.Region); err != nil {
+		return nil, err
+	}
+	return &session{Job: j, account: a, config: c, runID: rand.Text(), attemptTimeout: time.Minute}, nil
 }
 
-// signIn fails early if there are no credentials, which a request would take for a fault that may pass.
-func (s *session) signIn(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.attemptLimit)
+// loadCredentials fails early if there are none. A request would retry that error as if it were transient.
+func (s *session) loadCredentials(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.attemptTimeout)
 	defer cancel()
 	credentials, err := s.config.Credentials.Retrieve(ctx)
 	if err != nil {
 		return fmt.Errorf("find AWS credentials (set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY): %w", err)
 	}
-	s.renewable = credentials.CanExpire
+	s.refreshable = credentials.CanExpire
 	return nil
 }
 
@@ -97,32 +91,27 @@ type region struct {
 	name string
 	ec2  *ec2.Client
 	ebs  *ebs.Client
-	// These say that the endpoint has answered once, and so is not simply wrong.
-	ec2Answered, ebsAnswered atomic.Bool
+	// These say that the endpoint has responded once, so its URL is right.
+	ec2Responded, ebsResponded atomic.Bool
 }
 
-func (s *session) in(name string) *region {
-	set := func(base **string, endpoint string) {
-		if endpoint != "" {
-			*base = new(endpointIn(endpoint, name))
-		}
-	}
+func (s *session) region(name string) *region {
 	return &region{
 		session: s,
 		name:    name,
 		ec2: ec2.NewFromConfig(s.config, func(o *ec2.Options) {
 			o.Region, o.Retryer, o.RetryMaxAttempts = name, sdk.NopRetryer{}, 0
-			set(&o.BaseEndpoint, s.account.EC2Endpoint)
+			o.BaseEndpoint = cmp.Or(optional(endpointIn(s.account.EC2Endpoint, name)), o.BaseEndpoint)
 		}),
 		ebs: ebs.NewFromConfig(s.config, func(o *ebs.Options) {
 			o.Region, o.Retryer, o.RetryMaxAttempts = name, sdk.NopRetryer{}, 0
-			set(&o.BaseEndpoint, s.account.EBSEndpoint)
+			o.BaseEndpoint = cmp.Or(optional(endpointIn(s.account.EBSEndpoint, name)), o.BaseEndpoint)
 		}),
 	}
 }
 
-// token is the idempotency token of the run's one request of that kind in this region.
-func (r *region) token(kind string) *string { return new(r.run + "-" + kind) }
+// clientToken is the idempotency token of the run's one request of that kind in a region.
+func (s *session) clientToken(kind string) *string { return new(s.runID + "-" + kind) }
 
 // value is what p points to, or the zero value.
 func value[T any](p *T) (v T) {

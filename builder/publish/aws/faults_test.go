@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
@@ -27,7 +25,7 @@ func publishing(w *world) func(context.Context) error {
 	parent := w.publish("ab")
 	w.o.Parent, w.o.CopyTo, w.o.ShareWith, w.o.Tags = parent.ID, []string{abroad}, []string{friend}, map[string]string{"empty": ""}
 	return func(ctx context.Context) error {
-		result, err := tiny(ctx, "a0", w.o, signed(w.t))
+		result, err := w.try(ctx, "a0", w.o, signed(w.t))
 		if err == nil {
 			w.check("a0", result)
 			w.holds(idsOf(parent, result)...)
@@ -37,16 +35,7 @@ func publishing(w *world) func(context.Context) error {
 	}
 }
 
-func passingFaults() map[string]faults.Fault {
-	return map[string]faults.Fault{
-		"throttle":   fakeaws.Throttle,
-		"5xx":        faults.Reply(http.StatusBadGateway, "<html>Bad Gateway</html>"),
-		"drop":       faults.Drop,
-		"lost reply": faults.LoseReply,
-	}
-}
-
-// eachCall runs a test for each call of each scenario, in a world that is slow to show new things.
+// eachCall runs a test for each call of each scenario, in a world that is slow to show new resources.
 func eachCall(t *testing.T, test func(w *world, n int, run func(context.Context) error)) {
 	for name, s := range map[string]scenario{"publish": publishing, "launch": launching} {
 		prepare := func(t *testing.T) (*world, func(context.Context) error) {
@@ -57,7 +46,7 @@ func eachCall(t *testing.T, test func(w *world, n int, run func(context.Context)
 			return w, run
 		}
 		w, run := prepare(t)
-		must(t, run(t.Context()))
+		cloudtest.Must(t, run(t.Context()))
 		for n, action := range w.Calls() {
 			t.Run(fmt.Sprint(name, "/", n, action), func(t *testing.T) {
 				w, run := prepare(t)
@@ -69,21 +58,17 @@ func eachCall(t *testing.T, test func(w *world, n int, run func(context.Context)
 }
 
 func TestFaultAtEveryCall(t *testing.T) {
-	for name, fault := range passingFaults() {
+	for name, fault := range cloudtest.TransientFaults(fakeaws.Throttle) {
 		t.Run(name, func(t *testing.T) {
 			eachCall(t, func(w *world, n int, run func(context.Context) error) {
-				w.faults.Set(nth(n, fault))
-				must(w.t, run(w.t.Context()))
+				w.faults.Set(faults.Nth(n, fault))
+				cloudtest.Must(w.t, run(w.t.Context()))
 			})
 		})
 	}
 }
 
 func TestMixedFaults(t *testing.T) {
-	var injected []faults.Fault
-	for _, name := range slices.Sorted(maps.Keys(passingFaults())) {
-		injected = append(injected, passingFaults()[name])
-	}
 	for seed := range uint64(16) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t)
@@ -91,14 +76,15 @@ func TestMixedFaults(t *testing.T) {
 			w.Lag = int(seed % 3)
 			// The first answers come through: an endpoint that has never answered is soon given up.
 			answered := 0
-			random := faults.Random(seed, 0.3, injected...)
+			random := cloudtest.RandomFaults(seed, 0.3, fakeaws.Throttle)
 			w.faults.Set(func(r *http.Request) faults.Fault {
-				if answered++; answered <= 2 {
+				answered++
+				if answered <= 2 {
 					return nil
 				}
 				return random(r)
 			})
-			must(t, run(t.Context()))
+			cloudtest.Must(t, run(t.Context()))
 			equal(t, "faults", w.faults.Injected() > 0, true)
 		})
 	}
@@ -110,14 +96,8 @@ func TestCancelAtEveryCall(t *testing.T) {
 			eachCall(t, func(w *world, n int, run func(context.Context) error) {
 				before := w.Billable()
 				ctx, cancel := context.WithCancel(w.t.Context())
-				w.faults.Set(nth(n, func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
-					if carriedOut {
-						next.ServeHTTP(httptest.NewRecorder(), r)
-					}
-					cancel()
-					panic(http.ErrAbortHandler)
-				}))
-				if err := run(ctx); !errors.Is(err, context.Canceled) || errors.As(err, new(*publish.LeftoverError)) {
+				w.faults.Set(faults.Nth(n, faults.Interrupt(cancel, carriedOut)))
+				if err := run(ctx); !errors.Is(err, context.Canceled) || cloudtest.HasLeftovers(err) {
 					w.t.Errorf("got %v, want only the cancellation", err)
 				}
 				w.holds(before...)
@@ -126,32 +106,32 @@ func TestCancelAtEveryCall(t *testing.T) {
 	}
 }
 
-func TestRefusalAtEveryCall(t *testing.T) {
+func TestDenialAtEveryCall(t *testing.T) {
 	eachCall(t, func(w *world, n int, run func(context.Context) error) {
 		before := w.Billable()
 		var action string
-		w.faults.Set(nth(n, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		w.faults.Set(faults.Nth(n, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 			action = fakeaws.Action(r)
 			fakeaws.Refuse(http.StatusForbidden, "UnauthorizedOperation", "Not for you.")(rw, r, next)
 		}))
 		err := run(w.t.Context())
 		if strings.HasPrefix(action, "GetEbs") { // only a check in advance needs these
-			must(w.t, err)
+			cloudtest.Must(w.t, err)
 			return
 		}
-		mentions(w.t, err, "UnauthorizedOperation: Not for you.", "needs the permission e", ":"+action)
+		cloudtest.WantError(w.t, err, "UnauthorizedOperation: Not for you.", "needs the permission e", ":"+action)
 		w.holds(before...)
 	})
 }
 
-func TestFaultsDuringCleanUp(t *testing.T) {
+func TestFaultsDuringCleanup(t *testing.T) {
 	for last, s := range map[string]scenario{"ModifyImageAttribute": publishing, "AttachVolume": launching} {
 		for _, action := range []string{"DeregisterImage", "DeleteSnapshot", "TerminateInstances", "DeleteVolume"} {
 			w := newWorld(t)
 			run, before := s(w), w.Billable()
 			w.Deny("ec2:" + last)
 			w.inject(1, action, faults.LoseReply)
-			if err := run(t.Context()); !refused(err, "UnauthorizedOperation") || errors.As(err, new(*publish.LeftoverError)) {
+			if err := run(t.Context()); !hasCode(err, "UnauthorizedOperation") || cloudtest.HasLeftovers(err) {
 				t.Errorf("with the reply to %s lost, got %v", action, err)
 			}
 			w.holds(before...)
@@ -159,7 +139,7 @@ func TestFaultsDuringCleanUp(t *testing.T) {
 	}
 }
 
-func TestRefusedCleanUpNamesWhatIsLeft(t *testing.T) {
+func TestDeniedCleanupNamesWhatIsLeft(t *testing.T) {
 	for _, c := range []struct {
 		scenario
 		last, removal string
@@ -174,10 +154,10 @@ func TestRefusedCleanUpNamesWhatIsLeft(t *testing.T) {
 			run, before := c.scenario(w), w.Billable()
 			w.Deny(c.last, c.removal)
 			err := run(t.Context())
-			mentions(t, err, "left behind", c.last, c.removal)
+			cloudtest.WantError(t, err, "left behind", c.last, c.removal)
 			for _, id := range w.Billable() {
 				if !slices.Contains(before, id) {
-					mentions(t, err, id)
+					cloudtest.WantError(t, err, id)
 				}
 			}
 		})

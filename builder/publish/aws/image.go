@@ -10,38 +10,40 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodebake/nodebake/builder/publish"
-)
-
-const (
-	noImage   = "InvalidAMIID.NotFound"
-	goneImage = "InvalidAMIID.Unavailable"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 func (r *region) images(ctx context.Context, in *ec2.DescribeImagesInput) ([]types.Image, error) {
 	in.IncludeDeprecated, in.IncludeDisabled = new(true), new(true)
 	out, err := call(ctx, r, &request{action: "look for AMIs"}, r.ec2.DescribeImages, in)
 	if err != nil {
-		return nil, ignore(err, noImage, goneImage)
+		return nil, ignore(err, imageNotFound, imageUnavailable)
 	}
 	return slices.DeleteFunc(out.Images, func(i types.Image) bool { return i.State == types.ImageStateDeregistered }), nil
 }
 
-// ownImages lists those of the account, the oldest first.
-func (r *region) ownImages(ctx context.Context, by, v string) ([]types.Image, error) {
-	images, err := r.images(ctx, &ec2.DescribeImagesInput{Owners: []string{"self"}, Filters: filter(by, v)})
+// accountImages lists the account's own AMIs, the oldest first.
+func (r *region) accountImages(ctx context.Context, filters []types.Filter) ([]types.Image, error) {
+	images, err := r.images(ctx, &ec2.DescribeImagesInput{Owners: []string{"self"}, Filters: filters})
 	slices.SortFunc(images, func(a, b types.Image) int {
 		return cmp.Or(cmp.Compare(value(a.CreationDate), value(b.CreationDate)), cmp.Compare(value(a.ImageId), value(b.ImageId)))
 	})
 	return images, err
 }
 
-// imageByID gives nil if there is none.
+// imagesOn lists the account's AMIs that use a snapshot.
+func (r *region) imagesOn(ctx context.Context, snapshotID string) ([]types.Image, error) {
+	return r.accountImages(ctx, filter("block-device-mapping.snapshot-id", snapshotID))
+}
+
+// imageByID returns nil if there is none.
 func (r *region) imageByID(ctx context.Context, id string) (*types.Image, error) {
 	return first(r.images(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}}))
 }
 
+// rootDisk is the zero value if image is nil.
 func rootDisk(image *types.Image) types.EbsBlockDevice {
-	for _, m := range image.BlockDeviceMappings {
+	for _, m := range value(image).BlockDeviceMappings {
 		if value(m.DeviceName) == value(image.RootDeviceName) {
 			return value(m.Ebs)
 		}
@@ -49,127 +51,70 @@ func rootDisk(image *types.Image) types.EbsBlockDevice {
 	return types.EbsBlockDevice{}
 }
 
-// rootGiB is the size of an AMI's root volume, or 0 if image is nil.
-func rootGiB(image *types.Image) int {
-	if image == nil {
-		return 0
-	}
-	return int(value(rootDisk(image).VolumeSize))
-}
+func rootGiB(image *types.Image) int         { return int(value(rootDisk(image).VolumeSize)) }
+func rootSnapshot(image *types.Image) string { return value(rootDisk(image).SnapshotId) }
 
-// awaitImage waits until an AMI can be launched.
-func (r *region) awaitImage(ctx context.Context, id string) (*types.Image, error) {
-	image, err := await(ctx, r, "the AMI "+id, func() (*types.Image, error) { return r.imageByID(ctx, id) },
+// waitForImage waits until an AMI can be launched.
+func (r *region) waitForImage(ctx context.Context, id string) (*types.Image, error) {
+	image, err := waitFor(ctx, r, "the AMI "+id, func() (*types.Image, error) { return r.imageByID(ctx, id) },
 		func(i *types.Image) bool {
 			return i.State != types.ImageStatePending && i.State != types.ImageStateTransient
 		})
-	if err == nil && image.State != types.ImageStateAvailable {
-		return nil, &publish.RefusedError{Action: "wait for the AMI " + id + " in " + r.name, Code: string(image.State),
-			Message: cmp.Or(value(value(image.StateReason).Message), "AWS gives no reason")}
-	}
-	return image, err
-}
-
-// survey finds what has the name already. It changes nothing.
-func (p *publisher) survey(ctx context.Context, t *target) error {
-	images, err := t.ownImages(ctx, "name", p.name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	t.image, t.failed = nil, nil
-	for _, image := range images {
-		taken := fmt.Sprintf("the name %s is taken in %s by %s", p.name, t.name, value(image.ImageId))
-		switch digest := tagValue(image.Tags, publish.DigestTag); {
-		case digest == "":
-			return fmt.Errorf("%s, which nodebake did not publish; choose another name or version", taken)
-		case digest != p.digest:
-			return fmt.Errorf("%s, which holds another disk (%.12s, not %.12s); choose another name or version", taken, digest, p.digest)
-		case image.State == types.ImageStateDisabled:
-			return fmt.Errorf("%s, which is disabled; enable it, or choose another name or version", taken)
-		case image.State == types.ImageStateFailed || image.State == types.ImageStateError:
-			t.failed = append(t.failed, image)
-		case t.image == nil:
-			t.image = &image
+	if image.State != types.ImageStateAvailable {
+		return nil, &publish.APIError{
+			Action: "wait for the AMI " + id + " in " + r.name, Code: string(image.State),
+			Message: cmp.Or(value(value(image.StateReason).Message), "AWS gives no reason"),
 		}
 	}
-	return nil
+	return image, nil
 }
 
-// resume takes over what survey found.
-func (p *publisher) resume(ctx context.Context, t *target) (err error) {
-	for _, image := range t.failed {
-		if p.Would("remove the failed AMI %s in %s", value(image.ImageId), t.name) {
-			continue
-		}
-		if err := t.deregister(ctx, &image, true); err != nil {
-			return err
-		}
-	}
-	if t.image == nil || p.DryRun && t.image.State != types.ImageStateAvailable {
-		return nil
-	}
-	id := value(t.image.ImageId)
-	if t.image, err = t.awaitImage(ctx, id); err != nil {
-		return err
-	}
-	unfit := func(reason error) error {
-		return fmt.Errorf("the name %s is taken in %s by %s, which holds this disk, but %w; choose another name or version", p.name, t.name, id, reason)
-	}
-	if err := p.rootSize.Match(rootGiB(t.image)); err != nil {
-		return unfit(err)
-	}
-	p.WarnOfSmallRoot(id+" in "+t.name, rootGiB(t.image), p.rootSize)
-	if t.encrypt {
-		snapshot, err := t.awaitSnapshot(ctx, value(rootDisk(t.image).SnapshotId))
-		if err != nil {
-			return err
-		}
-		if err := t.suits(snapshot); err != nil {
-			return unfit(err)
-		}
-	}
-	if err := p.checkStore(ctx, t, id); err != nil {
-		return err
-	}
-	return t.adopt(ctx, id, t.image.Tags)
-}
-
-// newImage describes an AMI that is about to be made. A copy brings a snapshot of its own.
-func (p *publisher) newImage(t *target, isCopy bool) *made {
-	m := &made{kind: "the AMI", name: p.name}
-	m.find = func(ctx context.Context) (*string, error) {
-		image, err := first(t.ownImages(ctx, "tag:"+runTag, p.run))
+// imageResource describes an AMI that is about to be created. A copy comes with a snapshot of its own.
+func (r *region) imageResource(name string, isCopy bool) *resource {
+	res := &resource{kind: "the AMI", name: name}
+	res.find = func(ctx context.Context) (*string, error) {
+		image, err := first(r.accountImages(ctx, tagFilter(job.RunTag, r.runID)))
 		return value(image).ImageId, err
 	}
-	m.remove = func(ctx context.Context, id string) error {
-		image, err := await(ctx, t.region, "the AMI "+id, func() (*types.Image, error) { return t.imageByID(ctx, id) }, listed)
-		if err != nil || t.spared(id, image.Tags) {
+	res.remove = func(ctx context.Context, id string) error {
+		image, err := waitFor(ctx, r, "the AMI "+id, func() (*types.Image, error) { return r.imageByID(ctx, id) }, anyState)
+		if err != nil || r.keepIfAdopted(id, image.Tags) {
 			return err
 		}
-		if isCopy {
-			m.undo.Rename("the AMI " + id + " and its snapshot " + cmp.Or(value(rootDisk(image).SnapshotId), "tagged "+runTag+"="+p.run) + " in " + t.name)
+		if !isCopy {
+			return r.deregister(ctx, id)
 		}
-		return t.deregister(ctx, image, isCopy)
+		snapshot := cmp.Or(rootSnapshot(image), "tagged "+job.RunTag+"="+r.runID)
+		res.cleanup.Rename(fmt.Sprintf("the AMI %s and its snapshot %s in %s", id, snapshot, r.name))
+		return r.deleteImageAndSnapshot(ctx, image)
 	}
-	return m
+	return res
 }
 
-func (r *region) deregister(ctx context.Context, image *types.Image, withSnapshot bool) error {
+func (r *region) deregister(ctx context.Context, id string) error {
+	q := &request{action: "deregister " + id, staleCodes: []string{imageNotFound}}
+	_, err := call(ctx, r, q, r.ec2.DeregisterImage, &ec2.DeregisterImageInput{ImageId: &id})
+	return ignore(err, imageNotFound, imageUnavailable)
+}
+
+func (r *region) deleteImageAndSnapshot(ctx context.Context, image *types.Image) error {
 	id := value(image.ImageId)
-	_, err := call(ctx, r, &request{action: "deregister " + id, lag: []string{noImage}}, r.ec2.DeregisterImage, &ec2.DeregisterImageInput{ImageId: &id})
-	if err = ignore(err, noImage, goneImage); err != nil || !withSnapshot {
+	if err := r.deregister(ctx, id); err != nil {
 		return err
 	}
-	snapshot := value(rootDisk(image).SnapshotId)
-	if snapshot == "" && r.ours(image.Tags) { // a copy under way does not name its snapshot yet
-		id, err := await(ctx, r, "the snapshot of "+id, func() (*string, error) { return r.ownSnapshot(ctx) }, listed)
-		if err != nil {
-			return unlessVanished(err)
-		}
-		snapshot = *id
+	if snapshot := rootSnapshot(image); snapshot != "" {
+		return r.deleteSnapshot(ctx, snapshot)
 	}
-	if snapshot == "" {
+	// A pending copy does not name its snapshot yet. Only this run's can be found by its tag.
+	if !r.owns(image.Tags) {
 		return nil
 	}
-	return r.deleteSnapshot(ctx, snapshot)
+	snapshot, err := waitFor(ctx, r, "the snapshot of "+id, func() (*string, error) { return r.runSnapshot(ctx) }, anyState)
+	if err != nil {
+		return ignoreNotListed(err)
+	}
+	return r.deleteSnapshot(ctx, *snapshot)
 }

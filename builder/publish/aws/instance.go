@@ -14,7 +14,15 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-const noInstance = "InvalidInstanceID.NotFound"
+// These return the zero value for a nil instance.
+func instanceID(i *types.Instance) string   { return value(value(i).InstanceId) }
+func instanceZone(i *types.Instance) string { return value(value(value(i).Placement).AvailabilityZone) }
+
+func instanceState(i *types.Instance) types.InstanceStateName { return value(i.State).Name }
+
+func isTerminating(i types.Instance) bool {
+	return instanceState(&i) == types.InstanceStateNameShuttingDown || instanceState(&i) == types.InstanceStateNameTerminated
+}
 
 // instances lists the oldest first.
 func (r *region) instances(ctx context.Context, in *ec2.DescribeInstancesInput) (instances []types.Instance, err error) {
@@ -23,165 +31,188 @@ func (r *region) instances(ctx context.Context, in *ec2.DescribeInstancesInput) 
 		instances = append(instances, reservation.Instances...)
 	}
 	slices.SortFunc(instances, func(a, b types.Instance) int {
-		return cmp.Or(value(a.LaunchTime).Compare(value(b.LaunchTime)), cmp.Compare(value(a.InstanceId), value(b.InstanceId)))
+		return cmp.Or(value(a.LaunchTime).Compare(value(b.LaunchTime)), cmp.Compare(instanceID(&a), instanceID(&b)))
 	})
-	return instances, ignore(err, noInstance)
+	return instances, ignore(err, instanceNotFound)
 }
 
-func state(i *types.Instance) types.InstanceStateName { return value(i.State).Name }
-
-func ended(i types.Instance) bool {
-	return state(&i) == types.InstanceStateNameShuttingDown || state(&i) == types.InstanceStateNameTerminated
+// instancesNamed leaves out those that are terminating or terminated.
+func (r *region) instancesNamed(ctx context.Context, name string) ([]types.Instance, error) {
+	instances, err := r.instances(ctx, &ec2.DescribeInstancesInput{Filters: tagFilter(nameTag, name)})
+	return slices.DeleteFunc(instances, isTerminating), err
 }
 
-func (r *region) awaitInstance(ctx context.Context, id string, settled func(*types.Instance) bool) (*types.Instance, error) {
-	return await(ctx, r, "the instance "+id, func() (*types.Instance, error) {
+func (r *region) waitForInstance(ctx context.Context, id string, ready func(*types.Instance) bool) (*types.Instance, error) {
+	return waitFor(ctx, r, "the instance "+id, func() (*types.Instance, error) {
 		return first(r.instances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}}))
-	}, settled)
+	}, ready)
 }
 
-func (l *launcher) namesakes(ctx context.Context) ([]types.Instance, error) {
-	instances, err := l.instances(ctx, &ec2.DescribeInstancesInput{Filters: filter("tag:"+nameTag, l.o.Name)})
-	return slices.DeleteFunc(instances, ended), err
-}
-
-func (l *launcher) findInstance(ctx context.Context) error {
-	instances, err := l.namesakes(ctx)
+// findInstance returns the instance of an identical earlier launch, or nil.
+func (r *region) findInstance(ctx context.Context, name, fingerprint string) (*types.Instance, error) {
+	instances, err := r.instancesNamed(ctx, name)
 	for _, i := range instances {
-		if tagValue(i.Tags, job.LaunchTag) != job.Fingerprint(l.imageID, l.o.LaunchOptions) {
-			return fmt.Errorf("the name %s is taken in %s by %s, which was not launched from this image and config; choose another name", l.o.Name, l.name, value(i.InstanceId))
+		if tagValue(i.Tags, job.LaunchTag) != fingerprint {
+			return nil, fmt.Errorf("the name %s is taken in %s by %s, which was not launched from this image and config; choose another name",
+				name, r.name, instanceID(&i))
 		}
 	}
-	l.instance, err = first(instances, err)
-	l.existed = l.instance != nil
-	return err
+	return first(instances, err)
 }
 
-// start makes the instance unless it exists, and waits for it.
-func (l *launcher) start(ctx context.Context) error {
-	if l.existed {
-		if l.DryRun {
-			return nil
+// ensureInstance starts the instance unless it exists, and waits for it. A dry run returns nil for a new one.
+func (r *region) ensureInstance(ctx context.Context, o LaunchOptions, plan launchPlan) (instance *types.Instance, err error) {
+	if plan.instance != nil {
+		if r.DryRun {
+			return plan.instance, nil
 		}
-		if err := l.adopt(ctx, l.instanceID(), l.instance.Tags); err != nil {
-			return err
+		if err := r.adopt(ctx, instanceID(plan.instance), plan.instance.Tags); err != nil {
+			return nil, err
 		}
-		return l.awaitRunning(ctx, l.instanceID())
+		return r.waitUntilRunning(ctx, instanceID(plan.instance))
 	}
-	in, err := l.runInput()
-	if err != nil || l.Would("start the %s instance %s in %s", in.InstanceType, l.o.Name, cmp.Or(l.zone, l.name)) {
-		return err
+	in, err := r.runInput(o, plan)
+	if err != nil {
+		return nil, err
 	}
-	return l.Task("start the instance", 0, func(func(int64)) error {
-		m := &made{kind: "the instance", name: l.o.Name, remove: l.terminate, find: func(ctx context.Context) (*string, error) {
-			i, err := first(l.instances(ctx, &ec2.DescribeInstancesInput{Filters: filter("tag:"+runTag, l.run)}))
-			return value(i).InstanceId, err
-		}}
-		err := l.create(ctx, m, &request{action: "start the instance"}, func(ctx context.Context) (*string, error) {
-			out, err := l.ec2.RunInstances(ctx, in)
-			i, err := first(value(out).Instances, err)
-			return value(i).InstanceId, err
-		})
-		if err != nil {
-			return err
-		}
-		if err := l.awaitRunning(ctx, m.id); err != nil {
-			return err
-		}
-		// EC2 lets instances share a name. If a parallel run has started one too, the younger gives way.
-		oldest, err := first(l.namesakes(ctx))
-		if oldest != nil && value(oldest.InstanceId) != m.id {
-			return fmt.Errorf("another run has just started %s under the name %s", value(oldest.InstanceId), l.o.Name)
-		}
+	if r.Would("start the %s instance %s in %s", in.InstanceType, o.Name, cmp.Or(plan.zone, r.name)) {
+		return nil, nil
+	}
+	err = r.Task("start the instance", func() error {
+		instance, err = r.runInstance(ctx, o.Name, in)
 		return err
 	})
+	return instance, err
 }
 
-func (l *launcher) runInput() (*ec2.RunInstancesInput, error) {
-	data, err := userData(l.o.UserData, value(value(l.volume).VolumeId))
-	machineType := "m6i.large"
-	if l.image.Architecture == types.ArchitectureValuesArm64 {
-		machineType = "m6g.large"
+func (r *region) runInstance(ctx context.Context, name string, in *ec2.RunInstancesInput) (*types.Instance, error) {
+	res := &resource{kind: "the instance", name: name, remove: r.terminate}
+	res.find = func(ctx context.Context) (*string, error) {
+		i, err := first(r.instances(ctx, &ec2.DescribeInstancesInput{Filters: tagFilter(job.RunTag, r.runID)}))
+		return value(i).InstanceId, err
 	}
-	tags := with(l.birthTags(l.o.Name), job.LaunchTag, job.Fingerprint(l.imageID, l.o.LaunchOptions))
+	err := r.create(ctx, res, &request{action: "start the instance"}, func(ctx context.Context) (*string, error) {
+		out, err := r.ec2.RunInstances(ctx, in)
+		i, err := first(value(out).Instances, err)
+		return value(i).InstanceId, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	instance, err := r.waitUntilRunning(ctx, res.id)
+	if err != nil {
+		return nil, err
+	}
+	// EC2 lets instances share a name. If a parallel run has started one too, only the older stays.
+	oldest, err := first(r.instancesNamed(ctx, name))
+	if oldest != nil && instanceID(oldest) != res.id {
+		return nil, fmt.Errorf("another run has just started %s under the name %s", instanceID(oldest), name)
+	}
+	return instance, err
+}
+
+func defaultInstanceType(image *types.Image) string {
+	if image.Architecture == types.ArchitectureValuesArm64 {
+		return "m6g.large"
+	}
+	return "m6i.large"
+}
+
+func (r *region) runInput(o LaunchOptions, plan launchPlan) (*ec2.RunInstancesInput, error) {
+	userData, err := encodeUserData(o.UserData, value(value(plan.volume).VolumeId))
+	if err != nil {
+		return nil, err
+	}
+	tags := r.createTags(job.WithTag(r.Tags, job.LaunchTag, plan.fingerprint), o.Name)
 	in := &ec2.RunInstancesInput{
-		ImageId:      &l.imageID,
+		ImageId:      plan.image.ImageId,
 		MinCount:     new(int32(1)),
 		MaxCount:     new(int32(1)),
-		ClientToken:  l.token("instance"),
-		InstanceType: types.InstanceType(cmp.Or(l.o.MachineType, machineType)),
-		UserData:     &data,
-		// Only an interface can decline the subnet's public address, and EC2 then wants all the network's settings on it.
+		ClientToken:  r.clientToken("instance"),
+		InstanceType: types.InstanceType(cmp.Or(o.MachineType, defaultInstanceType(plan.image))),
+		UserData:     &userData,
+		// Only a network interface can decline the subnet's public address, and EC2 then wants all network settings on it.
 		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{{
 			DeviceIndex:              new(int32(0)),
-			SubnetId:                 optional(l.o.Subnet),
-			Groups:                   l.o.SecurityGroups,
-			PrivateIpAddress:         optional(l.o.InternalAddress),
-			AssociatePublicIpAddress: new(l.o.PublicAddress),
+			SubnetId:                 optional(o.Subnet),
+			Groups:                   o.SecurityGroups,
+			PrivateIpAddress:         optional(o.InternalAddress),
+			AssociatePublicIpAddress: new(o.PublicAddress),
 			DeleteOnTermination:      new(true),
 		}},
-		// The AMI's own setting would give two hops.
+		// The AMI's own setting would allow two hops.
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
 			HttpEndpoint:            types.InstanceMetadataEndpointStateEnabled,
 			HttpTokens:              types.HttpTokensStateRequired,
-			HttpPutResponseHopLimit: new(int32(cmp.Or(l.o.MetadataHops, 1))),
+			HttpPutResponseHopLimit: new(int32(cmp.Or(o.MetadataHops, 1))),
 		},
 		BlockDeviceMappings: []types.BlockDeviceMapping{{
-			DeviceName: l.image.RootDeviceName,
+			DeviceName: plan.image.RootDeviceName,
 			Ebs: &types.EbsBlockDevice{
-				VolumeSize: new(int32(l.o.BootDiskGiB)), VolumeType: types.VolumeTypeGp3, Encrypted: new(true), DeleteOnTermination: new(true),
+				VolumeSize:          new(int32(plan.bootDiskGiB)),
+				VolumeType:          types.VolumeTypeGp3,
+				Encrypted:           new(true),
+				DeleteOnTermination: new(true),
 			},
 		}},
-		TagSpecifications: tagsFor(tags, types.ResourceTypeInstance),
+		IamInstanceProfile: instanceProfile(o.InstanceProfile),
+		TagSpecifications:  tagSpecs(tags, types.ResourceTypeInstance),
 	}
-	// The boot volume gets no Name, or it could be taken for a data disk.
-	if len(l.Tags) > 0 {
-		in.TagSpecifications = append(in.TagSpecifications, tagsFor(l.Tags, types.ResourceTypeVolume, types.ResourceTypeNetworkInterface)...)
+	// The boot volume gets no Name, or it could be mistaken for a data disk.
+	if len(r.Tags) > 0 {
+		in.TagSpecifications = append(in.TagSpecifications, tagSpecs(r.Tags, types.ResourceTypeVolume, types.ResourceTypeNetworkInterface)...)
 	}
-	if l.o.Subnet == "" && l.zone != "" {
-		in.Placement = &types.Placement{AvailabilityZone: new(l.zone)}
+	if o.Subnet == "" && plan.zone != "" {
+		in.Placement = &types.Placement{AvailabilityZone: &plan.zone}
 	}
-	if profile := l.o.InstanceProfile; strings.HasPrefix(profile, "arn:") {
-		in.IamInstanceProfile = &types.IamInstanceProfileSpecification{Arn: &profile}
-	} else if profile != "" {
-		in.IamInstanceProfile = &types.IamInstanceProfileSpecification{Name: &profile}
-	}
-	if l.o.Spot { // a persistent request would start another machine once this one is gone
+	if o.Spot {
 		in.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{
-			MarketType:  types.MarketTypeSpot,
+			MarketType: types.MarketTypeSpot,
+			// A persistent request would start another machine once this one is gone.
 			SpotOptions: &types.SpotMarketOptions{SpotInstanceType: types.SpotInstanceTypeOneTime},
 		}
 	}
-	return in, err
+	return in, nil
 }
 
-func (l *launcher) awaitRunning(ctx context.Context, id string) (err error) {
-	l.instance, err = l.awaitInstance(ctx, id, func(i *types.Instance) bool { return state(i) != types.InstanceStateNamePending })
+func instanceProfile(nameOrARN string) *types.IamInstanceProfileSpecification {
+	switch {
+	case nameOrARN == "":
+		return nil
+	case strings.HasPrefix(nameOrARN, "arn:"):
+		return &types.IamInstanceProfileSpecification{Arn: &nameOrARN}
+	}
+	return &types.IamInstanceProfileSpecification{Name: &nameOrARN}
+}
+
+func (r *region) waitUntilRunning(ctx context.Context, id string) (*types.Instance, error) {
+	instance, err := r.waitForInstance(ctx, id, func(i *types.Instance) bool { return instanceState(i) != types.InstanceStateNamePending })
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if ended(*l.instance) {
-		reason := value(l.instance.StateReason)
-		return &publish.RefusedError{Action: "start " + id + " in " + l.name, Code: value(reason.Code),
-			Message: cmp.Or(strings.TrimPrefix(value(reason.Message), value(reason.Code)+": "), "it was terminated")}
+	if isTerminating(*instance) {
+		reason := value(instance.StateReason)
+		return nil, &publish.APIError{
+			Action: "start " + id + " in " + r.name, Code: value(reason.Code),
+			Message: cmp.Or(strings.TrimPrefix(value(reason.Message), value(reason.Code)+": "), "it was terminated"),
+		}
 	}
-	if state(l.instance) != types.InstanceStateNameRunning {
-		l.Log.Warn("the machine is not running", "id", id, "state", state(l.instance))
+	if instanceState(instance) != types.InstanceStateNameRunning {
+		r.Log.Warn("the machine is not running", "id", id, "state", instanceState(instance))
 	}
-	l.zone = value(value(l.instance.Placement).AvailabilityZone)
-	return nil
+	return instance, nil
 }
 
-func (l *launcher) terminate(ctx context.Context, id string) error {
-	instance, err := l.awaitInstance(ctx, id, listed)
-	if err != nil || l.spared(id, instance.Tags) {
+func (r *region) terminate(ctx context.Context, id string) error {
+	instance, err := r.waitForInstance(ctx, id, anyState)
+	if err != nil || r.keepIfAdopted(id, instance.Tags) {
 		return err
 	}
-	q := &request{action: "terminate " + id, lag: []string{noInstance}}
-	if _, err := call(ctx, l.region, q, l.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}}); err != nil {
+	q := &request{action: "terminate " + id, staleCodes: []string{instanceNotFound}}
+	if _, err := call(ctx, r, q, r.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}}); err != nil {
 		return err
 	}
-	// Until then it holds its volume and its addresses, which a second try needs.
-	_, err = l.awaitInstance(ctx, id, func(i *types.Instance) bool { return state(i) == types.InstanceStateNameTerminated })
+	// Until it is terminated it holds its volume and its addresses, which the next launch needs.
+	_, err = r.waitForInstance(ctx, id, func(i *types.Instance) bool { return instanceState(i) == types.InstanceStateNameTerminated })
 	return err
 }

@@ -5,7 +5,6 @@ package aws
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -13,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const publicIP = "203.0.113.7"
@@ -40,15 +39,16 @@ func newLaunch(w *world) *launch {
 
 func (l *launch) run() *publish.Machine {
 	l.t.Helper()
-	m, err := Launch(l.t.Context(), l.ami.ID, l.o)
-	must(l.t, err)
+	cloud := &Cloud{Account: l.o.Account, Machine: l.o}
+	m, err := cloud.Launch(l.t.Context(), l.ami.ID, l.o.LaunchOptions)
+	cloudtest.Must(l.t, err)
 	return m
 }
 
 func (l *launch) fails(want ...string) {
 	l.t.Helper()
 	_, err := Launch(l.t.Context(), l.ami.ID, l.o)
-	mentions(l.t, err, want...)
+	cloudtest.WantError(l.t, err, want...)
 }
 
 // complete requires that there be one machine, with its disk and its address.
@@ -140,7 +140,7 @@ func TestLaunchDryRun(t *testing.T) {
 	l.o.DryRun = true
 	equal(t, "plan", l.run().Plan, []string{"create the volume cp1 of 20 GiB in eu-west-1b", "start the m6i.large instance cp1 in eu-west-1b",
 		"give it the Elastic IP " + publicIP, "attach the volume cp1"})
-	l.onlyLooked()
+	l.onlyRead()
 }
 
 func TestLargeUserDataIsCompressed(t *testing.T) {
@@ -148,7 +148,7 @@ func TestLargeUserDataIsCompressed(t *testing.T) {
 	l.o.UserData = []byte(strings.Repeat("files: []\n", 5000))
 	l.run()
 	parts, err := userdata.Unpack(l.Instances[0].UserData)
-	must(t, err)
+	cloudtest.Must(t, err)
 	equal(t, "the agent reads the same", string(parts[0].Data) == string(l.o.UserData), true)
 }
 
@@ -157,24 +157,23 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 	noise := make([]byte, 17000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for want, change := range map[string]func(*LaunchOptions){
-		"needs a name":      func(o *LaunchOptions) { o.Name = "" },
-		"one of * ?":        func(o *LaunchOptions) { o.DataDisk = "etcd-*" },
-		"even with gzip":    func(o *LaunchOptions) { o.UserData = noise },
-		"ID of a subnet":    func(o *LaunchOptions) { o.Subnet = "private" },
-		"a security group":  func(o *LaunchOptions) { o.SecurityGroups = []string{"default"} },
-		"needs a subnet":    func(o *LaunchOptions) { o.Subnet = "" },
-		"not IPv4":          func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
-		"hop limit":         func(o *LaunchOptions) { o.MetadataHops = 65 },
-		"at most 65536":     func(o *LaunchOptions) { o.BootDiskGiB = 1<<32 + 30 },
-		"the tag Name":      func(o *LaunchOptions) { o.Tags = map[string]string{"Name": "x"} },
-		"as plain text":     func(o *LaunchOptions) { o.UserData = base64.StdEncoding.AppendEncode(nil, o.UserData) },
-		"gets no data disk": func(o *LaunchOptions) { o.DataDisk, o.DataDiskGiB = "", 0 },
+		"Name: needs a name":               func(o *LaunchOptions) { o.Name = "" },
+		"DataDisk: one of * ?":             func(o *LaunchOptions) { o.DataDisk = "etcd-*" },
+		"UserData: even with gzip":         func(o *LaunchOptions) { o.UserData = noise },
+		"Subnet: ID of a subnet":           func(o *LaunchOptions) { o.Subnet = "private" },
+		"SecurityGroups: a security group": func(o *LaunchOptions) { o.SecurityGroups = []string{"default"} },
+		"Subnet: needs a subnet":           func(o *LaunchOptions) { o.Subnet = "" },
+		"InternalAddress: IPv4":            func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
+		"MetadataHops: hop limit":          func(o *LaunchOptions) { o.MetadataHops = 65 },
+		"BootDiskGiB: at most 65536":       func(o *LaunchOptions) { o.BootDiskGiB = 1<<32 + 30 },
+		"Name: the tag Name":               func(o *LaunchOptions) { o.Tags = map[string]string{"Name": "x"} },
+		"UserData: as plain text":          func(o *LaunchOptions) { o.UserData = base64.StdEncoding.AppendEncode(nil, o.UserData) },
+		"DataDisk: gets no data disk":      func(o *LaunchOptions) { o.DataDisk, o.DataDiskGiB = "", 0 },
 	} {
 		o := l.o
 		change(&o)
 		_, err := Launch(t.Context(), l.ami.ID, o)
-		mentions(t, err, want)
-		equal(t, want+" is a usage error", errors.As(err, new(*usage.Error)), true)
+		cloudtest.WantUsageError(t, err, want)
 	}
 	equal(t, "calls", l.Calls(), nil)
 }
@@ -191,7 +190,7 @@ func TestConflictsChangeNothing(t *testing.T) {
 		"in the volume's zone":  func(o *LaunchOptions) { o.Subnet = fakeaws.SubnetA },
 		"the old one's device":  func(o *LaunchOptions) { o.Name, o.DataDisk = "cp1", "new" },
 		"give a size":           func(o *LaunchOptions) { o.DataDisk, o.DataDiskGiB = "new", 0 },
-		"settles its zone":      func(o *LaunchOptions) { o.DataDisk, o.Subnet, o.InternalAddress = "new", "", "" },
+		"determines its zone":   func(o *LaunchOptions) { o.DataDisk, o.Subnet, o.InternalAddress = "new", "", "" },
 		"cannot hold the image": func(o *LaunchOptions) { o.BootDiskGiB = 4 },
 		"is not in " + abroad:   func(o *LaunchOptions) { o.Region = abroad },
 	} {
@@ -199,9 +198,9 @@ func TestConflictsChangeNothing(t *testing.T) {
 		o.Name, o.ReservedAddress = "cp2", ""
 		change(&o)
 		_, err := Launch(t.Context(), l.ami.ID, o)
-		mentions(t, err, want)
+		cloudtest.WantError(t, err, want)
 	}
-	l.onlyLooked()
+	l.onlyRead()
 }
 
 func TestOnlyCapacityErrorsAreRetried(t *testing.T) {
@@ -240,9 +239,9 @@ func TestParallelLaunchesLeaveOneMachine(t *testing.T) {
 			if action == "AttachVolume" {
 				fault, want = fakeaws.Refuse(400, "Blocked", "No."), "Blocked"
 			}
-			l.meanwhile(action, func() { second, failure = Launch(t.Context(), l.ami.ID, l.o) }, fault)
+			l.beforeFirst(action, func() { second, failure = Launch(t.Context(), l.ami.ID, l.o) }, fault)
 			l.fails(want)
-			must(t, failure)
+			cloudtest.Must(t, failure)
 			l.complete(second)
 		})
 	}

@@ -10,75 +10,78 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
-// findZone learns the zone, if anything but the data disk settles it.
-func (l *launcher) findZone(ctx context.Context) error {
-	if l.existed {
-		l.zone = value(value(l.instance.Placement).AvailabilityZone)
-		return nil
+// findZone returns the zone of the existing instance or else of the subnet, or "" if there is neither.
+func (r *region) findZone(ctx context.Context, subnetID string, existing *types.Instance) (string, error) {
+	if existing != nil || subnetID == "" {
+		return instanceZone(existing), nil
 	}
-	if l.o.Subnet == "" {
-		return nil
-	}
-	out, err := call(ctx, l.region, &request{action: "look for the subnet"}, l.ec2.DescribeSubnets, &ec2.DescribeSubnetsInput{SubnetIds: []string{l.o.Subnet}})
+	in := &ec2.DescribeSubnetsInput{SubnetIds: []string{subnetID}}
+	out, err := call(ctx, r, &request{action: "look for the subnet"}, r.ec2.DescribeSubnets, in)
 	subnet, err := first(value(out).Subnets, err)
-	l.zone = value(value(subnet).AvailabilityZone)
-	return err
+	return value(value(subnet).AvailabilityZone), err
 }
 
-func (l *launcher) lookUpAddress(ctx context.Context) (*types.Address, error) {
-	name, by := l.o.ReservedAddress, "tag:"+nameTag
+// lookUpAddress takes an Elastic IP's address, allocation ID or Name tag.
+func (r *region) lookUpAddress(ctx context.Context, name string) (*types.Address, error) {
+	in := &ec2.DescribeAddressesInput{Filters: tagFilter(nameTag, name)}
 	if _, err := netip.ParseAddr(name); err == nil {
-		by = "public-ip"
-	} else if isID("eipalloc", name) {
-		by = "allocation-id"
+		in.Filters = filter("public-ip", name)
+	} else if allocationIDPattern.MatchString(name) {
+		in.Filters = filter("allocation-id", name)
 	}
-	out, err := call(ctx, l.region, &request{action: "look for the Elastic IP"}, l.ec2.DescribeAddresses, &ec2.DescribeAddressesInput{Filters: filter(by, name)})
+	out, err := call(ctx, r, &request{action: "look for the Elastic IP"}, r.ec2.DescribeAddresses, in)
 	if err != nil {
 		return nil, err
 	}
 	if len(out.Addresses) != 1 {
-		return nil, fmt.Errorf("%d Elastic IPs in %s match %s, and one must", len(out.Addresses), l.name, name)
+		return nil, fmt.Errorf("%d Elastic IPs in %s match %s, and exactly one must", len(out.Addresses), r.name, name)
 	}
 	return &out.Addresses[0], nil
 }
 
-func (l *launcher) holds(a *types.Address) bool {
-	return l.instance != nil && value(a.InstanceId) == l.instanceID()
+func isAssociated(a *types.Address, instance *types.Instance) bool {
+	return instance != nil && value(a.InstanceId) == instanceID(instance)
 }
 
-func (l *launcher) findAddress(ctx context.Context) (err error) {
-	if l.o.ReservedAddress == "" {
+// findAddress returns the Elastic IP, which must be free or the existing instance's, or nil if name is empty.
+func (r *region) findAddress(ctx context.Context, name string, existing *types.Instance) (*types.Address, error) {
+	if name == "" {
+		return nil, nil
+	}
+	address, err := r.lookUpAddress(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if value(address.AssociationId) != "" && !isAssociated(address, existing) {
+		user := strings.TrimSpace(value(address.InstanceId) + " " + value(address.NetworkInterfaceId))
+		return nil, fmt.Errorf("the Elastic IP %s is in use by %s", name, user)
+	}
+	return address, nil
+}
+
+func (r *region) associateAddress(ctx context.Context, name string, address *types.Address, instance *types.Instance) error {
+	if address == nil || isAssociated(address, instance) || r.Would("give it the Elastic IP %s", value(address.PublicIp)) {
 		return nil
 	}
-	if l.address, err = l.lookUpAddress(ctx); err != nil {
-		return err
+	q := &request{
+		action:     "associate the Elastic IP",
+		staleCodes: []string{instanceNotFound, "InvalidInstanceID", "IncorrectInstanceState"},
 	}
-	if user := value(l.address.InstanceId) + " " + value(l.address.NetworkInterfaceId); value(l.address.AssociationId) != "" && !l.holds(l.address) {
-		return fmt.Errorf("the Elastic IP %s is in use by %s", l.o.ReservedAddress, strings.TrimSpace(user))
+	_, associateErr := call(ctx, r, q, r.ec2.AssociateAddress,
+		&ec2.AssociateAddressInput{AllocationId: address.AllocationId, InstanceId: instance.InstanceId, AllowReassociation: new(false)})
+	if !hasCode(associateErr, "Resource.AlreadyAssociated") {
+		return associateErr
+	}
+	// An attempt that lost its response may have associated it.
+	address, err := waitFor(ctx, r, "the Elastic IP", func() (*types.Address, error) {
+		a, err := r.lookUpAddress(ctx, name)
+		if value(value(a).AssociationId) == "" {
+			return nil, err
+		}
+		return a, nil
+	}, anyState)
+	if err != nil || !isAssociated(address, instance) {
+		return associateErr
 	}
 	return nil
-}
-
-func (l *launcher) associate(ctx context.Context) error {
-	if l.address == nil || l.holds(l.address) || l.Would("give it the Elastic IP %s", value(l.address.PublicIp)) {
-		return nil
-	}
-	q := &request{action: "associate the Elastic IP", lag: []string{noInstance, "InvalidInstanceID", "IncorrectInstanceState"}}
-	_, err := call(ctx, l.region, q, l.ec2.AssociateAddress,
-		&ec2.AssociateAddressInput{AllocationId: l.address.AllocationId, InstanceId: l.instance.InstanceId, AllowReassociation: new(false)})
-	if !refused(err, "Resource.AlreadyAssociated") {
-		return err
-	}
-	// That may be the work of an attempt whose reply was lost.
-	address, failure := await(ctx, l.region, "the Elastic IP", func() (*types.Address, error) {
-		a, err := l.lookUpAddress(ctx)
-		if value(value(a).AssociationId) == "" {
-			a = nil
-		}
-		return a, err
-	}, listed)
-	if failure == nil && l.holds(address) {
-		return nil
-	}
-	return err
 }

@@ -1,13 +1,15 @@
 package aws
 
 import (
+	"bytes"
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
+
+const maxVolumeGiB = 65536
 
 // Options are the settings of Publish.
 type Options struct {
@@ -27,47 +29,27 @@ type Options struct {
 	ParentImage string
 }
 
-const nameCharacters = `A-Za-z0-9 ()\[\]./'@_-`
-
-var (
-	nameForm    = regexp.MustCompile(`^[` + nameCharacters + `]{3,128}$`)
-	notInName   = regexp.MustCompile(`[^` + nameCharacters + `]`)
-	accountForm = regexp.MustCompile(`^\d{12}$`)
-	keyForm     = regexp.MustCompile(`^arn:aws[a-z-]*:kms:([a-z0-9-]+):\d{12}:key/[\w-]+$`)
-	idForm      = regexp.MustCompile(`^([a-z]+)-[0-9a-f]{8,17}$`)
-)
-
-// isID reports whether id is that of a thing of some kind, such as "ami".
-func isID(kind, id string) bool {
-	parts := idForm.FindStringSubmatch(id)
-	return parts != nil && parts[1] == kind
-}
-
-func (o Options) check() error {
+// Validate checks the settings without credentials, the image or any request.
+func (o Options) Validate() error {
 	switch {
-	case o.Name != "" && !nameForm.MatchString(o.Name):
-		return job.Usagef("the name %q is not 3 to 128 letters, digits, spaces and ()[]./-'@_", o.Name)
-	case o.Parent != "" && !isID("snap", o.Parent) && !isID("ami", o.Parent):
-		return job.Usagef("the parent %q is not the ID of a snapshot or an AMI", o.Parent)
 	case o.ParentImage != "" && o.Parent == "":
-		return job.Usagef("a parent's image file needs the parent's ID too")
+		return validate.Errorf("Parent", "a parent's image file needs the parent's ID too")
 	case o.Encrypt && len(o.KMSKeys) == 0 && len(o.ShareWith) > 0:
-		return job.Usagef("sharing an encrypted image needs a KMS key of your own: AWS's default key cannot be shared")
+		return validate.Errorf("KMSKeys", "sharing an encrypted image needs a KMS key of your own: AWS's default key cannot be shared")
 	}
-	for _, account := range o.ShareWith {
-		if !accountForm.MatchString(account) {
-			return job.Usagef("%q is not the ID of an account, which has 12 digits", account)
-		}
-	}
-	for _, name := range o.CopyTo {
-		if err := checkRegion(name); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(checkTags(o.Tags), job.CheckRootSize(o.RootSizeGiB, maxVolumeGiB), job.CheckOptions(o.Options))
+	return cmp.Or(
+		validate.Publish(o.Options, maxVolumeGiB),
+		o.Account.validate(),
+		validateTags(o.Tags),
+		amiNameRule.Optional("Name", "name", o.Name),
+		parentRule.Optional("Parent", "parent", o.Parent),
+		keyRule.Required("KMSKeys", "KMS key", o.KMSKeys...),
+		regionRule.Required("CopyTo", "region", o.CopyTo...),
+		accountRule.Required("ShareWith", "account", o.ShareWith...),
+	)
 }
 
-// targets returns each region once, home first, with its key.
+// targets returns each region once, the home region first, with its key. The options must be valid.
 func (o Options) targets(s *session) ([]*target, error) {
 	names := []string{s.config.Region}
 	for _, name := range o.CopyTo {
@@ -77,32 +59,76 @@ func (o Options) targets(s *session) ([]*target, error) {
 	}
 	keys := map[string]string{}
 	for _, key := range o.KMSKeys {
-		parts := keyForm.FindStringSubmatch(key)
-		switch {
-		case parts == nil:
-			return nil, job.Usagef("the KMS key %q is not a key's ARN, arn:aws:kms:REGION:ACCOUNT:key/ID", key)
-		case !slices.Contains(names, parts[1]):
-			return nil, job.Usagef("the KMS key %s is in %s, which does not get the image", key, parts[1])
-		case keys[parts[1]] != "":
-			return nil, job.Usagef("there are two KMS keys for %s", parts[1])
+		region := keyRule.FindStringSubmatch(key)[1]
+		if !slices.Contains(names, region) {
+			return nil, validate.Errorf("KMSKeys", "the KMS key %s is in %s, which does not get the image", key, region)
 		}
-		keys[parts[1]] = key
+		if keys[region] != "" {
+			return nil, validate.Errorf("KMSKeys", "there are two KMS keys for %s", region)
+		}
+		keys[region] = key
 	}
 	var targets []*target
 	for _, name := range names {
 		if len(keys) > 0 && keys[name] == "" {
-			return nil, job.Usagef("there is no KMS key for %s, and a key works only in its own region", name)
+			return nil, validate.Errorf("KMSKeys", "there is no KMS key for %s, and a key works only in its own region", name)
 		}
-		targets = append(targets, &target{region: s.in(name), encrypt: o.Encrypt || len(keys) > 0, key: keys[name]})
+		targets = append(targets, &target{region: s.region(name), encrypt: o.Encrypt || len(keys) > 0, key: keys[name]})
 	}
 	return targets, nil
 }
 
-func defaultName(recipe, version, digest string) string {
-	suffix := "-" + version
-	if version == "" {
-		suffix += digest[:12]
+// LaunchOptions are the settings of Launch. ReservedAddress is an Elastic IP: its
+// address, allocation ID or Name tag. DataDisk is a volume's Name tag or ID. In UserData
+// that is plain text, /dev/disk/by-id/nodebake-data is replaced by that volume's device.
+type LaunchOptions struct {
+	publish.LaunchOptions
+	Account
+	// Subnet is an ID. Without it the machine is in the default VPC.
+	Subnet string
+	// SecurityGroups are IDs. Without them the machine has its VPC's default group.
+	SecurityGroups []string
+	// PublicAddress asks for a public IPv4 address from AWS's pool. Without it the machine gets none, whatever its subnet offers.
+	PublicAddress bool
+	// InstanceProfile is a name or an ARN.
+	InstanceProfile string
+	// MetadataHops is the hop limit of the metadata service. It defaults to 1,
+	// which keeps pods that have a network of their own from reading the user data.
+	MetadataHops int
+}
+
+func (o LaunchOptions) validate() error {
+	err := cmp.Or(
+		validate.Launch(o.LaunchOptions),
+		o.Account.validate(),
+		validateTags(o.Tags),
+		subnetRule.Optional("Subnet", "subnet", o.Subnet),
+		groupRule.Required("SecurityGroups", "security group", o.SecurityGroups...),
+		nameTagRule.Required("Name", "name", o.Name),
+		nameTagRule.Optional("DataDisk", "data disk", o.DataDisk),
+		nameTagRule.Optional("ReservedAddress", "reserved address", o.ReservedAddress),
+	)
+	if err != nil {
+		return err
 	}
-	recipe = notInName.ReplaceAllString(recipe, "-")
-	return recipe[:min(len(recipe), 128-len(suffix))] + suffix
+	_, hasNameTag := o.Tags[nameTag]
+	switch {
+	case o.Subnet == "" && o.InternalAddress != "":
+		return validate.Errorf("Subnet", "an internal address needs a subnet")
+	case o.MetadataHops < 0 || o.MetadataHops > 64:
+		return validate.Errorf("MetadataHops", "the metadata service's hop limit is 1 to 64, not %d", o.MetadataHops)
+	case o.BootDiskGiB > maxVolumeGiB:
+		return validate.Errorf("BootDiskGiB", "an EBS volume has at most %d GiB", maxVolumeGiB)
+	case o.DataDiskGiB > maxVolumeGiB:
+		return validate.Errorf("DataDiskGiB", "an EBS volume has at most %d GiB", maxVolumeGiB)
+	case hasNameTag:
+		return validate.Errorf("Name", "the tag Name holds the machine's name; set the name instead")
+	case o.DataDisk == "" && bytes.Contains(o.UserData, []byte(dataPlaceholder)):
+		return validate.Errorf("DataDisk", "the node config names %s, but the machine gets no data disk", dataPlaceholder)
+	case hidesPlaceholder(o.UserData):
+		return validate.Errorf("UserData",
+			"the node config names %s inside gzip or base64, where it cannot be replaced; give it as plain text", dataPlaceholder)
+	}
+	_, err = encodeUserData(o.UserData, "vol-0123456789abcdef0")
+	return err
 }

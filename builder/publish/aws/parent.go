@@ -10,65 +10,77 @@ import (
 	ebstypes "github.com/aws/aws-sdk-go-v2/service/ebs/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// parent is the snapshot on which an upload builds.
+// parentSource is the parent as the options give it. The zero value is none.
+type parentSource struct {
+	id string
+	// path, if set, is the file from which the parent was published, and disk is its padded disk.
+	path string
+	disk format.Disk
+}
+
+// parent is the snapshot on which an incremental upload builds.
 type parent struct {
 	*region
 	id     string
 	blocks int32
-	// key is the ARN of the key that it passes on, if it is encrypted.
+	// key is the ARN of the key that a child inherits, if the parent is encrypted.
 	key string
-	// file, if set, holds the same bytes as the snapshot.
-	file *job.Image
+	// disk, if set, holds the same bytes as the snapshot.
+	disk *format.Disk
 }
 
-// parent returns nil if there is none, or if it cannot give the snapshot that was asked for.
-func (p *publisher) parent(ctx context.Context, t *target) (*parent, error) {
-	if p.o.Parent == "" {
+// resolveParent returns nil if there is no parent, or if its child could not be the snapshot that was asked for.
+func (t *target) resolveParent(ctx context.Context, source parentSource, sizeGiB int32) (*parent, error) {
+	if source.id == "" {
 		return nil, nil
 	}
-	s, err := t.snapshotOf(ctx, p.o.Parent)
+	s, err := t.parentSnapshot(ctx, source.id)
 	if err != nil {
 		return nil, err
 	}
-	unfit := t.suits(s)
-	if int64(value(s.VolumeSize)) > p.sizeGiB() {
-		unfit = errors.New("it is larger than the image, and a snapshot cannot shrink")
+	mismatch := t.checkEncryption(s)
+	if value(s.VolumeSize) > sizeGiB {
+		mismatch = errors.New("it is larger than the image, and a snapshot cannot shrink")
 	}
-	if unfit != nil {
-		p.Log.Warn("uploading the whole disk, since the parent does not fit", "parent", p.o.Parent, "reason", unfit)
+	if mismatch != nil {
+		t.Log.Warn("uploading the whole disk, since the parent does not fit", "parent", source.id, "reason", mismatch)
 		return nil, nil
 	}
-	if p.parentFile != nil {
-		want := tagValue(s.Tags, publish.DigestTag)
-		if want == "" {
-			return nil, fmt.Errorf("the parent %s has no tag %s, so no file can stand for it; leave out %s", p.o.Parent, publish.DigestTag, p.o.ParentImage)
-		}
-		digest, err := p.Digest(ctx, p.parentFile)
-		if err != nil {
-			return nil, err
-		}
-		if digest != want {
-			return nil, fmt.Errorf("%s (%.12s) is not the image from which the parent %s (%.12s) was published", p.o.ParentImage, digest, p.o.Parent, want)
-		}
+	p := &parent{region: t.region, id: value(s.SnapshotId), blocks: value(s.VolumeSize) * (gib / blockSize), key: value(s.KmsKeyId)}
+	if source.path == "" {
+		return p, nil
 	}
-	return &parent{region: t.region, id: value(s.SnapshotId), blocks: value(s.VolumeSize) * (gib / blockSize), key: value(s.KmsKeyId), file: p.parentFile}, nil
+	want := tagValue(s.Tags, publish.DigestTag)
+	if want == "" {
+		return nil, fmt.Errorf("the parent %s has no tag %s to check a file against; leave out %s", source.id, publish.DigestTag, source.path)
+	}
+	digest, err := t.Digest(ctx, source.disk)
+	if err != nil {
+		return nil, err
+	}
+	if digest != want {
+		return nil, fmt.Errorf("%s (%.12s) is not the image from which the parent %s (%.12s) was published",
+			source.path, digest, source.id, want)
+	}
+	p.disk = &source.disk
+	return p, nil
 }
 
-// snapshotOf takes the ID of a complete snapshot, or of an AMI.
-func (r *region) snapshotOf(ctx context.Context, id string) (*types.Snapshot, error) {
-	if isID("ami", id) {
+// parentSnapshot takes the ID of a complete snapshot, or of an AMI.
+func (r *region) parentSnapshot(ctx context.Context, id string) (*types.Snapshot, error) {
+	if amiRule.MatchString(id) {
 		image, err := r.imageByID(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		if image == nil || rootDisk(image).SnapshotId == nil {
+		if rootSnapshot(image) == "" {
 			return nil, fmt.Errorf("the parent %s is not an AMI with a snapshot in %s", id, r.name)
 		}
-		id = *rootDisk(image).SnapshotId
+		id = rootSnapshot(image)
 	}
 	s, err := r.snapshotByID(ctx, id)
 	switch {
@@ -82,51 +94,57 @@ func (r *region) snapshotOf(ctx context.Context, id string) (*types.Snapshot, er
 	return s, nil
 }
 
-// A matcher is shown each block in order. The check that it returns, which may run
-// beside others, tells whether the parent has that block already.
+// A matcher is called with each block in order. The blockCheck that it returns, which
+// may run concurrently with others, reports whether the parent already has that block.
 type (
-	matcher func(index int32, data []byte, checksum string) check
-	check   func(context.Context) (bool, error)
+	matcher    func(index int32, data []byte, checksum string) blockCheck
+	blockCheck func(context.Context) (same bool, err error)
 )
 
-func known(same bool, err error) check {
+func constantCheck(same bool, err error) blockCheck {
 	return func(context.Context) (bool, error) { return same, err }
 }
 
-// matcher serves the blocks from one index up to another. A block that the parent
-// never had matches nothing, not even zeros.
+// matcher covers the blocks in [from, to). A block that the parent never had matches nothing, not even zeros.
 func (p *parent) matcher(ctx context.Context, from, to int32) (matcher, error) {
 	if p == nil {
-		return func(int32, []byte, string) check { return known(false, nil) }, nil
+		return func(int32, []byte, string) blockCheck { return constantCheck(false, nil) }, nil
 	}
-	if p.file != nil {
-		old := make([]byte, blockSize)
-		return func(index int32, data []byte, _ string) check {
-			if int64(index)*blockSize >= p.file.Size {
-				return known(false, nil)
-			}
-			err := readBlock(p.file, index, old)
-			return known(bytes.Equal(old, data), err)
-		}, nil
+	if p.disk != nil {
+		return diskMatcher(*p.disk), nil
 	}
-	tokens, err := p.tokens(ctx, from, to)
-	return func(index int32, _ []byte, checksum string) check {
+	tokens, err := p.blockTokens(ctx, from, to)
+	if err != nil {
+		return nil, err
+	}
+	return func(index int32, _ []byte, checksum string) blockCheck {
 		if tokens[index] == nil {
-			return known(false, nil)
+			return constantCheck(false, nil)
 		}
 		return func(ctx context.Context) (bool, error) {
 			old, err := p.checksum(ctx, index, tokens[index])
 			return old == checksum, err
 		}
-	}, err
+	}, nil
 }
 
-func (p *parent) tokens(ctx context.Context, from, to int32) (map[int32]*string, error) {
+func diskMatcher(disk format.Disk) matcher {
+	old := make([]byte, blockSize)
+	return func(index int32, data []byte, _ string) blockCheck {
+		if int64(index)*blockSize >= disk.Size {
+			return constantCheck(false, nil)
+		}
+		err := readBlock(disk, index, old)
+		return constantCheck(bytes.Equal(old, data), err)
+	}
+}
+
+func (p *parent) blockTokens(ctx context.Context, from, to int32) (map[int32]*string, error) {
 	tokens := map[int32]*string{}
 	if from >= p.blocks {
 		return tokens, nil
 	}
-	in := &ebs.ListSnapshotBlocksInput{SnapshotId: &p.id, StartingBlockIndex: &from, MaxResults: new(int32(window))}
+	in := &ebs.ListSnapshotBlocksInput{SnapshotId: &p.id, StartingBlockIndex: &from, MaxResults: new(int32(batchBlocks))}
 	for {
 		var out *ebs.ListSnapshotBlocksOutput
 		err := p.do(ctx, &request{action: "list the blocks of " + p.id, ebs: true}, func(ctx context.Context) (err error) {
@@ -141,13 +159,14 @@ func (p *parent) tokens(ctx context.Context, from, to int32) (map[int32]*string,
 			last = value(block.BlockIndex)
 			tokens[last] = block.BlockToken
 		}
-		if in.NextToken = out.NextToken; value(in.NextToken) == "" || last >= to-1 {
+		if value(out.NextToken) == "" || last >= to-1 {
 			return tokens, nil
 		}
+		in.NextToken = out.NextToken
 	}
 }
 
-// checksum asks for a block and hangs up after the headers: no listing has checksums.
+// checksum requests a block and reads only the headers, since no listing has checksums.
 func (p *parent) checksum(ctx context.Context, index int32, token *string) (checksum string, err error) {
 	err = p.do(ctx, &request{action: fmt.Sprintf("read block %d of %s", index, p.id), ebs: true}, func(ctx context.Context) error {
 		out, err := p.ebs.GetSnapshotBlock(ctx, &ebs.GetSnapshotBlockInput{SnapshotId: &p.id, BlockIndex: &index, BlockToken: token})

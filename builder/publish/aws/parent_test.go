@@ -3,13 +3,11 @@
 package aws
 
 import (
-	"bytes"
-	"log/slog"
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/imagetest"
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 )
 
 func TestParent(t *testing.T) {
@@ -33,18 +31,16 @@ func TestParent(t *testing.T) {
 func TestSmallerParent(t *testing.T) {
 	w := newWorld(t)
 	w.o.Parent = w.publish("a0").ID
-	p, err := newPublisher(t.Context(), w.o)
-	must(t, err)
-	p.size = 2 * gib
-	base, err := p.parent(t.Context(), p.targets[0])
-	must(t, err)
+	targets, err := connect(t.Context(), w.o)
+	cloudtest.Must(t, err)
+	base, err := targets[0].resolveParent(t.Context(), parentSource{id: w.o.Parent}, 2)
+	cloudtest.Must(t, err)
 	w.Calls()
-	for _, file := range []*job.Image{nil, {}} {
-		base.file = file
-		same, err := base.matcher(t.Context(), window, 2*window)
-		must(t, err)
-		has, err := same(window, blocks("0"), "")(t.Context())
-		must(t, err)
+	for _, base.disk = range []*format.Disk{nil, {}} {
+		same, err := base.matcher(t.Context(), batchBlocks, 2*batchBlocks)
+		cloudtest.Must(t, err)
+		has, err := same(batchBlocks, blocks("0"), "")(t.Context())
+		cloudtest.Must(t, err)
 		equal(t, "the parent has zeros beyond its end", has, false)
 	}
 	equal(t, "calls", w.Calls(), nil)
@@ -58,8 +54,8 @@ func TestParentThatDoesNotFit(t *testing.T) {
 	} {
 		t.Run(reason, func(t *testing.T) {
 			w := newWorld(t)
-			var log bytes.Buffer
-			w.o.Parent, w.o.Log = w.publish("ab").ID, slog.New(slog.NewTextHandler(&log, nil))
+			var log cloudtest.Log
+			w.o.Parent, w.o.Log = w.publish("ab").ID, log.Logger()
 			change(w)
 			equal(t, "blocks sent", w.publish("ac").Uploaded/blockSize, 2)
 			equal(t, "warned", strings.Contains(log.String(), reason), true)
@@ -79,19 +75,17 @@ func TestWrongParent(t *testing.T) {
 	w := newWorld(t)
 	ours, theirs := w.publish("ab"), w.AddImage(home, "theirs")
 	theirs.Snapshot.GiB = 1
-	file, err := job.New(w.o.Common).Open(t.Context(), imagetest.Raw(t, 224<<20, 1), 1<<20)
-	must(t, err)
-	defer file.Close()
+	other := w.tinyImage("xy").Disk
 	w.Calls()
 	for parent, want := range map[string]string{
 		"ami-0123456789abcdef0":  "is not an AMI",
 		"snap-0123456789abcdef0": "is not in " + home,
 		ours.ID:                  "is not the image from which the parent",
-		theirs.ID:                "no file can stand for it",
+		theirs.ID:                "has no tag",
 	} {
 		w.o.Parent = parent
-		_, err := tiny(t.Context(), "ac", w.o, func(p *publisher) { p.parentFile = file })
-		mentions(t, err, want)
+		_, err := w.try(t.Context(), "ac", w.o, func(in *input) { in.parent.path, in.parent.disk = "other.raw", other })
+		cloudtest.WantError(t, err, want)
 	}
-	w.onlyLooked()
+	w.onlyRead()
 }

@@ -10,14 +10,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 // documented returns the actions of some statements in the manual's policies.
 func documented(t *testing.T, sids string) (actions []string) {
 	t.Helper()
 	page, err := os.ReadFile("../../../docs/reference/aws.md")
-	must(t, err)
+	cloudtest.Must(t, err)
 	for _, block := range regexp.MustCompile("(?s)```json\n(.*?)```").FindAllSubmatch(page, -1) {
 		var policy struct {
 			Statement []struct {
@@ -25,7 +27,7 @@ func documented(t *testing.T, sids string) (actions []string) {
 				Action []string
 			}
 		}
-		must(t, json.Unmarshal(block[1], &policy))
+		cloudtest.Must(t, json.Unmarshal(block[1], &policy))
 		for _, s := range policy.Statement {
 			if slices.Contains(strings.Fields(sids), s.Sid) {
 				actions = append(actions, s.Action...)
@@ -36,24 +38,24 @@ func documented(t *testing.T, sids string) (actions []string) {
 	return actions
 }
 
-// Each command fails at its last call, so that its clean-up counts too.
+// Each command fails at its last call, so that its cleanup counts too.
 func TestPermissionsAreThoseOfTheManual(t *testing.T) {
 	for sids, s := range map[string]scenario{"Publish SecureBoot Parent Copy Share": publishing, "Launch DataDisk ElasticIP Profile": launching} {
 		w := newWorld(t)
 		w.Deny("ec2:ModifyImageAttribute", "ec2:AttachVolume")
-		mentions(t, s(w)(t.Context()), "needs the permission")
-		equal(t, sids, w.Used(), documented(t, sids))
+		cloudtest.WantError(t, s(w)(t.Context()), "needs the permission")
+		equal(t, sids, w.Permissions(), documented(t, sids))
 	}
 
 	w := newWorld(t)
 	w.o.Tags = map[string]string{"empty": ""}
 	w.inject(1, "CreateTags", fakeaws.Refuse(400, "Blocked", "No."))
 	_ = w.fails("a", "Blocked")
-	equal(t, "Publish", w.Used(), documented(t, "Publish"))
+	equal(t, "Publish", w.Permissions(), documented(t, "Publish"))
 
 	l := newLaunch(newWorld(t))
 	l.o.UserData, l.o.DataDisk, l.o.DataDiskGiB, l.o.ReservedAddress, l.o.InstanceProfile = []byte("x"), "", 0, "", ""
-	l.faults.Set(nth(4, fakeaws.Refuse(400, "Blocked", "No.")))
+	l.faults.Set(faults.Nth(4, fakeaws.Refuse(400, "Blocked", "No.")))
 	l.fails("Blocked")
-	equal(t, "Launch", l.Used(), documented(t, "Launch"))
+	equal(t, "Launch", l.Permissions(), documented(t, "Launch"))
 }

@@ -3,7 +3,6 @@
 package aws
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,8 +10,9 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/progress"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublishFiles(t *testing.T) {
@@ -25,21 +25,21 @@ func TestPublishFiles(t *testing.T) {
 		}
 	}
 	one, err := Publish(t.Context(), imagetest.Export(t, raw, "qcow2"), w.o)
-	must(t, err)
+	cloudtest.Must(t, err)
 	equal(t, "name", one.Name, "worker-"+one.Digest[:12])
 	equal(t, "the root's size", w.image(one.ID).RootGiB(), 20)
 	equal(t, "uploaded, and shown", []int64{one.Uploaded, sent}, []int64{gib, gib})
 	w.sameDisk(one.Regions[0].Snapshot, raw)
 
 	again, err := Publish(t.Context(), imagetest.Export(t, raw, "vhd"), w.o)
-	must(t, err)
+	cloudtest.Must(t, err)
 	equal(t, "from another format", fmt.Sprint(again.ID, again.Existed, again.Uploaded), fmt.Sprint(one.ID, true, 0))
 
 	next := imagetest.Raw(t, 224<<20, 2)
 	w.o.Parent, w.o.ParentImage = one.ID, raw
 	w.Calls()
 	two, err := Publish(t.Context(), imagetest.Export(t, next, "raw.zst"), w.o)
-	must(t, err)
+	cloudtest.Must(t, err)
 	w.sameDisk(two.Regions[0].Snapshot, next)
 	if two.Uploaded > 16<<20 || slices.Contains(w.Calls(), "GetSnapshotBlock") {
 		t.Errorf("with the parent's file, %d bytes were sent or AWS was asked for blocks", two.Uploaded)
@@ -47,12 +47,17 @@ func TestPublishFiles(t *testing.T) {
 	w.holds(idsOf(one, two)...)
 }
 
+func TestImageIsVerifiedFirst(t *testing.T) {
+	w := newWorld(t)
+	cloudtest.VerifiesFirst(t, &Cloud{Account: w.o.Account}, w.o.Common, w.Calls)
+}
+
 func TestImageSettings(t *testing.T) {
 	w := newWorld(t)
 	w.o.Version, w.o.Tags = "1.2.0", map[string]string{"team": "k8s", "empty": ""}
 	w.o.CopyTo, w.o.ShareWith = []string{abroad, home, abroad}, []string{friend}
 	w.o.KMSKeys = []string{key(abroad, "k"), key(home, "k")}
-	result := w.publish("a0b", func(p *publisher) { p.arch, _ = architecture("arm64") })
+	result := w.publish("a0b", func(in *input) { in.image.Arch = cloudtest.Arch(t, "arm64") })
 	equal(t, "name and regions", fmt.Sprint(result.Name, len(result.Regions), result.Existed), fmt.Sprint("worker-1.2.0", 2, false))
 	equal(t, "completed with a checksum", w.Snapshots[0].Checked, true)
 	for _, image := range w.Images {
@@ -61,7 +66,7 @@ func TestImageSettings(t *testing.T) {
 			equal(t, name, image.Settings.Get(name), want)
 		}
 		want := map[string]string{"team": "k8s", "empty": "", "Name": "worker-1.2.0",
-			publish.DigestTag: result.Digest, publish.VersionTag: "1.2.0", runTag: image.Tags[runTag]}
+			publish.DigestTag: result.Digest, publish.VersionTag: "1.2.0", job.RunTag: image.Tags[job.RunTag]}
 		equal(t, "the AMI's tags", image.Tags, want)
 		equal(t, "the snapshot's tags", image.Snapshot.Tags, want)
 		equal(t, "key", image.Snapshot.Key, key(image.Region, "k"))
@@ -72,33 +77,32 @@ func TestImageSettings(t *testing.T) {
 func TestBadSettingsMakeNoRequest(t *testing.T) {
 	w := newWorld(t)
 	for want, change := range map[string]func(*Options){
-		`"a+b" is not 3 to 128`:    func(o *Options) { o.Name = "a+b" },
-		`"ab" is not 3 to 128`:     func(o *Options) { o.Name = "ab" },
-		`nn" is not 3 to 128`:      func(o *Options) { o.Name = strings.Repeat("n", 129) },
-		"from 1 to 65536":          func(o *Options) { o.RootSizeGiB = 1<<32 + 20 },
-		"root size is -1":          func(o *Options) { o.RootSizeGiB = -1 },
-		"not X.Y.Z":                func(o *Options) { o.Version = "1.2" },
-		"AWS keeps":                func(o *Options) { o.Tags = map[string]string{"AWS:x": "y"} },
-		"at most 255":              func(o *Options) { o.Tags = map[string]string{"x": strings.Repeat("y", 256)} },
-		"no region":                func(o *Options) { o.Region = "" },
-		`"eu-west-1a" is not`:      func(o *Options) { o.Region = "eu-west-1a" },
-		`"mars" is not`:            func(o *Options) { o.CopyTo = []string{"mars"} },
-		"absent":                   func(o *Options) { o.Profile = "absent" },
-		"not an http or https URL": func(o *Options) { o.EBSEndpoint = "localhost:5000" },
-		"12 digits":                func(o *Options) { o.ShareWith = []string{"all"} },
-		"cannot be shared":         func(o *Options) { o.ShareWith, o.Encrypt = []string{friend}, true },
-		"not a key's ARN":          func(o *Options) { o.KMSKeys = []string{"alias/nodes"} },
-		"does not get the image":   func(o *Options) { o.KMSKeys = []string{key(abroad, "k")} },
-		"two KMS keys":             func(o *Options) { o.KMSKeys = []string{key(home, "k"), key(home, "l")} },
-		"no KMS key for " + abroad: func(o *Options) { o.KMSKeys, o.CopyTo = []string{key(home, "k")}, []string{abroad} },
-		"a snapshot or an AMI":     func(o *Options) { o.Parent = "vol-0123456789abcdef0" },
-		"the parent's ID":          func(o *Options) { o.ParentImage = "old.raw" },
+		`Name: "a+b"`:                       func(o *Options) { o.Name = "a+b" },
+		`Name: "ab"`:                        func(o *Options) { o.Name = "ab" },
+		`Name: nn"`:                         func(o *Options) { o.Name = strings.Repeat("n", 129) },
+		"RootSizeGiB: from 1 to 65536":      func(o *Options) { o.RootSizeGiB = 1<<32 + 20 },
+		"RootSizeGiB: root size is -1":      func(o *Options) { o.RootSizeGiB = -1 },
+		"Version: not X.Y.Z":                func(o *Options) { o.Version = "1.2" },
+		"Tags: AWS:x":                       func(o *Options) { o.Tags = map[string]string{"AWS:x": "y"} },
+		"Tags: at most 255":                 func(o *Options) { o.Tags = map[string]string{"x": strings.Repeat("y", 256)} },
+		"Region: no region":                 func(o *Options) { o.Region = "" },
+		`Region: "eu-west-1a" is not`:       func(o *Options) { o.Region = "eu-west-1a" },
+		`CopyTo: "mars" is not`:             func(o *Options) { o.CopyTo = []string{"mars"} },
+		"Profile: absent":                   func(o *Options) { o.Profile = "absent" },
+		"EBSEndpoint: http or https":        func(o *Options) { o.EBSEndpoint = "localhost:5000" },
+		"ShareWith: 12 digits":              func(o *Options) { o.ShareWith = []string{"all"} },
+		"KMSKeys: cannot be shared":         func(o *Options) { o.ShareWith, o.Encrypt = []string{friend}, true },
+		"KMSKeys: a key's ARN":              func(o *Options) { o.KMSKeys = []string{"alias/nodes"} },
+		"KMSKeys: does not get the image":   func(o *Options) { o.KMSKeys = []string{key(abroad, "k")} },
+		"KMSKeys: two KMS keys":             func(o *Options) { o.KMSKeys = []string{key(home, "k"), key(home, "l")} },
+		"KMSKeys: no KMS key for " + abroad: func(o *Options) { o.KMSKeys, o.CopyTo = []string{key(home, "k")}, []string{abroad} },
+		"Parent: a snapshot or an AMI":      func(o *Options) { o.Parent = "vol-0123456789abcdef0" },
+		"Parent: the parent's ID":           func(o *Options) { o.ParentImage = "old.raw" },
 	} {
 		o := w.o
 		change(&o)
 		_, err := Publish(t.Context(), "never-opened.raw", o)
-		mentions(t, err, want)
-		equal(t, want+" is a usage error", errors.As(err, new(*usage.Error)), true)
+		cloudtest.WantUsageError(t, err, want)
 	}
 	equal(t, "calls", w.Calls(), nil)
 }
@@ -108,9 +112,9 @@ func TestDefaultNameAndEndpoint(t *testing.T) {
 	equal(t, "long name", defaultName(strings.Repeat("n", 200), "1.0.0", ""), strings.Repeat("n", 122)+"-1.0.0")
 	w := newWorld(t)
 	w.o.EC2Endpoint, w.o.CopyTo = "http://localhost/{region}", []string{abroad}
-	p, err := newPublisher(t.Context(), w.o)
-	must(t, err)
-	equal(t, "endpoint", *p.targets[1].ec2.Options().BaseEndpoint, "http://localhost/"+abroad)
+	targets, err := connect(t.Context(), w.o)
+	cloudtest.Must(t, err)
+	equal(t, "endpoint", *targets[1].ec2.Options().BaseEndpoint, "http://localhost/"+abroad)
 }
 
 func TestDryRun(t *testing.T) {
@@ -120,9 +124,9 @@ func TestDryRun(t *testing.T) {
 		o := w.o
 		o.DryRun, o.CopyTo, o.ShareWith, o.Tags = true, []string{abroad}, []string{friend}, map[string]string{"a": "b"}
 		w.Calls()
-		result, err := tiny(t.Context(), "a", o)
-		must(t, err)
-		w.onlyLooked()
+		result, err := w.try(t.Context(), "a", o)
+		cloudtest.Must(t, err)
+		w.onlyRead()
 		var verbs []string
 		for _, line := range result.Plan {
 			verbs = append(verbs, strings.Fields(line)[0])
@@ -178,7 +182,7 @@ func TestTakenNameIsLeftAlone(t *testing.T) {
 	_ = w.fails("a", "it is not encrypted")
 	w.o.Name, w.o.CopyTo = "theirs", []string{abroad}
 	_ = w.fails("a", "taken in "+abroad, "nodebake did not publish")
-	w.onlyLooked()
+	w.onlyRead()
 }
 
 func TestEncryptionByDefault(t *testing.T) {

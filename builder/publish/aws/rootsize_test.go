@@ -3,13 +3,12 @@
 package aws
 
 import (
-	"bytes"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 )
 
 func TestRootSizeCostsNoUpload(t *testing.T) {
@@ -38,8 +37,8 @@ func TestExistingAMIKeepsItsRootSize(t *testing.T) {
 	first := w.publish("ab")
 	w.Images[0].Settings.Del("BlockDeviceMapping.1.Ebs.VolumeSize") // as 0.1.0 registered it
 
-	var log bytes.Buffer
-	w.o.Log = slog.New(slog.NewTextHandler(&log, nil))
+	var log cloudtest.Log
+	w.o.Log = log.Logger()
 	again := w.publish("ab")
 	equal(t, "again", fmt.Sprint(again.ID, again.Existed, again.RootSizeGiB), fmt.Sprint(first.ID, true, 1))
 	equal(t, "warned", strings.Contains(log.String(), "keeps its root of 1 GiB"), true)
@@ -47,14 +46,14 @@ func TestExistingAMIKeepsItsRootSize(t *testing.T) {
 	w.o.RootSizeGiB = 20
 	w.Calls()
 	_ = w.fails("ab", "its root has 1 GiB, not 20", "another name")
-	w.onlyLooked()
+	w.onlyRead()
 }
 
 func TestRootSizeBelowTheImage(t *testing.T) {
 	w := newWorld(t)
 	w.o.RootSizeGiB = 1
 	_, err := Publish(t.Context(), imagetest.Raw(t, gib+1<<20, 1), w.o)
-	mentions(t, err, "a root of 1 GiB cannot hold the image, which needs 2")
+	cloudtest.WantError(t, err, "a root of 1 GiB cannot hold the image, which needs 2")
 	equal(t, "calls", w.Calls(), nil)
 }
 

@@ -7,19 +7,19 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/build/uefivar"
 )
 
-func signed(t *testing.T) func(*publisher) {
+func signed(t *testing.T) func(*input) {
 	certificate := imagetest.Certificate(t)
-	return func(p *publisher) { p.certificate = certificate }
+	return func(in *input) { in.image.Certificate = certificate }
 }
 
 // trustsOnly requires that each of an AMI's three lists of keys hold just the certificate.
@@ -56,29 +56,26 @@ func TestSignedImageIsEnrolledInEveryRegion(t *testing.T) {
 
 func TestSignedFiles(t *testing.T) {
 	w := newWorld(t)
-	_, err := Publish(t.Context(), imagetest.Tampered(t, 224<<20, 1), w.o)
-	mentions(t, err, "worker.raw", `is not what "CN=imagetest" signed`)
-	equal(t, "calls", w.Calls(), nil)
-
 	w.o.DryRun = true
 	r, err := Publish(t.Context(), imagetest.Signed(t, 224<<20, 1), w.o)
-	must(t, err)
-	w.onlyLooked()
+	cloudtest.Must(t, err)
+	w.onlyRead()
 	equal(t, "subject", r.Enrolled.Subject, "CN=imagetest")
-	equal(t, "last step", r.Plan[len(r.Plan)-1], fmt.Sprintf("enrol the certificate %s for Secure Boot", r.Enrolled))
+	equal(t, "last step", r.Plan[len(r.Plan)-1], fmt.Sprintf("enroll the certificate %s for Secure Boot", r.Enrolled))
 }
 
 func TestAMIWithoutTheVariables(t *testing.T) {
 	w := newWorld(t)
 	bare := w.publish("a")
-	_, err := tiny(t.Context(), "a", w.o, signed(t))
-	mentions(t, err, bare.ID, "no UEFI variables")
+	_, err := w.try(t.Context(), "a", w.o, signed(t))
+	cloudtest.WantError(t, err, bare.ID, "no UEFI variables")
 	w.holds(idsOf(bare)...)
 
-	var log strings.Builder
-	w.o.Log = slog.New(slog.NewTextHandler(&log, nil))
-	w.image(bare.ID).Settings.Set("UefiData", uefiData(uefivar.Trusting(imagetest.Certificate(t))[:1]))
-	if w.publish("a", signed(t)); !strings.Contains(log.String(), "check which keys") {
+	var log cloudtest.Log
+	w.o.Log = log.Logger()
+	w.image(bare.ID).Settings.Set("UefiData", encodeUEFIData(uefivar.Trusting(imagetest.Certificate(t))[:1]))
+	w.publish("a", signed(t))
+	if !strings.Contains(log.String(), "check which keys") {
 		t.Errorf("other variables give the log %q", &log)
 	}
 }
@@ -91,14 +88,14 @@ func TestCopyThatLosesTheVariablesIsRemoved(t *testing.T) {
 		next.ServeHTTP(rw, r)
 		w.Images[1].Settings.Del("UefiData")
 	})
-	_, err := tiny(t.Context(), "a", w.o, signed(t))
-	mentions(t, err, "in "+abroad, "no UEFI variables")
+	_, err := w.try(t.Context(), "a", w.o, signed(t))
+	cloudtest.WantError(t, err, "in "+abroad, "no UEFI variables")
 	w.holds(idsOf(first)...)
 }
 
 func TestCertificateTooLargeForTheStore(t *testing.T) {
 	w := newWorld(t)
-	_, err := tiny(t.Context(), "a", w.o, func(p *publisher) { p.certificate = &x509.Certificate{Raw: make([]byte, 16000)} })
-	mentions(t, err, "16000 bytes, too many")
+	_, err := w.try(t.Context(), "a", w.o, func(in *input) { in.image.Certificate = &x509.Certificate{Raw: make([]byte, 16000)} })
+	cloudtest.WantError(t, err, "16000 bytes, too many")
 	equal(t, "calls", w.Calls(), nil)
 }

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 )
 
-// sharing is a world whose settings share an AMI in two regions.
-func sharing(t *testing.T) *world {
+// newSharingWorld has settings that share an AMI in two regions.
+func newSharingWorld(t *testing.T) *world {
 	w := newWorld(t)
 	w.o.CopyTo, w.o.ShareWith = []string{abroad}, []string{friend}
 	return w
@@ -20,8 +21,8 @@ func sharing(t *testing.T) *world {
 func (w *world) publishAtHome(letters string) string {
 	o := w.o
 	o.CopyTo, o.ShareWith = nil, nil
-	result, err := tiny(w.t.Context(), letters, o)
-	must(w.t, err)
+	result, err := w.try(w.t.Context(), letters, o)
+	cloudtest.Must(w.t, err)
 	return result.ID
 }
 
@@ -56,16 +57,16 @@ func TestUnshareableKeyFailsBeforeTheUpload(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := sharing(t)
+			w := newSharingWorld(t)
 			c.prepare(w)
 			before := w.Billable()
 			for _, w.o.DryRun = range []bool{false, true} {
 				w.Calls()
-				_, err := tiny(t.Context(), "ab", w.o)
+				_, err := w.try(t.Context(), "ab", w.o)
 				if calls := w.Calls(); slices.Contains(calls, "PutSnapshotBlock") || slices.Contains(calls, "CopyImage") {
 					t.Fatalf("data was sent or copied before: %v", err)
 				}
-				mentions(t, err, "cannot share the image in "+c.region, "a KMS key of your own")
+				cloudtest.WantError(t, err, "cannot share the image in "+c.region, "a KMS key of your own")
 				w.holds(before...)
 			}
 		})
@@ -80,7 +81,7 @@ func TestShareableKeys(t *testing.T) {
 		"named ones": func(w *world) { w.o.KMSKeys = []string{key(home, "own"), key(abroad, "own")} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := sharing(t)
+			w := newSharingWorld(t)
 			w.EncryptByDefault = []string{home, abroad}
 			prepare(w)
 			for _, r := range w.publish("a").Regions {
@@ -92,7 +93,7 @@ func TestShareableKeys(t *testing.T) {
 }
 
 func TestSharingWithoutReadingTheAccountsSettings(t *testing.T) {
-	w := sharing(t)
+	w := newSharingWorld(t)
 	w.Deny("ec2:GetEbsEncryptionByDefault", "ec2:GetEbsDefaultKmsKeyId")
 	equal(t, "shared with", w.image(w.publish("a").ID).SharedWith, []string{friend})
 

@@ -2,71 +2,83 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// managedKey is the key that AWS manages for EBS. A snapshot that is encrypted with it cannot be shared.
-// Its ARN looks like any other, so a key counts as shareable if the user has named it, or made it the region's default.
+// managedKey is the key that AWS manages for EBS. A snapshot that is encrypted with it cannot be shared. Its ARN
+// looks like any other, so a key counts as shareable if the user has named it, or made it the region's default.
 const managedKey = "alias/aws/ebs"
 
-// sharesWithoutKeys reports whether the AMIs are to be shared while the account's settings choose their keys.
-func (p *publisher) sharesWithoutKeys() bool { return len(p.o.ShareWith) > 0 && len(p.o.KMSKeys) == 0 }
-
-// checkShareable fails if a new snapshot with this key, or a copy of it, could not be shared. key is empty if it is not encrypted.
-func (p *publisher) checkShareable(ctx context.Context, key string) error {
-	if !p.sharesWithoutKeys() {
-		return nil
-	}
-	if err := p.targets[0].checkKey(ctx, key); err != nil {
-		return err
-	}
-	return p.checkCopiesShareable(ctx, key != "")
+// sharing checks before an upload that its result can be shared.
+type sharing struct {
+	accounts []string
+	// needsCheck says that the AMIs are to be shared while the account's settings choose their keys.
+	needsCheck bool
+	home       *target
+	copies     []*target
 }
 
-// predictShareable is checkShareable for a dry run, which has no reply from StartSnapshot to name the key.
-func (p *publisher) predictShareable(ctx context.Context, base *parent) error {
-	if !p.sharesWithoutKeys() {
+func newSharing(o Options, targets []*target) sharing {
+	accounts := slices.Compact(slices.Sorted(slices.Values(o.ShareWith)))
+	return sharing{accounts: accounts, needsCheck: len(accounts) > 0 && len(o.KMSKeys) == 0, home: targets[0], copies: targets[1:]}
+}
+
+// check fails if a new snapshot with this key, or a copy of it, could not be shared. key is empty if it is not encrypted.
+func (s sharing) check(ctx context.Context, key string) error {
+	if !s.needsCheck {
+		return nil
+	}
+	if err := s.home.checkShareableKey(ctx, key); err != nil {
+		return err
+	}
+	return s.checkCopies(ctx, key != "")
+}
+
+// predict is check for a dry run, which has no response from StartSnapshot to name the key.
+func (s sharing) predict(ctx context.Context, base *parent) error {
+	if !s.needsCheck {
 		return nil
 	}
 	if base != nil {
-		return p.checkShareable(ctx, base.key)
+		return s.check(ctx, base.key)
 	}
-	encrypted, err := p.targets[0].checkDefaultKey(ctx, false)
+	encrypted, err := s.home.checkDefaultKey(ctx, false)
 	if err != nil {
 		return err
 	}
-	return p.checkCopiesShareable(ctx, encrypted)
+	return s.checkCopies(ctx, encrypted)
 }
 
-// checkCopiesShareable fails if a copy in another region, which may exist already, could not be shared.
-func (p *publisher) checkCopiesShareable(ctx context.Context, sourceEncrypted bool) error {
-	if !p.sharesWithoutKeys() {
+// checkCopies fails if a copy in another region, which may already exist, could not be shared.
+func (s sharing) checkCopies(ctx context.Context, sourceEncrypted bool) error {
+	if !s.needsCheck {
 		return nil
 	}
-	return each(ctx, p.targets[1:], func(ctx context.Context, t *target) error {
+	return inParallel(ctx, s.copies, func(ctx context.Context, t *target) error {
 		if t.image == nil {
 			_, err := t.checkDefaultKey(ctx, sourceEncrypted)
 			return err
 		}
-		if p.targets[0].image != nil { // nothing is uploaded, so the request to share can judge
+		if s.home.image != nil { // nothing is uploaded, so the request to share fails soon enough
 			return nil
 		}
-		snapshot, err := t.awaitSnapshot(ctx, value(rootDisk(t.image).SnapshotId))
+		snapshot, err := t.waitForSnapshot(ctx, rootSnapshot(t.image))
 		if err != nil {
 			return err
 		}
-		return t.checkKey(ctx, value(snapshot.KmsKeyId))
+		return t.checkShareableKey(ctx, value(snapshot.KmsKeyId))
 	})
 }
 
-// checkKey fails unless a snapshot's key is none, or the account's own default key.
-func (r *region) checkKey(ctx context.Context, key string) error {
+// checkShareableKey fails unless a snapshot has no key, or the account's own default key.
+func (r *region) checkShareableKey(ctx context.Context, key string) error {
 	if key == "" {
 		return nil
 	}
@@ -74,7 +86,7 @@ func (r *region) checkKey(ctx context.Context, key string) error {
 	if err != nil || defaultKey == key {
 		return err
 	}
-	return r.unshareable("its snapshot's key is " + key)
+	return r.notShareable("its snapshot's key is " + key)
 }
 
 // checkDefaultKey reports whether a new snapshot here would be encrypted, and fails if that would be with managedKey.
@@ -88,28 +100,52 @@ func (r *region) checkDefaultKey(ctx context.Context, sourceEncrypted bool) (enc
 	}
 	key, err := r.defaultKey(ctx)
 	if strings.HasSuffix(key, managedKey) {
-		return true, r.unshareable("its snapshot would get the region's default key")
+		return true, r.notShareable("its snapshot would get the region's default key")
 	}
 	return true, err
 }
 
-// defaultKey returns an ARN or managedKey, or nothing if the caller may not read the setting.
+// defaultKey returns an ARN or managedKey, or "" if the caller may not read the setting.
 func (r *region) defaultKey(ctx context.Context) (string, error) {
-	out, err := call(ctx, r, &request{action: "look up the default KMS key"}, r.ec2.GetEbsDefaultKmsKeyId, &ec2.GetEbsDefaultKmsKeyIdInput{})
+	q := &request{action: "look up the default KMS key"}
+	out, err := call(ctx, r, q, r.ec2.GetEbsDefaultKmsKeyId, &ec2.GetEbsDefaultKmsKeyIdInput{})
 	return value(value(out).KmsKeyId), r.warnIfDenied(err)
 }
 
 // warnIfDenied turns a missing permission into a warning: sharing itself does not need to read the account's settings.
 func (r *region) warnIfDenied(err error) error {
-	refusal, ok := errors.AsType[*publish.RefusedError](err)
-	if !ok || refusal.Permission == "" {
+	permission := job.APIError(err).Permission
+	if permission == "" {
 		return err
 	}
-	r.Log.Warn("cannot check in advance that the image can be shared", "region", r.name, "needs", refusal.Permission)
+	r.Log.Warn("cannot check in advance that the image can be shared", "region", r.name, "needs", permission)
 	return nil
 }
 
-func (r *region) unshareable(reason string) error {
-	return fmt.Errorf("cannot share the image in %s: %s, and AWS does not share what is encrypted with %s; name a KMS key of your own for each region",
-		r.name, reason, managedKey)
+func (r *region) notShareable(reason string) error {
+	return fmt.Errorf("cannot share the image in %s: %s, and AWS does not share what is encrypted with %s; "+
+		"name a KMS key of your own for each region", r.name, reason, managedKey)
+}
+
+// grant lets the accounts launch a region's AMI and read its snapshot.
+func (s sharing) grant(ctx context.Context, t *target) error {
+	if len(s.accounts) == 0 || t.Would("share the AMI and its snapshot in %s with %s", t.name, strings.Join(s.accounts, ", ")) {
+		return nil
+	}
+	q := &request{action: "share the snapshot", staleCodes: []string{snapshotNotFound}}
+	_, err := call(ctx, t.region, q, t.ec2.ModifySnapshotAttribute, &ec2.ModifySnapshotAttributeInput{
+		SnapshotId: rootDisk(t.image).SnapshotId, Attribute: types.SnapshotAttributeNameCreateVolumePermission,
+		OperationType: types.OperationTypeAdd, UserIds: s.accounts,
+	})
+	if err != nil {
+		return err
+	}
+	var launch types.LaunchPermissionModifications
+	for _, account := range s.accounts {
+		launch.Add = append(launch.Add, types.LaunchPermission{UserId: &account})
+	}
+	q = &request{action: "share the AMI", staleCodes: []string{imageNotFound, imageUnavailable}}
+	_, err = call(ctx, t.region, q, t.ec2.ModifyImageAttribute,
+		&ec2.ModifyImageAttributeInput{ImageId: t.image.ImageId, LaunchPermission: &launch})
+	return err
 }

@@ -28,15 +28,15 @@ type zlibHeader struct {
 	Dictionary uint32
 }
 
-// uefiData encodes variables for RegisterImage.
-func uefiData(variables []uefivar.Variable) string {
+// encodeUEFIData encodes variables for RegisterImage.
+func encodeUEFIData(variables []uefivar.Variable) string {
 	records := binary.LittleEndian.AppendUint64(nil, uint64(len(variables)))
 	for _, v := range variables {
 		records = appendSized(appendSized(records, []byte(v.Name)), v.Data)
 		records, _ = binary.Append(records, binary.LittleEndian, v.Vendor)
 		records = binary.LittleEndian.AppendUint32(records, uefivar.Attributes)
 		records, _ = binary.Append(records, binary.LittleEndian, v.Time)
-		// The digest of a variable's last writer, which Secure Boot's own variables do without.
+		// The digest of a variable's last writer, which Secure Boot's own variables do not use.
 		records = appendSized(records, make([]byte, 32))
 	}
 	rest := append(binary.LittleEndian.AppendUint32(nil, storeVersion), zlibStream(records)...)
@@ -48,7 +48,7 @@ func appendSized(to, data []byte) []byte {
 	return append(binary.LittleEndian.AppendUint64(to, uint64(len(data))), data...)
 }
 
-// zlibStream names AWS's dictionary, which a reader expects, and has no need of its content: the data is not compressed.
+// zlibStream names AWS's dictionary, which a reader expects, but does not need its content: the data is not compressed.
 func zlibStream(data []byte) []byte {
 	var stream bytes.Buffer
 	_ = binary.Write(&stream, binary.BigEndian, zlibHeader{Method: 0x78, Flags: 0xf9, Dictionary: 0x6bb7d9f7})

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
@@ -28,14 +29,14 @@ func virtFirmware(t *testing.T, args ...string) (variables []string) {
 		t.Fatalf("virt-fw-vars: %v\n%s", err, text)
 	}
 	text, err := os.ReadFile(out)
-	must(t, err)
+	cloudtest.Must(t, err)
 	var store struct {
 		Variables []struct {
 			Name, GUID, Data string
 			Attr             int
 		}
 	}
-	must(t, json.Unmarshal(text, &store))
+	cloudtest.Must(t, json.Unmarshal(text, &store))
 	for _, v := range store.Variables {
 		variables = append(variables, fmt.Sprint(v))
 	}
@@ -47,8 +48,8 @@ func virtFirmware(t *testing.T, args ...string) (variables []string) {
 func TestStoreIsReadByVirtFirmware(t *testing.T) {
 	w, der := newWorld(t), imagetest.Certificate(t).Raw
 	store, certificate := filepath.Join(t.TempDir(), "store.aws"), filepath.Join(t.TempDir(), "certificate.pem")
-	must(t, os.WriteFile(store, []byte(w.image(w.publish("a", signed(t)).ID).Settings.Get("UefiData")), 0o600))
-	must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
+	cloudtest.Must(t, os.WriteFile(store, []byte(w.image(w.publish("a", signed(t)).ID).Settings.Get("UefiData")), 0o600))
+	cloudtest.Must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
 
 	owner := uuid.NewSHA1(uuid.Nil, der).String()
 	got := virtFirmware(t, "--input", store)

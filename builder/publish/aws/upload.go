@@ -2,6 +2,7 @@ package aws
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -16,63 +17,65 @@ import (
 )
 
 const (
-	blockSize = 512 << 10
-	workers   = 64
-	// window is how many blocks' checksums and tokens are held at a time.
-	window = 2048
+	blockSize     = 512 << 10
+	uploadWorkers = 64
+	// batchBlocks is how many blocks' checksums and tokens are held at a time.
+	batchBlocks = 2048
 )
 
-// upload makes a snapshot of the disk.
-func (p *publisher) upload(ctx context.Context, t *target) (*made, error) {
-	base, err := p.parent(ctx, t)
+// uploadSnapshot writes the disk to a new snapshot, and returns that with the number of bytes sent.
+func (a *ami) uploadSnapshot(ctx context.Context, t *target, source parentSource, share sharing) (*resource, int64, error) {
+	base, err := t.resolveParent(ctx, source, a.snapshotGiB())
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	snapshot := &made{kind: "the snapshot", name: "of " + p.name, find: t.ownSnapshot, remove: t.deleteSnapshot}
-	if base != nil && p.Would("upload the blocks that differ from %s to a new snapshot in %s", base.id, t.name) ||
-		p.Would("upload %d GiB to a new snapshot in %s", p.sizeGiB(), t.name) {
-		return snapshot, p.predictShareable(ctx, base)
+	snapshot := &resource{kind: "the snapshot", name: "of " + a.name, find: t.runSnapshot, remove: t.deleteSnapshot}
+	what := fmt.Sprintf("%d GiB", a.snapshotGiB())
+	if base != nil {
+		what = "the blocks that differ from " + base.id
 	}
-	key, err := p.start(ctx, t, snapshot, base)
+	if t.Would("upload %s to a new snapshot in %s", what, t.name) {
+		return snapshot, 0, share.predict(ctx, base)
+	}
+	key, err := a.startSnapshot(ctx, t, snapshot, base)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	if err := p.checkShareable(ctx, key); err != nil {
-		return nil, err
+	if err := share.check(ctx, key); err != nil {
+		return nil, 0, err
 	}
-	u := &upload{region: t.region, id: snapshot.id, disk: p.disk, parent: base, aggregate: sha256.New(), zeros: make([]byte, blockSize)}
-	u.zeroSum = sha256.Sum256(u.zeros)
-	err = p.Task("upload", p.size, func(advance func(int64)) error {
-		for from, end := int32(0), int32(p.size/blockSize); from < end; from += window {
-			if err := u.send(ctx, from, min(from+window, end), advance); err != nil {
+	w := &snapshotWriter{region: t.region, id: snapshot.id, parent: base, aggregate: sha256.New()}
+	err = t.Transfer("upload", a.Disk.Size, func(advance func(int64)) error {
+		blocks := int32(a.Disk.Size / blockSize)
+		for from := int32(0); from < blocks; from += batchBlocks {
+			if err := w.writeBatch(ctx, a.Disk, from, min(from+batchBlocks, blocks), advance); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	p.uploaded = int64(u.written) * blockSize
-	return snapshot, p.Task("complete the snapshot", 0, func(func(int64)) error { return u.complete(ctx) })
+	return snapshot, int64(w.written) * blockSize, t.Task("complete the snapshot", func() error { return w.complete(ctx) })
 }
 
-// start returns the ARN of the key with which AWS encrypts the snapshot, if it does.
-func (p *publisher) start(ctx context.Context, t *target, snapshot *made, base *parent) (key string, err error) {
+// startSnapshot returns the ARN of the key with which AWS encrypts the snapshot, if it does.
+func (a *ami) startSnapshot(ctx context.Context, t *target, snapshot *resource, base *parent) (key string, err error) {
 	in := &ebs.StartSnapshotInput{
-		VolumeSize:  new(p.sizeGiB()),
-		Description: &p.name,
-		ClientToken: t.token("snapshot"),
-		// After so many idle minutes AWS gives the snapshot up: soon if we are killed, but not while we retry.
-		Timeout: new(int32(min(10+p.RetryFor/time.Minute, 4320))),
+		VolumeSize:  new(int64(a.snapshotGiB())),
+		Description: &a.name,
+		ClientToken: t.clientToken("snapshot"),
+		// AWS fails the snapshot after this many idle minutes: soon if the run is killed, but not while it retries.
+		Timeout: new(int32(min(10+t.RetryFor/time.Minute, 4320))),
 	}
-	if base != nil { // it passes its encryption on, and AWS refuses to be told both
+	if base != nil { // the snapshot inherits its encryption, and AWS rejects a request with both
 		in.ParentSnapshotId = &base.id
 	} else {
 		in.Encrypted, in.KmsKeyArn = t.encrypted(), optional(t.key)
 	}
-	for _, tag := range tagList(p.birthTags()) {
-		if *tag.Value != "" { // only EC2 takes empty values, so retag adds those
+	for _, tag := range tagList(t.createTags(a.tags, a.name)) {
+		if *tag.Value != "" { // only EC2 takes empty values, so ensureTags adds those
 			in.Tags = append(in.Tags, ebstypes.Tag{Key: tag.Key, Value: tag.Value})
 		}
 	}
@@ -84,66 +87,75 @@ func (p *publisher) start(ctx context.Context, t *target, snapshot *made, base *
 	return key, err
 }
 
-// upload is a snapshot that is being written.
-type upload struct {
+// snapshotWriter writes the blocks of a snapshot that has been started.
+type snapshotWriter struct {
 	*region
-	id      string
-	disk    io.ReaderAt
-	parent  *parent
-	zeros   []byte
-	zeroSum [sha256.Size]byte
+	id     string
+	parent *parent
 	// aggregate is the LINEAR checksum: the SHA-256 of the written blocks' raw digests, in order.
 	aggregate hash.Hash
 	written   int32
 }
 
-// send writes those blocks from one index up to another that the parent does not have.
+// writeBatch writes those blocks in [from, to) that the parent does not have.
 // Zeros are sent too: on an encrypted volume, a block that was never written reads as noise.
-func (u *upload) send(ctx context.Context, from, to int32, advance func(int64)) error {
-	same, err := u.parent.matcher(ctx, from, to)
+func (w *snapshotWriter) writeBatch(ctx context.Context, disk io.ReaderAt, from, to int32, advance func(int64)) error {
+	match, err := w.parent.matcher(ctx, from, to)
 	if err != nil {
 		return err
 	}
 	sums := make([][]byte, to-from)
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	block := make([]byte, blockSize)
-	// The disk is read in order, which is the fast way for a compressed file.
-	for index := from; index < to; index++ {
-		if ctx.Err() != nil {
-			group.Go(func() error { return context.Cause(ctx) })
-			break
-		}
-		if err := readBlock(u.disk, index, block); err != nil {
-			group.Go(func() error { return err })
-			break
-		}
-		data, sum := u.zeros, u.zeroSum
-		if !bytes.Equal(block, u.zeros) {
-			// No buffer is used twice: the transport may still read one after its request has failed.
-			data, sum, block = block, sha256.Sum256(block), make([]byte, blockSize)
-		}
-		checksum := base64.StdEncoding.EncodeToString(sum[:])
-		check := same(index, data, checksum)
+	group.SetLimit(uploadWorkers)
+	err = readBlocks(ctx, disk, from, to, func(index int32, data, sum []byte) {
+		checksum := base64.StdEncoding.EncodeToString(sum)
+		inParent := match(index, data, checksum)
 		group.Go(func() error {
-			unchanged, err := check(ctx)
-			if err == nil && !unchanged {
-				sums[index-from], err = sum[:], u.put(ctx, index, data, checksum)
+			same, err := inParent(ctx)
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				advance(blockSize)
+			if !same {
+				if err := w.putBlock(ctx, index, data, checksum); err != nil {
+					return err
+				}
+				sums[index-from] = sum
 			}
-			return err
+			advance(blockSize)
+			return nil
 		})
-	}
-	if err := group.Wait(); err != nil {
+	})
+	if err := cmp.Or(group.Wait(), err); err != nil {
 		return err
 	}
 	for _, sum := range sums {
 		if sum != nil {
-			u.aggregate.Write(sum)
-			u.written++
+			w.aggregate.Write(sum)
+			w.written++
 		}
+	}
+	return nil
+}
+
+// readBlocks visits the blocks in [from, to) in order, which is fastest for a compressed file, each with its SHA-256.
+// It never overwrites data that it has passed on: the transport may still read that after its request has failed.
+func readBlocks(ctx context.Context, disk io.ReaderAt, from, to int32, visit func(index int32, data, sum []byte)) error {
+	zeros, block := make([]byte, blockSize), make([]byte, blockSize)
+	zerosSum := sha256.Sum256(zeros)
+	for index := from; index < to; index++ {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := readBlock(disk, index, block); err != nil {
+			return err
+		}
+		if bytes.Equal(block, zeros) {
+			visit(index, zeros, zerosSum[:])
+			continue
+		}
+		sum := sha256.Sum256(block)
+		visit(index, block, sum[:])
+		block = make([]byte, blockSize)
 	}
 	return nil
 }
@@ -155,14 +167,11 @@ func readBlock(disk io.ReaderAt, index int32, block []byte) error {
 	return nil
 }
 
-// notYetKnown is what the EBS direct APIs may say of a snapshot that was just started.
-const notYetKnown = "ResourceNotFoundException"
-
-func (u *upload) put(ctx context.Context, index int32, data []byte, checksum string) error {
-	q := &request{action: fmt.Sprintf("write block %d of %s", index, u.id), ebs: true, block: true, lag: []string{notYetKnown}}
-	return u.do(ctx, q, func(ctx context.Context) error {
-		_, err := u.ebs.PutSnapshotBlock(ctx, &ebs.PutSnapshotBlockInput{
-			SnapshotId:        &u.id,
+func (w *snapshotWriter) putBlock(ctx context.Context, index int32, data []byte, checksum string) error {
+	q := &request{action: fmt.Sprintf("write block %d of %s", index, w.id), ebs: true, block: true, staleCodes: []string{ebsNotFound}}
+	return w.do(ctx, q, func(ctx context.Context) error {
+		_, err := w.ebs.PutSnapshotBlock(ctx, &ebs.PutSnapshotBlockInput{
+			SnapshotId:        &w.id,
 			BlockIndex:        &index,
 			BlockData:         bytes.NewReader(data),
 			DataLength:        new(int32(blockSize)),
@@ -173,25 +182,25 @@ func (u *upload) put(ctx context.Context, index int32, data []byte, checksum str
 	})
 }
 
-func (u *upload) complete(ctx context.Context) error {
-	in := &ebs.CompleteSnapshotInput{SnapshotId: &u.id, ChangedBlocksCount: &u.written}
-	if u.written > 0 {
-		in.Checksum = new(base64.StdEncoding.EncodeToString(u.aggregate.Sum(nil)))
+func (w *snapshotWriter) complete(ctx context.Context) error {
+	in := &ebs.CompleteSnapshotInput{SnapshotId: &w.id, ChangedBlocksCount: &w.written}
+	if w.written > 0 {
+		in.Checksum = new(base64.StdEncoding.EncodeToString(w.aggregate.Sum(nil)))
 		in.ChecksumAlgorithm = ebstypes.ChecksumAlgorithmChecksumAlgorithmSha256
 		in.ChecksumAggregationMethod = ebstypes.ChecksumAggregationMethodChecksumAggregationLinear
 	}
-	q := &request{action: "complete " + u.id, ebs: true, lag: []string{notYetKnown}}
-	err := u.do(ctx, q, func(ctx context.Context) error {
-		_, err := u.ebs.CompleteSnapshot(ctx, in)
+	q := &request{action: "complete " + w.id, ebs: true, staleCodes: []string{ebsNotFound}}
+	completeErr := w.do(ctx, q, func(ctx context.Context) error {
+		_, err := w.ebs.CompleteSnapshot(ctx, in)
 		return err
 	})
-	// If an attempt whose reply was lost has sealed the snapshot, the next may be refused. Its state tells.
-	if err != nil && (!q.unsure || !refused(err, "ValidationException")) {
-		return err
+	// If an attempt that lost its response has completed the snapshot, AWS may reject the next. The snapshot's state decides.
+	mayBeComplete := q.ambiguous && hasCode(completeErr, "ValidationException")
+	if completeErr != nil && !mayBeComplete {
+		return completeErr
 	}
-	_, failure := u.awaitSnapshot(ctx, u.id)
-	if failure != nil && err != nil {
-		return err
+	if _, err := w.waitForSnapshot(ctx, w.id); err != nil {
+		return cmp.Or(completeErr, err)
 	}
-	return failure
+	return nil
 }

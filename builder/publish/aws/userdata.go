@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
 const (
 	maxUserData = 16 << 10
-	// dataPlaceholder stands for the data disk's device, whose name holds an ID that a new volume does not have yet.
+	// dataPlaceholder stands for the data disk's device. The real name holds an ID that a new volume does not have yet.
 	dataPlaceholder = "/dev/disk/by-id/nodebake-data"
 )
 
@@ -28,18 +28,19 @@ func hidesPlaceholder(config []byte) bool {
 	return slices.ContainsFunc(parts, func(p userdata.Part) bool { return bytes.Contains(p.Data, []byte(dataPlaceholder)) })
 }
 
-// userData returns a node config as RunInstances takes it, compressed if it would not fit otherwise.
-func userData(config []byte, volumeID string) (string, error) {
+// encodeUserData returns a node config as RunInstances takes it, compressed if it would not fit otherwise.
+func encodeUserData(config []byte, volumeID string) (string, error) {
 	data := bytes.ReplaceAll(config, []byte(dataPlaceholder), []byte(dataDevice(volumeID)))
 	if len(data) > maxUserData {
 		var packed bytes.Buffer
 		w, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-		_, _ = w.Write(data) // a buffer takes everything
+		_, _ = w.Write(data) // writing to a buffer cannot fail
 		w.Close()
 		data = packed.Bytes()
 	}
 	if len(data) > maxUserData {
-		return "", job.Usagef("the node config has %d bytes even with gzip, and EC2 takes %d; bake its large files into the image", len(data), maxUserData)
+		return "", validate.Errorf("UserData",
+			"the node config has %d bytes even with gzip, and EC2 takes %d; bake its large files into the image", len(data), maxUserData)
 	}
 	return base64.StdEncoding.EncodeToString(data), nil
 }

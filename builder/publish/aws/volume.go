@@ -2,6 +2,7 @@ package aws
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,147 +11,171 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
-const (
-	noVolume    = "InvalidVolume.NotFound"
-	volumeInUse = "VolumeInUse"
-)
-
-func (r *region) volumes(ctx context.Context, by, v string) ([]types.Volume, error) {
-	out, err := call(ctx, r, &request{action: "look for volumes"}, r.ec2.DescribeVolumes, &ec2.DescribeVolumesInput{Filters: filter(by, v)})
+func (r *region) volumes(ctx context.Context, filters []types.Filter) ([]types.Volume, error) {
+	out, err := call(ctx, r, &request{action: "look for volumes"}, r.ec2.DescribeVolumes, &ec2.DescribeVolumesInput{Filters: filters})
 	return slices.DeleteFunc(value(out).Volumes, func(v types.Volume) bool {
 		return v.State == types.VolumeStateDeleting || v.State == types.VolumeStateDeleted
 	}), err
 }
 
-func (r *region) awaitVolume(ctx context.Context, id string, settled func(*types.Volume) bool) (*types.Volume, error) {
-	return await(ctx, r, "the volume "+id, func() (*types.Volume, error) { return first(r.volumes(ctx, "volume-id", id)) }, settled)
+// volumeByID returns nil if there is none.
+func (r *region) volumeByID(ctx context.Context, id string) (*types.Volume, error) {
+	return first(r.volumes(ctx, filter("volume-id", id)))
 }
 
-func created(v *types.Volume) bool { return v.State != types.VolumeStateCreating }
+// waitForVolume waits until a volume is no longer being created.
+func (r *region) waitForVolume(ctx context.Context, id string) (*types.Volume, error) {
+	return waitFor(ctx, r, "the volume "+id, func() (*types.Volume, error) { return r.volumeByID(ctx, id) },
+		func(v *types.Volume) bool { return v.State != types.VolumeStateCreating })
+}
 
-// attachment is the state of a volume on this run's instance, or "".
-func (l *launcher) attachment(v *types.Volume) types.VolumeAttachmentState {
-	for _, a := range v.Attachments {
-		if l.instance != nil && value(a.InstanceId) == l.instanceID() && a.State != types.VolumeAttachmentStateDetached {
+// attachment is the state of a volume on an instance, or "" if it is not there or either is nil.
+func attachment(v *types.Volume, instance *types.Instance) types.VolumeAttachmentState {
+	for _, a := range value(v).Attachments {
+		if instance != nil && value(a.InstanceId) == instanceID(instance) && a.State != types.VolumeAttachmentStateDetached {
 			return a.State
 		}
 	}
 	return ""
 }
 
-func (l *launcher) findVolume(ctx context.Context) error {
-	name, by := l.o.DataDisk, "tag:"+nameTag
+// lookUpVolume takes an ID or a Name tag. It returns nil for a name that no volume has.
+func (r *region) lookUpVolume(ctx context.Context, name string) (*types.Volume, error) {
+	if volumeIDPattern.MatchString(name) {
+		v, err := r.volumeByID(ctx, name)
+		if v == nil && err == nil {
+			return nil, fmt.Errorf("the volume %s is not in %s", name, r.name)
+		}
+		return v, err
+	}
+	volumes, err := r.volumes(ctx, tagFilter(nameTag, name))
+	if len(volumes) > 1 {
+		return nil, fmt.Errorf("%d volumes in %s are named %s; give the ID of one", len(volumes), r.name, name)
+	}
+	return first(volumes, err)
+}
+
+// findVolume returns the data disk if it exists and can be attached, or nil if none is wanted or it can be created.
+func (r *region) findVolume(ctx context.Context, o LaunchOptions, existing *types.Instance, zone string) (*types.Volume, error) {
+	name := o.DataDisk
 	if name == "" {
-		return nil
-	} else if isID("vol", name) {
-		by = "volume-id"
+		return nil, nil
 	}
-	volumes, err := l.volumes(ctx, by, name)
-	switch {
-	case err != nil:
-		return err
-	case len(volumes) > 1:
-		return fmt.Errorf("%d volumes in %s are named %s; give the ID of one", len(volumes), l.name, name)
-	case len(volumes) == 0 && by == "volume-id":
-		return fmt.Errorf("the volume %s is not in %s", name, l.name)
-	case len(volumes) == 0 && l.existed && bytes.Contains(l.o.UserData, []byte(dataPlaceholder)):
-		return fmt.Errorf("there is no volume named %s, and %s would not look for a new one: its user data names the old one's device", name, l.instanceID())
-	case len(volumes) == 0 && l.o.DataDiskGiB == 0:
-		return job.Usagef("there is no volume named %s in %s; give a size to make one", name, l.name)
-	case len(volumes) == 0 && l.zone == "":
-		return job.Usagef("a new data disk needs a subnet, which settles its zone")
-	case len(volumes) == 0:
-		return nil
+	v, err := r.lookUpVolume(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	v := &volumes[0]
-	zone := value(v.AvailabilityZone)
-	if l.zone != "" && l.zone != zone {
-		return fmt.Errorf("the volume %s is in %s and the machine in %s; choose a subnet in the volume's zone", name, zone, l.zone)
+	if v == nil {
+		return nil, r.checkNewVolume(o, existing, zone)
 	}
-	if v.State == types.VolumeStateInUse && l.attachment(v) == "" {
-		holder, _ := first(v.Attachments, nil)
-		return fmt.Errorf("the volume %s is attached to %s", name, value(value(holder).InstanceId))
+	if zone != "" && zone != value(v.AvailabilityZone) {
+		return nil, fmt.Errorf("the volume %s is in %s and the machine in %s; choose a subnet in the volume's zone",
+			name, value(v.AvailabilityZone), zone)
 	}
-	if size := int(value(v.Size)); l.o.DataDiskGiB != 0 && l.o.DataDiskGiB != size {
-		l.Log.Warn("the data disk exists, and keeps its size", "GiB", size)
+	if v.State == types.VolumeStateInUse && attachment(v, existing) == "" {
+		other, _ := first(v.Attachments, nil)
+		return nil, fmt.Errorf("the volume %s is attached to %s", name, value(value(other).InstanceId))
+	}
+	if size := int(value(v.Size)); o.DataDiskGiB != 0 && o.DataDiskGiB != size {
+		r.Log.Warn("the data disk exists, and keeps its size", "GiB", size)
 	}
 	if !value(v.Encrypted) {
-		l.Log.Warn("the data disk exists, and is not encrypted", "id", value(v.VolumeId))
+		r.Log.Warn("the data disk exists, and is not encrypted", "id", value(v.VolumeId))
 	}
-	l.volume, l.zone = v, zone
+	return v, nil
+}
+
+func (r *region) checkNewVolume(o LaunchOptions, existing *types.Instance, zone string) error {
+	switch {
+	case existing != nil && bytes.Contains(o.UserData, []byte(dataPlaceholder)):
+		return fmt.Errorf("there is no volume named %s, and %s would not use a new one: its user data names the old one's device",
+			o.DataDisk, instanceID(existing))
+	case o.DataDiskGiB == 0:
+		return validate.Errorf("DataDiskGiB", "there is no volume named %s in %s; give a size to create one", o.DataDisk, r.name)
+	case zone == "":
+		return validate.Errorf("Subnet", "a new data disk needs a subnet, which determines its zone")
+	}
 	return nil
 }
 
-// createVolume comes before the instance, whose user data may need the volume's ID.
-func (l *launcher) createVolume(ctx context.Context) error {
-	if l.volume != nil {
-		return l.adopt(ctx, value(l.volume.VolumeId), l.volume.Tags)
+// ensureVolume adopts the existing data disk, or creates it if one is wanted. A dry run returns nil for a new one.
+func (r *region) ensureVolume(ctx context.Context, o LaunchOptions, existing *types.Volume, zone string) (v *types.Volume, err error) {
+	if existing != nil {
+		return existing, r.adopt(ctx, value(existing.VolumeId), existing.Tags)
 	}
-	if l.o.DataDisk == "" || l.Would("create the volume %s of %d GiB in %s", l.o.DataDisk, l.o.DataDiskGiB, l.zone) {
-		return nil
+	if o.DataDisk == "" || r.Would("create the volume %s of %d GiB in %s", o.DataDisk, o.DataDiskGiB, zone) {
+		return nil, nil
 	}
 	in := &ec2.CreateVolumeInput{
-		AvailabilityZone:  new(l.zone),
-		Size:              new(int32(l.o.DataDiskGiB)),
+		AvailabilityZone:  &zone,
+		Size:              new(int32(o.DataDiskGiB)),
 		VolumeType:        types.VolumeTypeGp3,
 		Encrypted:         new(true), // etcd keeps the cluster's secrets there
-		ClientToken:       l.token("volume"),
-		TagSpecifications: tagsFor(l.birthTags(l.o.DataDisk), types.ResourceTypeVolume),
+		ClientToken:       r.clientToken("volume"),
+		TagSpecifications: tagSpecs(r.createTags(r.Tags, o.DataDisk), types.ResourceTypeVolume),
 	}
-	m := &made{kind: "the volume", name: l.o.DataDisk, remove: l.deleteVolume, find: func(ctx context.Context) (*string, error) {
-		v, err := first(l.volumes(ctx, "tag:"+runTag, l.run))
+	res := &resource{kind: "the volume", name: o.DataDisk, remove: r.deleteVolume}
+	res.find = func(ctx context.Context) (*string, error) {
+		v, err := first(r.volumes(ctx, tagFilter(job.RunTag, r.runID)))
 		return value(v).VolumeId, err
-	}}
-	return l.Task("create the data disk", 0, func(func(int64)) error {
-		err := l.create(ctx, m, &request{action: "create the volume"}, func(ctx context.Context) (*string, error) {
-			out, err := l.ec2.CreateVolume(ctx, in)
+	}
+	err = r.Task("create the data disk", func() error {
+		err := r.create(ctx, res, &request{action: "create the volume"}, func(ctx context.Context) (*string, error) {
+			out, err := r.ec2.CreateVolume(ctx, in)
 			return value(out).VolumeId, err
 		})
 		if err != nil {
 			return err
 		}
-		if l.volume, err = l.awaitVolume(ctx, m.id, created); err == nil && l.volume.State != types.VolumeStateAvailable {
-			return fmt.Errorf("the new volume %s has the state %s", m.id, l.volume.State)
+		if v, err = r.waitForVolume(ctx, res.id); err != nil {
+			return err
 		}
-		return err
+		if v.State != types.VolumeStateAvailable {
+			return fmt.Errorf("the new volume %s has the state %s", res.id, v.State)
+		}
+		return nil
 	})
+	return v, err
 }
 
-func (l *launcher) deleteVolume(ctx context.Context, id string) error {
-	v, err := l.awaitVolume(ctx, id, created)
-	if err != nil || l.spared(id, v.Tags) {
-		return unlessVanished(err) // AWS itself removes one whose key cannot be used
+func (r *region) deleteVolume(ctx context.Context, id string) error {
+	v, err := r.waitForVolume(ctx, id)
+	if err != nil || r.keepIfAdopted(id, v.Tags) {
+		return ignoreNotListed(err) // AWS itself removes a volume if its key cannot be used
 	}
-	_, err = call(ctx, l.region, &request{action: "delete " + id, lag: []string{volumeInUse, noVolume}}, l.ec2.DeleteVolume, &ec2.DeleteVolumeInput{VolumeId: &id})
-	return ignore(err, noVolume)
+	q := &request{action: "delete " + id, staleCodes: []string{volumeInUse, volumeNotFound}}
+	_, err = call(ctx, r, q, r.ec2.DeleteVolume, &ec2.DeleteVolumeInput{VolumeId: &id})
+	return ignore(err, volumeNotFound)
 }
 
-// attach adds the volume to the running instance. One that is added so is not deleted with it.
-func (l *launcher) attach(ctx context.Context) error {
-	attached := func(v *types.Volume) bool { return l.attachment(v) == types.VolumeAttachmentStateAttached }
-	if l.o.DataDisk == "" || l.volume != nil && attached(l.volume) || l.Would("attach the volume %s", l.o.DataDisk) {
+// attachVolume adds the data disk to the running instance. A volume that is attached this way is not deleted with it.
+func (r *region) attachVolume(ctx context.Context, name string, volume *types.Volume, instance *types.Instance) error {
+	attached := func(v *types.Volume) bool { return attachment(v, instance) == types.VolumeAttachmentStateAttached }
+	if name == "" || attached(volume) || r.Would("attach the volume %s", name) {
 		return nil
 	}
-	id := value(l.volume.VolumeId)
-	return l.Task("attach the data disk", 0, func(func(int64)) error {
-		q := &request{action: "attach " + id, lag: []string{noInstance, noVolume, "IncorrectState"}}
-		_, refusal := call(ctx, l.region, q, l.ec2.AttachVolume, &ec2.AttachVolumeInput{VolumeId: &id, InstanceId: l.instance.InstanceId, Device: new("/dev/sdf")})
-		// An earlier attempt may have attached it, so the volume has the last word.
-		if ignore(refusal, volumeInUse) != nil {
-			return refusal
+	id := value(volume.VolumeId)
+	return r.Task("attach the data disk", func() error {
+		q := &request{action: "attach " + id, staleCodes: []string{instanceNotFound, volumeNotFound, "IncorrectState"}}
+		_, attachErr := call(ctx, r, q, r.ec2.AttachVolume,
+			&ec2.AttachVolumeInput{VolumeId: &id, InstanceId: instance.InstanceId, Device: new("/dev/sdf")})
+		// An earlier attempt may have attached it, so the volume's state decides.
+		if ignore(attachErr, volumeInUse) != nil {
+			return attachErr
 		}
-		_, err := await(ctx, l.region, "the attachment of "+id, func() (*types.Volume, error) {
-			v, err := first(l.volumes(ctx, "volume-id", id))
-			if v != nil && l.attachment(v) == "" {
-				v = nil
+		_, err := waitFor(ctx, r, "the attachment of "+id, func() (*types.Volume, error) {
+			v, err := r.volumeByID(ctx, id)
+			if attachment(v, instance) == "" {
+				return nil, err
 			}
-			return v, err
+			return v, nil
 		}, attached)
-		if err != nil && refusal != nil {
-			return refusal
+		if err != nil {
+			return cmp.Or(attachErr, err)
 		}
-		return err
+		return nil
 	})
 }

@@ -1,17 +1,14 @@
-// Package azure publishes images as versions in an Azure Compute Gallery, and launches machines from them.
 package azure
 
 import (
 	"cmp"
-	"net/url"
 	"os"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
-	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
-// Account says where things are made. Credentials come from the SDK's DefaultAzureCredential.
+// Account says where resources are created. Credentials come from the SDK's DefaultAzureCredential.
 type Account struct {
 	// Subscription is an ID. It defaults to $AZURE_SUBSCRIPTION_ID.
 	Subscription string
@@ -27,54 +24,40 @@ type Account struct {
 	AuthorityEndpoint string
 }
 
-// environment is one of Azure's separate clouds.
-type environment struct{ resourceManager, authority, blobDomain string }
-
-func (a *Account) environment() (environment, bool) {
-	switch a.Environment {
-	case "", "public":
-		return environment{"https://management.azure.com", "https://login.microsoftonline.com/", "blob.core.windows.net"}, true
-	case "usgovernment":
-		return environment{"https://management.usgovcloudapi.net", "https://login.microsoftonline.us/", "blob.core.usgovcloudapi.net"}, true
-	case "china":
-		return environment{"https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/", "blob.core.chinacloudapi.cn"}, true
-	}
-	return environment{}, false
+// environments are Azure's separate clouds.
+var environments = map[string]struct{ resourceManager, authority, blobDomain string }{
+	"public":       {"https://management.azure.com", "https://login.microsoftonline.com/", "blob.core.windows.net"},
+	"usgovernment": {"https://management.usgovcloudapi.net", "https://login.microsoftonline.us/", "blob.core.usgovcloudapi.net"},
+	"china":        {"https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/", "blob.core.chinacloudapi.cn"},
 }
 
-// complete fills in the defaults and checks the result.
+// complete fills in the defaults and validates the result.
 func (a *Account) complete() error {
-	env, ok := a.environment()
+	a.Environment = cmp.Or(a.Environment, "public")
+	env, ok := environments[a.Environment]
 	if !ok {
-		return job.Usagef("the environment %q is not public, usgovernment or china", a.Environment)
+		return validate.Errorf("Environment", "the environment %q is not public, usgovernment or china", a.Environment)
 	}
 	a.Subscription = cmp.Or(a.Subscription, os.Getenv("AZURE_SUBSCRIPTION_ID"))
 	a.Location = regionName(a.Location)
 	a.ResourceManagerEndpoint = strings.TrimSuffix(cmp.Or(a.ResourceManagerEndpoint, env.resourceManager), "/")
 	a.AuthorityEndpoint = cmp.Or(a.AuthorityEndpoint, os.Getenv("AZURE_AUTHORITY_HOST"), env.authority)
 	return cmp.Or(
-		subscriptionRule.check(a.Subscription),
-		groupRule.check(a.ResourceGroup),
-		regionRule.check(a.Location),
-		checkEndpoint("Resource Manager", a.ResourceManagerEndpoint),
-		checkEndpoint("authority", a.AuthorityEndpoint),
+		subscriptionRule.Required("Subscription", "subscription", a.Subscription),
+		groupRule.Required("ResourceGroup", "resource group", a.ResourceGroup),
+		regionRule.Required("Location", "region", a.Location),
+		// Every endpoint is sent credentials, so none may be plain HTTP.
+		validate.Endpoint("ResourceManagerEndpoint", "Resource Manager", a.ResourceManagerEndpoint, "https"),
+		validate.Endpoint("AuthorityEndpoint", "authority", a.AuthorityEndpoint, "https"),
 	)
 }
 
-// id returns the ID of something in the resource group, such as id("Microsoft.Compute/disks", name).
+// id returns the ID of a resource in the resource group, such as id("Microsoft.Compute/disks", name).
 func (a *Account) id(kind, name string) string {
 	return "/subscriptions/" + a.Subscription + "/resourceGroups/" + a.ResourceGroup + "/providers/" + kind + "/" + name
 }
 
-// checkEndpoint does not quote the value, into which someone may have pasted a SAS.
-func checkEndpoint(of, endpoint string) error {
-	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "https" || u.Host == "" || safeurl.HasSecret(endpoint) {
-		return job.Usagef("the %s endpoint must have the form https://HOST[:PORT][/PATH], since it is sent credentials", of)
-	}
-	return nil
-}
-
-// regionName turns a display name, which some replies have, into a name: West Europe is westeurope.
+// regionName turns a display name, which some responses have, into a name: West Europe is westeurope.
 func regionName(region string) string {
 	return strings.ToLower(strings.ReplaceAll(region, " ", ""))
 }

@@ -12,95 +12,82 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// listVersions returns a definition's versions, the highest first.
-func (p *publisher) listVersions(ctx context.Context, definition string) ([]*armcompute.GalleryImageVersion, error) {
+type imageVersion = armcompute.GalleryImageVersion
+
+// listVersions returns the definition's versions, the highest first.
+func (d definition) listVersions(ctx context.Context) (versions []*imageVersion, err error) {
 	type page = armcompute.GalleryImageVersionsClientListByGalleryImageResponse
-	versions, err := list(ctx, p.client, "list the versions of "+definition,
-		func() *runtime.Pager[page] {
-			return p.versions.NewListByGalleryImagePager(p.ResourceGroup, p.o.Gallery, definition, nil)
-		},
-		func(p page) []*armcompute.GalleryImageVersion { return p.Value })
-	slices.SortFunc(versions, func(a, b *armcompute.GalleryImageVersion) int {
-		return slices.Compare(numbers(value(b.Name)), numbers(value(a.Name)))
+	pages, err := list(ctx, d.client, "list the versions of "+d.name, func() *runtime.Pager[page] {
+		return d.versions.NewListByGalleryImagePager(d.ResourceGroup, d.gallery, d.name, nil)
+	})
+	for _, page := range pages {
+		versions = append(versions, page.Value...)
+	}
+	slices.SortFunc(versions, func(a, b *imageVersion) int {
+		return slices.Compare(parseVersion(value(b.Name)), parseVersion(value(a.Name)))
 	})
 	return versions, err
 }
 
-func numbers(version string) []int {
+func parseVersion(version string) []int {
 	n := make([]int, 3)
 	_, _ = fmt.Sscanf(version, "%d.%d.%d", &n[0], &n[1], &n[2])
 	return n
 }
 
-func (p *publisher) hasDigest(v *armcompute.GalleryImageVersion) bool {
-	return tag(v.Tags, publish.DigestTag) == p.digest
-}
-
-// sizeGiB is 0 until Azure has read the version's source.
-func sizeGiB(v *armcompute.GalleryImageVersion) int {
-	return int(value(value(value(value(v.Properties).StorageProfile).OSDiskImage).SizeInGB))
-}
-
-// isIdentical reports whether a version holds what this run would upload.
-func (p *publisher) isIdentical(v *armcompute.GalleryImageVersion) bool {
-	return p.hasDigest(v) && sizeGiB(v) == p.rootSize.GiB
-}
-
-// matchRootSize accepts a version whose size is not known yet.
-func (p *publisher) matchRootSize(v *armcompute.GalleryImageVersion) error {
-	return p.rootSize.Match(cmp.Or(sizeGiB(v), p.rootSize.GiB))
-}
-
-// chooseVersion takes the version that was asked for, else one with this digest and a size that will do, else the next.
-func (p *publisher) chooseVersion(versions []*armcompute.GalleryImageVersion) (err error) {
-	same := slices.IndexFunc(versions, p.isIdentical)
-	if same < 0 {
-		same = slices.IndexFunc(versions, func(v *armcompute.GalleryImageVersion) bool { return p.hasDigest(v) && p.matchRootSize(v) == nil })
+// chooseVersion returns the highest version that holds the image, preferably in its root size, or else the next free one.
+func chooseVersion(versions []*imageVersion, image *job.Image) (string, error) {
+	if len(versions) == 0 {
+		return "1.0.0", nil
 	}
-	switch {
-	case p.o.Version != "":
-		p.version = p.o.Version
-	case same >= 0:
-		p.version = value(versions[same].Name)
-	case len(versions) == 0:
-		p.version = "1.0.0"
-	default:
-		p.version, err = nextVersion(value(versions[0].Name))
+	for _, v := range versions {
+		if isIdentical(v, image) {
+			return value(v.Name), nil
+		}
 	}
-	return err
+	for _, v := range versions {
+		if hasDigest(v, image) && matchRootSize(v, image) == nil {
+			return value(v.Name), nil
+		}
+	}
+	return nextVersion(value(versions[0].Name))
 }
 
 func nextVersion(version string) (string, error) {
-	n := numbers(version)
+	n := parseVersion(version)
 	if n[2] >= math.MaxInt32 {
 		return "", fmt.Errorf("the last number of the version %s cannot be raised: give a version", version)
 	}
 	return fmt.Sprintf("%d.%d.%d", n[0], n[1], n[2]+1), nil
 }
 
-// findTwin returns the ID of a version in the gallery from which Azure can make this one, or nothing.
-func (p *publisher) findTwin(ctx context.Context) (string, error) {
+// findIdentical returns the ID of another version in the gallery that Azure can copy, or "".
+func (d definition) findIdentical(ctx context.Context, image *job.Image, exceptID string) (string, error) {
 	type page = armcompute.GalleryImagesClientListByGalleryResponse
-	definitions, err := list(ctx, p.client, "list the gallery's image definitions",
-		func() *runtime.Pager[page] {
-			return p.definitions.NewListByGalleryPager(p.ResourceGroup, p.o.Gallery, nil)
-		},
-		func(p page) []*armcompute.GalleryImage { return p.Value })
+	pages, err := list(ctx, d.client, "list the gallery's image definitions", func() *runtime.Pager[page] {
+		return d.definitions.NewListByGalleryPager(d.ResourceGroup, d.gallery, nil)
+	})
 	if err != nil {
 		return "", err
 	}
-	for _, d := range definitions {
-		if p.unfit(value(d.Properties)) != nil {
+	var definitions []*armcompute.GalleryImage
+	for _, page := range pages {
+		definitions = append(definitions, page.Value...)
+	}
+	for _, other := range definitions {
+		if incompatibilities(value(other.Properties), image) != nil {
 			continue
 		}
-		versions, err := p.listVersions(ctx, value(d.Name))
+		versions, err := definition{client: d.client, gallery: d.gallery, name: value(other.Name)}.listVersions(ctx)
 		if err != nil {
 			return "", err
 		}
 		for _, v := range versions {
-			if p.isIdentical(v) && versionState(v).succeeded() && slices.Contains(regionsOf(v), p.Location) && !strings.EqualFold(value(v.ID), p.versionID()) {
+			available := versionState(v).succeeded() && slices.Contains(regionsOf(v), d.Location)
+			if available && isIdentical(v, image) && !strings.EqualFold(value(v.ID), exceptID) {
 				return value(v.ID), nil
 			}
 		}
@@ -108,16 +95,35 @@ func (p *publisher) findTwin(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func versionState(v *armcompute.GalleryImageVersion) *state {
+func hasDigest(v *imageVersion, image *job.Image) bool {
+	return tag(v.Tags, publish.DigestTag) == image.Digest
+}
+
+// isIdentical reports whether a version holds what this run would upload.
+func isIdentical(v *imageVersion, image *job.Image) bool {
+	return hasDigest(v, image) && sizeGiB(v) == image.RootSize.GiB
+}
+
+// matchRootSize accepts a version if its size is not known yet.
+func matchRootSize(v *imageVersion, image *job.Image) error {
+	return image.RootSize.Match(cmp.Or(sizeGiB(v), image.RootSize.GiB))
+}
+
+// sizeGiB is 0 until Azure has read the version's source.
+func sizeGiB(v *imageVersion) int {
+	return int(value(value(value(value(v.Properties).StorageProfile).OSDiskImage).SizeInGB))
+}
+
+func versionState(v *imageVersion) *state {
 	s := &state{tags: v.Tags, provisioning: string(value(value(v.Properties).ProvisioningState))}
 	if s.succeeded() {
-		s.needed = "it is complete, and another run may have returned it"
+		s.inUse = "it is complete, and another run may have returned it"
 	}
 	return s
 }
 
-// regionsOf returns a version's regions, its home first.
-func regionsOf(v *armcompute.GalleryImageVersion) []string {
+// regionsOf returns a version's regions, its home region first.
+func regionsOf(v *imageVersion) []string {
 	regions := []string{regionName(value(v.Location))}
 	for _, target := range value(value(v.Properties).PublishingProfile).TargetRegions {
 		if name := regionName(value(target.Name)); name != regions[0] {

@@ -12,153 +12,148 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/pageblob"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
-	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 const diskKind = "Microsoft.Compute/disks"
 
-// disk is a managed disk, as it was last seen and as it is to be made.
+// disk is a managed disk.
 type disk struct {
 	resource
-	name       string
-	seen, want armcompute.Disk
+	name string
+	// seen is what get read last.
+	seen armcompute.Disk
 }
 
-func (c *client) newDisk(disks *armcompute.DisksClient, name string) *disk {
+func (c *client) newDisk(name string, want armcompute.Disk) *disk {
 	d := &disk{resource: resource{client: c, what: "the disk " + c.id(diskKind, name)}, name: name}
 	d.get = func(ctx context.Context) (*state, error) {
-		got, err := disks.Get(ctx, c.ResourceGroup, name, nil)
+		got, err := c.disks.Get(ctx, c.ResourceGroup, name, nil)
 		d.seen = got.Disk
 		s := &state{tags: got.Tags, provisioning: value(value(got.Properties).ProvisioningState)}
 		if got.ManagedBy != nil {
-			s.needed = "it is attached to " + *got.ManagedBy
+			s.inUse = "it is attached to " + *got.ManagedBy
 		}
 		return s, err
 	}
-	d.put = creation(&d.resource, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientCreateOrUpdateResponse], error) {
-		return disks.BeginCreateOrUpdate(ctx, c.ResourceGroup, name, d.want, nil)
-	})
-	d.delete = deletion(&d.resource, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientDeleteResponse], error) {
-		return disks.BeginDelete(ctx, c.ResourceGroup, name, nil)
-	})
+	d.beginPut = func(ctx context.Context, _ bool) (operation, error) {
+		return started(c.disks.BeginCreateOrUpdate(ctx, c.ResourceGroup, name, want, nil))
+	}
+	d.beginDelete = func(ctx context.Context) (operation, error) {
+		return started(c.disks.BeginDelete(ctx, c.ResourceGroup, name, nil))
+	}
 	return d
 }
 
-// stageDisk uploads straight to a managed disk, which takes no storage account.
-func (p *publisher) stageDisk(ctx context.Context, name string, vhd export.Disk) (*armcompute.GalleryDiskImageSource, error) {
-	d := p.newDisk(p.disks, name)
-	d.want = armcompute.Disk{
-		Location: &p.Location,
-		Tags:     p.tags(publish.DigestTag, p.digest),
-		SKU:      &armcompute.DiskSKU{Name: new(armcompute.DiskStorageAccountTypesStandardLRS)},
-		Properties: &armcompute.DiskProperties{
-			CreationData:          &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionUpload), UploadSizeBytes: &vhd.Size},
-			OSType:                new(armcompute.OperatingSystemTypesLinux),
-			HyperVGeneration:      new(armcompute.HyperVGenerationV2),
-			SupportedCapabilities: &armcompute.SupportedCapabilities{Architecture: &p.architecture},
-		},
-	}
-	// open is set from before the request for access, whose reply may be lost.
-	var open bool
-	remove := d.delete
-	d.staging = true
-	d.delete = func(ctx context.Context) error {
-		var revoked error
-		if open {
-			revoked = p.revokeUnfinished(ctx, d, vhd)
-		}
-		// Once the disk is gone, so is all access to it.
-		err := remove(ctx)
-		if err != nil && revoked != nil {
-			return fmt.Errorf("%w; before that: %w", err, revoked)
-		}
-		return err
-	}
-
-	source := &armcompute.GalleryDiskImageSource{ID: new(p.id(diskKind, name))}
-	if _, err := d.ensure(ctx); err != nil || p.Would("upload the image to that disk, and remove it at the end") {
-		return source, err
-	}
-	open = true
-	pages, err := p.grant(ctx, d)
+// grantAccess returns a client that writes to the disk through a SAS.
+func (d *disk) grantAccess(ctx context.Context) (*pageblob.Client, error) {
+	request := armcompute.GrantAccessData{Access: new(armcompute.AccessLevelWrite), DurationInSeconds: new(int32(sasLifetime / time.Second))}
+	var access *poller[armcompute.DisksClientGrantAccessResponse]
+	err := d.run(ctx, "get write access to "+d.what, func(ctx context.Context) (_ operation, err error) {
+		access, err = started(d.disks.BeginGrantAccess(ctx, d.ResourceGroup, d.name, request, nil))
+		return access, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := p.upload(ctx, pages, vhd); err != nil {
+	// The SDK's error about a bad URL would quote the signature.
+	sas := value(access.value.AccessSAS)
+	if u, err := url.Parse(sas); err != nil || u.Scheme != "https" {
+		return nil, fmt.Errorf("get write access to %s: the response has no https URL", d.what)
+	}
+	return pageblob.NewClientWithNoCredential(sas, d.blobOptions())
+}
+
+func (d *disk) revokeAccess(ctx context.Context) error {
+	return d.run(ctx, "revoke access to "+d.what, func(ctx context.Context) (operation, error) {
+		return started(d.disks.BeginRevokeAccess(ctx, d.ResourceGroup, d.name, nil))
+	})
+}
+
+// stageDisk uploads straight to a managed disk, which needs no storage account.
+func (s *stager) stageDisk(ctx context.Context, name string) (*storageProfile, error) {
+	d := s.newDisk(name, armcompute.Disk{
+		Location: &s.Location,
+		Tags:     s.createTags(s.ImageTags(s.image.Digest, "")),
+		SKU:      &armcompute.DiskSKU{Name: new(armcompute.DiskStorageAccountTypesStandardLRS)},
+		Properties: &armcompute.DiskProperties{
+			CreationData:          &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionUpload), UploadSizeBytes: &s.vhd.Size},
+			OSType:                new(armcompute.OperatingSystemTypesLinux),
+			HyperVGeneration:      new(armcompute.HyperVGenerationV2),
+			SupportedCapabilities: &armcompute.SupportedCapabilities{Architecture: new(armcompute.Architecture(s.image.Arch.Azure))},
+		},
+	})
+	d.temporary = true
+	source := osDiskSource(armcompute.GalleryDiskImageSource{ID: new(s.id(diskKind, name))})
+	if _, err := d.ensure(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.revoke(ctx, d); err != nil {
+	if s.Would("upload the image to that disk, and remove it at the end") {
+		return source, nil
+	}
+	// This is set before the request for access, since its response may be lost.
+	d.beforeDelete = func(ctx context.Context) error { return s.revokeUnfinished(ctx, d) }
+	pages, err := d.grantAccess(ctx)
+	if err != nil {
 		return nil, err
 	}
-	open = false
+	if err := s.upload(ctx, pages); err != nil {
+		return nil, err
+	}
+	if err := d.revokeAccess(ctx); err != nil {
+		return nil, err
+	}
+	d.beforeDelete = nil
 	return source, nil
 }
 
-func (p *publisher) grant(ctx context.Context, d *disk) (*pageblob.Client, error) {
-	access, err := operate(ctx, p.client, "get write access to "+d.what, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientGrantAccessResponse], error) {
-		request := armcompute.GrantAccessData{Access: new(armcompute.AccessLevelWrite), DurationInSeconds: new(int32(uploadLimit / time.Second))}
-		return p.disks.BeginGrantAccess(ctx, p.ResourceGroup, d.name, request, nil)
-	})
+// revokeUnfinished is revokeAccess for a disk that may lack the footer that Azure requires.
+func (s *stager) revokeUnfinished(ctx context.Context, d *disk) error {
+	revokeErr := d.revokeAccess(ctx)
+	if job.APIError(revokeErr).Code != "InvalidVhd" {
+		return revokeErr
+	}
+	pages, err := d.grantAccess(ctx)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("%w; %w", revokeErr, err)
 	}
-	// An error about the address would quote its signature.
-	if u, err := url.Parse(value(access.AccessSAS)); err != nil || u.Scheme != "https" {
-		return nil, fmt.Errorf("get write access to %s: the reply has no https address", d.what)
+	if err := s.putFooter(ctx, pages); err != nil {
+		return fmt.Errorf("%w; %w", revokeErr, err)
 	}
-	return pageblob.NewClientWithNoCredential(*access.AccessSAS, &pageblob.ClientOptions{ClientOptions: p.blobOptions()})
+	return d.revokeAccess(ctx)
 }
 
-func (p *publisher) revoke(ctx context.Context, d *disk) error {
-	_, err := operate(ctx, p.client, "revoke access to "+d.what, func(ctx context.Context) (*runtime.Poller[armcompute.DisksClientRevokeAccessResponse], error) {
-		return p.disks.BeginRevokeAccess(ctx, p.ResourceGroup, d.name, nil)
+func (s *stager) removeStaleDisks(ctx context.Context) error {
+	pages, err := list(ctx, s.client, "list the disks", func() *runtime.Pager[armcompute.DisksClientListByResourceGroupResponse] {
+		return s.disks.NewListByResourceGroupPager(s.ResourceGroup, nil)
 	})
-	return err
-}
-
-// revokeUnfinished is revoke for a disk that may lack the footer on which Azure insists.
-func (p *publisher) revokeUnfinished(ctx context.Context, d *disk, vhd export.Disk) error {
-	refused := p.revoke(ctx, d)
-	if refusalOf(refused).Code != "InvalidVhd" {
-		return refused
-	}
-	pages, err := p.grant(ctx, d)
-	if err == nil {
-		err = p.putFooter(ctx, pages, vhd)
-	}
-	if err != nil {
-		return fmt.Errorf("%w; %w", refused, err)
-	}
-	return p.revoke(ctx, d)
-}
-
-func (p *publisher) sweepDisks(ctx context.Context) error {
-	type page = armcompute.DisksClientListByResourceGroupResponse
-	disks, err := list(ctx, p.client, "list the disks",
-		func() *runtime.Pager[page] { return p.disks.NewListByResourceGroupPager(p.ResourceGroup, nil) },
-		func(p page) []*armcompute.Disk { return p.Value })
-	for _, found := range disks {
-		name, run := value(found.Name), tag(found.Tags, runTag)
-		if !strings.HasPrefix(name, stagingPrefix) || run == "" || !strings.HasSuffix(name, run) || found.ManagedBy != nil {
-			continue
+	errs := []error{err}
+	for _, page := range pages {
+		for _, found := range page.Value {
+			if isStagingDisk(found) {
+				errs = append(errs, s.removeDiskIfStale(ctx, found))
+			}
 		}
-		d, properties := p.newDisk(p.disks, name), value(found.Properties)
-		err = errors.Join(err, p.sweepOne(d.what, properties.TimeCreated, func() error {
-			if strings.HasPrefix(name, managedImagePrefix) {
-				if err := p.managedImage(name).delete(ctx); err != nil {
-					return err
-				}
-			}
-			var revoked error
-			if value(properties.DiskState) == armcompute.DiskStateActiveUpload {
-				revoked = p.revoke(ctx, d)
-			}
-			if err := d.delete(ctx); err != nil {
-				return errors.Join(revoked, err)
-			}
-			return nil
-		}))
 	}
-	return err
+	return errors.Join(errs...)
+}
+
+func isStagingDisk(d *armcompute.Disk) bool {
+	name, runID := value(d.Name), tag(d.Tags, job.RunTag)
+	return strings.HasPrefix(name, stagingPrefix) && runID != "" && strings.HasSuffix(name, runID) && d.ManagedBy == nil
+}
+
+func (s *stager) removeDiskIfStale(ctx context.Context, found *armcompute.Disk) error {
+	d, properties := s.newDisk(value(found.Name), *found), value(found.Properties)
+	if value(properties.DiskState) == armcompute.DiskStateActiveUpload {
+		d.beforeDelete = d.revokeAccess
+	}
+	return s.removeIfStale(d.what, properties.TimeCreated, func() error {
+		if strings.HasPrefix(d.name, managedImagePrefix) {
+			if err := s.managedImage(d.name).delete(ctx); err != nil {
+				return err
+			}
+		}
+		return d.delete(ctx)
+	})
 }

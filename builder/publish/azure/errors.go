@@ -8,140 +8,138 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/internal/retry"
 )
 
-// refusal is an answer that is not a success. The status is 200 if it is the outcome of an operation.
-type refusal struct {
-	*publish.RefusedError
-	status int
-	pause  time.Duration
-}
+// connectAttempts limits the attempts at an endpoint that may be wrong.
+const connectAttempts = 4
 
-func (r *refusal) Unwrap() error { return r.RefusedError }
+var (
+	retryableStatuses = []int{
+		http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+	}
+	retryableCodes = []string{
+		"RetryableError", "InternalExecutionError", "InternalOperationError", "InternalServerError", "Md5Mismatch",
+		// Another operation is running, or has not propagated yet.
+		"AnotherOperationInProgress", "Conflict", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned",
+		// There is no capacity at the moment.
+		"AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest", "OverconstrainedZonalAllocationRequest",
+	}
+	// notFoundCodes leave out those of a wrong resource group or endpoint, which also have the status 404.
+	notFoundCodes = []string{"ResourceNotFound", "NotFound", "ParentResourceNotFound", "BlobNotFound"}
 
-// problem is the error in a reply: Resource Manager's in JSON, or Storage's in XML.
-type problem struct {
-	Code    string    `json:"code" xml:"Code"`
-	Message string    `json:"message" xml:"Message"`
-	Details []problem `json:"details"`
-}
+	// A LinkedAuthorizationFailed names the action that was allowed, and then the one that was not.
+	deniedAction = regexp.MustCompile(`does not have (?:authorization|permission) to perform action(?:\(s\))? '([^']+)'`)
+	blobVerbs    = map[string]string{http.MethodPut: "write", http.MethodDelete: "delete"}
+)
 
-// A LinkedAuthorizationFailed names the action that was allowed, and then the one that was not.
-var deniedAction = regexp.MustCompile(`does not have (?:authorization|permission) to perform action(?:\(s\))? '([^']+)'`)
-
-// explain replaces an SDK's error, which prints the whole exchange, with one that names the action.
-func explain(action string, err error) error {
+// convertError replaces an SDK error, which prints the whole exchange, with one that names the action.
+// A response from Azure becomes a *publish.APIError, with the status 200 if it is the result of an operation.
+func convertError(action string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if denied, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && denied.RawResponse != nil {
-		return refuse("sign in", denied.RawResponse)
+		return newAPIError("sign in", denied.RawResponse)
 	}
-	if answer, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		r := refuse(action, answer.RawResponse)
-		r.Code = cmp.Or(answer.ErrorCode, r.Code)
-		return r
+	if response, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		e := newAPIError(action, response.RawResponse)
+		e.Code = cmp.Or(response.ErrorCode, e.Code)
+		return e
 	}
 	return fmt.Errorf("%s: %w", action, err)
 }
 
-func refuse(action string, resp *http.Response) *refusal {
-	body, _ := runtime.Payload(resp)
-	var p problem
-	var manager struct{ Error problem }
+func newAPIError(action string, resp *http.Response) *publish.APIError {
+	payload, _ := runtime.Payload(resp)
+	body := parseErrorBody(payload)
+	message := body.Message
+	for _, detail := range body.Details {
+		message += " " + detail.Message
+	}
+	if message == "" && resp.Request != nil {
+		message = resp.Request.URL.Host + " gave no reason"
+	}
+	e := &publish.APIError{
+		Action: action, Code: cmp.Or(body.Code, resp.Status), Message: strings.Join(strings.Fields(message), " "),
+		Status: resp.StatusCode, RetryAfter: retry.After(resp.Header),
+	}
+	if match := deniedAction.FindStringSubmatch(message); match != nil {
+		e.Permission = match[1]
+	}
+	// Storage does not say which permission is missing.
+	if body.Code == "AuthorizationPermissionMismatch" && resp.Request != nil {
+		e.Permission = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/" + cmp.Or(blobVerbs[resp.Request.Method], "read")
+	}
+	return e
+}
+
+type errorBody struct {
+	Code    string      `json:"code" xml:"Code"`
+	Message string      `json:"message" xml:"Message"`
+	Details []errorBody `json:"details"`
+}
+
+// parseErrorBody reads the JSON of Resource Manager or Entra ID, or the XML of Storage.
+func parseErrorBody(payload []byte) errorBody {
+	var manager struct{ Error errorBody }
+	if json.Unmarshal(payload, &manager) == nil {
+		return manager.Error
+	}
 	var entra struct {
 		Error       string
 		Description string `json:"error_description"`
 	}
-	switch {
-	case json.Unmarshal(body, &manager) == nil:
-		p = manager.Error
-	case json.Unmarshal(body, &entra) == nil:
-		p = problem{Code: entra.Error, Message: entra.Description}
-	default:
-		_ = xml.Unmarshal(body, &p)
+	if json.Unmarshal(payload, &entra) == nil {
+		return errorBody{Code: entra.Error, Message: entra.Description}
 	}
-	for _, detail := range p.Details {
-		p.Message += " " + detail.Message
-	}
-	if p.Message == "" && resp.Request != nil {
-		p.Message = resp.Request.URL.Host + " gave no reason"
-	}
-	r := &refusal{status: resp.StatusCode, pause: retryAfter(resp), RefusedError: &publish.RefusedError{
-		Action: action, Code: cmp.Or(p.Code, resp.Status), Message: strings.Join(strings.Fields(p.Message), " "),
-	}}
-	if match := deniedAction.FindStringSubmatch(p.Message); match != nil {
-		r.Permission = match[1]
-	}
-	// Storage does not say which permission it missed.
-	if p.Code == "AuthorizationPermissionMismatch" && resp.Request != nil {
-		verb := map[string]string{http.MethodPut: "write", http.MethodDelete: "delete"}[resp.Request.Method]
-		r.Permission = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/" + cmp.Or(verb, "read")
-	}
-	return r
+	var storage errorBody
+	_ = xml.Unmarshal(payload, &storage)
+	return storage
 }
 
-func retryAfter(resp *http.Response) time.Duration {
-	value := resp.Header.Get("Retry-After")
-	if date, err := http.ParseTime(value); err == nil {
-		return time.Until(date)
+func isNotFound(err error) bool {
+	reply := job.APIError(err)
+	return reply.Status == http.StatusNotFound && slices.Contains(notFoundCodes, reply.Code)
+}
+
+func ignoreNotFound(err error) error {
+	if isNotFound(err) {
+		return nil
 	}
-	seconds, _ := strconv.Atoi(value)
-	return time.Duration(seconds) * time.Second
+	return err
 }
 
-// refusalOf returns the refusal in err, or an empty one.
-func refusalOf(err error) refusal {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return *r
-	}
-	return refusal{RefusedError: &publish.RefusedError{}}
-}
-
-// isAbsent tells a thing that is not there from a resource group or an endpoint that is wrong.
-func isAbsent(err error) bool {
-	r := refusalOf(err)
-	return r.status == http.StatusNotFound &&
-		(r.Code == "ResourceNotFound" || r.Code == "NotFound" || r.Code == "ParentResourceNotFound" || r.Code == "BlobNotFound")
-}
-
-// strangerAttempts bounds the attempts at an address that may be wrong.
-const strangerAttempts = 4
-
-// transient returns the judge, for job.Retry, of one request's errors.
-func transient() func(error) (time.Duration, bool) {
-	strangers := 0
-	return func(err error) (time.Duration, bool) {
-		silence, silent := errors.AsType[*noReply](err)
+// newRetryable returns the function that classifies the errors of one request.
+func newRetryable() func(error) bool {
+	connectFailures := 0
+	return func(err error) bool {
+		network, isNetwork := errors.AsType[*transportError](err)
 		// azidentity keeps only the text of a transport's error.
-		_, signIn := errors.AsType[*azidentity.AuthenticationFailedError](err)
-		if signIn || silent && silence.stranger {
-			strangers++
-			return 0, strangers < strangerAttempts
+		_, isSignIn := errors.AsType[*azidentity.AuthenticationFailedError](err)
+		if isSignIn || isNetwork && network.neverConnected {
+			connectFailures++
+			return connectFailures < connectAttempts
 		}
-		r := refusalOf(err)
-		switch r.status {
-		case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
-			http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-			return r.pause, true
-		}
-		switch r.Code {
-		case "RetryableError", "InternalExecutionError", "InternalOperationError", "InternalServerError", "Md5Mismatch",
-			// Something else is under way, or has yet to be seen everywhere.
-			"AnotherOperationInProgress", "Conflict", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned",
-			// There is no capacity just now.
-			"AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest", "OverconstrainedZonalAllocationRequest":
-			return r.pause, true
-		}
-		return 0, silent
+		reply := job.APIError(err)
+		return isNetwork || slices.Contains(retryableStatuses, reply.Status) || slices.Contains(retryableCodes, reply.Code)
 	}
+}
+
+// isAmbiguous reports whether a request that failed with an SDK error may have taken effect.
+func isAmbiguous(err error) bool {
+	if network, ok := errors.AsType[*transportError](err); ok {
+		return !network.neverConnected
+	}
+	return job.APIError(convertError("", err)).Status >= http.StatusInternalServerError
 }

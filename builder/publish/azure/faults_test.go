@@ -18,11 +18,12 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
-// scenario prepares a world. It returns the run that faults are to meet, and the check of a run that succeeded.
+// scenario prepares a world. It returns the run to inject faults into, and the check of a run that succeeded.
 type scenario func(w *world) (run func(context.Context) error, check func())
 
 func scenarios(t *testing.T) map[string]scenario {
@@ -33,7 +34,8 @@ func scenarios(t *testing.T) map[string]scenario {
 				result, err = w.tryPublish(ctx, image, o)
 				return err
 			}, func() {
-				if w.only(all...); result.ID != all[0] || result.Existed {
+				w.only(all...)
+				if result.ID != all[0] || result.Existed {
 					w.t.Errorf("got %+v", result)
 				}
 				w.holds(all[0], image)
@@ -53,21 +55,12 @@ func scenarios(t *testing.T) map[string]scenario {
 					machine, err = w.tryLaunch(ctx, w.fullLaunch())
 					return err
 				}, func() {
-					if w.only(versionID, machineID, bootDiskID, dataDiskID, nicID); !reflect.DeepEqual(*machine, fullMachine) {
+					w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
+					if !reflect.DeepEqual(*machine, fullMachine) {
 						w.t.Errorf("got %+v", machine)
 					}
 				}
 		},
-	}
-}
-
-// atCall is the rule that meets the nth request, counted from 0.
-func atCall(n int, fault faults.Fault) faults.Rule {
-	return func(*http.Request) faults.Fault {
-		if n--; n == -1 {
-			return fault
-		}
-		return nil
 	}
 }
 
@@ -86,16 +79,9 @@ func everyCall(t *testing.T, try func(w *world, n int)) {
 	}
 }
 
-func passingFaults() map[string]faults.Fault {
-	return map[string]faults.Fault{
-		"throttle":   faults.Reply(http.StatusTooManyRequests, `{"error":{"code":"TooManyRequests","message":"Slow down."}}`, "Retry-After", "0"),
-		"5xx":        faults.Reply(http.StatusBadGateway, "<html>Bad gateway</html>"),
-		"drop":       faults.Drop,
-		"lost reply": faults.LoseReply,
-	}
-}
+var throttle = faults.Reply(http.StatusTooManyRequests, `{"error":{"code":"TooManyRequests","message":"Slow down."}}`, "Retry-After", "0")
 
-// One run, in which each call meets the fault and its repetition does not.
+// One run, in which each call gets the fault and its retry does not.
 func TestFaultAtEveryCall(t *testing.T) {
 	for name, prepare := range scenarios(t) {
 		for _, kind := range []string{"throttle", "5xx", "drop"} {
@@ -105,8 +91,9 @@ func TestFaultAtEveryCall(t *testing.T) {
 				met := map[string]bool{}
 				w.Faults.Set(func(r *http.Request) faults.Fault {
 					call := r.Method + r.URL.String() + r.Header.Get("x-ms-range")
-					if met[call] = !met[call]; met[call] {
-						return passingFaults()[kind]
+					met[call] = !met[call]
+					if met[call] {
+						return cloudtest.TransientFaults(throttle)[kind]
 					}
 					return nil
 				})
@@ -125,7 +112,7 @@ func TestLostReplyAtEveryCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everyCall(t, func(w *world, n int) {
 				run, check := prepare(w)
-				w.Faults.Set(atCall(n, faults.LoseReply))
+				w.Faults.Set(faults.Nth(n, faults.LoseReply))
 				if err := run(w.t.Context()); err != nil {
 					w.t.Fatal(err)
 				}
@@ -136,13 +123,12 @@ func TestLostReplyAtEveryCall(t *testing.T) {
 }
 
 func TestMixedFaults(t *testing.T) {
-	f := passingFaults()
 	for name, prepare := range scenarios(t) {
 		for seed := range uint64(5) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				w := newWorld(t)
 				run, check := prepare(w)
-				w.Faults.Set(faults.Random(seed, 0.3, f["throttle"], f["5xx"], f["drop"], f["lost reply"]))
+				w.Faults.Set(cloudtest.RandomFaults(seed, 0.3, throttle))
 				if err := run(t.Context()); err != nil || w.Faults.Injected() == 0 {
 					t.Fatalf("after %d faults: %v", w.Faults.Injected(), err)
 				}
@@ -161,7 +147,7 @@ func TestCancelAtEveryCall(t *testing.T) {
 				start := w.Billable()
 				ctx, cancel := context.WithCancel(w.t.Context())
 				defer cancel()
-				w.Faults.Set(atCall(n, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				w.Faults.Set(faults.Nth(n, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 					cancel()
 					faults.LoseReply(rw, r, next)
 				}))
@@ -177,10 +163,10 @@ func TestCancelAtEveryCall(t *testing.T) {
 				case leftover == nil:
 					w.only(start...)
 				case name == "launch":
-					wantError(w.t, err, machineID+" (it is running", nicID, dataDiskID)
+					cloudtest.WantError(w.t, err, machineID+" (it is running", nicID, dataDiskID)
 					w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
 				default:
-					wantError(w.t, err, versionID+" (it is complete")
+					cloudtest.WantError(w.t, err, versionID+" (it is complete")
 					w.only(versionID)
 				}
 			})
@@ -206,9 +192,10 @@ func TestAccessIsRevokedWhenTheDiskCannotBeDeleted(t *testing.T) {
 			if len(left) != 1 {
 				t.Fatalf("left are %q", left)
 			}
-			wantError(t, err, "400 Bad Request", "left behind", left[0], "needs the permission Microsoft.Compute/disks/delete")
+			cloudtest.WantError(t, err, "400 Bad Request", "left behind", left[0], "needs the permission Microsoft.Compute/disks/delete")
 			var disk struct{ Properties struct{ DiskState string } }
-			if w.Read(left[0], &disk); disk.Properties.DiskState != "Unattached" {
+			w.Read(left[0], &disk)
+			if disk.Properties.DiskState != "Unattached" {
 				t.Errorf("the disk is %s", disk.Properties.DiskState)
 			}
 		})
@@ -219,7 +206,7 @@ func TestFailedOperations(t *testing.T) {
 	w, image := newWorld(t), tinyImage(t, 1)
 	w.Fail("versions", "InternalOperationError", "OperationNotAllowed")
 	_, err := w.tryPublish(t.Context(), image, w.options())
-	if refused, ok := errors.AsType[*publish.RefusedError](err); !ok || refused.Code != "OperationNotAllowed" || refused.Message != "The operation on '1.0.0' failed." {
+	if refused, ok := errors.AsType[*publish.APIError](err); !ok || refused.Code != "OperationNotAllowed" || refused.Message != "The operation on '1.0.0' failed." {
 		t.Errorf("got %v", err)
 	}
 	w.only()
@@ -238,8 +225,9 @@ func TestCorruptedPagesAreSentAgain(t *testing.T) {
 		next.ServeHTTP(rw, r)
 	}))
 	w.publish(image, w.options())
-	if w.holds(versionID, image); !strings.Contains(w.logged(), "Md5Mismatch") {
-		t.Errorf("the log is %s", w.logged())
+	w.holds(versionID, image)
+	if !strings.Contains(w.log.String(), "Md5Mismatch") {
+		t.Errorf("the log is %s", w.log.String())
 	}
 }
 
@@ -250,7 +238,8 @@ func TestRetryAfter(t *testing.T) {
 	w.Faults.Set(faults.Times(1, request(http.MethodPatch, ""), faults.Reply(http.StatusTooManyRequests, "", "Retry-After", "1")))
 	o, start := w.options(), time.Now()
 	o.TargetRegions = []string{"eastus"}
-	if w.publish(image, o); time.Since(start) < 2*time.Second {
+	w.publish(image, o)
+	if time.Since(start) < 2*time.Second {
 		t.Errorf("two pauses of a second took %v", time.Since(start))
 	}
 }
@@ -263,7 +252,7 @@ func TestWrongSetUp(t *testing.T) {
 		"sign in: invalid_client: AADSTS7000215": func(t *testing.T, _ *Options) { t.Setenv("AZURE_CLIENT_SECRET", "wrong") },
 		"AZURE_TENANT_ID":                        func(t *testing.T, _ *Options) { t.Setenv("AZURE_TENANT_ID", "") },
 		"connection refused":                     func(_ *testing.T, o *Options) { o.AuthorityEndpoint = closed },
-		"no reply from 127.0.0.1:1":              func(_ *testing.T, o *Options) { o.BlobEndpoint = closed },
+		"no response from 127.0.0.1:1":           func(_ *testing.T, o *Options) { o.BlobEndpoint = closed },
 		"ResourceGroupNotFound":                  func(_ *testing.T, o *Options) { o.ResourceGroup = "other" },
 		"ContainerNotFound":                      func(_ *testing.T, o *Options) { o.Container = "other" },
 		"LocationNotAvailable":                   func(_ *testing.T, o *Options) { o.Location = "atlantis" },
@@ -274,7 +263,8 @@ func TestWrongSetUp(t *testing.T) {
 			o := w.blobOptions()
 			change(t, &o)
 			_, err := w.tryPublish(t.Context(), image, o)
-			if wantError(t, err, want); errors.As(err, new(*publish.LeftoverError)) {
+			cloudtest.WantError(t, err, want)
+			if cloudtest.HasLeftovers(err) {
 				t.Errorf("nothing is left, and the error is %v", err)
 			}
 			w.only()
@@ -289,10 +279,10 @@ func TestSilentConnection(t *testing.T) {
 	}))
 	defer server.Close()
 	transport := newTransport()
-	transport.limit = 50 * time.Millisecond
+	transport.timeout = 50 * time.Millisecond
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"?sig="+fakeazure.Secret, nil)
 	_, err := transport.Do(req) //nolint:bodyclose // There is no reply.
-	if _, again := transient()(err); !again || !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), fakeazure.Secret) {
+	if !newRetryable()(err) || !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), fakeazure.Secret) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 // The features of an image definition.
@@ -18,59 +19,82 @@ const (
 	securityFeature    = "SecurityType"
 )
 
-func (p *publisher) galleryID() string    { return p.id("Microsoft.Compute/galleries", p.o.Gallery) }
-func (p *publisher) definitionID() string { return p.galleryID() + "/images/" + p.o.Name }
-
-// ensureDefinition makes the gallery and the definition if they are absent. They
-// stay when the run fails: they cost nothing, and another run may be filling them.
-func (p *publisher) ensureDefinition(ctx context.Context) error {
-	for _, r := range []*resource{p.gallery(), p.definition()} {
-		existing, err := r.ensure(ctx)
-		if err != nil {
-			return err
-		}
-		if existing != nil && existing.failed() {
-			return fmt.Errorf("%s is in the state %s: repair or delete it", r.what, existing.provisioning)
-		}
-	}
-	return nil
+// definition names an image definition in a gallery of the resource group.
+type definition struct {
+	*client
+	gallery, name string
 }
 
-func (p *publisher) gallery() *resource {
-	r := &resource{client: p.client, what: "the gallery " + p.galleryID()}
-	r.get = func(ctx context.Context) (*state, error) {
-		got, err := p.galleries.Get(ctx, p.ResourceGroup, p.o.Gallery, nil)
-		return &state{tags: got.Tags, provisioning: string(value(value(got.Properties).ProvisioningState))}, err
-	}
-	r.put = creation(r, func(ctx context.Context) (*runtime.Poller[armcompute.GalleriesClientCreateOrUpdateResponse], error) {
-		return p.galleries.BeginCreateOrUpdate(ctx, p.ResourceGroup, p.o.Gallery, armcompute.Gallery{Location: &p.Location, Tags: p.tags()}, nil)
-	})
-	return r
-}
+func (d definition) galleryID() string            { return d.id("Microsoft.Compute/galleries", d.gallery) }
+func (d definition) definitionID() string         { return d.galleryID() + "/images/" + d.name }
+func (d definition) versionID(name string) string { return d.definitionID() + "/versions/" + name }
 
-func (p *publisher) definition() *resource {
+// ensure creates the gallery and the definition unless they exist. They stay if the run fails: they cost nothing,
+// and another run may be using them. acceptsDisks says whether a version's source may be a managed disk.
+func (d definition) ensure(ctx context.Context, image *job.Image) (acceptsDisks bool, err error) {
+	if _, err := ensureHealthy(ctx, d.galleryResource()); err != nil {
+		return false, err
+	}
+	want := d.properties(image)
 	var seen armcompute.GalleryImageProperties
-	r := &resource{client: p.client, what: "the image definition " + p.definitionID()}
+	r := &resource{client: d.client, what: "the image definition " + d.definitionID()}
 	r.get = func(ctx context.Context) (*state, error) {
-		got, err := p.definitions.Get(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, nil)
+		got, err := d.definitions.Get(ctx, d.ResourceGroup, d.gallery, d.name, nil)
 		seen = value(got.Properties)
 		return &state{tags: got.Tags, provisioning: string(value(seen.ProvisioningState))}, err
 	}
-	r.accept = func(s *state) error {
-		if faults := p.unfit(seen); faults != nil {
-			return fmt.Errorf("%s does not fit this image: %s; choose another name", r.what, strings.Join(faults, ", "))
-		}
-		p.refusesDisks = strings.HasSuffix(feature(seen, securityFeature), "supported")
-		if s.succeeded() && !strings.Contains(feature(seen, controllersFeature), "nvme") {
-			p.Log.Warn("the image definition does not allow NVMe, which newer machine types need", "definition", p.o.Name)
-		}
-		if s.succeeded() && feature(seen, acceleratedFeature) != "true" {
-			p.Log.Warn("the image definition does not declare accelerated networking", "definition", p.o.Name)
+	r.check = func(*state) error {
+		if reasons := incompatibilities(seen, image); reasons != nil {
+			return fmt.Errorf("%s does not fit this image: %s; choose another name", r.what, strings.Join(reasons, ", "))
 		}
 		return nil
 	}
+	r.beginPut = func(ctx context.Context, _ bool) (operation, error) {
+		body := armcompute.GalleryImage{Location: &d.Location, Tags: d.createTags(d.Tags), Properties: &want}
+		return started(d.definitions.BeginCreateOrUpdate(ctx, d.ResourceGroup, d.gallery, d.name, body, nil))
+	}
+	existed, err := ensureHealthy(ctx, r)
+	if err != nil {
+		return false, err
+	}
+	if !existed {
+		return acceptsManagedDisks(want), nil
+	}
+	if !strings.Contains(feature(seen, controllersFeature), "nvme") {
+		d.Log.Warn("the image definition does not allow NVMe, which newer machine types need", "definition", d.name)
+	}
+	if feature(seen, acceleratedFeature) != "true" {
+		d.Log.Warn("the image definition does not declare accelerated networking", "definition", d.name)
+	}
+	return acceptsManagedDisks(seen), nil
+}
+
+func ensureHealthy(ctx context.Context, r *resource) (existed bool, err error) {
+	existing, err := r.ensure(ctx)
+	if existing != nil && existing.failed() {
+		return true, fmt.Errorf("%s is in the state %s: repair or delete it", r.what, existing.provisioning)
+	}
+	return existing != nil, err
+}
+
+func (d definition) galleryResource() *resource {
+	return &resource{
+		client: d.client, what: "the gallery " + d.galleryID(),
+		get: func(ctx context.Context) (*state, error) {
+			got, err := d.galleries.Get(ctx, d.ResourceGroup, d.gallery, nil)
+			return &state{tags: got.Tags, provisioning: string(value(value(got.Properties).ProvisioningState))}, err
+		},
+		beginPut: func(ctx context.Context, _ bool) (operation, error) {
+			body := armcompute.Gallery{Location: &d.Location, Tags: d.createTags(d.Tags)}
+			return started(d.galleries.BeginCreateOrUpdate(ctx, d.ResourceGroup, d.gallery, body, nil))
+		},
+	}
+}
+
+// properties are those of a new definition.
+func (d definition) properties(image *job.Image) armcompute.GalleryImageProperties {
 	// No two definitions in a gallery may have the same identifier, and an offer is shorter than a name.
-	offer := p.o.Name
+	offer := d.name
 	if len(offer) > 64 {
 		offer = fmt.Sprintf("%x", sha256.Sum256([]byte(offer)))
 	}
@@ -78,45 +102,45 @@ func (p *publisher) definition() *resource {
 		{Name: new(controllersFeature), Value: new("SCSI,NVMe")},
 		{Name: new(acceleratedFeature), Value: new("True")},
 	}
-	if p.image.Certificate != nil {
+	if image.Certificate != nil {
 		features = append(features, &armcompute.GalleryImageFeature{Name: new(securityFeature), Value: new(trustedLaunchSupported)})
-		p.refusesDisks = true
 	}
-	r.put = creation(r, func(ctx context.Context) (*runtime.Poller[armcompute.GalleryImagesClientCreateOrUpdateResponse], error) {
-		return p.definitions.BeginCreateOrUpdate(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, armcompute.GalleryImage{
-			Location: &p.Location,
-			Tags:     p.tags(),
-			Properties: &armcompute.GalleryImageProperties{
-				Identifier:       &armcompute.GalleryImageIdentifier{Publisher: new("nodebake"), Offer: &offer, SKU: &p.image.Manifest.Arch},
-				OSType:           new(armcompute.OperatingSystemTypesLinux),
-				OSState:          new(armcompute.OperatingSystemStateTypesGeneralized),
-				HyperVGeneration: new(armcompute.HyperVGenerationV2),
-				Architecture:     &p.architecture,
-				Features:         features,
-			},
-		}, nil)
-	})
-	return r
+	return armcompute.GalleryImageProperties{
+		Identifier:       &armcompute.GalleryImageIdentifier{Publisher: new("nodebake"), Offer: &offer, SKU: &image.Arch.Name},
+		OSType:           new(armcompute.OperatingSystemTypesLinux),
+		OSState:          new(armcompute.OperatingSystemStateTypesGeneralized),
+		HyperVGeneration: new(armcompute.HyperVGenerationV2),
+		Architecture:     new(armcompute.Architecture(image.Arch.Azure)),
+		Features:         features,
+	}
 }
 
-// unfit lists why machines would not boot this image under a definition.
-func (p *publisher) unfit(d armcompute.GalleryImageProperties) (faults []string) {
-	differs := func(what, got, want string) {
+// incompatibilities lists why machines would not boot an image under a definition.
+func incompatibilities(d armcompute.GalleryImageProperties, image *job.Image) (reasons []string) {
+	compare := func(what, got, want string) {
 		if !strings.EqualFold(got, want) {
-			faults = append(faults, fmt.Sprintf("its %s is %s and not %s", what, got, want))
+			reasons = append(reasons, fmt.Sprintf("its %s is %s and not %s", what, got, want))
 		}
 	}
-	differs("OS", string(value(d.OSType)), "Linux")
-	differs("OS state", string(value(d.OSState)), "Generalized")
-	differs("generation", string(cmp.Or(value(d.HyperVGeneration), armcompute.HyperVGenerationV1)), "V2")
-	differs("architecture", string(cmp.Or(value(d.Architecture), armcompute.ArchitectureX64)), string(p.architecture))
-	switch security := feature(d, securityFeature); {
-	case p.image.Certificate != nil && !strings.EqualFold(security, trustedLaunchSupported) && !strings.EqualFold(security, bothSupported):
-		faults = append(faults, fmt.Sprintf("its security type is %s, and only %s can take a signed image's certificate", cmp.Or(security, "not set"), trustedLaunchSupported))
+	compare("OS", string(value(d.OSType)), "Linux")
+	compare("OS state", string(value(d.OSState)), "Generalized")
+	compare("generation", string(cmp.Or(value(d.HyperVGeneration), armcompute.HyperVGenerationV1)), "V2")
+	compare("architecture", string(cmp.Or(value(d.Architecture), armcompute.ArchitectureX64)), image.Arch.Azure)
+	security := feature(d, securityFeature)
+	acceptsKeys := strings.EqualFold(security, trustedLaunchSupported) || strings.EqualFold(security, bothSupported)
+	switch {
+	case image.Certificate != nil && !acceptsKeys:
+		reasons = append(reasons, fmt.Sprintf("its security type is %s, and only %s can take a signed image's certificate",
+			cmp.Or(security, "not set"), trustedLaunchSupported))
 	case security == "trustedlaunch" || security == "confidentialvm":
-		faults = append(faults, "it demands the security type "+security)
+		reasons = append(reasons, "it requires the security type "+security)
 	}
-	return faults
+	return reasons
+}
+
+// acceptsManagedDisks reports whether a definition's security type allows a managed disk as a version's source.
+func acceptsManagedDisks(d armcompute.GalleryImageProperties) bool {
+	return !strings.HasSuffix(feature(d, securityFeature), "supported")
 }
 
 // feature returns the value of a definition's feature in lower case.

@@ -3,7 +3,7 @@ package azure
 import (
 	"cmp"
 	"context"
-	"net/netip"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,151 +12,101 @@ import (
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
-)
-
-// LaunchOptions are the settings of Launch. SecurityGroup, Identity and ReservedAddress
-// each take an ID, or a name in the resource group. DataDisk is a name there.
-type LaunchOptions struct {
-	publish.LaunchOptions
-	Account
-	// Subnet is required. It is an ID, or NETWORK/SUBNET in the resource group.
-	Subnet string
-	// SecurityGroup is a network security group for the machine's interface.
-	SecurityGroup string
-	// Identity is a user-assigned managed identity, or "system" for one of the machine's own.
-	Identity string
-	// Zone is an availability zone's number. It defaults to an existing data disk's, or to none.
-	Zone string
-	// Admin is the account that gets SSHKey. It defaults to nodebake.
-	Admin string
-	// SSHKey is a public key in the form of authorized_keys. Azure demands a key or
-	// a password, so the default is a key whose private half is thrown away.
-	SSHKey string
-}
-
-const (
-	systemIdentity = "system"
-	// maxCustomData applies to the data before base64.
-	maxCustomData                  = 65535
-	maxBootDiskGiB, maxDataDiskGiB = 4095, 32767
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
 // Launch starts a machine from a gallery image version: an ID, or GALLERY/DEFINITION/VERSION in the resource group.
+// If it fails it removes what it has created, or returns a *publish.LeftoverError.
 func Launch(ctx context.Context, imageID string, o LaunchOptions) (*publish.Machine, error) {
 	if err := o.complete(); err != nil {
 		return nil, err
 	}
-	image, err := o.resolve("image", "Microsoft.Compute/galleries/images/versions", imageID)
+	image, err := o.resolve("", "image", "Microsoft.Compute/galleries/images/versions", imageID)
 	if err != nil {
 		return nil, err
 	}
-	j := job.New(o.Common)
-	l, err := newLauncher(j, o, image)
+	c, err := connect(job.New(o.Common), o.Account, image.SubscriptionID)
 	if err != nil {
 		return nil, err
 	}
-	defer l.close()
-	machine, err := l.launch(ctx)
-	return machine, j.Finish(ctx, err)
+	defer c.close()
+	machine, err := c.launch(ctx, image, o)
+	return machine, c.Finish(ctx, err)
 }
 
-func (l *launcher) launch(ctx context.Context) (*publish.Machine, error) {
-	vm, nic := l.newMachine(), l.newInterface()
-	existing, err := vm.settle(ctx)
+func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOptions) (*publish.Machine, error) {
+	fingerprint := job.Fingerprint(strings.ToLower(image.String()), o.LaunchOptions) // IDs ignore case
+	m := c.newMachine(o.Name, fingerprint)
+	n := c.newNIC(o, m.id, fingerprint)
+	existing, err := m.waitUntilSettled(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if existing == nil {
-		for _, step := range []func(context.Context) error{l.readImage, l.ensureDataDisk, nic.prepare} {
-			if err := step(ctx); err != nil {
-				return nil, err
-			}
-		}
-		err := l.task("start the machine "+l.o.Name, func() error {
-			existing, err = l.start(ctx, vm, nic)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		if l.secureBoot {
-			l.Would("start it with trusted launch and Secure Boot")
-		}
+	if existing != nil {
+		return m.describe(ctx, o, n, existing)
 	}
-	return l.describe(ctx, vm, nic, existing)
-}
 
-// launcher is one run of Launch.
-type launcher struct {
-	*client
-	o           LaunchOptions
-	image       *arm.ResourceID
-	fingerprint string
-	// secureBoot says that the image has keys of its own.
-	secureBoot bool
-
-	gallery  *armcompute.ClientFactory
-	machines *armcompute.VirtualMachinesClient
-	disks    *armcompute.DisksClient
-	network  *arm.Client
-}
-
-func newLauncher(j *job.Job, o LaunchOptions, image *arm.ResourceID) (*launcher, error) {
-	c, err := connect(j, o.Account)
+	o, secureBoot, err := c.applyImage(ctx, image, o)
 	if err != nil {
 		return nil, err
 	}
-	// IDs ignore case.
-	l := &launcher{client: c, o: o, image: image, fingerprint: job.Fingerprint(strings.ToLower(image.String()), o.LaunchOptions)}
-	var errs [4]error
-	l.gallery, errs[0] = armcompute.NewClientFactory(image.SubscriptionID, c.credential, c.armOptions(galleryAPI))
-	l.machines, errs[1] = armcompute.NewVirtualMachinesClient(c.Subscription, c.credential, c.armOptions(machineAPI))
-	l.disks, errs[2] = armcompute.NewDisksClient(c.Subscription, c.credential, c.armOptions(diskAPI))
-	l.network, errs[3] = arm.NewClient("nodebake", "v1.0.0", c.credential, c.armOptions(""))
-	return l, cmp.Or(errs[:]...)
-}
-
-// complete fills in the defaults that do not depend on the image, checks the result, and turns names into IDs.
-func (o *LaunchOptions) complete() (err error) {
-	o.Admin = cmp.Or(o.Admin, "nodebake")
-	err = cmp.Or(job.CheckLaunch(o.LaunchOptions), o.Account.complete(), machineRule.check(o.Name), sizeRule.checkIfSet(o.MachineType),
-		diskRule.checkIfSet(o.DataDisk), zoneRule.checkIfSet(o.Zone), userRule.check(o.Admin), checkTags(o.Tags))
-	address, _ := netip.ParseAddr(o.InternalAddress)
-	reserved, _ := netip.ParseAddr(o.ReservedAddress)
-	switch size := len(o.UserData); {
-	case err != nil:
+	if o.Zone, err = c.ensureDataDisk(ctx, o, m.id); err != nil {
+		return nil, err
+	}
+	if err := n.ensureOrReuse(ctx); err != nil {
+		return nil, err
+	}
+	m.want = c.machineRequest(o, image.String(), n.id, fingerprint)
+	if secureBoot {
+		m.want.Properties.SecurityProfile = trustedLaunch()
+	}
+	err = c.task("start the machine "+o.Name, func() error {
+		existing, err = m.start(ctx, n)
 		return err
-	case size > maxCustomData:
-		return job.Usagef("the node config has %d bytes, and Azure takes up to %d: compress it with gzip", size, maxCustomData)
-	case o.BootDiskGiB > maxBootDiskGiB || o.DataDiskGiB > maxDataDiskGiB:
-		return job.Usagef("on Azure a boot disk has up to %d GiB, and a data disk up to %d", maxBootDiskGiB, maxDataDiskGiB)
-	case address.Is6():
-		return job.Usagef("the internal address %s is not IPv4, as a machine's first must be on Azure", address)
-	case reserved.IsValid():
-		return job.Usagef("give the reserved address %s by its name or ID", reserved)
-	case slices.Contains([]string{"root", "admin", "administrator", "user", "test", "guest"}, o.Admin):
-		return job.Usagef("Azure does not allow the administrator's name %s", o.Admin)
-	case o.Subnet == "":
-		return job.Usagef("the subnet is missing: give its ID, or NETWORK/SUBNET")
+	})
+	if err != nil {
+		return nil, err
 	}
-	for _, ref := range []struct {
-		what, kind string
-		name       *string
-	}{
-		{"subnet", "Microsoft.Network/virtualNetworks/subnets", &o.Subnet},
-		{"security group", "Microsoft.Network/networkSecurityGroups", &o.SecurityGroup},
-		{"reserved address", "Microsoft.Network/publicIPAddresses", &o.ReservedAddress},
-		{"identity", "Microsoft.ManagedIdentity/userAssignedIdentities", &o.Identity},
-	} {
-		if *ref.name == "" || ref.name == &o.Identity && o.Identity == systemIdentity {
-			continue
-		}
-		id, err := o.resolve(ref.what, ref.kind, *ref.name)
-		if err != nil {
-			return err
-		}
-		*ref.name = id.String()
+	if secureBoot {
+		c.Would("start it with trusted launch and Secure Boot")
 	}
-	o.SSHKey, err = publicKey(o.SSHKey)
-	return err
+	return m.describe(ctx, o, n, existing)
+}
+
+// applyImage checks that the image can boot here, and returns the options with the defaults that depend on it.
+// secureBoot says that the image has custom keys.
+func (c *client) applyImage(ctx context.Context, image *arm.ResourceID, o LaunchOptions) (_ LaunchOptions, secureBoot bool, _ error) {
+	group, gallery, name := image.ResourceGroupName, image.Parent.Parent.Name, image.Parent.Name
+	version, err := c.getWithKeys(ctx, "read the image", group, gallery, name, image.Name)
+	if err != nil {
+		return o, false, err
+	}
+	if regions := regionsOf(version); !slices.Contains(regions, c.Location) {
+		return o, false, fmt.Errorf("the image is in %s, and not in %s: publish it again with that target region",
+			strings.Join(regions, ", "), c.Location)
+	}
+	size := sizeGiB(version)
+	o.BootDiskGiB = cmp.Or(o.BootDiskGiB, max(size, publish.DefaultBootDiskGiB))
+	if o.BootDiskGiB < size {
+		return o, false, validate.Errorf("BootDiskGiB", "a boot disk of %d GiB cannot hold the image, which has %d", o.BootDiskGiB, size)
+	}
+	secureBoot = len(customKeys(value(version.Properties).SecurityProfile)) > 0
+	if o.MachineType != "" {
+		return o, secureBoot, nil
+	}
+	definition, err := fetch(ctx, c, "read the image's definition", func() (armcompute.GalleryImagesClientGetResponse, error) {
+		return c.definitions.Get(ctx, group, gallery, name, nil)
+	})
+	o.MachineType = defaultMachineType(value(value(definition.Properties).Architecture), secureBoot)
+	return o, secureBoot, err
+}
+
+func defaultMachineType(architecture armcompute.Architecture, secureBoot bool) string {
+	switch {
+	case architecture != armcompute.ArchitectureArm64:
+		return "Standard_D2s_v5"
+	case secureBoot: // the v5 series for Arm has no trusted launch
+		return "Standard_D2ps_v6"
+	}
+	return "Standard_D2ps_v5"
 }

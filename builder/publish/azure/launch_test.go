@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,9 +21,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const (
@@ -61,7 +60,8 @@ func (w *world) fullLaunch() LaunchOptions {
 }
 
 func (w *world) tryLaunch(ctx context.Context, o LaunchOptions) (*publish.Machine, error) {
-	machine, err := Launch(ctx, versionID, o)
+	cloud := &Cloud{Account: o.Account, Machine: o}
+	machine, err := cloud.Launch(ctx, versionID, o.LaunchOptions)
 	w.noSecret(machine, err)
 	return machine, err
 }
@@ -109,13 +109,15 @@ func TestLaunch(t *testing.T) {
 
 	changes = w.Changes()
 	again, err := Launch(t.Context(), "nodes/worker/1.0.0", w.fullLaunch())
-	if m.Existed = true; err != nil || !reflect.DeepEqual(again, m) {
+	m.Existed = true
+	if err != nil || !reflect.DeepEqual(again, m) {
 		t.Errorf("a second run gave %+v, %v", again, err)
 	}
 	o = w.fullLaunch()
 	o.UserData = []byte("other")
 	_, err = w.tryLaunch(t.Context(), o)
-	if wantError(t, err, "is not from this image and node config"); w.Changes() != changes {
+	cloudtest.WantError(t, err, "is not from this image and node config")
+	if w.Changes() != changes {
 		t.Error("an existing machine was touched")
 	}
 
@@ -126,7 +128,7 @@ func TestLaunch(t *testing.T) {
 	o.DataDisk = "etcd"
 	w.Fail("virtualMachines", "OSProvisioningTimedOut")
 	_, err = w.tryLaunch(t.Context(), o)
-	wantError(t, err, "OSProvisioningTimedOut")
+	cloudtest.WantError(t, err, "OSProvisioningTimedOut")
 	w.only(versionID, dataDiskID)
 	if m, _, _ := w.launch(o); m.Zone != "westeurope-2" || m.DataDisk != dataDiskID {
 		t.Errorf("got %+v", m)
@@ -169,29 +171,30 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 	w := newWorld(t)
 	w.Faults.Set(faults.Random(0, 1, faults.Reply(http.StatusTeapot, "")))
 	for want, change := range map[string]func(*LaunchOptions){
-		`machine name "n_1"`:      func(o *LaunchOptions) { o.Name = "n_1" },
-		"subnet is missing":       func(o *LaunchOptions) { o.Subnet = "" },
-		"virtualNetworks/subnets": func(o *LaunchOptions) { o.Subnet = "nodes" },
-		"security group":          func(o *LaunchOptions) { o.SecurityGroup = galleryID },
-		`machine type "m5.large"`: func(o *LaunchOptions) { o.MachineType = "m5.large" },
-		"a zone's number":         func(o *LaunchOptions) { o.Zone = "westeurope-1" },
-		"name root":               func(o *LaunchOptions) { o.Admin = "root" },
-		"not one public key":      func(o *LaunchOptions) { o.SSHKey = "-----BEGIN " + fakeazure.Secret },
-		"not IPv4":                func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
-		"by its name or ID":       func(o *LaunchOptions) { o.ReservedAddress = fakeazure.PublicIP },
-		"gzip":                    func(o *LaunchOptions) { o.UserData = make([]byte, 65536) },
-		"up to 4095":              func(o *LaunchOptions) { o.BootDiskGiB = 4096 },
-		`data disk "a/b"`:         func(o *LaunchOptions) { o.DataDisk = "a/b" },
+		`Name: machine name "n_1"`:             func(o *LaunchOptions) { o.Name = "n_1" },
+		"Subnet: subnet is missing":            func(o *LaunchOptions) { o.Subnet = "" },
+		"Subnet: virtualNetworks/subnets":      func(o *LaunchOptions) { o.Subnet = "nodes" },
+		"SecurityGroup: security group":        func(o *LaunchOptions) { o.SecurityGroup = galleryID },
+		`MachineType: machine type "m5.large"`: func(o *LaunchOptions) { o.MachineType = "m5.large" },
+		"Zone: a zone's number":                func(o *LaunchOptions) { o.Zone = "westeurope-1" },
+		"Admin: name root":                     func(o *LaunchOptions) { o.Admin = "root" },
+		"SSHKey: not one public key":           func(o *LaunchOptions) { o.SSHKey = "-----BEGIN " + fakeazure.Secret },
+		"InternalAddress: IPv4":                func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
+		"ReservedAddress: by its name or ID":   func(o *LaunchOptions) { o.ReservedAddress = fakeazure.PublicIP },
+		"UserData: gzip":                       func(o *LaunchOptions) { o.UserData = make([]byte, 65536) },
+		"BootDiskGiB: up to 4095":              func(o *LaunchOptions) { o.BootDiskGiB = 4096 },
+		`DataDisk: data disk "a/b"`:            func(o *LaunchOptions) { o.DataDisk = "a/b" },
 	} {
 		o := w.fullLaunch()
 		change(&o)
 		_, err := w.tryLaunch(t.Context(), o)
-		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) || w.Faults.Injected() > 0 {
-			t.Fatalf("%s: got a %T after %d requests", want, err, w.Faults.Injected())
+		cloudtest.WantUsageError(t, err, want)
+		if w.Faults.Injected() > 0 {
+			t.Fatalf("%s: a request was made", want)
 		}
 	}
 	_, err := Launch(t.Context(), definitionID, w.fullLaunch())
-	wantError(t, err, "neither the ID of a Microsoft.Compute/galleries/images/versions")
+	cloudtest.WantError(t, err, "neither the ID of a Microsoft.Compute/galleries/images/versions")
 }
 
 func TestLaunchStopsAtOnce(t *testing.T) {
@@ -221,7 +224,7 @@ func TestLaunchStopsAtOnce(t *testing.T) {
 			change(w, &o)
 			start := w.Billable()
 			_, err := w.tryLaunch(t.Context(), o)
-			wantError(t, err, want)
+			cloudtest.WantError(t, err, want)
 			w.only(start...)
 		})
 	}
@@ -232,8 +235,8 @@ func TestCapacity(t *testing.T) {
 	o := w.fullLaunch()
 	o.RetryFor, o.RetryWait = time.Hour, time.Microsecond
 	w.Fail("virtualMachines", "ZonalAllocationFailed", "AllocationFailed", "OverconstrainedZonalAllocationRequest")
-	if m, _, _ := w.launch(o); m.Existed || strings.Count(w.logged(), "Allocation") != 3 {
-		t.Errorf("got %+v, and the log %s", m, w.logged())
+	if m, _, _ := w.launch(o); m.Existed || strings.Count(w.log.String(), "Allocation") != 3 {
+		t.Errorf("got %+v, and the log %s", m, w.log.String())
 	}
 	w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
 
@@ -242,14 +245,14 @@ func TestCapacity(t *testing.T) {
 	o.RetryFor = 100 * time.Millisecond
 	w.Fail("virtualMachines", slices.Repeat([]string{"AllocationFailed"}, 10000)...)
 	_, err := w.tryLaunch(t.Context(), o)
-	wantError(t, err, "AllocationFailed", "gave up")
+	cloudtest.WantError(t, err, "AllocationFailed", "gave up")
 	w.only(versionID)
 }
 
 func TestNeverTwoMachines(t *testing.T) {
 	for _, at := range []string{"/disks/", "/networkInterfaces/", "/virtualMachines/"} {
 		w := withImage(t)
-		w.Faults.Set(faults.Times(1, request(http.MethodPut, at), before(func() {
+		w.Faults.Set(faults.Times(1, request(http.MethodPut, at), faults.Before(func() {
 			if _, err := w.tryLaunch(t.Context(), w.fullLaunch()); err != nil {
 				t.Error(err)
 			}
@@ -273,7 +276,7 @@ func TestNeverTwoMachines(t *testing.T) {
 	w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
 }
 
-// A parallel run of the same launch writes the interface again, which no machine can take meanwhile.
+// A parallel run of the same launch writes the interface again, which no machine can take until that has ended.
 func TestLaunchWaitsForAnInterfaceBeingUpdated(t *testing.T) {
 	w := withImage(t)
 	var update func()
@@ -289,9 +292,9 @@ func TestLaunchWaitsForAnInterfaceBeingUpdated(t *testing.T) {
 	}
 	w.Faults.Set(
 		faults.Times(1, request(http.MethodPut, "/networkInterfaces/"), remember),
-		faults.Times(1, request(http.MethodPut, "/virtualMachines/"), before(func() { update() })))
+		faults.Times(1, request(http.MethodPut, "/virtualMachines/"), faults.Before(func() { update() })))
 	w.launch(w.fullLaunch())
-	if log := w.logged(); !strings.Contains(log, "ReferencedResourceNotProvisioned") {
+	if log := w.log.String(); !strings.Contains(log, "ReferencedResourceNotProvisioned") {
 		t.Errorf("the launch never met the update:\n%s", log)
 	}
 	w.only(versionID, machineID, bootDiskID, dataDiskID, nicID)
@@ -301,7 +304,7 @@ func TestLaunchReusesWhatWasLeft(t *testing.T) {
 	w := withImage(t)
 	w.Deny("Microsoft.Compute/virtualMachines/write", "Microsoft.Network/networkInterfaces/delete", "Microsoft.Compute/disks/delete")
 	_, err := w.tryLaunch(t.Context(), w.fullLaunch())
-	wantError(t, err, "left behind", nicID, dataDiskID)
+	cloudtest.WantError(t, err, "left behind", nicID, dataDiskID)
 	w.Deny()
 	o := w.fullLaunch()
 	o.InternalAddress = "10.0.0.11"

@@ -6,62 +6,59 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// machine is the virtual machine, as it was last seen.
+// machine is a virtual machine.
 type machine struct {
 	resource
-	seen armcompute.VirtualMachine
+	id string
+	// seen is what get read last. want must be set before it is created.
+	seen, want armcompute.VirtualMachine
 }
 
-func (l *launcher) machineID() string { return l.id("Microsoft.Compute/virtualMachines", l.o.Name) }
-
-func (l *launcher) newMachine() *machine {
-	m := &machine{resource: resource{client: l.client, what: "the machine " + l.machineID(), slow: true}}
+func (c *client) newMachine(name, fingerprint string) *machine {
+	m := &machine{id: c.id("Microsoft.Compute/virtualMachines", name)}
+	m.resource = resource{client: c, what: "the machine " + m.id, slow: true}
 	m.get = func(ctx context.Context) (*state, error) {
-		got, err := l.machines.Get(ctx, l.ResourceGroup, l.o.Name, nil)
+		got, err := c.machines.Get(ctx, c.ResourceGroup, name, nil)
 		m.seen = got.VirtualMachine
 		s := &state{tags: got.Tags, provisioning: value(value(got.Properties).ProvisioningState)}
 		if s.succeeded() {
-			s.needed = "it is running, and another run may have returned it"
+			s.inUse = "it is running, and another run may have returned it"
 		}
 		return s, err
 	}
-	m.accept = func(s *state) error {
-		if s.tag(job.LaunchTag) != l.fingerprint {
+	m.check = func(s *state) error {
+		if tag(s.tags, job.LaunchTag) != fingerprint {
 			return fmt.Errorf("%s exists, and is not from this image and node config: choose another name", m.what)
 		}
 		return nil
 	}
 	// A machine that found no capacity stays, as failed, and the same PUT tries again.
-	m.put = func(ctx context.Context, again bool) error {
-		var only armcompute.VirtualMachinesClientBeginCreateOrUpdateOptions
-		if !again {
-			only.IfNoneMatch = new("*")
+	m.beginPut = func(ctx context.Context, exists bool) (operation, error) {
+		var options armcompute.VirtualMachinesClientBeginCreateOrUpdateOptions
+		if !exists {
+			options.IfNoneMatch = new("*")
 		}
-		_, err := attempt(ctx, l.client, "create "+m.what, func(ctx context.Context) (*runtime.Poller[armcompute.VirtualMachinesClientCreateOrUpdateResponse], error) {
-			return l.machines.BeginCreateOrUpdate(ctx, l.ResourceGroup, l.o.Name, l.request(), &only)
-		})
-		return err
+		return started(c.machines.BeginCreateOrUpdate(ctx, c.ResourceGroup, name, m.want, &options))
 	}
-	m.delete = deletion(&m.resource, func(ctx context.Context) (*runtime.Poller[armcompute.VirtualMachinesClientDeleteResponse], error) {
-		return l.machines.BeginDelete(ctx, l.ResourceGroup, l.o.Name, nil)
-	})
+	m.beginDelete = func(ctx context.Context) (operation, error) {
+		return started(c.machines.BeginDelete(ctx, c.ResourceGroup, name, nil))
+	}
 	return m
 }
 
-// start creates the machine. Trying is cheaper than the list of all sizes, which says whether one has accelerated networking.
-func (l *launcher) start(ctx context.Context, m *machine, n *nic) (existing *state, err error) {
+// start creates the machine, with accelerated networking if its size has that. Trying is cheaper than listing all sizes.
+func (m *machine) start(ctx context.Context, n *nic) (existing *state, err error) {
 	existing, err = m.ensure(ctx)
-	if !strings.HasPrefix(refusalOf(err).Code, "VMSizeIsNotPermittedToEnableAcceleratedNetworking") {
+	if !strings.HasPrefix(job.APIError(err).Code, "VMSizeIsNotPermittedToEnableAcceleratedNetworking") {
 		return existing, err
 	}
-	l.Log.Info("the machine type has no accelerated networking", "type", l.o.MachineType)
+	m.Log.Info("the machine type has no accelerated networking", "type", *m.want.Properties.HardwareProfile.VMSize)
 	n.want.Properties.Accelerated = false
 	if err := n.update(ctx); err != nil {
 		return nil, err
@@ -69,106 +66,111 @@ func (l *launcher) start(ctx context.Context, m *machine, n *nic) (existing *sta
 	return m.ensure(ctx)
 }
 
-// request leaves the disk controller to Azure, which takes NVMe for sizes that have no SCSI.
-func (l *launcher) request() armcompute.VirtualMachine {
+func (c *client) machineRequest(o LaunchOptions, imageID, nicID, fingerprint string) armcompute.VirtualMachine {
 	properties := &armcompute.VirtualMachineProperties{
-		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(l.o.MachineType))},
-		OSProfile: &armcompute.OSProfile{
-			// Any pod could read userData from the metadata service. customData is only on the provisioning disc.
-			CustomData:               new(base64.StdEncoding.EncodeToString(l.o.UserData)),
-			ComputerName:             &l.o.Name,
-			AdminUsername:            &l.o.Admin,
-			AllowExtensionOperations: new(false),
-			LinuxConfiguration: &armcompute.LinuxConfiguration{
-				ProvisionVMAgent:              new(false),
-				DisablePasswordAuthentication: new(true),
-				SSH: &armcompute.SSHConfiguration{PublicKeys: []*armcompute.SSHPublicKey{
-					{Path: new("/home/" + l.o.Admin + "/.ssh/authorized_keys"), KeyData: &l.o.SSHKey},
-				}},
-			},
-		},
-		StorageProfile: &armcompute.StorageProfile{
-			ImageReference: &armcompute.ImageReference{ID: new(l.image.String())},
-			OSDisk: &armcompute.OSDisk{
-				CreateOption: new(armcompute.DiskCreateOptionTypesFromImage),
-				DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
-				DiskSizeGB:   new(int32(l.o.BootDiskGiB)),
-				ManagedDisk:  &armcompute.ManagedDiskParameters{StorageAccountType: new(armcompute.StorageAccountTypes(l.diskType()))},
-			},
-		},
+		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(o.MachineType))},
+		OSProfile:       osProfile(o),
+		StorageProfile:  machineDisks(o, imageID),
 		NetworkProfile: &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{
-			ID:         new(l.interfaceID()),
+			ID:         &nicID,
 			Properties: &armcompute.NetworkInterfaceReferenceProperties{Primary: new(true), DeleteOption: new(armcompute.DeleteOptionsDelete)},
 		}}},
-		// The agent reports on the serial console, which Azure keeps only with this.
+		// The agent reports on the serial console, which Azure records only with boot diagnostics.
 		DiagnosticsProfile: &armcompute.DiagnosticsProfile{BootDiagnostics: &armcompute.BootDiagnostics{Enabled: new(true)}},
 	}
-	if l.o.DataDisk != "" {
-		properties.StorageProfile.DataDisks = []*armcompute.DataDisk{{
+	if o.Spot {
+		properties.Priority = new(armcompute.VirtualMachinePriorityTypesSpot)
+		properties.EvictionPolicy = new(armcompute.VirtualMachineEvictionPolicyTypesDelete)
+		// -1 pays up to the on-demand price.
+		properties.BillingProfile = &armcompute.BillingProfile{MaxPrice: new(-1.0)}
+	}
+	return armcompute.VirtualMachine{
+		Location: &c.Location, Zones: zones(o.Zone), Identity: machineIdentity(o.Identity), Properties: properties,
+		Tags: c.createTags(job.WithTag(c.Tags, job.LaunchTag, fingerprint)),
+	}
+}
+
+func osProfile(o LaunchOptions) *armcompute.OSProfile {
+	return &armcompute.OSProfile{
+		// Any pod could read userData from the metadata service. customData is only on the provisioning disc.
+		CustomData:               new(base64.StdEncoding.EncodeToString(o.UserData)),
+		ComputerName:             &o.Name,
+		AdminUsername:            &o.Admin,
+		AllowExtensionOperations: new(false),
+		LinuxConfiguration: &armcompute.LinuxConfiguration{
+			ProvisionVMAgent:              new(false),
+			DisablePasswordAuthentication: new(true),
+			SSH: &armcompute.SSHConfiguration{PublicKeys: []*armcompute.SSHPublicKey{
+				{Path: new("/home/" + o.Admin + "/.ssh/authorized_keys"), KeyData: &o.SSHKey},
+			}},
+		},
+	}
+}
+
+// machineDisks leaves the disk controller to Azure, which picks NVMe for sizes that have no SCSI.
+func machineDisks(o LaunchOptions, imageID string) *armcompute.StorageProfile {
+	profile := &armcompute.StorageProfile{
+		ImageReference: &armcompute.ImageReference{ID: &imageID},
+		OSDisk: &armcompute.OSDisk{
+			CreateOption: new(armcompute.DiskCreateOptionTypesFromImage),
+			DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
+			DiskSizeGB:   new(int32(o.BootDiskGiB)),
+			ManagedDisk:  &armcompute.ManagedDiskParameters{StorageAccountType: new(armcompute.StorageAccountTypes(diskType(o.MachineType)))},
+		},
+	}
+	if o.DataDisk != "" {
+		profile.DataDisks = []*armcompute.DataDisk{{
 			Lun:          new(int32(0)),
 			CreateOption: new(armcompute.DiskCreateOptionTypesAttach),
 			DeleteOption: new(armcompute.DiskDeleteOptionTypesDetach),
 			Caching:      new(armcompute.CachingTypesNone),
-			ManagedDisk:  &armcompute.ManagedDiskParameters{ID: new(l.id(diskKind, l.o.DataDisk))},
+			ManagedDisk:  &armcompute.ManagedDiskParameters{ID: new(o.id(diskKind, o.DataDisk))},
 		}}
 	}
-	if l.secureBoot {
-		properties.SecurityProfile = trustedLaunch()
-	}
-	if l.o.Spot {
-		properties.Priority = new(armcompute.VirtualMachinePriorityTypesSpot)
-		properties.EvictionPolicy = new(armcompute.VirtualMachineEvictionPolicyTypesDelete)
-		// -1 pays up to the usual price.
-		properties.BillingProfile = &armcompute.BillingProfile{MaxPrice: new(-1.0)}
-	}
-	vm := armcompute.VirtualMachine{Location: &l.Location, Zones: l.zones(), Tags: l.tags(job.LaunchTag, l.fingerprint), Properties: properties}
-	if l.o.Identity == systemIdentity {
-		vm.Identity = &armcompute.VirtualMachineIdentity{Type: new(armcompute.ResourceIdentityTypeSystemAssigned)}
-	} else if l.o.Identity != "" {
-		vm.Identity = &armcompute.VirtualMachineIdentity{
-			Type:                   new(armcompute.ResourceIdentityTypeUserAssigned),
-			UserAssignedIdentities: map[string]*armcompute.UserAssignedIdentitiesValue{l.o.Identity: {}},
-		}
-	}
-	return vm
+	return profile
 }
 
-// describe reads back what Azure has made.
-func (l *launcher) describe(ctx context.Context, m *machine, n *nic, existing *state) (*publish.Machine, error) {
-	if existing != nil && existing.failed() {
-		return nil, fmt.Errorf("%s is from an earlier launch, and in the state %s: delete it, or choose another name", m.what, existing.provisioning)
+func machineIdentity(identity string) *armcompute.VirtualMachineIdentity {
+	switch identity {
+	case "":
+		return nil
+	case systemIdentity:
+		return &armcompute.VirtualMachineIdentity{Type: new(armcompute.ResourceIdentityTypeSystemAssigned)}
 	}
-	result := &publish.Machine{Cloud: "azure", ID: l.machineID(), Name: l.o.Name, Zone: zoneName(l.Location, l.zones()), Existed: existing != nil, Plan: l.Plan()}
+	return &armcompute.VirtualMachineIdentity{
+		Type:                   new(armcompute.ResourceIdentityTypeUserAssigned),
+		UserAssignedIdentities: map[string]*armcompute.UserAssignedIdentitiesValue{identity: {}},
+	}
+}
+
+// describe reads back what Azure has created. existing is nil if this run created the machine.
+func (m *machine) describe(ctx context.Context, o LaunchOptions, n *nic, existing *state) (*publish.Machine, error) {
+	if existing != nil && existing.failed() {
+		return nil, fmt.Errorf("%s is from an earlier launch, and in the state %s: delete it, or choose another name",
+			m.what, existing.provisioning)
+	}
+	result := &publish.Machine{
+		Cloud: cloudName, ID: m.id, Name: o.Name, Zone: zoneName(m.Location, zones(o.Zone)), Existed: existing != nil, Plan: m.Plan(),
+	}
 	if existing == nil {
-		if l.DryRun {
+		if m.DryRun {
 			return result, nil
 		}
-		if err := l.call(ctx, "read "+m.what, func() error { _, err := m.get(ctx); return err }); err != nil {
+		if _, err := fetch(ctx, m.client, "read "+m.what, func() (*state, error) { return m.get(ctx) }); err != nil {
 			return nil, err
 		}
 	}
 	result.Zone = zoneName(regionName(value(m.seen.Location)), m.seen.Zones)
-	storage := value(value(m.seen.Properties).StorageProfile)
-	for _, d := range storage.DataDisks {
-		if id := value(value(d.ManagedDisk).ID); strings.EqualFold(id, l.id(diskKind, l.o.DataDisk)) {
+	for _, d := range value(value(m.seen.Properties).StorageProfile).DataDisks {
+		if id := value(value(d.ManagedDisk).ID); strings.EqualFold(id, o.id(diskKind, o.DataDisk)) {
 			result.DataDisk, result.DataDevice = id, fmt.Sprintf("/dev/disk/azure/data/by-lun/%d", value(d.Lun))
 		}
 	}
-	if _, err := n.find(ctx); err != nil {
+	internal, public, err := n.addresses(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if len(n.seen.Properties.IPConfigurations) == 0 {
-		return result, nil
-	}
-	ip := n.seen.Properties.IPConfigurations[0].Properties
-	result.InternalAddress = ip.Address
-	if ip.Public.ID != "" {
-		public, err := fetch(ctx, l.client, "read the reserved address", func() (publicAddress, error) { return readNetwork[publicAddress](ctx, l, ip.Public.ID) })
-		if err != nil {
-			return nil, err
-		}
-		result.PublicAddress = public.Properties.Address
-	}
+	result.InternalAddress, result.PublicAddress = internal, public
 	return result, nil
 }
 

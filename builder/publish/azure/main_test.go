@@ -4,30 +4,25 @@ package azure
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
-	"github.com/nodebake/nodebake/internal/fake/faults"
 	"github.com/nodebake/nodebake/internal/testenv"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 func TestMain(m *testing.M) { testenv.Isolate(m) }
@@ -46,28 +41,14 @@ type world struct {
 	arch string
 	// certificate, if set, is taken for that of a tiny image.
 	certificate *x509.Certificate
-
-	mu  sync.Mutex
-	log bytes.Buffer
+	log         cloudtest.Log
 }
 
 func newWorld(t *testing.T) *world {
 	testenv.ForbidMetadata(t)
 	w := &world{Cloud: fakeazure.New(t), t: t, arch: "amd64"}
-	t.Cleanup(func() { w.noSecret(w.logged()) })
+	t.Cleanup(func() { w.noSecret(w.log.String()) })
 	return w
-}
-
-func (w *world) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.log.Write(p)
-}
-
-func (w *world) logged() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.log.String()
 }
 
 func (w *world) noSecret(what ...any) {
@@ -78,7 +59,7 @@ func (w *world) noSecret(what ...any) {
 }
 
 func (w *world) common() publish.Common {
-	return publish.Common{RetryWait: 50 * time.Microsecond, Log: slog.New(slog.NewTextHandler(w, nil))}
+	return publish.Common{RetryWait: 50 * time.Microsecond, Log: w.log.Logger()}
 }
 
 func (w *world) account() Account {
@@ -103,14 +84,15 @@ func (w *world) tryPublish(ctx context.Context, image string, o Options) (result
 	if filepath.Base(image) != tinyName {
 		return Publish(ctx, image, o)
 	}
-	file, err := export.Open(ctx, image)
-	if err = cmp.Or(err, o.complete()); err != nil {
+	if err := o.complete(); err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	disk := &job.Image{Disk: file.Disk, Manifest: &manifests.Manifest{Name: "worker", Arch: w.arch}, Certificate: w.certificate}
+	tiny := cloudtest.Unverified(w.t, image)
+	tiny.Arch, tiny.Certificate, tiny.RootSize = cloudtest.Arch(w.t, w.arch), w.certificate, job.RootSize{GiB: 1}
+	j := job.New(o.Common)
 	// It has no partition table to move, so it is not padded.
-	return publishDisk(ctx, job.New(o.Common), disk, file.Disk, job.RootSize{GiB: 1}, o)
+	result, err = publishImage(ctx, j, tiny, tiny.Disk, o)
+	return result, j.Finish(ctx, err)
 }
 
 func (w *world) publish(image string, o Options) *publish.Result {
@@ -122,7 +104,7 @@ func (w *world) publish(image string, o Options) *publish.Result {
 	return result
 }
 
-// only requires that exactly these things cost money.
+// only requires that exactly these resources cost money.
 func (w *world) only(ids ...string) {
 	w.t.Helper()
 	if got := w.Billable(); !slices.Equal(got, slices.Sorted(slices.Values(ids))) {
@@ -188,24 +170,7 @@ func tinyImage(t *testing.T, seed byte) string {
 	return f.Name()
 }
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
-
 // request matches a method and a part of the address.
 func request(method, part string) func(*http.Request) bool {
 	return func(r *http.Request) bool { return r.Method == method && strings.Contains(r.URL.String(), part) }
-}
-
-// before is the fault that only runs something first. What it runs may use the cloud.
-func before(do func()) faults.Fault {
-	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		do()
-		next.ServeHTTP(w, r)
-	}
 }

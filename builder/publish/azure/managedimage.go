@@ -3,58 +3,58 @@ package azure
 import (
 	"context"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
-	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
 const (
 	managedImageKind = "Microsoft.Compute/images"
-	// managedImagePrefix starts the name of a staged managed image, and of its disk, by which a sweep finds both.
+	// managedImagePrefix starts the name of a staged managed image and of its disk, so that a stale disk leads to both.
 	managedImagePrefix = stagingPrefix + "image-"
 )
 
-// stageManagedImage uploads to a disk, and makes a managed image of that.
-func (p *publisher) stageManagedImage(ctx context.Context, name string, vhd export.Disk) (*armcompute.GalleryArtifactVersionFullSource, error) {
-	if p.architecture != armcompute.ArchitectureX64 {
-		return nil, job.Usagef("an arm64 image for trusted launch must be staged in a page blob: give a storage account and a container")
+// stageManagedImage uploads to a disk, and creates a managed image from that.
+func (s *stager) stageManagedImage(ctx context.Context, name string) (*storageProfile, error) {
+	if s.image.Arch.Azure != string(armcompute.ArchitectureX64) {
+		return nil, validate.Errorf("StorageAccount",
+			"an %s image for trusted launch must be staged in a page blob: give a storage account and a container", s.image.Arch.Name)
 	}
-	if _, err := p.stageDisk(ctx, name, vhd); err != nil {
+	if _, err := s.stageDisk(ctx, name); err != nil {
 		return nil, err
 	}
-	err := p.task("create a managed image", func() error {
-		_, err := p.managedImage(name).ensure(ctx)
+	err := s.task("create a managed image", func() error {
+		_, err := s.managedImage(name).ensure(ctx)
 		return err
 	})
-	return &armcompute.GalleryArtifactVersionFullSource{ID: new(p.id(managedImageKind, name))}, err
+	return &storageProfile{Source: &armcompute.GalleryArtifactVersionFullSource{ID: new(s.id(managedImageKind, name))}}, err
 }
 
-// managedImage is made from the disk of the same name.
-func (p *publisher) managedImage(name string) *resource {
-	r := &resource{client: p.client, what: "the managed image " + p.id(managedImageKind, name), staging: true}
-	r.get = func(ctx context.Context) (*state, error) {
-		got, err := p.managedImages.Get(ctx, p.ResourceGroup, name, nil)
-		return &state{tags: got.Tags, provisioning: value(value(got.Properties).ProvisioningState)}, err
+// managedImage is created from the disk with the same name.
+func (s *stager) managedImage(name string) *resource {
+	want := armcompute.Image{
+		Location: &s.Location,
+		Tags:     s.createTags(s.ImageTags(s.image.Digest, "")),
+		Properties: &armcompute.ImageProperties{
+			HyperVGeneration: new(armcompute.HyperVGenerationTypesV2),
+			StorageProfile: &armcompute.ImageStorageProfile{OSDisk: &armcompute.ImageOSDisk{
+				OSType:      new(armcompute.OperatingSystemTypesLinux),
+				OSState:     new(armcompute.OperatingSystemStateTypesGeneralized),
+				ManagedDisk: &armcompute.SubResource{ID: new(s.id(diskKind, name))},
+			}},
+		},
 	}
-	r.put = creation(r, func(ctx context.Context) (*runtime.Poller[armcompute.ImagesClientCreateOrUpdateResponse], error) {
-		return p.managedImages.BeginCreateOrUpdate(ctx, p.ResourceGroup, name, armcompute.Image{
-			Location: &p.Location,
-			Tags:     p.tags(publish.DigestTag, p.digest),
-			Properties: &armcompute.ImageProperties{
-				HyperVGeneration: new(armcompute.HyperVGenerationTypesV2),
-				StorageProfile: &armcompute.ImageStorageProfile{OSDisk: &armcompute.ImageOSDisk{
-					OSType:      new(armcompute.OperatingSystemTypesLinux),
-					OSState:     new(armcompute.OperatingSystemStateTypesGeneralized),
-					ManagedDisk: &armcompute.SubResource{ID: new(p.id(diskKind, name))},
-				}},
-			},
-		}, nil)
-	})
-	r.delete = deletion(r, func(ctx context.Context) (*runtime.Poller[armcompute.ImagesClientDeleteResponse], error) {
-		return p.managedImages.BeginDelete(ctx, p.ResourceGroup, name, nil)
-	})
-	return r
+	return &resource{
+		client: s.client, what: "the managed image " + s.id(managedImageKind, name), temporary: true,
+		get: func(ctx context.Context) (*state, error) {
+			got, err := s.managedImages.Get(ctx, s.ResourceGroup, name, nil)
+			return &state{tags: got.Tags, provisioning: value(value(got.Properties).ProvisioningState)}, err
+		},
+		beginPut: func(ctx context.Context, _ bool) (operation, error) {
+			return started(s.managedImages.BeginCreateOrUpdate(ctx, s.ResourceGroup, name, want, nil))
+		},
+		beginDelete: func(ctx context.Context) (operation, error) {
+			return started(s.managedImages.BeginDelete(ctx, s.ResourceGroup, name, nil))
+		},
+	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// These types hold the few fields of Microsoft.Network that are needed, and spare its very large SDK.
+// These types hold the few fields of Microsoft.Network that are needed, to avoid linking its very large SDK.
 type (
 	reference struct {
 		ID string `json:"id"`
@@ -43,24 +43,29 @@ type (
 	}
 )
 
-// send makes one request of Microsoft.Network.
-func (l *launcher) send(ctx context.Context, method, id string, body *networkInterface) (*http.Response, error) {
-	req, err := runtime.NewRequest(ctx, method, l.network.Endpoint()+id+"?api-version="+networkAPI)
-	if err == nil && body != nil {
-		err = runtime.MarshalAsJSON(req, body)
-	}
+// sendNetwork makes one request to Microsoft.Network.
+func (c *client) sendNetwork(ctx context.Context, method, id string, body *networkInterface) (*http.Response, error) {
+	req, err := runtime.NewRequest(ctx, method, c.network.Endpoint()+id+"?api-version="+networkAPI)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := l.network.Pipeline().Do(req)
-	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
+	if body != nil {
+		if err := runtime.MarshalAsJSON(req, body); err != nil {
+			return nil, err
+		}
+	}
+	resp, err := c.network.Pipeline().Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices {
 		return nil, runtime.NewResponseError(resp)
 	}
-	return resp, err
+	return resp, nil
 }
 
-func readNetwork[T any](ctx context.Context, l *launcher, id string) (result T, err error) {
-	resp, err := l.send(ctx, http.MethodGet, id, nil)
+func getNetwork[T any](ctx context.Context, c *client, id string) (result T, err error) {
+	resp, err := c.sendNetwork(ctx, http.MethodGet, id, nil)
 	if err != nil {
 		return result, err
 	}
@@ -69,73 +74,87 @@ func readNetwork[T any](ctx context.Context, l *launcher, id string) (result T, 
 	return result, err
 }
 
-func (l *launcher) changeNetwork(method, id string, body *networkInterface) begin[struct{}] {
-	return func(ctx context.Context) (*runtime.Poller[struct{}], error) {
-		resp, err := l.send(ctx, method, id, body)
-		if err != nil {
-			return nil, err
-		}
-		defer resp.Body.Close()
-		return runtime.NewPoller[struct{}](resp, l.network.Pipeline(), nil)
+func (c *client) beginNetwork(ctx context.Context, method, id string, body *networkInterface) (operation, error) {
+	resp, err := c.sendNetwork(ctx, method, id, body)
+	if err != nil {
+		return nil, err
 	}
+	defer resp.Body.Close()
+	return started(runtime.NewPoller[struct{}](resp, c.network.Pipeline(), nil))
 }
 
-// nic is the machine's network interface. One that Azure makes with a machine cannot have a chosen or reserved address.
+// nic is the machine's network interface. One that Azure creates with a machine cannot have a chosen or reserved address.
 type nic struct {
 	resource
-	id         string
+	id string
+	// seen is what get read last.
 	seen, want networkInterface
-	write      begin[struct{}]
 }
 
-func (l *launcher) interfaceID() string {
-	return l.id("Microsoft.Network/networkInterfaces", l.o.Name+"-nic")
-}
+func (c *client) newNIC(o LaunchOptions, machineID, fingerprint string) *nic {
+	n := &nic{id: c.id("Microsoft.Network/networkInterfaces", o.Name+"-nic")}
+	n.resource = resource{client: c, what: "the network interface " + n.id}
 
-func (l *launcher) newInterface() *nic {
-	n := &nic{resource: resource{client: l.client, what: "the network interface " + l.interfaceID()}, id: l.interfaceID()}
 	ip := ipConfiguration{Name: "primary"}
-	ip.Properties.Subnet.ID, ip.Properties.Public.ID, ip.Properties.Allocation = l.o.Subnet, l.o.ReservedAddress, "Dynamic"
-	if l.o.InternalAddress != "" {
-		ip.Properties.Address, ip.Properties.Allocation = l.o.InternalAddress, "Static"
+	ip.Properties.Subnet.ID, ip.Properties.Public.ID, ip.Properties.Allocation = o.Subnet, o.ReservedAddress, "Dynamic"
+	if o.InternalAddress != "" {
+		ip.Properties.Address, ip.Properties.Allocation = o.InternalAddress, "Static"
 	}
-	n.want.Location, n.want.Tags = l.Location, l.tags(job.LaunchTag, l.fingerprint)
+	n.want.Location, n.want.Tags = c.Location, c.createTags(job.WithTag(c.Tags, job.LaunchTag, fingerprint))
 	n.want.Properties.IPConfigurations = []ipConfiguration{ip}
-	n.want.Properties.SecurityGroup.ID = l.o.SecurityGroup
+	n.want.Properties.SecurityGroup.ID = o.SecurityGroup
 	n.want.Properties.Accelerated = true
 
 	n.get = func(ctx context.Context) (s *state, err error) {
-		n.seen, err = readNetwork[networkInterface](ctx, l, n.id)
+		n.seen, err = getNetwork[networkInterface](ctx, c, n.id)
 		s = &state{tags: n.seen.Tags, provisioning: n.seen.Properties.ProvisioningState}
 		if machine := n.seen.Properties.VirtualMachine.ID; machine != "" {
-			s.needed = "it is attached to " + machine
+			s.inUse = "it is attached to " + machine
 		}
 		return s, err
 	}
-	n.accept = func(s *state) error {
-		if machine := n.seen.Properties.VirtualMachine.ID; s.tag(job.LaunchTag) != l.fingerprint || machine != "" && !strings.EqualFold(machine, l.machineID()) {
+	n.check = func(s *state) error {
+		machine := n.seen.Properties.VirtualMachine.ID
+		if tag(s.tags, job.LaunchTag) != fingerprint || machine != "" && !strings.EqualFold(machine, machineID) {
 			return fmt.Errorf("%s exists, and is not from this launch: delete it, or give the machine another name", n.what)
 		}
 		return nil
 	}
-	n.write = l.changeNetwork(http.MethodPut, n.id, &n.want)
-	n.put = creation(&n.resource, n.write)
-	n.delete = deletion(&n.resource, l.changeNetwork(http.MethodDelete, n.id, nil))
+	n.beginPut = func(ctx context.Context, _ bool) (operation, error) {
+		return c.beginNetwork(ctx, http.MethodPut, n.id, &n.want)
+	}
+	n.beginDelete = func(ctx context.Context) (operation, error) {
+		return c.beginNetwork(ctx, http.MethodDelete, n.id, nil)
+	}
 	return n
 }
 
-// prepare makes the interface, or takes the one that a killed or parallel run of this launch made.
-func (n *nic) prepare(ctx context.Context) error {
+// ensureOrReuse creates the interface, or reuses the one that a killed or parallel run of this launch created.
+func (n *nic) ensureOrReuse(ctx context.Context) error {
 	existing, err := n.ensure(ctx)
-	if err != nil || existing == nil || existing.needed != "" || n.Would("reuse %s", n.what) {
+	if err != nil || existing == nil || existing.inUse != "" || n.Would("reuse %s", n.what) {
 		return err
 	}
-	// It stays the other run's to remove, but the settings may have changed since.
-	n.want.Tags[runTag] = new(existing.tag(runTag))
+	// The other run still owns it, but the settings may have changed since.
+	n.want.Tags[job.RunTag] = new(tag(existing.tags, job.RunTag))
 	return n.update(ctx)
 }
 
 func (n *nic) update(ctx context.Context) error {
-	_, err := operate(ctx, n.client, "update "+n.what, n.write)
-	return err
+	return n.run(ctx, "update "+n.what, func(ctx context.Context) (operation, error) { return n.beginPut(ctx, true) })
+}
+
+// addresses returns those that Azure has assigned. Either may be empty.
+func (n *nic) addresses(ctx context.Context) (internal, public string, err error) {
+	if _, err := n.find(ctx); err != nil || len(n.seen.Properties.IPConfigurations) == 0 {
+		return "", "", err
+	}
+	ip := n.seen.Properties.IPConfigurations[0].Properties
+	if ip.Public.ID == "" {
+		return ip.Address, "", nil
+	}
+	reserved, err := fetch(ctx, n.client, "read the reserved address", func() (publicAddress, error) {
+		return getNetwork[publicAddress](ctx, n.client, ip.Public.ID)
+	})
+	return ip.Address, reserved.Properties.Address, err
 }

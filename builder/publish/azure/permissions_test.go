@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
@@ -62,18 +63,18 @@ func TestPermissions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			run, check := prepare(w)
-			w.TakePermissions()
+			w.Permissions()
 			failLast(w)
-			wantError(t, run(t.Context()), "BadRequest")
+			cloudtest.WantError(t, run(t.Context()), "BadRequest")
 			if name == "launch" {
 				refuseMachine(w)
-				wantError(t, run(t.Context()), "BadRequest")
+				cloudtest.WantError(t, run(t.Context()), "BadRequest")
 			}
 			if err := run(t.Context()); err != nil {
 				t.Fatal(err)
 			}
 			check()
-			if got := w.TakePermissions(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			if got := w.Permissions(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 				t.Errorf("the calls need\n%s\nand the page lists\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 			}
 		})
@@ -90,21 +91,22 @@ func TestPermissions(t *testing.T) {
 					failLast(w)
 				}
 				err := run(t.Context())
-				// Only the sweep reads blobs.
+				// Only the removal of stale blobs reads blobs.
 				if strings.HasSuffix(permission, "/blobs/read") {
-					if err != nil || !strings.Contains(w.logged(), permission) {
-						t.Errorf("got %v, and the log %s", err, w.logged())
+					if err != nil || !strings.Contains(w.log.String(), permission) {
+						t.Errorf("got %v, and the log %s", err, w.log.String())
 					}
 					return
 				}
-				wantError(t, err, "to perform ", "this needs the permission "+permission)
-				if refused, ok := errors.AsType[*publish.RefusedError](err); !ok || !removes && refused.Permission != permission {
+				cloudtest.WantError(t, err, "to perform ", "this needs the permission "+permission)
+				if refused, ok := errors.AsType[*publish.APIError](err); !ok || !removes && refused.Permission != permission {
 					t.Errorf("got %#v", refused)
 				}
 				left := slices.DeleteFunc(w.Billable(), func(id string) bool { return slices.Contains(start, id) || id == bootDiskID })
 				// Without polling, a run cannot learn that a removal has ended.
 				polls := strings.Contains(permission, "/locations/")
-				if wantError(t, err, left...); len(left) == 0 && !polls && errors.As(err, new(*publish.LeftoverError)) {
+				cloudtest.WantError(t, err, left...)
+				if len(left) == 0 && !polls && cloudtest.HasLeftovers(err) {
 					t.Errorf("nothing is left, and the error is %v", err)
 				}
 			})

@@ -3,7 +3,6 @@
 package azure
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -16,10 +15,10 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	"github.com/nodebake/nodebake/internal/progress"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublish(t *testing.T) {
@@ -73,39 +72,45 @@ func TestPublish(t *testing.T) {
 	}
 }
 
+func TestImageIsVerifiedFirst(t *testing.T) {
+	w := newWorld(t)
+	cloudtest.VerifiesFirst(t, &Cloud{Account: w.account(), Image: Options{Gallery: "nodes"}}, w.common(), w.Calls)
+}
+
 func TestBadSettingsMakeNoRequest(t *testing.T) {
 	w, image := newWorld(t), imagetest.Raw(t, 224<<20, 1)
 	w.Faults.Set(faults.Random(0, 1, faults.Reply(http.StatusTeapot, "")))
 	for want, change := range map[string]func(*Options){
-		"gallery is missing":        func(o *Options) { o.Gallery = "" },
-		"no hyphens":                func(o *Options) { o.Gallery = "my-nodes" },
-		`definition "worker."`:      func(o *Options) { o.Name = "worker." },
-		"up to 80":                  func(o *Options) { o.Name = strings.Repeat("a", 81) },
-		"X.Y.Z":                     func(o *Options) { o.Version = "1.0.0-rc1" },
-		"from 1 to 1023":            func(o *Options) { o.RootSizeGiB = 1024 },
-		"a UUID":                    func(o *Options) { o.Subscription = "production" },
-		"resource group is missing": func(o *Options) { o.ResourceGroup = "" },
-		`resource group "a/b"`:      func(o *Options) { o.ResourceGroup = "a/b" },
-		"region is missing":         func(o *Options) { o.Location = "" },
-		`region "eu-west-1"`:        func(o *Options) { o.TargetRegions = []string{"eu-west-1"} },
-		`environment "moon"`:        func(o *Options) { o.Environment = "moon" },
-		`tag "a/b"`:                 func(o *Options) { o.Tags = map[string]string{"a/b": ""} },
-		"ignores case":              func(o *Options) { o.Tags = map[string]string{"team": "", "Team": ""} },
-		"256 characters":            func(o *Options) { o.Tags = map[string]string{"a": strings.Repeat("a", 257)} },
-		"Resource Manager endpoint": func(o *Options) { o.ResourceManagerEndpoint = "http://127.0.0.1" },
-		"authority endpoint":        func(o *Options) { o.AuthorityEndpoint = "127.0.0.1" },
-		"blob endpoint must":        func(o *Options) { o.BlobEndpoint += "?sig=" + fakeazure.Secret },
-		"needs a storage account":   func(o *Options) { o.StorageAccount = "" },
-		"container is missing":      func(o *Options) { o.Container = "" },
-		`container "a--b"`:          func(o *Options) { o.Container = "a--b" },
-		`storage account "Staging"`: func(o *Options) { o.StorageAccount = "Staging" },
-		"neither the ID":            func(o *Options) { o.StorageAccount = galleryID },
+		"Gallery: gallery is missing":               func(o *Options) { o.Gallery = "" },
+		"Gallery: no hyphens":                       func(o *Options) { o.Gallery = "my-nodes" },
+		`Name: definition "worker."`:                func(o *Options) { o.Name = "worker." },
+		"Name: up to 80":                            func(o *Options) { o.Name = strings.Repeat("a", 81) },
+		"Version: X.Y.Z":                            func(o *Options) { o.Version = "1.0.0-rc1" },
+		"RootSizeGiB: from 1 to 1023":               func(o *Options) { o.RootSizeGiB = 1024 },
+		"Subscription: a UUID":                      func(o *Options) { o.Subscription = "production" },
+		"ResourceGroup: resource group is missing":  func(o *Options) { o.ResourceGroup = "" },
+		`ResourceGroup: resource group "a/b"`:       func(o *Options) { o.ResourceGroup = "a/b" },
+		"Location: region is missing":               func(o *Options) { o.Location = "" },
+		`TargetRegions: region "eu-west-1"`:         func(o *Options) { o.TargetRegions = []string{"eu-west-1"} },
+		`Environment: environment "moon"`:           func(o *Options) { o.Environment = "moon" },
+		`Tags: tag "a/b"`:                           func(o *Options) { o.Tags = map[string]string{"a/b": ""} },
+		"Tags: ignores case":                        func(o *Options) { o.Tags = map[string]string{"team": "", "Team": ""} },
+		"Tags: 256 characters":                      func(o *Options) { o.Tags = map[string]string{"a": strings.Repeat("a", 257)} },
+		"ResourceManagerEndpoint: https":            func(o *Options) { o.ResourceManagerEndpoint = "http://127.0.0.1" },
+		"AuthorityEndpoint: https":                  func(o *Options) { o.AuthorityEndpoint = "127.0.0.1" },
+		"BlobEndpoint: query":                       func(o *Options) { o.BlobEndpoint += "?sig=" + fakeazure.Secret },
+		"StorageAccount: needs a storage account":   func(o *Options) { o.StorageAccount = "" },
+		"Container: container is missing":           func(o *Options) { o.Container = "" },
+		`Container: container "a--b"`:               func(o *Options) { o.Container = "a--b" },
+		`StorageAccount: storage account "Staging"`: func(o *Options) { o.StorageAccount = "Staging" },
+		"StorageAccount: neither the ID":            func(o *Options) { o.StorageAccount = galleryID },
 	} {
 		o := w.blobOptions()
 		change(&o)
 		_, err := w.tryPublish(t.Context(), image, o)
-		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) || w.Faults.Injected() > 0 {
-			t.Fatalf("%s: got a %T after %d requests", want, err, w.Faults.Injected())
+		cloudtest.WantUsageError(t, err, want)
+		if w.Faults.Injected() > 0 {
+			t.Fatalf("%s: a request was made", want)
 		}
 	}
 }
@@ -156,7 +161,8 @@ func TestVersions(t *testing.T) {
 		if want := galleryID + "/images/" + name + "/versions/" + wantVersion; r.ID != want || r.Uploaded > 0 != wantUpload || r.Existed != wantExisted {
 			t.Fatalf("got %+v, want %s", r, want)
 		}
-		if w.holds(r.ID, image); !r.Existed {
+		w.holds(r.ID, image)
+		if !r.Existed {
 			all = append(all, r.ID)
 		}
 	}
@@ -170,7 +176,8 @@ func TestVersions(t *testing.T) {
 	changes := w.Changes()
 	o.Name, o.Version = "worker", "1.9.0"
 	_, err := w.tryPublish(t.Context(), second, o)
-	if wantError(t, err, "1.9.0 holds another image"); w.Changes() != changes {
+	cloudtest.WantError(t, err, "1.9.0 holds another image")
+	if w.Changes() != changes {
 		t.Error("another image's version was touched")
 	}
 	w.only(all...)
@@ -187,11 +194,11 @@ func TestSecondRunFinishes(t *testing.T) {
 	if plan := w.publish(image, o).Plan; len(plan) != 1 || !strings.HasPrefix(plan[0], "add the region northeurope, the tag Team to") || w.Changes() != changes {
 		t.Errorf("the plan is %q", plan)
 	}
-	// A region that fails leaves the version, which others may be using, for the next run to mend.
+	// A region that fails leaves the version, which others may be using, for the next run to repair.
 	o.DryRun = false
 	w.Fail("versions", "ReplicationFailed")
 	_, err := w.tryPublish(t.Context(), image, o)
-	wantError(t, err, "ReplicationFailed")
+	cloudtest.WantError(t, err, "ReplicationFailed")
 	r := w.publish(image, o)
 
 	var v armcompute.GalleryImageVersion
@@ -212,14 +219,15 @@ func TestExistingDefinition(t *testing.T) {
 		fit: "",
 		`"osType":"Windows","osState":"Specialized"`:                          "its OS is Windows and not Linux, its OS state is Specialized and not Generalized, its generation is V1 and not V2",
 		fit + `,"architecture":"Arm64"`:                                       "its architecture is Arm64 and not x64",
-		fit + `,"features":[{"name":"SecurityType","value":"TrustedLaunch"}]`: "it demands the security type",
+		fit + `,"features":[{"name":"SecurityType","value":"TrustedLaunch"}]`: "it requires the security type",
 	} {
 		w := newWorld(t)
 		w.Put(galleryID, `{"location":"westeurope","tags":{"owner":"them"}}`)
 		w.Put(definitionID, `{"location":"westeurope","tags":{"owner":"them"},"properties":{"identifier":{"publisher":"a","offer":"b","sku":"c"},`+properties+`}}`)
 		_, err := w.tryPublish(t.Context(), image, w.options())
 		if want != "" {
-			if wantError(t, err, want); w.Changes() != 0 {
+			cloudtest.WantError(t, err, want)
+			if w.Changes() != 0 {
 				t.Errorf("%s: something was changed", want)
 			}
 			continue
@@ -228,8 +236,8 @@ func TestExistingDefinition(t *testing.T) {
 		var d armcompute.GalleryImage
 		w.Read(galleryID, &g)
 		w.Read(definitionID, &d)
-		if err != nil || tag(g.Tags, "owner") != "them" || tag(d.Tags, "owner") != "them" || !strings.Contains(w.logged(), "does not allow NVMe") {
-			t.Errorf("got %v, the owners %q and %q, and the log %s", err, tag(g.Tags, "owner"), tag(d.Tags, "owner"), w.logged())
+		if err != nil || tag(g.Tags, "owner") != "them" || tag(d.Tags, "owner") != "them" || !strings.Contains(w.log.String(), "does not allow NVMe") {
+			t.Errorf("got %v, the owners %q and %q, and the log %s", err, tag(g.Tags, "owner"), tag(d.Tags, "owner"), w.log.String())
 		}
 	}
 }
@@ -242,7 +250,7 @@ func TestOvertaken(t *testing.T) {
 			w := newWorld(t)
 			o := w.options()
 			o.Version = c.version
-			w.Faults.Set(faults.Times(1, request(http.MethodPut, at), before(func() {
+			w.Faults.Set(faults.Times(1, request(http.MethodPut, at), faults.Before(func() {
 				if _, err := w.tryPublish(t.Context(), c.other, o); err != nil {
 					t.Error(err)
 				}
@@ -250,7 +258,7 @@ func TestOvertaken(t *testing.T) {
 			r, err := w.tryPublish(t.Context(), mine, o)
 			w.holds(versionID, c.other)
 			if c.want == "" {
-				wantError(t, err, "holds another image")
+				cloudtest.WantError(t, err, "holds another image")
 				w.only(versionID)
 				continue
 			}
@@ -278,7 +286,7 @@ func TestParallelRuns(t *testing.T) {
 	w.holds(versionID, image)
 }
 
-// A run whose every removal is refused leaves what a killed one would.
+// A run that can remove nothing leaves what a killed one would.
 func TestAfterAKilledRun(t *testing.T) {
 	image := tinyImage(t, 1)
 	for staging, options := range stagings {
@@ -290,13 +298,14 @@ func TestAfterAKilledRun(t *testing.T) {
 			w.Faults.Set(faults.Times(-1, request(http.MethodDelete, ""), faults.Reply(http.StatusForbidden, "")))
 			_, err := w.tryPublish(t.Context(), image, options(w))
 			left := slices.DeleteFunc(w.Billable(), func(id string) bool { return id == foreign })
-			if wantError(t, err, left...); len(left) != 2 {
+			cloudtest.WantError(t, err, left...)
+			if len(left) != 2 {
 				t.Fatalf("left are %q", left)
 			}
 
 			w.Faults.Set()
-			if r := w.publish(image, options(w)); r.ID != versionID || r.Existed || !strings.Contains(w.logged(), "was killed") {
-				t.Errorf("got %+v, and the log %s", r, w.logged())
+			if r := w.publish(image, options(w)); r.ID != versionID || r.Existed || !strings.Contains(w.log.String(), "was killed") {
+				t.Errorf("got %+v, and the log %s", r, w.log.String())
 			}
 			w.holds(versionID, image)
 			w.only(append(left, foreign)...)

@@ -3,25 +3,30 @@ package azure
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
-	"time"
+
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 // state is what all of Resource Manager's resources have.
 type state struct {
 	tags         map[string]*string
 	provisioning string
-	// needed, if set, says why another run may depend on the resource by now.
-	needed string
+	// inUse, if set, says why another run may depend on the resource by now.
+	inUse string
 }
 
-func (s *state) tag(name string) string { return tag(s.tags, name) }
-func (s *state) succeeded() bool        { return strings.EqualFold(s.provisioning, "Succeeded") }
+func (s *state) succeeded() bool { return strings.EqualFold(s.provisioning, "Succeeded") }
+
 func (s *state) failed() bool {
 	return strings.EqualFold(s.provisioning, "Failed") || strings.EqualFold(s.provisioning, "Canceled")
 }
 
+func (s *state) settled() bool { return s.succeeded() || s.failed() }
+
+// tag ignores the case of the key, as Azure does.
 func tag(tags map[string]*string, name string) string {
 	for key, v := range tags {
 		if strings.EqualFold(key, name) {
@@ -31,130 +36,131 @@ func tag(tags map[string]*string, name string) string {
 	return ""
 }
 
-// resource is one named thing, which may not exist.
+// resource is one named resource, which may not exist.
 type resource struct {
 	*client
 	// what is its kind and ID.
 	what string
 	get  func(context.Context) (*state, error)
-	// put makes one attempt at creating it, or, if again is set, at mending what an earlier attempt made.
-	put func(ctx context.Context, again bool) error
-	// delete is nil for what costs nothing and stays.
-	delete func(context.Context) error
-	// accept, if set, judges one of this name that this run did not make.
-	accept func(*state) error
-	// staging says that it goes even if the run succeeds.
-	staging bool
-	// slow says that its creation takes minutes, and is cut short by deleting it. Any other is awaited first.
+	// beginPut creates it. If exists is set, it repairs what an earlier attempt of this run created.
+	beginPut func(ctx context.Context, exists bool) (operation, error)
+	// beginDelete is nil for a resource that costs nothing and is never removed.
+	beginDelete begin
+	// beforeDelete, if set, prepares the deletion. Its error matters only if the deletion fails too.
+	beforeDelete func(context.Context) error
+	// check, if set, rejects a resource with this name that this run did not create.
+	check func(*state) error
+	// temporary says that it is removed even if the run succeeds.
+	temporary bool
+	// slow says that its creation takes minutes, and is aborted by deleting it. The cleanup waits for any other creation.
 	slow bool
 }
 
 // find returns the resource's state, or nil.
 func (r *resource) find(ctx context.Context) (*state, error) {
 	s, err := fetch(ctx, r.client, "read "+r.what, func() (*state, error) { return r.get(ctx) })
-	if isAbsent(err) {
-		return nil, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil, ignoreNotFound(err)
 	}
 	return s, nil
 }
 
-func (r *resource) made(s *state) bool { return s != nil && s.tag(runTag) == r.run }
+// owns reports whether this run created the resource.
+func (r *resource) owns(s *state) bool { return s != nil && tag(s.tags, job.RunTag) == r.runID }
 
-// settle is find, once nothing is being done to the resource.
-func (r *resource) settle(ctx context.Context) (s *state, err error) {
-	err = r.Await(ctx, r.what+" to be ready", operationLimit, func() (bool, error) {
-		if s, err = r.find(ctx); s == nil {
+// waitUntilSettled is find, once no operation on the resource is running.
+func (r *resource) waitUntilSettled(ctx context.Context) (s *state, err error) {
+	err = r.Wait(ctx, r.what+" to be ready", operationTimeout, func() (bool, error) {
+		s, err = r.find(ctx)
+		if s == nil {
 			return true, err
 		}
-		if r.accept != nil && !r.made(s) {
-			if err := r.accept(s); err != nil {
+		if r.check != nil && !r.owns(s) {
+			if err := r.check(s); err != nil {
 				return true, err
 			}
 		}
-		return s.succeeded() || s.failed(), nil
+		return s.settled(), nil
 	})
 	return s, err
 }
 
-// ensure creates the resource unless there is one, which it then returns. A PUT would update
-// whatever has that name, so every attempt looks first, which also finds what a lost reply made.
+// ensure creates the resource, or returns the state of one that this run did not create. A PUT would update whatever
+// has that name, so every attempt reads first. That also finds the result of an attempt that lost its response.
 func (r *resource) ensure(ctx context.Context) (existing *state, err error) {
-	var sent, raced, final bool
-	judge := transient()
-	mayPass := func(err error) (time.Duration, bool) {
-		if final {
-			return 0, false
+	var sent, raced, readFailed bool
+	isTransient := newRetryable()
+	retryable := func(err error) bool {
+		if readFailed { // the read has had retries of its own
+			return false
 		}
-		if r := refusalOf(err); raced || r.Code == "ParentResourceNotFound" {
-			return r.pause, true
-		}
-		return judge(err)
+		return raced || job.APIError(err).Code == "ParentResourceNotFound" || isTransient(err)
 	}
-	err = r.Retry(ctx, "create "+r.what, mayPass, func() error {
-		s, err := r.settle(ctx)
+	err = r.Retry(ctx, "create "+r.what, retryable, func() error {
+		s, err := r.waitUntilSettled(ctx)
 		switch {
 		case err != nil:
-			// The look has had retries of its own.
-			final = true
+			readFailed = true
 			return err
-		case s != nil && !r.made(s):
+		case s != nil && !r.owns(s):
 			existing = s
 			return nil
 		case s != nil && s.succeeded(), r.Would("create %s", r.what):
 			return nil
 		}
-		if !sent && r.staging {
-			r.Always(r.what, r.undo)
-		} else if !sent && r.delete != nil {
-			r.OnFailure(r.what, r.undo)
+		if !sent {
+			r.addCleanup()
+			sent = true
 		}
-		sent = true
-		err = r.put(ctx, s != nil)
-		raced = false
-		// A conflict may be a quota, or another run that came between the look and the PUT.
-		if status := refusalOf(err).status; s == nil && (status == http.StatusConflict || status == http.StatusPreconditionFailed) {
-			s, _ = r.find(ctx)
-			raced = s != nil
-		}
+		err = r.runOnce(ctx, "create "+r.what, func(ctx context.Context) (operation, error) { return r.beginPut(ctx, s != nil) })
+		raced = s == nil && r.lostRace(ctx, err)
 		return err
 	})
 	return existing, err
 }
 
-// undo removes the resource if this run made it.
-func (r *resource) undo(ctx context.Context) error {
+// lostRace reports whether a PUT failed because another run created the resource first. A conflict may also be a quota.
+func (r *resource) lostRace(ctx context.Context, err error) bool {
+	if status := job.APIError(err).Status; status != http.StatusConflict && status != http.StatusPreconditionFailed {
+		return false
+	}
+	s, _ := r.find(ctx)
+	return s != nil
+}
+
+func (r *resource) addCleanup() {
+	switch {
+	case r.temporary:
+		r.Always(r.what, r.deleteIfOwned)
+	case r.beginDelete != nil:
+		r.OnFailure(r.what, r.deleteIfOwned)
+	}
+}
+
+func (r *resource) deleteIfOwned(ctx context.Context) error {
 	s, err := r.find(ctx)
-	if !r.made(s) {
+	if !r.owns(s) {
 		return err
 	}
-	if s.needed != "" {
-		return errors.New(s.needed)
+	if s.inUse != "" {
+		return errors.New(s.inUse)
 	}
-	if !r.slow && !s.succeeded() && !s.failed() {
-		if _, err := r.settle(ctx); err != nil {
+	if !r.slow && !s.settled() {
+		if _, err := r.waitUntilSettled(ctx); err != nil {
 			return err
 		}
 	}
 	return r.delete(ctx)
 }
 
-// creation returns a resource's put.
-func creation[T any](r *resource, start begin[T]) func(context.Context, bool) error {
-	return func(ctx context.Context, _ bool) error {
-		_, err := attempt(ctx, r.client, "create "+r.what, start)
-		return err
+func (r *resource) delete(ctx context.Context) error {
+	var prepareErr error
+	if r.beforeDelete != nil {
+		prepareErr = r.beforeDelete(ctx)
 	}
-}
-
-// deletion returns a resource's delete.
-func deletion[T any](r *resource, start begin[T]) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if _, err := operate(ctx, r.client, "delete "+r.what, start); !isAbsent(err) {
-			return err
-		}
-		return nil
+	err := ignoreNotFound(r.run(ctx, "delete "+r.what, r.beginDelete))
+	if err != nil && prepareErr != nil {
+		return fmt.Errorf("%w; before that: %w", err, prepareErr)
 	}
+	return err
 }

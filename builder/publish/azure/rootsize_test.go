@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
@@ -29,8 +30,8 @@ func TestRootSize(t *testing.T) {
 	}
 	small := step(1, "1.0.0", false, 1)
 	step(0, "1.0.0", true, 1)
-	if !strings.Contains(w.logged(), "keeps its root of 1 GiB") {
-		t.Errorf("the log is %q", w.logged())
+	if !strings.Contains(w.log.String(), "keeps its root of 1 GiB") {
+		t.Errorf("the log is %q", w.log.String())
 	}
 
 	// The smaller version is no source for this one.
@@ -45,7 +46,7 @@ func TestRootSize(t *testing.T) {
 
 	o.Version, o.RootSizeGiB = "1.0.0", 20
 	_, err := w.tryPublish(t.Context(), raw, o)
-	wantError(t, err, "its root has 1 GiB, not 20", "choose another version")
+	cloudtest.WantError(t, err, "its root has 1 GiB, not 20", "choose another version")
 
 	launch := w.fullLaunch()
 	launch.BootDiskGiB = 0
@@ -53,7 +54,8 @@ func TestRootSize(t *testing.T) {
 		t.Fatal(err)
 	}
 	var boot armcompute.Disk
-	if w.Read(bootDiskID, &boot); *boot.Properties.DiskSizeGB != maxImageGiB {
+	w.Read(bootDiskID, &boot)
+	if *boot.Properties.DiskSizeGB != maxImageGiB {
 		t.Errorf("the boot disk has %d GiB", *boot.Properties.DiskSizeGB)
 	}
 }
@@ -63,7 +65,7 @@ func TestParallelRunWithAnotherRootSize(t *testing.T) {
 	o := w.options()
 	o.RootSizeGiB = 50
 	var failure error
-	w.Faults.Set(faults.Times(1, request(http.MethodPost, "endGetAccess"), before(func() {
+	w.Faults.Set(faults.Times(1, request(http.MethodPost, "endGetAccess"), faults.Before(func() {
 		_, failure = Publish(t.Context(), raw, w.options())
 	})))
 	if r := w.publish(raw, o); failure != nil || r.ID != definitionID+"/versions/1.0.1" || r.RootSizeGiB != 50 {

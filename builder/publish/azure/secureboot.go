@@ -10,49 +10,54 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 )
 
-// The security types of a definition whose versions can have keys of their own.
+// The security types of a definition that lets its versions have custom keys.
 const (
 	trustedLaunchSupported = "TrustedLaunchSupported"
 	bothSupported          = "TrustedLaunchAndConfidentialVmSupported"
 )
 
-// trusting replaces all of Microsoft's keys with the certificate. It returns nil for none.
-func trusting(certificate *x509.Certificate) *armcompute.ImageVersionSecurityProfile {
+// securityProfile replaces all of Microsoft's keys with the certificate. It returns nil for none.
+func securityProfile(certificate *x509.Certificate) *armcompute.ImageVersionSecurityProfile {
 	if certificate == nil {
 		return nil
 	}
-	key := &armcompute.UefiKey{Type: new(armcompute.UefiKeyTypeX509), Value: []*string{new(base64.StdEncoding.EncodeToString(certificate.Raw))}}
+	encoded := base64.StdEncoding.EncodeToString(certificate.Raw)
+	key := &armcompute.UefiKey{Type: new(armcompute.UefiKeyTypeX509), Value: []*string{&encoded}}
 	return &armcompute.ImageVersionSecurityProfile{UefiSettings: &armcompute.GalleryImageVersionUefiSettings{
 		SignatureTemplateNames: []*armcompute.UefiSignatureTemplateName{new(armcompute.UefiSignatureTemplateNameNoSignatureTemplate)},
 		AdditionalSignatures:   &armcompute.UefiKeySignatures{Pk: key, Kek: []*armcompute.UefiKey{key}, Db: []*armcompute.UefiKey{key}},
 	}}
 }
 
-// withKeys asks for a version's UEFI settings, which a plain request need not return.
-func withKeys() *armcompute.GalleryImageVersionsClientGetOptions {
-	return &armcompute.GalleryImageVersionsClientGetOptions{Expand: new(armcompute.ReplicationStatusTypesUefiSettings)}
-}
-
-// ownKeys returns those that a profile adds to db.
-func ownKeys(profile *armcompute.ImageVersionSecurityProfile) []*armcompute.UefiKey {
+// customKeys returns the keys that a profile adds to db.
+func customKeys(profile *armcompute.ImageVersionSecurityProfile) []*armcompute.UefiKey {
 	return value(value(value(profile).UefiSettings).AdditionalSignatures).Db
 }
 
-// checkKeys is for a version that this run did not make.
-func (p *publisher) checkKeys(ctx context.Context, v *version) error {
-	if p.image.Certificate == nil {
-		return nil
-	}
-	got, err := fetch(ctx, p.client, "read the keys of "+v.what, func() (armcompute.GalleryImageVersionsClientGetResponse, error) {
-		return p.versions.Get(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, p.version, withKeys())
+// getWithKeys reads a version with its UEFI settings.
+func (c *client) getWithKeys(ctx context.Context, action, group, gallery, definition, name string) (*imageVersion, error) {
+	return fetch(ctx, c, action, func() (*imageVersion, error) {
+		got, err := c.versions.Get(ctx, group, gallery, definition, name, expand(armcompute.ReplicationStatusTypesUefiSettings))
+		return &got.GalleryImageVersion, err
 	})
-	if err == nil && !reflect.DeepEqual(ownKeys(value(got.Properties).SecurityProfile), ownKeys(trusting(p.image.Certificate))) {
-		return fmt.Errorf("%s holds this disk, but not its certificate as the one key for Secure Boot: choose another version", v.what)
-	}
-	return err
 }
 
-// trustedLaunch is the only kind of ordinary machine that has Secure Boot.
+// checkKeys requires that a version which this run did not create trust a signed image's certificate and no other.
+func (s versionSpec) checkKeys(ctx context.Context, v *version) error {
+	if s.image.Certificate == nil {
+		return nil
+	}
+	got, err := s.getWithKeys(ctx, "read the keys of "+v.what, s.ResourceGroup, s.gallery, s.name, v.name)
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(customKeys(value(got.Properties).SecurityProfile), customKeys(securityProfile(s.image.Certificate))) {
+		return fmt.Errorf("%s holds this disk, but not its certificate as the one key for Secure Boot: choose another version", v.what)
+	}
+	return nil
+}
+
+// trustedLaunch is the only security type of an ordinary machine that has Secure Boot.
 func trustedLaunch() *armcompute.SecurityProfile {
 	return &armcompute.SecurityProfile{
 		SecurityType: new(armcompute.SecurityTypesTrustedLaunch),

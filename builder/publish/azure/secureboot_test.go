@@ -15,6 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
@@ -73,13 +74,9 @@ func TestSignedImage(t *testing.T) {
 func TestSignedFiles(t *testing.T) {
 	w := newWorld(t)
 	o := w.options()
-	_, err := w.tryPublish(t.Context(), imagetest.Tampered(t, 224<<20, 1), o)
-	if wantError(t, err, `is not what "CN=imagetest" signed`); len(w.TakePermissions()) != 0 {
-		t.Error("a request was made")
-	}
 	o.DryRun = true
 	r := w.publish(imagetest.Signed(t, 224<<20, 1), o)
-	if !strings.HasPrefix(r.Plan[len(r.Plan)-1], "enrol the certificate CN=imagetest") || w.Changes() != 0 {
+	if !strings.HasPrefix(r.Plan[len(r.Plan)-1], "enroll the certificate CN=imagetest") || w.Changes() != 0 {
 		t.Errorf("got %+v after %d changes", r, w.Changes())
 	}
 }
@@ -97,7 +94,8 @@ func TestDefinitionsForASignedImage(t *testing.T) {
 			continue
 		}
 		_, err := w.tryPublish(t.Context(), image, w.options())
-		if wantError(t, err, want, "choose another name"); w.Changes() != 0 {
+		cloudtest.WantError(t, err, want, "choose another name")
+		if w.Changes() != 0 {
 			t.Errorf("%s: something was changed", want)
 		}
 	}
@@ -116,16 +114,17 @@ func TestVersionWithoutTheCertificate(t *testing.T) {
 	}
 	w.certificate = imagetest.Certificate(t)
 	_, err := w.tryPublish(t.Context(), image, w.options())
-	wantError(t, err, versionID+" holds this disk, but not its certificate")
+	cloudtest.WantError(t, err, versionID+" holds this disk, but not its certificate")
 }
 
 func TestLaunchWithSecureBoot(t *testing.T) {
 	image := tinyImage(t, 1)
 	for arch, size := range map[string]armcompute.VirtualMachineSizeTypes{"amd64": "Standard_D2s_v5", "arm64": "Standard_D2ps_v6"} {
 		w := signedWorld(t)
-		if w.arch = arch; arch == "arm64" {
+		w.arch = arch
+		if arch == "arm64" {
 			_, err := w.tryPublish(t.Context(), image, w.options())
-			wantError(t, err, "must be staged in a page blob")
+			cloudtest.WantError(t, err, "must be staged in a page blob")
 			w.only()
 		}
 		w.publish(image, w.blobOptions())
@@ -142,11 +141,11 @@ func TestLaunchWithSecureBoot(t *testing.T) {
 	}
 }
 
-func TestManagedImageOfAKilledRunIsSwept(t *testing.T) {
+func TestManagedImageOfAKilledRunIsRemoved(t *testing.T) {
 	w, image := signedWorld(t), tinyImage(t, 1)
 	w.Faults.Set(faults.Times(-1, request(http.MethodDelete, ""), faults.Reply(http.StatusForbidden, "")))
 	_, err := w.tryPublish(t.Context(), image, w.options())
-	wantError(t, err, "the managed image ", "the disk ")
+	cloudtest.WantError(t, err, "the managed image ", "the disk ")
 	w.Faults.Set()
 	w.Age(25 * time.Hour)
 	w.publish(image, w.options())

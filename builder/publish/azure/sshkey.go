@@ -7,30 +7,38 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
-// publicKey returns the key in the form that Azure takes, or for none, one that opens nothing.
-func publicKey(text string) (string, error) {
-	var key ssh.PublicKey
+// authorizedKey returns a public key in the form that Azure takes. For "" it returns a key that nobody can log in with.
+func authorizedKey(text string) (string, error) {
 	if text == "" {
-		// Of the two kinds, only RSA is known to every one of Azure's clouds.
-		private, err := rsa.GenerateKey(rand.Reader, 2048)
-		if err != nil {
-			return "", err
-		}
-		if key, err = ssh.NewPublicKey(&private.PublicKey); err != nil {
-			return "", err
-		}
-	} else {
-		// The text is not quoted, in case it is a private key.
-		parsed, _, options, rest, err := ssh.ParseAuthorizedKey([]byte(text))
-		if err != nil || len(options) > 0 || len(bytes.TrimSpace(rest)) > 0 {
-			return "", job.Usagef("the SSH key is not one public key, such as id_ed25519.pub holds")
-		}
-		if key = parsed; key.Type() != ssh.KeyAlgoRSA && key.Type() != ssh.KeyAlgoED25519 {
-			return "", job.Usagef("the SSH key is of the type %s, and Azure takes only RSA and Ed25519", key.Type())
-		}
+		return throwawayKey()
 	}
-	return string(bytes.TrimSpace(ssh.MarshalAuthorizedKey(key))), nil
+	// The error does not quote the text, in case it is a private key.
+	key, _, options, rest, err := ssh.ParseAuthorizedKey([]byte(text))
+	if err != nil || len(options) > 0 || len(bytes.TrimSpace(rest)) > 0 {
+		return "", validate.Errorf("SSHKey", "the SSH key is not one public key, such as id_ed25519.pub holds")
+	}
+	if key.Type() != ssh.KeyAlgoRSA && key.Type() != ssh.KeyAlgoED25519 {
+		return "", validate.Errorf("SSHKey", "the SSH key is of the type %s, and Azure takes only RSA and Ed25519", key.Type())
+	}
+	return marshalKey(key), nil
+}
+
+// throwawayKey is RSA, since not all of Azure's clouds support Ed25519.
+func throwawayKey() (string, error) {
+	private, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return "", err
+	}
+	key, err := ssh.NewPublicKey(&private.PublicKey)
+	if err != nil {
+		return "", err
+	}
+	return marshalKey(key), nil
+}
+
+func marshalKey(key ssh.PublicKey) string {
+	return string(bytes.TrimSpace(ssh.MarshalAuthorizedKey(key)))
 }

@@ -15,57 +15,66 @@ import (
 	"time"
 )
 
-// slowestUpload, in bytes a second, gives a request with a body more time.
-const slowestUpload = 16 << 10
+// minUploadRate, in bytes a second, extends the timeout of a request with a body.
+const minUploadRate = 16 << 10
 
-// transport makes one attempt at a request, up to the end of the reply.
+// transport makes one attempt at a request, and reads the whole response within the timeout.
 type transport struct {
-	client *http.Client
-	limit  time.Duration
-	// answered holds the hosts that have replied once.
-	answered sync.Map
+	client  *http.Client
+	timeout time.Duration
+	// responded holds the hosts that have responded once.
+	responded sync.Map
 }
 
 func newTransport() *transport {
-	return &transport{limit: time.Minute, client: &http.Client{Transport: &http.Transport{
+	return &transport{timeout: time.Minute, client: &http.Client{Transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: uploaders,
+		MaxIdleConnsPerHost: uploadWorkers,
 		IdleConnTimeout:     time.Minute,
 	}}}
 }
 
-// noReply is a request that may or may not have been carried out.
-type noReply struct {
+// transportError is a request that got no complete response, and may or may not have taken effect.
+type transportError struct {
 	host string
-	// stranger says that no connection could be made to a host that has never answered: its name may be wrong.
-	stranger bool
-	err      error
+	// neverConnected says that no connection could be made to a host that has never responded: its name may be wrong.
+	neverConnected bool
+	err            error
 }
 
-func (e *noReply) Error() string { return fmt.Sprintf("no reply from %s: %v", e.host, e.err) }
-func (e *noReply) Unwrap() error { return e.err }
+func (e *transportError) Error() string { return fmt.Sprintf("no response from %s: %v", e.host, e.err) }
+func (e *transportError) Unwrap() error { return e.err }
 
 func (t *transport) Do(req *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithTimeout(req.Context(), t.limit+time.Duration(max(0, req.ContentLength)/slowestUpload)*time.Second)
+	ctx, cancel := context.WithTimeout(req.Context(), t.timeout+time.Duration(max(0, req.ContentLength)/minUploadRate)*time.Second)
 	defer cancel()
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	resp, err := t.client.Do(req.WithContext(ctx))
+	resp, err := t.exchange(req.WithContext(ctx))
 	if err == nil {
-		defer resp.Body.Close()
-		t.answered.Store(req.URL.Host, true)
-		var body []byte
-		if body, err = io.ReadAll(resp.Body); err == nil {
-			resp.Body = io.NopCloser(bytes.NewReader(body))
-			return resp, nil
-		}
+		return resp, nil
 	}
-	// A url.Error quotes the address, which may hold a SAS.
-	if quoting, ok := errors.AsType[*url.Error](err); ok {
-		err = quoting.Err
+	// A url.Error quotes the URL, which may hold a SAS.
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
 	}
-	_, known := t.answered.Load(req.URL.Host)
-	return nil, &noReply{host: req.URL.Host, stranger: !known && !connected.Load(), err: err}
+	_, responded := t.responded.Load(req.URL.Host)
+	return nil, &transportError{host: req.URL.Host, neverConnected: !responded && !connected.Load(), err: err}
+}
+
+func (t *transport) exchange(req *http.Request) (*http.Response, error) {
+	resp, err := t.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	t.responded.Store(req.URL.Host, true)
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return nil, err
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return resp, nil
 }

@@ -9,172 +9,213 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-var errTaken = errors.New("choose another version")
+var errVersionTaken = errors.New("choose another version")
 
-func (p *publisher) versionID() string { return p.definitionID() + "/versions/" + p.version }
+type storageProfile = armcompute.GalleryImageVersionStorageProfile
 
-// version is a gallery image version, as it was last seen and as it is to be made.
-type version struct {
-	resource
-	seen    armcompute.GalleryImageVersion
-	storage *armcompute.GalleryImageVersionStorageProfile
+// versionSpec is the gallery image version that a run is to end with.
+type versionSpec struct {
+	definition
+	image   *job.Image
+	regions []string
+	tags    map[string]string
+	// fixedName says that the user chose the version's number.
+	fixedName bool
 }
 
-// ensureVersion makes the version, or finishes the one that is there.
-func (p *publisher) ensureVersion(ctx context.Context) (existed bool, err error) {
-	var storage *armcompute.GalleryImageVersionStorageProfile
+// publishedVersion is a version that is ready.
+type publishedVersion struct {
+	id      string
+	existed bool
+	regions []string
+	// sizeGiB is set if the version existed.
+	sizeGiB int
+}
+
+// version is the resource under one number.
+type version struct {
+	resource
+	name string
+	// seen is what get read last.
+	seen imageVersion
+	// source must be set before it is created.
+	source *storageProfile
+}
+
+// ensure creates the version, or completes the existing one. Unless the name is fixed,
+// it moves on to the next number if a run with another image takes this one first.
+func (s versionSpec) ensure(ctx context.Context, name string, stager *stager) (publishedVersion, error) {
 	for {
-		v := p.newVersion()
-		existing, err := p.findUsable(ctx, v)
-		if err == nil && existing == nil {
-			if storage == nil {
-				if storage, err = p.source(ctx); err != nil {
-					return false, err
-				}
-			}
-			v.storage = storage
-			err = p.task("create the version "+p.version, func() error {
-				existing, err = v.ensure(ctx)
-				return err
-			})
+		published, err := s.ensureNamed(ctx, name, stager)
+		if !errors.Is(err, errVersionTaken) || s.fixedName {
+			return published, err
 		}
-		switch {
-		case errors.Is(err, errTaken) && p.o.Version == "":
-			// A run with another image chose the same number, and was quicker.
-			if p.version, err = nextVersion(p.version); err != nil {
-				return false, err
-			}
-		case err != nil:
-			return false, err
-		case existing == nil:
-			p.WouldEnrol(p.image.Certificate)
-			return false, nil
-		default:
-			if err := p.checkKeys(ctx, v); err != nil {
-				return false, err
-			}
-			p.existingGiB = cmp.Or(sizeGiB(&v.seen), p.rootSize.GiB)
-			p.WarnOfSmallRoot(v.what, p.existingGiB, p.rootSize)
-			return true, p.finish(ctx, v)
+		if name, err = nextVersion(name); err != nil {
+			return publishedVersion{}, err
 		}
 	}
 }
 
-// findUsable returns the version if it exists, unless it is what an earlier run left when Azure failed to make it.
-func (p *publisher) findUsable(ctx context.Context, v *version) (*state, error) {
-	s, err := v.settle(ctx)
+func (s versionSpec) ensureNamed(ctx context.Context, name string, stager *stager) (publishedVersion, error) {
+	v := s.newVersion(name)
+	existing, err := v.findUsable(ctx)
+	if err != nil {
+		return publishedVersion{}, err
+	}
+	if existing != nil {
+		return s.reuse(ctx, v)
+	}
+	if v.source, err = s.findSource(ctx, name, stager); err != nil {
+		return publishedVersion{}, err
+	}
+	err = s.task("create the version "+name, func() error {
+		existing, err = v.ensure(ctx)
+		return err
+	})
+	if err != nil {
+		return publishedVersion{}, err
+	}
+	if existing != nil { // a parallel run has created it during the upload
+		return s.reuse(ctx, v)
+	}
+	s.WouldEnroll(s.image)
+	return publishedVersion{id: s.versionID(name), regions: s.regions}, nil
+}
+
+// findSource returns where Azure can read the image, which is uploaded unless the gallery has it or this run has staged it.
+func (s versionSpec) findSource(ctx context.Context, name string, stager *stager) (*storageProfile, error) {
+	if stager.staged != nil {
+		return stager.staged, nil
+	}
+	identical, err := s.findIdentical(ctx, s.image, s.versionID(name))
+	if err != nil {
+		return nil, err
+	}
+	if identical == "" {
+		return stager.stage(ctx)
+	}
+	s.Would("take the data from %s", identical)
+	return &storageProfile{Source: &armcompute.GalleryArtifactVersionFullSource{ID: &identical}}, nil
+}
+
+func (s versionSpec) newVersion(name string) *version {
+	v := &version{resource: resource{client: s.client, what: "the image version " + s.versionID(name), slow: true}, name: name}
+	v.get = func(ctx context.Context) (*state, error) {
+		got, err := s.versions.Get(ctx, s.ResourceGroup, s.gallery, s.name, name, expand(armcompute.ReplicationStatusTypesReplicationStatus))
+		v.seen = got.GalleryImageVersion
+		return versionState(&v.seen), err
+	}
+	v.check = func(*state) error {
+		if !hasDigest(&v.seen, s.image) {
+			return fmt.Errorf("%s holds another image: %w", v.what, errVersionTaken)
+		}
+		if err := matchRootSize(&v.seen, s.image); err != nil {
+			return fmt.Errorf("%s holds this disk, but %w: %w", v.what, err, errVersionTaken)
+		}
+		return nil
+	}
+	v.beginPut = func(ctx context.Context, _ bool) (operation, error) {
+		return started(s.versions.BeginCreateOrUpdate(ctx, s.ResourceGroup, s.gallery, s.name, name, imageVersion{
+			Location: &s.Location,
+			Tags:     s.createTags(s.tags),
+			Properties: &armcompute.GalleryImageVersionProperties{
+				StorageProfile:    v.source,
+				PublishingProfile: &armcompute.GalleryImageVersionPublishingProfile{TargetRegions: targetRegions(s.regions)},
+				SecurityProfile:   securityProfile(s.image.Certificate),
+			},
+		}, nil))
+	}
+	v.beginDelete = func(ctx context.Context) (operation, error) {
+		return started(s.versions.BeginDelete(ctx, s.ResourceGroup, s.gallery, s.name, name, nil))
+	}
+	return v
+}
+
+// expand asks for a part of a version that a plain request need not return.
+func expand(part armcompute.ReplicationStatusTypes) *armcompute.GalleryImageVersionsClientGetOptions {
+	return &armcompute.GalleryImageVersionsClientGetOptions{Expand: &part}
+}
+
+func targetRegions(names []string) (regions []*armcompute.TargetRegion) {
+	for _, name := range names {
+		regions = append(regions, &armcompute.TargetRegion{Name: &name})
+	}
+	return regions
+}
+
+// findUsable returns the version's state if it exists. It deletes a version that has failed in every region.
+func (v *version) findUsable(ctx context.Context) (*state, error) {
+	s, err := v.waitUntilSettled(ctx)
 	if s == nil || err != nil || !s.failed() {
 		return s, err
 	}
 	// A version also fails when one further region does, and machines may depend on the others.
-	replicas := value(value(v.seen.Properties).ReplicationStatus).Summary
-	if slices.ContainsFunc(replicas, func(r *armcompute.RegionalReplicationStatus) bool {
-		return value(r.State) == armcompute.ReplicationStateCompleted
-	}) {
-		return s, nil
+	for _, replica := range value(value(v.seen.Properties).ReplicationStatus).Summary {
+		if value(replica.State) == armcompute.ReplicationStateCompleted {
+			return s, nil
+		}
 	}
-	if p.Would("replace %s, which has failed", v.what) {
+	if v.Would("replace %s, which has failed", v.what) {
 		return s, nil
 	}
 	return nil, v.delete(ctx)
 }
 
-// source returns where Azure finds the image's data, which is uploaded unless the gallery has it.
-func (p *publisher) source(ctx context.Context) (*armcompute.GalleryImageVersionStorageProfile, error) {
-	twin, err := p.findTwin(ctx)
-	if err != nil {
-		return nil, err
+// reuse gives an existing version the regions and tags that it lacks, and takes none away.
+func (s versionSpec) reuse(ctx context.Context, v *version) (publishedVersion, error) {
+	if err := s.checkKeys(ctx, v); err != nil {
+		return publishedVersion{}, err
 	}
-	if twin != "" {
-		p.Would("take the data from %s", twin)
-		return &armcompute.GalleryImageVersionStorageProfile{Source: &armcompute.GalleryArtifactVersionFullSource{ID: &twin}}, nil
-	}
-	return p.stage(ctx)
-}
+	size := cmp.Or(sizeGiB(&v.seen), s.image.RootSize.GiB)
+	s.WarnOfSmallRoot(v.what, size, s.image.RootSize)
 
-func (p *publisher) versionTags() map[string]*string {
-	if p.o.Version != "" {
-		return p.tags(publish.DigestTag, p.digest, publish.VersionTag, p.o.Version)
-	}
-	return p.tags(publish.DigestTag, p.digest)
-}
+	regions := regionsOf(&v.seen)
+	newRegions := slices.DeleteFunc(slices.Clone(s.regions), func(region string) bool { return slices.Contains(regions, region) })
+	tags, newTags := mergeTags(v.seen.Tags, s.tags)
+	published := publishedVersion{id: s.versionID(v.name), existed: true, regions: append(regions, newRegions...), sizeGiB: size}
 
-func (p *publisher) newVersion() *version {
-	name := p.version
-	v := &version{resource: resource{client: p.client, what: "the image version " + p.versionID(), slow: true}}
-	v.get = func(ctx context.Context) (*state, error) {
-		got, err := p.versions.Get(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, name,
-			&armcompute.GalleryImageVersionsClientGetOptions{Expand: new(armcompute.ReplicationStatusTypesReplicationStatus)})
-		v.seen = got.GalleryImageVersion
-		return versionState(&v.seen), err
-	}
-	v.accept = func(*state) error {
-		if !p.hasDigest(&v.seen) {
-			return fmt.Errorf("%s holds another image: %w", v.what, errTaken)
-		}
-		if err := p.matchRootSize(&v.seen); err != nil {
-			return fmt.Errorf("%s holds this disk, but %w: %w", v.what, err, errTaken)
-		}
-		return nil
-	}
-	v.put = creation(&v.resource, func(ctx context.Context) (*runtime.Poller[armcompute.GalleryImageVersionsClientCreateOrUpdateResponse], error) {
-		profile := &armcompute.GalleryImageVersionPublishingProfile{}
-		for _, region := range p.o.TargetRegions {
-			profile.TargetRegions = append(profile.TargetRegions, &armcompute.TargetRegion{Name: &region})
-		}
-		return p.versions.BeginCreateOrUpdate(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, name, armcompute.GalleryImageVersion{
-			Location:   &p.Location,
-			Tags:       p.versionTags(),
-			Properties: &armcompute.GalleryImageVersionProperties{StorageProfile: v.storage, PublishingProfile: profile, SecurityProfile: trusting(p.image.Certificate)},
-		}, nil)
-	})
-	v.delete = deletion(&v.resource, func(ctx context.Context) (*runtime.Poller[armcompute.GalleryImageVersionsClientDeleteResponse], error) {
-		return p.versions.BeginDelete(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, name, nil)
-	})
-	return v
-}
-
-// finish gives an existing version the regions and tags that it lacks, and takes none away.
-func (p *publisher) finish(ctx context.Context, v *version) error {
 	var changes []string
-	profile := value(value(v.seen.Properties).PublishingProfile)
-	p.regions = regionsOf(&v.seen)
-	for _, region := range p.o.TargetRegions {
-		if !slices.Contains(p.regions, region) {
-			p.regions = append(p.regions, region)
-			profile.TargetRegions = append(profile.TargetRegions, &armcompute.TargetRegion{Name: &region})
-			changes = append(changes, "the region "+region)
-		}
+	for _, region := range newRegions {
+		changes = append(changes, "the region "+region)
 	}
-	tags, wanted := maps.Clone(v.seen.Tags), p.versionTags()
-	delete(wanted, runTag)
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		if have, ok := tags[key]; !ok || value(have) != *wanted[key] {
-			maps.DeleteFunc(tags, func(other string, _ *string) bool { return strings.EqualFold(other, key) })
-			tags[key] = wanted[key]
-			changes = append(changes, "the tag "+key)
-		}
+	for _, key := range newTags {
+		changes = append(changes, "the tag "+key)
 	}
 	if versionState(&v.seen).failed() {
 		changes = append(changes, "the replicas that failed")
 	}
-	if changes == nil || p.Would("add %s to %s", strings.Join(changes, ", "), v.what) {
-		return nil
+	if changes == nil || s.Would("add %s to %s", strings.Join(changes, ", "), v.what) {
+		return published, nil
 	}
-	return p.task("update the version "+p.version, func() error {
-		_, err := operate(ctx, p.client, "update "+v.what, func(ctx context.Context) (*runtime.Poller[armcompute.GalleryImageVersionsClientUpdateResponse], error) {
-			return p.versions.BeginUpdate(ctx, p.ResourceGroup, p.o.Gallery, p.o.Name, p.version, armcompute.GalleryImageVersionUpdate{
-				Tags: tags,
-				// The storage profile is required, and empty because the source is gone.
-				Properties: &armcompute.GalleryImageVersionProperties{StorageProfile: &armcompute.GalleryImageVersionStorageProfile{}, PublishingProfile: &profile},
-			}, nil)
+	profile := value(value(v.seen.Properties).PublishingProfile)
+	profile.TargetRegions = append(profile.TargetRegions, targetRegions(newRegions)...)
+	update := armcompute.GalleryImageVersionUpdate{
+		Tags: tags,
+		// The storage profile is required, and empty because the source is gone.
+		Properties: &armcompute.GalleryImageVersionProperties{StorageProfile: &storageProfile{}, PublishingProfile: &profile},
+	}
+	return published, s.task("update the version "+v.name, func() error {
+		return s.run(ctx, "update "+v.what, func(ctx context.Context) (operation, error) {
+			return started(s.versions.BeginUpdate(ctx, s.ResourceGroup, s.gallery, s.name, v.name, update, nil))
 		})
-		return err
 	})
+}
+
+// mergeTags returns have with the values of want, and the keys that this changed.
+func mergeTags(have map[string]*string, want map[string]string) (merged map[string]*string, changed []string) {
+	merged = maps.Clone(have)
+	for _, key := range slices.Sorted(maps.Keys(want)) {
+		if old, ok := merged[key]; ok && value(old) == want[key] {
+			continue
+		}
+		maps.DeleteFunc(merged, func(other string, _ *string) bool { return strings.EqualFold(other, key) })
+		merged[key] = new(want[key])
+		changed = append(changed, key)
+	}
+	return merged, changed
 }

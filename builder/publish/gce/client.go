@@ -1,11 +1,9 @@
-// Package gce publishes images to Google Compute Engine, and launches machines from them.
 package gce
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -20,41 +18,34 @@ import (
 	"google.golang.org/api/storage/v1"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
 const (
 	computeHost = "https://compute.googleapis.com"
 	storageHost = "https://storage.googleapis.com"
+	userAgent   = "nodebake"
+	// connectAttempts limits the attempts at a service that has never responded.
+	connectAttempts = 3
 )
 
-// Account says where to work. The credentials are the Application Default Credentials.
-type Account struct {
-	// Project defaults to $GOOGLE_CLOUD_PROJECT, or else to that of the credentials.
-	Project string
-	// ComputeEndpoint replaces https://compute.googleapis.com.
-	ComputeEndpoint string
-	// StorageEndpoint replaces https://storage.googleapis.com. Only Publish uses it.
-	StorageEndpoint string
-}
-
-// client is one run's connection to a project.
+// client is one run's connection to a project. It is not safe for concurrent use.
 type client struct {
 	*job.Job
 	project string
-	// run tells what this run makes from what a parallel one does.
-	run         string
+	// runID, in job.RunTag, distinguishes this run's resources from a parallel run's.
+	runID       string
 	credentials *auth.Credentials
-	http        *http.Client
-	uploads     *http.Client
-	compute     *compute.Service
-	storage     *storage.Service
-	storageURL  string
+	// http adds the access token to its requests.
+	http    *http.Client
+	compute *compute.Service
+	storage *storage.Service
 	// timeout bounds one attempt at a request.
 	timeout time.Duration
-	// chunkSize is a multiple of 256 KiB.
+	// chunkSize is a multiple of 256 KiB, and bounds the memory of an upload.
 	chunkSize int
-	// reached has the services that have answered.
-	reached map[service]bool
+	// responded has the services that have responded once.
+	responded map[service]bool
 }
 
 type service int
@@ -66,87 +57,97 @@ const (
 )
 
 func connect(ctx context.Context, j *job.Job, a Account) (*client, error) {
-	c := &client{
-		Job: j, run: strings.ToLower(rand.Text()[:16]), reached: map[service]bool{},
-		timeout: time.Minute, chunkSize: 16 << 20, uploads: sessionClient(),
-		storageURL: baseURL(cmp.Or(a.StorageEndpoint, storageHost), "/storage/v1"),
-	}
-	var err error
-	c.credentials, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{compute.CloudPlatformScope}, DisableAsyncRefresh: true})
+	creds, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{compute.CloudPlatformScope}, DisableAsyncRefresh: true})
 	if err != nil {
 		return nil, fmt.Errorf("%w\nset GOOGLE_APPLICATION_CREDENTIALS, or run \"gcloud auth application-default login\"", err)
 	}
-	if c.project = cmp.Or(a.Project, os.Getenv("GOOGLE_CLOUD_PROJECT")); c.project == "" {
-		if c.project, err = c.credentials.ProjectID(ctx); err != nil {
-			return nil, fmt.Errorf("find the project of the credentials: %w", err)
+	c := &client{
+		Job: j, runID: strings.ToLower(rand.Text()[:16]), credentials: creds,
+		timeout: time.Minute, chunkSize: 16 << 20, responded: map[service]bool{},
+	}
+	if c.project, err = resolveProject(ctx, a.Project, creds); err != nil {
+		return nil, err
+	}
+	if c.http, err = httptransport.NewClient(&httptransport.Options{Credentials: creds, DisableTelemetry: true}); err != nil {
+		return nil, err
+	}
+	computeURL := apiURL(cmp.Or(a.ComputeEndpoint, computeHost), "/compute/v1")
+	if c.compute, err = compute.NewService(ctx, option.WithHTTPClient(c.http), option.WithEndpoint(computeURL)); err != nil {
+		return nil, err
+	}
+	c.compute.UserAgent = userAgent
+	c.storage, err = newStorage(ctx, c.http, apiURL(cmp.Or(a.StorageEndpoint, storageHost), "/storage/v1"))
+	return c, err
+}
+
+func newStorage(ctx context.Context, client *http.Client, url string) (*storage.Service, error) {
+	service, err := storage.NewService(ctx, option.WithHTTPClient(client), option.WithEndpoint(url))
+	if err != nil {
+		return nil, err
+	}
+	service.UserAgent = userAgent
+	return service, nil
+}
+
+func resolveProject(ctx context.Context, project string, creds *auth.Credentials) (_ string, err error) {
+	project = cmp.Or(project, os.Getenv("GOOGLE_CLOUD_PROJECT"))
+	if project == "" {
+		if project, err = creds.ProjectID(ctx); err != nil {
+			return "", fmt.Errorf("find the project of the credentials: %w", err)
 		}
 	}
-	if c.project == "" {
-		return nil, job.Usagef("the credentials name no project: give one, or set GOOGLE_CLOUD_PROJECT")
+	if project == "" {
+		return "", validate.Errorf("Project", "the credentials name no project: give one, or set GOOGLE_CLOUD_PROJECT")
 	}
-	if err := projectRule.check("project", c.project); err != nil {
-		return nil, err
-	}
-	if c.http, err = httptransport.NewClient(&httptransport.Options{Credentials: c.credentials, DisableTelemetry: true}); err != nil {
-		return nil, err
-	}
-	computeURL := baseURL(cmp.Or(a.ComputeEndpoint, computeHost), "/compute/v1")
-	if c.compute, err = compute.NewService(ctx, option.WithHTTPClient(c.http), option.WithEndpoint(computeURL+"/compute/v1/")); err != nil {
-		return nil, err
-	}
-	if c.storage, err = storage.NewService(ctx, option.WithHTTPClient(c.http), option.WithEndpoint(c.storageURL+"/storage/v1/")); err != nil {
-		return nil, err
-	}
-	c.compute.UserAgent, c.storage.UserAgent = "nodebake", "nodebake"
-	return c, nil
+	return project, projectRule.Required("Project", "project", project)
 }
 
-// baseURL lets an endpoint have the API's path, as gcloud's and Terraform's do.
-func baseURL(endpoint, api string) string {
-	return strings.TrimSuffix(strings.TrimRight(endpoint, "/"), api)
+// apiURL accepts an endpoint that already has the API's path, as gcloud's and Terraform's do.
+func apiURL(endpoint, api string) string {
+	return strings.TrimSuffix(strings.TrimRight(endpoint, "/"), api) + api + "/"
 }
 
-// call makes a request until it has a final answer. The SDK repeats none of these by itself.
+// call makes an authenticated request, and retries transient errors. The SDK retries none of these itself.
 func (c *client) call(ctx context.Context, to service, action string, request func(context.Context) error) error {
-	// With the token at hand, a fault of the credentials is not taken for one of the service.
-	err := c.repeat(ctx, tokenService, "get an access token", func(ctx context.Context) error {
+	// The token is fetched first, so that an error of the credentials is not taken for one of the service.
+	err := c.retryRequest(ctx, tokenService, "get an access token", func(ctx context.Context) error {
 		_, err := c.credentials.Token(ctx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return c.repeat(ctx, to, action, request)
+	return c.retryRequest(ctx, to, action, request)
 }
 
-func (c *client) repeat(ctx context.Context, to service, action string, request func(context.Context) error) error {
-	unreachable := 0
-	return c.Retry(ctx, action, func(err error) (time.Duration, bool) {
-		if r, ok := errors.AsType[*refusal](err); ok {
-			return r.retryAfter, r.mayPass()
+func (c *client) retryRequest(ctx context.Context, to service, action string, request func(context.Context) error) error {
+	connectFailures := 0
+	retryable := func(err error) bool {
+		if status(err) != 0 {
+			return isRetryableResponse(err)
 		}
-		// A service that has never answered is more likely misspelt than down.
-		if !c.reached[to] && isUnreachable(err) {
-			unreachable++
+		// A service that has never responded is more likely misspelled than down.
+		if !c.responded[to] && isUnreachable(err) {
+			connectFailures++
 		}
-		return 0, unreachable < 3 && isConnectionFault(err, to)
-	}, func() error {
+		return connectFailures < connectAttempts && isConnectionError(err, to)
+	}
+	return c.Retry(ctx, action, retryable, func() error {
 		timeout := c.timeout
-		if to == storageService && c.reached[to] {
-			// A chunk may take long on a slow line.
+		if to == storageService && c.responded[to] { // a chunk may take long on a slow link
 			timeout *= 4
 		}
-		attempt, cancel := context.WithTimeout(ctx, timeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		err := explain(action, request(attempt))
+		err := convertError(action, request(ctx))
 		if err == nil || status(err) != 0 {
-			c.reached[to] = true
+			c.responded[to] = true
 		}
 		return err
 	})
 }
 
-// fetch asks Compute Engine for something.
+// fetch is call for a request to Compute Engine with a result.
 func fetch[T any](ctx context.Context, c *client, action string, request func(context.Context) (*T, error)) (found *T, err error) {
 	err = c.call(ctx, computeService, action, func(ctx context.Context) (err error) {
 		found, err = request(ctx)
@@ -155,8 +156,8 @@ func fetch[T any](ctx context.Context, c *client, action string, request func(co
 	return found, err
 }
 
-// find is fetch for what may not exist, and then returns nil.
+// find is fetch for a resource that may not exist, and then returns nil.
 func find[T any](ctx context.Context, c *client, action string, request func(context.Context) (*T, error)) (*T, error) {
 	found, err := fetch(ctx, c, action, request)
-	return found, unlessGone(err)
+	return found, ignoreNotFound(err)
 }

@@ -1,7 +1,6 @@
 package gce
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -12,51 +11,69 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
+// olderSeries default to pd-standard, which is too slow for etcd. The newest series take no pd type at all.
+var olderSeries = []string{"e2", "n1", "n2", "n2d", "t2a", "t2d", "c2", "c2d", "a2", "custom"}
+
+// diskType returns the link of the new disks' type, or "" for GCE's choice.
+func (m *machine) diskType() string {
+	if m.o.DiskType != "" {
+		return m.zonal("diskTypes", m.o.DiskType)
+	}
+	if series, _, _ := strings.Cut(m.o.MachineType, "-"); slices.Contains(olderSeries, series) {
+		return m.zonal("diskTypes", "pd-balanced")
+	}
+	return ""
+}
+
 // disks returns the boot disk, and then the data disk if there is one.
-func (m *machine) disks(ctx context.Context, machineType string) ([]*compute.AttachedDisk, error) {
-	diskType := m.o.DiskType
-	// On these series GCE would choose pd-standard, which is too slow for etcd. The newest take no pd type at all.
-	if series, _, _ := strings.Cut(machineType, "-"); diskType == "" && slices.Contains([]string{"e2", "n1", "n2", "n2d", "t2a", "t2d", "c2", "c2d", "a2", "custom"}, series) {
-		diskType = "pd-balanced"
-	}
-	if diskType != "" {
-		diskType = m.zonal("diskTypes", diskType)
-	}
+func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 	boot := &compute.AttachedDisk{Boot: true, AutoDelete: true, InitializeParams: &compute.AttachedDiskInitializeParams{
-		// GCE attaches any disk that has this name already, and would delete it with the machine.
-		DiskName: fitName(m.o.Name, m.run[:8]), DiskType: diskType, SourceImage: m.imageLink, Labels: m.Tags,
-		DiskSizeGb: cmp.Or(int64(m.o.BootDiskGiB), max(job.DefaultBootDiskGiB, m.image.DiskSizeGb)),
+		// The name is unique: GCE would attach an existing disk with that name, and delete it with the machine.
+		DiskName:    makeName(m.o.Name, m.runID[:8]),
+		DiskType:    m.diskType(),
+		DiskSizeGb:  int64(m.o.BootDiskGiB),
+		SourceImage: m.imageLink,
+		Labels:      m.Tags,
 	}}
 	if m.o.DataDisk == "" {
 		return []*compute.AttachedDisk{boot}, nil
 	}
-	data := &compute.AttachedDisk{DeviceName: m.o.DataDisk, ForceSendFields: []string{"AutoDelete"}}
-	switch found, err := m.findDataDisk(ctx); {
-	case err != nil:
+	data, err := m.dataDisk(ctx)
+	return []*compute.AttachedDisk{boot, data}, err
+}
+
+func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {
+	name, size := m.o.DataDisk, int64(m.o.DataDiskGiB)
+	found, err := m.findDataDisk(ctx)
+	if err != nil {
 		return nil, err
-	case found != nil:
+	}
+	disk := &compute.AttachedDisk{DeviceName: name, ForceSendFields: []string{"AutoDelete"}}
+	if found != nil {
 		for _, user := range found.Users {
 			if path.Base(user) != m.o.Name {
-				return nil, fmt.Errorf("the data disk %s is attached to the machine %s", m.o.DataDisk, path.Base(user))
+				return nil, fmt.Errorf("the data disk %s is attached to the machine %s", name, path.Base(user))
 			}
 		}
-		if m.o.DataDiskGiB != 0 && found.SizeGb != int64(m.o.DataDiskGiB) {
-			m.Log.Warn("the data disk exists, and keeps its size", "disk", m.o.DataDisk, "GiB", found.SizeGb)
+		if size != 0 && found.SizeGb != size {
+			m.Log.Warn("the data disk exists, and keeps its size", "disk", name, "GiB", found.SizeGb)
 		}
-		data.Source = m.zonal("disks", m.o.DataDisk)
-	case m.o.DataDiskGiB == 0:
-		return nil, job.Usagef("%s has no disk %s: give a size to have it made", m.o.Zone, m.o.DataDisk)
-	default:
-		if !m.Would("create the disk %s of %d GiB", m.o.DataDisk, m.o.DataDiskGiB) {
-			m.OnFailure("the disk "+m.zonal("disks", m.o.DataDisk), m.removeDataDisk)
-		}
-		data.InitializeParams = &compute.AttachedDiskInitializeParams{
-			DiskName: m.o.DataDisk, DiskType: diskType, DiskSizeGb: int64(m.o.DataDiskGiB), Labels: with(m.Tags, map[string]string{runLabel: m.run}),
-		}
+		disk.Source = m.zonal("disks", name)
+		return disk, nil
 	}
-	return []*compute.AttachedDisk{boot, data}, nil
+	if size == 0 {
+		return nil, validate.Errorf("DataDiskGiB", "%s has no disk %s: give a size to create it", m.o.Zone, name)
+	}
+	if !m.Would("create the disk %s of %d GiB", name, size) {
+		m.OnFailure("the disk "+m.zonal("disks", name), m.removeDataDisk)
+	}
+	disk.InitializeParams = &compute.AttachedDiskInitializeParams{
+		DiskName: name, DiskType: m.diskType(), DiskSizeGb: size, Labels: job.WithTag(m.Tags, job.RunTag, m.runID),
+	}
+	return disk, nil
 }
 
 func (m *machine) findDataDisk(ctx context.Context) (*compute.Disk, error) {
@@ -65,18 +82,19 @@ func (m *machine) findDataDisk(ctx context.Context) (*compute.Disk, error) {
 	})
 }
 
-// removeDataDisk removes the disk only if this run made it. GCE refuses while a machine has it.
+// removeDataDisk removes the disk only if this run created it. That fails while a machine has it.
 func (m *machine) removeDataDisk(ctx context.Context) error {
 	found, err := m.findDataDisk(ctx)
-	if found == nil || found.Labels[runLabel] != m.run {
+	if found == nil || found.Labels[job.RunTag] != m.runID {
 		return err
 	}
-	return unlessGone(m.apply(ctx, &change{action: "delete the disk " + m.o.DataDisk, send: func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return m.compute.Disks.Delete(m.project, m.o.Zone, strconv.FormatUint(found.Id, 10)).RequestId(requestID).Context(ctx).Do()
-	}}))
+	id := strconv.FormatUint(found.Id, 10)
+	return ignoreNotFound(m.do(ctx, "delete the disk "+m.o.DataDisk, func(ctx context.Context, requestID string) (*compute.Operation, error) {
+		return m.compute.Disks.Delete(m.project, m.o.Zone, id).RequestId(requestID).Context(ctx).Do()
+	}))
 }
 
-// dataDevice returns the link that systemd's own udev rules give a disk; the google-* links need Google's.
+// dataDevice returns the link that systemd's own udev rules give a disk; the google-* links need Google's rules.
 func dataDevice(instance *compute.Instance, disk string) string {
 	for _, d := range instance.Disks {
 		if path.Base(d.Source) != disk {

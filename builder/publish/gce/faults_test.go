@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,13 +17,14 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
 // undisturbed returns the calls of a publish, and a function that publishes and requires the same outcome.
-func undisturbed(t *testing.T, d disk) ([]string, func(*testing.T, *world)) {
+func undisturbed(t *testing.T, d job.Image) ([]string, func(*testing.T, *world)) {
 	w := newWorld(t)
 	w.mustPublish(d, w.options())
 	want := w.archive(imageID)
@@ -30,7 +32,7 @@ func undisturbed(t *testing.T, d disk) ([]string, func(*testing.T, *world)) {
 		got := w.mustPublish(d, w.options())
 		w.holds(imageID)
 		image := fakegce.Get[fakegce.Image](w.Cloud, imageID)
-		if got.Existed || got.Uploaded != int64(len(want)) || !bytes.Equal(w.archive(imageID), want) || image.Status != "READY" || image.Labels[runLabel] != "" {
+		if got.Existed || got.Uploaded != int64(len(want)) || !bytes.Equal(w.archive(imageID), want) || image.Status != "READY" || image.Labels[job.RunTag] != "" {
 			t.Errorf("got %+v and the image %+v", got, image)
 		}
 	}
@@ -74,13 +76,21 @@ func corrupt(w http.ResponseWriter, r *http.Request, next http.Handler) {
 
 func TestUploadRecovers(t *testing.T) {
 	_, run := undisturbed(t, newDisk(t, 1))
-	isChunk := func(r *http.Request) bool { return r.Method == http.MethodPut && r.ContentLength > 0 }
+	isChunk := fakegce.IsChunk
+	// isFirstAttempt matches each chunk once.
+	sent := map[string]bool{}
+	isFirstAttempt := func(r *http.Request) bool {
+		span := r.Header.Get("Content-Range")
+		first := isChunk(r) && !sent[span]
+		sent[span] = true
+		return first
+	}
 	for name, c := range map[string]struct {
 		sessions int
 		rules    func(*world) []faults.Rule
 	}{
 		"every chunk is cut short": {1, func(*world) []faults.Rule {
-			return []faults.Rule{faults.Times(-1, func(r *http.Request) bool { return r.ContentLength > 300<<10 }, cutShort(300<<10, true))}
+			return []faults.Rule{faults.Times(-1, isFirstAttempt, cutShort(300<<10, true))}
 		}},
 		"the server keeps a part": {1, func(*world) []faults.Rule {
 			return []faults.Rule{faults.Times(2, isChunk, cutShort(600<<10, false))}
@@ -88,19 +98,22 @@ func TestUploadRecovers(t *testing.T) {
 		"the server keeps nothing": {1, func(*world) []faults.Rule {
 			return []faults.Rule{faults.Times(2, isChunk, cutShort(1, false))}
 		}},
-		"the complete session is forgotten": {1, func(*world) []faults.Rule {
+		"the server keeps a part of the last chunk": {1, func(*world) []faults.Rule {
+			return []faults.Rule{faults.Times(1, isLastChunk, cutShort(300<<10, false))}
+		}},
+		"the complete session is forgotten": {2, func(*world) []faults.Rule {
 			return []faults.Rule{
 				faults.Times(1, isLastChunk, faults.LoseReply),
-				faults.Times(1, func(r *http.Request) bool { return r.Method == http.MethodPut && !isChunk(r) }, reply(404, "notFound")),
+				faults.Times(1, isLastChunk, reply(404, "notFound")),
 			}
 		}},
 		"the session expires": {2, func(w *world) []faults.Rule {
-			return []faults.Rule{faults.Times(1, isLastChunk, before(w.ExpireUploads))}
+			return []faults.Rule{faults.Times(1, isLastChunk, faults.Before(w.ExpireUploads))}
 		}},
-		"the server finds damage": {2, func(*world) []faults.Rule {
+		"the server finds corruption": {2, func(*world) []faults.Rule {
 			return []faults.Rule{faults.Times(1, isChunk, corrupt)}
 		}},
-		"the server misses damage": {2, func(*world) []faults.Rule {
+		"the server misses corruption": {2, func(*world) []faults.Rule {
 			return []faults.Rule{faults.Times(1, isLastChunk, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				r.Header.Del("X-Goog-Hash")
 				corrupt(w, r, next)
@@ -126,21 +139,52 @@ func TestArchiveSizesAroundAChunk(t *testing.T) {
 	const chunkSize = 256 << 10
 	w := newWorld(t)
 	c, err := connect(t.Context(), job.New(w.common), w.options().Account)
-	must(t, err)
+	cloudtest.Must(t, err)
 	c.chunkSize = chunkSize
-	for n, size := range []int{1, chunkSize - 1, chunkSize, chunkSize + 1, 2 * chunkSize} {
-		s := &session{client: c, bucket: fakegce.Bucket, object: strings.Repeat("a", n+1)}
-		must(t, s.start(t.Context()))
-		must(t, s.send(t.Context(), bytes.NewReader(make([]byte, size))))
-		if puts := count(w.Calls(), "upload.put"); int(s.complete.Size) != size || puts != (size+chunkSize-1)/chunkSize {
-			t.Errorf("%d bytes became %d in %d chunks", size, s.complete.Size, puts)
+	// What is smaller than a chunk needs no session. An empty chunk ends an archive of whole chunks.
+	for size, want := range map[int]int{1: 0, chunkSize - 1: 0, chunkSize: 2, chunkSize + 1: 2, 2 * chunkSize: 3} {
+		stored, err := c.upload(t.Context(), fakegce.Bucket, fmt.Sprint(size), bytes.NewReader(make([]byte, size)))
+		cloudtest.Must(t, err)
+		if chunks := count(w.Calls(), "upload.chunk"); stored != int64(size) || chunks != want {
+			t.Errorf("%d bytes became %d in %d chunks", size, stored, chunks)
 		}
 	}
+	cloudtest.Must(t, c.Finish(t.Context(), nil))
+	w.holds()
+}
+
+func TestSmallArchiveUnderFaults(t *testing.T) {
+	d := newDisk(t, 1)
+	for name, fault := range cloudtest.TransientFaults(throttle) {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.faults.Set(faults.Times(1, is(http.MethodPost, "/o"), fault))
+			c, err := connect(t.Context(), job.New(w.common), w.options().Account)
+			cloudtest.Must(t, err)
+			d.RootSize.GiB = 1
+			_, err = c.stage(t.Context(), fakegce.Bucket, "small", &d)
+			cloudtest.Must(t, c.Finish(t.Context(), err))
+			w.holds()
+			equal(t, "1 0", w.faults.Injected(), count(w.Calls(), "upload.chunk"))
+		})
+	}
+}
+
+// An upload reads no further than the chunk that it is sending.
+func TestUploadHoldsOneChunk(t *testing.T) {
+	w := newWorld(t)
+	c, err := connect(t.Context(), job.New(w.common), w.options().Account)
+	cloudtest.Must(t, err)
+	c.chunkSize = 256 << 10
+	content := bytes.NewReader(make([]byte, 8*c.chunkSize))
+	w.faults.Set(faults.Times(1, fakegce.IsChunk, reply(http.StatusForbidden, "forbidden")))
+	_, err = c.upload(t.Context(), fakegce.Bucket, "large", content)
+	equal(t, "403 7", status(err), content.Len()/c.chunkSize)
 }
 
 func TestPublishFails(t *testing.T) {
 	d := newDisk(t, 1)
-	for want, spoil := range map[string]func(*world, *Options){
+	for want, change := range map[string]func(*world, *Options){
 		"The specified bucket does not exist.": func(_ *world, o *Options) { o.Bucket = "absent" },
 		"'projects/absent' was not found":      func(_ *world, o *Options) { o.Project = "absent" },
 		"resource.guestOsFeatures":             func(_ *world, o *Options) { o.GuestFeatures = []string{"TELEPATHY"} },
@@ -163,10 +207,11 @@ func TestPublishFails(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)
 			o := w.options()
-			spoil(w, &o)
+			change(w, &o)
 			_, err := w.publish(t.Context(), d, o)
-			wantError(t, err, want)
-			if w.holds(); errors.As(err, new(*publish.LeftoverError)) {
+			cloudtest.WantError(t, err, want)
+			w.holds()
+			if cloudtest.HasLeftovers(err) {
 				t.Errorf("names something as left: %v", err)
 			}
 		})
@@ -184,7 +229,7 @@ func TestSilentConnection(t *testing.T) {
 	run(t, w)
 }
 
-func TestRefusedCleanUpNamesWhatIsLeft(t *testing.T) {
+func TestDeniedCleanupNamesWhatIsLeft(t *testing.T) {
 	w, d := newWorld(t), newDisk(t, 1)
 	w.Deny("storage.objects.delete", "compute.images.delete")
 	w.FailInserts(1, 400, "INVALID_IMAGE_FILE", "Not a valid image.")
@@ -192,14 +237,14 @@ func TestRefusedCleanUpNamesWhatIsLeft(t *testing.T) {
 	if left := w.Billable(); len(left) != 2 {
 		t.Fatalf("the cloud holds %q", left)
 	}
-	wantError(t, err, append(w.Billable(), "Not a valid image.", "storage.objects.delete", "compute.images.delete")...)
+	cloudtest.WantError(t, err, append(w.Billable(), "Not a valid image.", "storage.objects.delete", "compute.images.delete")...)
 
-	// If only the clean-up fails, the result is good.
+	// If only the cleanup fails, the result is good.
 	w = newWorld(t)
 	w.Deny("storage.objects.delete")
 	result, err := w.publish(t.Context(), d, w.options())
 	if e, ok := errors.AsType[*publish.LeftoverError](err); !ok || e.Err != nil || result == nil || !slices.Contains(w.Billable(), result.ID) {
 		t.Fatalf("got %+v, %v", result, err)
 	}
-	wantError(t, err, w.Billable()[0])
+	cloudtest.WantError(t, err, w.Billable()[0])
 }

@@ -12,93 +12,99 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// image is the kind of resource that Publish makes.
+// requiredFeatures are the guest features that an image must have.
+var requiredFeatures = []string{"UEFI_COMPATIBLE", "GVNIC", "VIRTIO_SCSI_MULTIQUEUE"}
+
+// metalFeature lets bare-metal machines boot an image. A new image gets it, and an existing one is usable without it.
+const metalFeature = "IDPF"
+
+// image is the kind of resource that Publish creates.
 type image struct {
 	*client
-	o        Options
-	disk     *job.Image
-	digest   string
-	rootSize job.RootSize
-	// found is what look saw last.
-	found *compute.Image
-	// object is the archive in the bucket, once it is there.
-	object   string
-	uploaded int64
+	o      Options
+	source *job.Image
+	// seen is what get read last.
+	seen *compute.Image
+	// archive is the zero value until the disk has been uploaded.
+	archive archive
 }
+
+func (i *image) digestLabel() string { return i.source.Digest[:40] }
 
 // holdsDisk reads the description too, since a label is too short for a digest.
 func (i *image) holdsDisk(other *compute.Image) bool {
-	return other.Labels[publish.DigestTag] == i.digest[:40] && strings.Contains(other.Description, "sha256:"+i.digest)
+	return other.Labels[publish.DigestTag] == i.digestLabel() && strings.Contains(other.Description, "sha256:"+i.source.Digest)
 }
 
-func features(i *compute.Image) (names []string) {
+// newFeatures are the guest features of an image that this run creates.
+func (i *image) newFeatures() []string {
+	return sortedSet(slices.Concat(i.o.GuestFeatures, []string{metalFeature}))
+}
+
+func featuresOf(i *compute.Image) (names []string) {
 	for _, f := range i.GuestOsFeatures {
 		names = append(names, f.Type)
 	}
 	return names
 }
 
-// newFeatures are the guest features of an image that this run makes.
-func (i *image) newFeatures() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(i.o.GuestFeatures, []string{metalFeature}))))
+func isObsolete(i *compute.Image) bool {
+	return i.Deprecated != nil && (i.Deprecated.State == "OBSOLETE" || i.Deprecated.State == "DELETED")
 }
 
-func without(list, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return slices.Contains(others, s) })
-}
-
-func (i *image) look(ctx context.Context) (*state, error) {
+func (i *image) get(ctx context.Context) (*state, error) {
 	found, err := find(ctx, i.client, "look for the image "+i.o.Name, func(ctx context.Context) (*compute.Image, error) {
 		return i.compute.Images.Get(i.project, i.o.Name).Context(ctx).Do()
 	})
-	if i.found = found; found == nil {
+	i.seen = found
+	if found == nil {
 		return nil, err
 	}
 	s := &state{
 		id: found.Id, labels: found.Labels, fingerprint: found.LabelFingerprint,
-		busy: found.Status == "PENDING" || found.Status == "DELETING", broken: found.Status == "FAILED",
+		busy: found.Status == "PENDING" || found.Status == "DELETING", failed: found.Status == "FAILED",
 	}
-	var difference string
-	wrongSize := i.rootSize.Match(int(found.DiskSizeGb))
-	switch missing := without(i.o.GuestFeatures, features(found)); {
-	case found.Labels[publish.DigestTag] == "":
-		difference = "nodebake did not make it"
-	case !i.holdsDisk(found):
-		difference = "it holds another disk"
-	case s.busy || s.unusable() || s.labels[runLabel] == i.run:
-	case i.disk.Certificate != nil && soleKey(found.ShieldedInstanceInitialState) != soleKey(trusting(i.disk.Certificate)):
-		difference = "it lacks the disk's certificate as the one key for Secure Boot"
-	case wrongSize != nil:
-		difference = wrongSize.Error()
-	case len(missing) > 0:
-		difference = "it lacks the guest feature " + missing[0]
-	case i.o.StorageLocation != "" && !slices.Contains(found.StorageLocations, i.o.StorageLocation):
-		difference = "it is stored in " + strings.Join(found.StorageLocations, ", ")
-	case i.o.Family != "" && found.Family != "" && found.Family != i.o.Family:
-		difference = "it is in the family " + found.Family
-	case !usable(found):
-		difference = "it is marked " + found.Deprecated.State
-	}
-	if difference != "" {
-		return nil, fmt.Errorf("the project %s has an image %s already, and %s: %w", i.project, i.o.Name, difference, errTaken)
+	if reason := i.mismatch(found, s); reason != "" {
+		return nil, fmt.Errorf("the project %s already has an image %s, and %s: %w", i.project, i.o.Name, reason, errNameTaken)
 	}
 	return s, nil
 }
 
-func usable(i *compute.Image) bool {
-	return i.Deprecated == nil || i.Deprecated.State != "OBSOLETE" && i.Deprecated.State != "DELETED"
+// mismatch says why an existing image cannot be returned as this one, or is "".
+func (i *image) mismatch(found *compute.Image, s *state) string {
+	wrongSize := i.source.RootSize.Match(int(found.DiskSizeGb))
+	missing := without(i.o.GuestFeatures, featuresOf(found))
+	switch {
+	case found.Labels[publish.DigestTag] == "":
+		return "nodebake did not publish it"
+	case !i.holdsDisk(found):
+		return "it holds another disk"
+	case s.busy || s.unusable() || s.owner() == i.runID: // its settings are not final, or are this run's
+		return ""
+	case i.source.Certificate != nil && onlyKey(found.ShieldedInstanceInitialState) != onlyKey(initialState(i.source.Certificate)):
+		return "it lacks the disk's certificate as the one key for Secure Boot"
+	case wrongSize != nil:
+		return wrongSize.Error()
+	case len(missing) > 0:
+		return "it lacks the guest feature " + missing[0]
+	case i.o.StorageLocation != "" && !slices.Contains(found.StorageLocations, i.o.StorageLocation):
+		return "it is stored in " + strings.Join(found.StorageLocations, ", ")
+	case i.o.Family != "" && found.Family != "" && found.Family != i.o.Family:
+		return "it is in the family " + found.Family
+	case isObsolete(found):
+		return "it is marked " + found.Deprecated.State
+	}
+	return ""
 }
 
 func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, error) {
 	spec := &compute.Image{
-		Name: i.o.Name, Family: i.o.Family, Labels: labels,
-		Description:  fmt.Sprintf("%s, made by nodebake. Disk sha256:%s", i.disk.Manifest.Name, i.digest),
-		Architecture: map[string]string{"amd64": "X86_64", "arm64": "ARM64"}[i.disk.Manifest.Arch],
-
-		ShieldedInstanceInitialState: trusting(i.disk.Certificate),
-	}
-	if spec.Architecture == "" {
-		return nil, job.Usagef("GCE has no machines of the architecture %q", i.disk.Manifest.Arch)
+		Name:                         i.o.Name,
+		Family:                       i.o.Family,
+		Labels:                       labels,
+		Description:                  fmt.Sprintf("%s, made by nodebake. Disk sha256:%s", i.source.Name, i.source.Digest),
+		Architecture:                 i.source.Arch.GCE,
+		ShieldedInstanceInitialState: initialState(i.source.Certificate),
 	}
 	for _, name := range i.newFeatures() {
 		spec.GuestOsFeatures = append(spec.GuestOsFeatures, &compute.GuestOsFeature{Type: name})
@@ -106,65 +112,94 @@ func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, 
 	if i.o.StorageLocation != "" {
 		spec.StorageLocations = []string{i.o.StorageLocation}
 	}
-	twin, err := i.twin(ctx)
-	if err != nil {
+	if err := i.setSource(ctx, spec); err != nil {
 		return nil, err
 	}
-	if twin != "" {
-		spec.SourceImage = fmt.Sprintf("projects/%s/global/images/%s", i.project, twin)
-		i.Would("create the image %s from the image %s, which holds the same disk", i.o.Name, twin)
-	} else {
-		if i.object == "" && !i.Would("upload the disk to gs://%s/%s, and remove it after the import", i.o.Bucket, stagingFolder) {
-			if i.object, i.uploaded, err = i.stage(ctx, i.o.Bucket, i.o.Name, i.disk.Disk, i.rootSize); err != nil {
-				return nil, err
-			}
-		}
-		// Compute Engine reads the object, so this address does not follow the endpoint.
-		spec.RawDisk = &compute.ImageRawDisk{Source: storageHost + "/" + i.o.Bucket + "/" + i.object, ContainerType: "TAR"}
-		i.Would("create the image %s of %d GiB in the project %s", i.o.Name, i.rootSize.GiB, i.project)
-	}
-	i.WouldEnrol(i.disk.Certificate)
+	i.WouldEnroll(i.source)
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
 		return i.compute.Images.Insert(i.project, spec).RequestId(requestID).Context(ctx).Do()
 	}, nil
 }
 
-// twin names a finished image of the same disk and size. A copy inherits features and licences, so it has none that were not asked for.
-func (i *image) twin(ctx context.Context) (string, error) {
-	for token := ""; ; {
+// setSource points spec at an identical image, or else at the disk, which it uploads once.
+func (i *image) setSource(ctx context.Context, spec *compute.Image) error {
+	identical, err := i.findIdentical(ctx)
+	if err != nil {
+		return err
+	}
+	if identical != "" {
+		spec.SourceImage = imageLink(i.project, identical)
+		i.Would("create the image %s from the image %s, which holds the same disk", i.o.Name, identical)
+		return nil
+	}
+	if i.archive.object == "" && !i.Would("upload the disk to gs://%s/%s, and remove it after the import", i.o.Bucket, stagingPrefix) {
+		if i.archive, err = i.stage(ctx, i.o.Bucket, i.o.Name, i.source); err != nil {
+			return err
+		}
+	}
+	// Compute Engine reads the object, so this URL does not follow the endpoint.
+	spec.RawDisk = &compute.ImageRawDisk{Source: storageHost + "/" + i.o.Bucket + "/" + i.archive.object, ContainerType: "TAR"}
+	i.Would("create the image %s of %d GiB in the project %s", i.o.Name, i.source.RootSize.GiB, i.project)
+	return nil
+}
+
+// findIdentical returns the name of an image that GCE can copy, or "".
+func (i *image) findIdentical(ctx context.Context) (string, error) {
+	list := i.compute.Images.List(i.project).Filter(fmt.Sprintf("labels.%s = %q", publish.DigestTag, i.digestLabel()))
+	for {
 		page, err := fetch(ctx, i.client, "look for images of the same disk", func(ctx context.Context) (*compute.ImageList, error) {
-			return i.compute.Images.List(i.project).Filter(fmt.Sprintf("labels.%s = %q", publish.DigestTag, i.digest[:40])).PageToken(token).Context(ctx).Do()
+			return list.Context(ctx).Do()
 		})
 		if err != nil {
 			return "", err
 		}
-		for _, other := range page.Items {
-			if other.Name != i.o.Name && other.Status == "READY" && i.holdsDisk(other) && usable(other) && other.Labels[runLabel] == "" &&
-				other.DiskSizeGb == int64(i.rootSize.GiB) &&
-				other.ImageEncryptionKey == nil && len(other.Licenses) == 0 && len(without(features(other), i.newFeatures())) == 0 {
-				return other.Name, nil
-			}
+		if n := slices.IndexFunc(page.Items, i.canCopy); n >= 0 {
+			return page.Items[n].Name, nil
 		}
-		if token = page.NextPageToken; token == "" {
+		if page.NextPageToken == "" {
 			return "", nil
 		}
+		list.PageToken(page.NextPageToken)
 	}
 }
 
-// joinFamily is for an image that was published without one.
+func (i *image) canCopy(other *compute.Image) bool {
+	finished := other.Status == "READY" && other.Labels[job.RunTag] == "" && !isObsolete(other)
+	sameDisk := i.holdsDisk(other) && other.DiskSizeGb == int64(i.source.RootSize.GiB)
+	// A copy inherits features and licenses, so the source may have none that were not asked for.
+	plain := other.ImageEncryptionKey == nil && len(other.Licenses) == 0 && len(without(featuresOf(other), i.newFeatures())) == 0
+	return other.Name != i.o.Name && finished && sameDisk && plain
+}
+
+func (i *image) warnAboutExisting(id string) {
+	i.WarnOfSmallRoot(id, int(i.seen.DiskSizeGb), i.source.RootSize)
+	if !slices.Contains(featuresOf(i.seen), metalFeature) {
+		i.Log.Warn("the image exists without the guest feature " + metalFeature +
+			"; for bare-metal machines, publish under another name or version")
+	}
+	if runID := i.seen.Labels[job.RunTag]; runID != "" {
+		// This run must not delete the archive: the other one may still be running.
+		i.Log.Warn("the run that created the image has not finished; if it was killed, its archive may be left",
+			"prefix", stagingPrefix+i.o.Name+"-"+runID)
+	}
+}
+
+// joinFamily is for an existing image that was published without a family.
 func (i *image) joinFamily(ctx context.Context) error {
-	if i.o.Family == "" || i.found.Family == i.o.Family || i.Would("put the image %s in the family %s", i.o.Name, i.o.Family) {
+	family := i.o.Family
+	if family == "" || i.seen.Family == family || i.Would("put the image %s in the family %s", i.o.Name, family) {
 		return nil
 	}
-	return i.apply(ctx, &change{action: "put the image in the family " + i.o.Family, send: func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return i.compute.Images.Patch(i.project, i.o.Name, &compute.Image{Family: i.o.Family}).RequestId(requestID).Context(ctx).Do()
-	}})
+	return i.do(ctx, "put the image in the family "+family, func(ctx context.Context, requestID string) (*compute.Operation, error) {
+		return i.compute.Images.Patch(i.project, i.o.Name, &compute.Image{Family: family}).RequestId(requestID).Context(ctx).Do()
+	})
 }
 
-// setLabels has no request ID. Repeating one that was carried out fails on the fingerprint, as if a parallel run had come first.
+// setLabels takes no request ID. A repeat of one that took effect fails on the fingerprint, as if a parallel run had come first.
 func (i *image) setLabels(labels map[string]string, fingerprint string) sender {
 	return func(ctx context.Context, _ string) (*compute.Operation, error) {
-		return i.compute.Images.SetLabels(i.project, i.o.Name, &compute.GlobalSetLabelsRequest{Labels: labels, LabelFingerprint: fingerprint}).Context(ctx).Do()
+		request := &compute.GlobalSetLabelsRequest{Labels: labels, LabelFingerprint: fingerprint}
+		return i.compute.Images.SetLabels(i.project, i.o.Name, request).Context(ctx).Do()
 	}
 }
 

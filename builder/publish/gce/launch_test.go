@@ -4,7 +4,6 @@ package gce
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -15,10 +14,10 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 const baseID = fakegce.Images + "base"
@@ -33,7 +32,8 @@ func (w *world) launchOptions() LaunchOptions {
 }
 
 func (w *world) launch(ctx context.Context, image string, o LaunchOptions) (*publish.Machine, error) {
-	m, err := Launch(ctx, image, o)
+	cloud := &Cloud{Account: o.Account, Machine: o}
+	m, err := cloud.Launch(ctx, image, o.LaunchOptions)
 	w.noSecrets(fmt.Sprint(m, err))
 	return m, err
 }
@@ -41,7 +41,7 @@ func (w *world) launch(ctx context.Context, image string, o LaunchOptions) (*pub
 func (w *world) mustLaunch(image string, o LaunchOptions) *publish.Machine {
 	w.t.Helper()
 	m, err := w.launch(w.t.Context(), image, o)
-	must(w.t, err)
+	cloudtest.Must(w.t, err)
 	return m
 }
 
@@ -51,7 +51,8 @@ func (w *world) theMachine() (i fakegce.Instance, boot fakegce.Disk) {
 	i = fakegce.Get[fakegce.Instance](w.Cloud, machineID)
 	bootID := fakegce.Zonal + "disks/" + path.Base(i.Disks[0].Source)
 	images := slices.DeleteFunc(w.Billable(), func(link string) bool { return !strings.HasPrefix(link, fakegce.Images) })
-	if w.holds(append(images, machineID, bootID, dataID)...); i.Status != "RUNNING" || i.Labels[runLabel] != "" {
+	w.holds(append(images, machineID, bootID, dataID)...)
+	if i.Status != "RUNNING" || i.Labels[job.RunTag] != "" {
 		w.t.Errorf("the machine is %+v", i)
 	}
 	return i, fakegce.Get[fakegce.Disk](w.Cloud, bootID)
@@ -121,7 +122,7 @@ func TestLaunchOtherSeries(t *testing.T) {
 }
 
 func TestSharedCoreMachineMigrates(t *testing.T) {
-	equal(t, "true", new(machine).scheduling("g1-small") == nil)
+	equal(t, "true", scheduling(LaunchOptions{LaunchOptions: publish.LaunchOptions{MachineType: "g1-small"}}) == nil)
 }
 
 func TestDiskWithTheMachinesNameIsNotBooted(t *testing.T) {
@@ -135,31 +136,28 @@ func TestDiskWithTheMachinesNameIsNotBooted(t *testing.T) {
 func TestLaunchSettingsAreCheckedFirst(t *testing.T) {
 	w := newWorld(t)
 	good := w.launchOptions()
-	for want, spoil := range map[string]func(*LaunchOptions){
-		`name "n1.example.com"`: func(o *LaunchOptions) { o.Name = "n1.example.com" },
-		"needs a zone":          func(o *LaunchOptions) { o.Zone = "" },
-		`zone "europe-west4"`:   func(o *LaunchOptions) { o.Zone = fakegce.Region },
-		"takes 262145 bytes":    func(o *LaunchOptions) { o.UserData = []byte(strings.Repeat("a", mostMetadata+1)) },
-		"takes 266668 bytes":    func(o *LaunchOptions) { o.UserData = make([]byte, 200000) },
-		"not both":              func(o *LaunchOptions) { o.Spot, o.Preemptible = true, true },
-		"need a service":        func(o *LaunchOptions) { o.Scopes = []string{"compute"} },
-		`account "node"`:        func(o *LaunchOptions) { o.ServiceAccount = "node" },
-		"not an IPv4":           func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
-		"reserved address":      func(o *LaunchOptions) { o.ReservedAddress = "1.2.3" },
-		`network tag "A"`:       func(o *LaunchOptions) { o.NetworkTags = []string{"A"} },
-		`subnet "a/b"`:          func(o *LaunchOptions) { o.Subnet = "a/b" },
-		`data disk "a_b"`:       func(o *LaunchOptions) { o.DataDisk = "a_b" },
-		`image "out/base.raw"`:  func(*LaunchOptions) {},
+	for want, change := range map[string]func(*LaunchOptions){
+		`Name: name "n1.example.com"`:       func(o *LaunchOptions) { o.Name = "n1.example.com" },
+		"Zone: missing":                     func(o *LaunchOptions) { o.Zone = "" },
+		`Zone: zone "europe-west4"`:         func(o *LaunchOptions) { o.Zone = fakegce.Region },
+		"UserData: takes 262145 bytes":      func(o *LaunchOptions) { o.UserData = []byte(strings.Repeat("a", maxMetadata+1)) },
+		"UserData: takes 266668 bytes":      func(o *LaunchOptions) { o.UserData = make([]byte, 200000) },
+		"Preemptible: not both":             func(o *LaunchOptions) { o.Spot, o.Preemptible = true, true },
+		"ServiceAccount: need a service":    func(o *LaunchOptions) { o.Scopes = []string{"compute"} },
+		`ServiceAccount: account "node"`:    func(o *LaunchOptions) { o.ServiceAccount = "node" },
+		"InternalAddress: not an IPv4":      func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
+		"ReservedAddress: reserved address": func(o *LaunchOptions) { o.ReservedAddress = "1.2.3" },
+		`NetworkTags: network tag "A"`:      func(o *LaunchOptions) { o.NetworkTags = []string{"A"} },
+		`Subnet: subnet "a/b"`:              func(o *LaunchOptions) { o.Subnet = "a/b" },
+		`DataDisk: data disk "a_b"`:         func(o *LaunchOptions) { o.DataDisk = "a_b" },
 	} {
-		o, image := good, "base"
-		if spoil(&o); strings.HasPrefix(want, "image") {
-			image = "out/base.raw"
-		}
-		_, err := w.launch(t.Context(), image, o)
-		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) {
-			t.Errorf("%v is no usage error", err)
-		}
+		o := good
+		change(&o)
+		_, err := w.launch(t.Context(), "base", o)
+		cloudtest.WantUsageError(t, err, want)
 	}
+	_, err := w.launch(t.Context(), "out/base.raw", good)
+	cloudtest.WantUsageError(t, err, ": out/base.raw")
 	equal(t, "[]", w.Calls())
 }
 
@@ -180,15 +178,15 @@ func TestLaunchAgain(t *testing.T) {
 	other := o
 	other.UserData = []byte("another")
 	_, err := w.launch(t.Context(), "base", other)
-	wantError(t, err, "has a machine n1 already")
+	cloudtest.WantError(t, err, "already has a machine n1")
 	other.Name = "n2"
 	_, err = w.launch(t.Context(), "base", other)
-	wantError(t, err, "etcd is attached to the machine n1")
+	cloudtest.WantError(t, err, "etcd is attached to the machine n1")
 	w.onlyRead()
 	w.theMachine()
 
 	// A machine whose launch was killed, and which someone stopped later, is kept.
-	fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Status, i.Labels[runLabel] = "TERMINATED", "killed" })
+	fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Status, i.Labels[job.RunTag] = "TERMINATED", "killed" })
 	equal(t, "true TERMINATED", w.mustLaunch("base", o).Existed, fakegce.Get[fakegce.Instance](w.Cloud, machineID).Status)
 }
 
@@ -217,7 +215,7 @@ func TestParallelLaunches(t *testing.T) {
 	o := w.launchOptions()
 	var ready, done sync.WaitGroup
 	ready.Add(3)
-	w.faults.Set(faults.Times(3, is(http.MethodPost, "/instances"), before(func() { ready.Done(); ready.Wait() })))
+	w.faults.Set(faults.Times(3, is(http.MethodPost, "/instances"), faults.Before(func() { ready.Done(); ready.Wait() })))
 	for range 3 {
 		done.Go(func() {
 			if _, err := w.launch(t.Context(), "base", o); err != nil {
@@ -244,7 +242,7 @@ func TestCapacityErrorsAreRetried(t *testing.T) {
 func TestLaunchFails(t *testing.T) {
 	for want, c := range map[string]struct {
 		inserts int
-		spoil   func(*world, *LaunchOptions)
+		change  func(*world, *LaunchOptions)
 	}{
 		"QUOTA_EXCEEDED: Quota 'CPUS'": {1, func(w *world, _ *LaunchOptions) { w.FailInserts(9, 403, "QUOTA_EXCEEDED", "Quota 'CPUS' exceeded.") }},
 		"Full. (gave up": {1, func(w *world, o *LaunchOptions) {
@@ -259,10 +257,10 @@ func TestLaunchFails(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)
 			o := w.launchOptions()
-			c.spoil(w, &o)
+			c.change(w, &o)
 			_, err := w.launch(t.Context(), "base", o)
-			wantError(t, err, want)
-			equal(t, fmt.Sprint(c.inserts, false), count(w.Calls(), "instances.insert"), errors.As(err, new(*publish.LeftoverError)))
+			cloudtest.WantError(t, err, want)
+			equal(t, fmt.Sprint(c.inserts, false), count(w.Calls(), "instances.insert"), cloudtest.HasLeftovers(err))
 			w.holds(baseID)
 		})
 	}
@@ -272,17 +270,17 @@ func TestFailedLaunchCleansUpOnlyItsOwn(t *testing.T) {
 	w := newWorld(t)
 	o := w.launchOptions()
 	// The disk appears after the run has decided to make it.
-	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), before(func() { w.AddDisk("etcd", 20) })))
+	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), faults.Before(func() { w.AddDisk("etcd", 20) })))
 	w.FailInserts(1, 403, "QUOTA_EXCEEDED", "No.")
 	_, err := w.launch(t.Context(), "base", o)
-	wantError(t, err, "QUOTA_EXCEEDED")
+	cloudtest.WantError(t, err, "QUOTA_EXCEEDED")
 	w.holds(baseID, dataID)
 
 	w = newWorld(t)
 	w.Deny("compute.instances.delete")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), interrupt(cancel, true)))
+	w.faults.Set(faults.Times(1, is(http.MethodPost, "/instances"), faults.Interrupt(cancel, true)))
 	_, err = w.launch(ctx, "base", w.launchOptions())
-	wantError(t, err, machineID, dataID, "compute.instances.delete")
+	cloudtest.WantError(t, err, machineID, dataID, "compute.instances.delete")
 }

@@ -1,28 +1,34 @@
 package gce
 
 import (
-	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
-// machine is the kind of resource that Launch makes.
+// busyStatuses are those of an instance with an operation running.
+var busyStatuses = []string{"PENDING", "PROVISIONING", "STAGING", "STOPPING"}
+
+// machine is the kind of resource that Launch creates.
 type machine struct {
 	*client
+	// o has the machine type and the boot disk's size filled in.
 	o           LaunchOptions
-	image       *compute.Image
 	imageLink   string
 	fingerprint string
-	// found is what look saw last.
-	found *compute.Instance
+	secureBoot  bool
+	// seen is what get read last.
+	seen *compute.Instance
 }
 
 func (m *machine) zonal(collection, name string) string {
@@ -31,44 +37,52 @@ func (m *machine) zonal(collection, name string) string {
 
 func (m *machine) region() string { return m.o.Zone[:strings.LastIndex(m.o.Zone, "-")] }
 
-func (m *machine) look(ctx context.Context) (*state, error) {
+func (m *machine) get(ctx context.Context) (*state, error) {
 	found, err := find(ctx, m.client, "look for the machine "+m.o.Name, func(ctx context.Context) (*compute.Instance, error) {
 		return m.compute.Instances.Get(m.project, m.o.Zone, m.o.Name).Context(ctx).Do()
 	})
-	if m.found = found; found == nil {
+	m.seen = found
+	if found == nil {
 		return nil, err
 	}
 	if found.Labels[job.LaunchTag] != m.fingerprint {
-		return nil, fmt.Errorf("%s has a machine %s already, and it was not launched from this image and node config: %w", m.o.Zone, m.o.Name, errTaken)
+		return nil, fmt.Errorf("%s already has a machine %s, and it was not launched from this image and node config: %w",
+			m.o.Zone, m.o.Name, errNameTaken)
 	}
 	return &state{
 		id: found.Id, labels: found.Labels, fingerprint: found.LabelFingerprint,
-		busy: slices.Contains([]string{"PENDING", "PROVISIONING", "STAGING", "STOPPING"}, found.Status),
+		busy: slices.Contains(busyStatuses, found.Status),
 		// A machine of an earlier run may have been stopped on purpose.
-		broken: found.Status == "TERMINATED" && found.Labels[runLabel] == m.run,
+		failed: found.Status == "TERMINATED" && found.Labels[job.RunTag] == m.runID,
 	}, nil
 }
 
 func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender, error) {
-	machineType := cmp.Or(m.o.MachineType, map[string]string{"ARM64": "t2a-standard-2"}[m.image.Architecture], "e2-standard-2")
 	nic, err := m.networkInterface(ctx)
 	if err != nil {
 		return nil, err
 	}
-	disks, err := m.disks(ctx, machineType)
+	disks, err := m.disks(ctx)
 	if err != nil {
 		return nil, err
 	}
 	spec := &compute.Instance{
-		Name: m.o.Name, MachineType: m.zonal("machineTypes", machineType), Labels: labels,
-		Disks: disks, NetworkInterfaces: []*compute.NetworkInterface{nic}, CanIpForward: m.o.IPForwarding,
-		Metadata: &compute.Metadata{Items: userData(m.o.UserData)}, ServiceAccounts: m.identity(), Scheduling: m.scheduling(machineType),
+		Name:              m.o.Name,
+		MachineType:       m.zonal("machineTypes", m.o.MachineType),
+		Labels:            labels,
+		Disks:             disks,
+		NetworkInterfaces: []*compute.NetworkInterface{nic},
+		CanIpForward:      m.o.IPForwarding,
+		Metadata:          &compute.Metadata{Items: userDataItems(m.o.UserData)},
+		ServiceAccounts:   serviceAccounts(m.o),
+		Scheduling:        scheduling(m.o),
 	}
 	if len(m.o.NetworkTags) > 0 {
-		spec.Tags = &compute.Tags{Items: slices.Compact(slices.Sorted(slices.Values(m.o.NetworkTags)))}
+		spec.Tags = &compute.Tags{Items: sortedSet(m.o.NetworkTags)}
 	}
-	m.Would("create the machine %s (%s, boot disk of %d GiB) in %s from %s", m.o.Name, machineType, disks[0].InitializeParams.DiskSizeGb, m.o.Zone, m.imageLink)
-	if soleKey(m.image.ShieldedInstanceInitialState) != "" {
+	m.Would("create the machine %s (%s, boot disk of %d GiB) in %s from %s",
+		m.o.Name, m.o.MachineType, m.o.BootDiskGiB, m.o.Zone, m.imageLink)
+	if m.secureBoot {
 		spec.ShieldedInstanceConfig = &compute.ShieldedInstanceConfig{EnableSecureBoot: true, EnableVtpm: true, EnableIntegrityMonitoring: true}
 		m.Would("start it with Secure Boot")
 	}
@@ -77,18 +91,21 @@ func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender
 	}, nil
 }
 
-// expand puts prefix before a bare name, and leaves a link alone.
-func expand(prefix, name string) string {
-	if name == "" || strings.Contains(name, "/") {
-		return name
+// userDataItems encodes user data that is not text, since a metadata value is a JSON string.
+func userDataItems(data []byte) []*compute.MetadataItems {
+	if text := string(data); utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+		return []*compute.MetadataItems{{Key: "user-data", Value: &text}}
 	}
-	return prefix + name
+	return []*compute.MetadataItems{
+		{Key: "user-data", Value: new(base64.StdEncoding.EncodeToString(data))},
+		{Key: "user-data-encoding", Value: new("base64")},
+	}
 }
 
 func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterface, error) {
 	nic := &compute.NetworkInterface{
-		Network:    expand("projects/"+m.project+"/global/networks/", m.o.Network),
-		Subnetwork: expand("projects/"+m.project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
+		Network:    qualify("projects/"+m.project+"/global/networks/", m.o.Network),
+		Subnetwork: qualify("projects/"+m.project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
 		NetworkIP:  m.o.InternalAddress,
 	}
 	if nic.Network == "" && nic.Subnetwork == "" {
@@ -98,15 +115,16 @@ func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterfa
 		return nic, nil
 	}
 	access := &compute.AccessConfig{Type: "ONE_TO_ONE_NAT", NatIP: m.o.ReservedAddress}
-	if !isIPv4(access.NatIP) {
+	if !validate.IsIPv4(access.NatIP) {
 		address, err := fetch(ctx, m.client, "look up the address "+m.o.ReservedAddress, func(ctx context.Context) (*compute.Address, error) {
 			return m.compute.Addresses.Get(m.project, m.region(), m.o.ReservedAddress).Context(ctx).Do()
 		})
 		if err != nil {
 			return nil, err
 		}
-		if address.AddressType == "INTERNAL" || !isIPv4(address.Address) {
-			return nil, job.Usagef("the reserved address %s is %s, which is not an external IPv4 address", m.o.ReservedAddress, address.Address)
+		if address.AddressType == "INTERNAL" || !validate.IsIPv4(address.Address) {
+			return nil, validate.Errorf("ReservedAddress",
+				"the reserved address %s is %s, which is not an external IPv4 address", m.o.ReservedAddress, address.Address)
 		}
 		access.NatIP, access.NetworkTier = address.Address, address.NetworkTier
 	}
@@ -114,13 +132,13 @@ func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterfa
 	return nic, nil
 }
 
-func (m *machine) identity() []*compute.ServiceAccount {
-	if m.o.ServiceAccount == "" {
+func serviceAccounts(o LaunchOptions) []*compute.ServiceAccount {
+	if o.ServiceAccount == "" {
 		return nil
 	}
-	account := &compute.ServiceAccount{Email: m.o.ServiceAccount}
-	for _, scope := range m.o.Scopes {
-		account.Scopes = append(account.Scopes, expand("https://www.googleapis.com/auth/", scope))
+	account := &compute.ServiceAccount{Email: o.ServiceAccount}
+	for _, scope := range o.Scopes {
+		account.Scopes = append(account.Scopes, qualify("https://www.googleapis.com/auth/", scope))
 	}
 	if account.Scopes == nil {
 		account.Scopes = []string{compute.CloudPlatformScope}
@@ -130,14 +148,17 @@ func (m *machine) identity() []*compute.ServiceAccount {
 
 var acceleratorSeries = regexp.MustCompile(`^[ag]\d+x?-`)
 
-func (m *machine) scheduling(machineType string) *compute.Scheduling {
+func scheduling(o LaunchOptions) *compute.Scheduling {
+	hasAccelerator := acceleratorSeries.MatchString(o.MachineType) && o.MachineType != "g1-small"
 	switch {
-	case m.o.Spot:
-		return &compute.Scheduling{ProvisioningModel: "SPOT", InstanceTerminationAction: "STOP", OnHostMaintenance: "TERMINATE", AutomaticRestart: new(false)}
-	case m.o.Preemptible:
+	case o.Spot:
+		return &compute.Scheduling{
+			ProvisioningModel: "SPOT", InstanceTerminationAction: "STOP", OnHostMaintenance: "TERMINATE", AutomaticRestart: new(false),
+		}
+	case o.Preemptible:
 		return &compute.Scheduling{Preemptible: true, OnHostMaintenance: "TERMINATE", AutomaticRestart: new(false)}
-	case acceleratorSeries.MatchString(machineType) && machineType != "g1-small" || strings.HasSuffix(machineType, "-metal"):
-		// These cannot migrate, which is the default.
+	case hasAccelerator || strings.HasSuffix(o.MachineType, "-metal"):
+		// These do not support live migration, which is the default.
 		return &compute.Scheduling{OnHostMaintenance: "TERMINATE"}
 	}
 	return nil
@@ -157,25 +178,27 @@ func (m *machine) delete(id string) sender {
 }
 
 func (m *machine) describe(id string, existed bool) *publish.Machine {
-	result := &publish.Machine{Cloud: "gce", ID: id, Name: m.o.Name, Zone: m.o.Zone, Existed: existed, Plan: m.Plan()}
+	result := &publish.Machine{Cloud: cloudName, ID: id, Name: m.o.Name, Zone: m.o.Zone, Existed: existed, Plan: m.Plan()}
 	if m.DryRun && !existed {
 		return result
 	}
-	if m.found.Status != "RUNNING" {
-		m.Log.Warn("the machine is not running", "status", m.found.Status)
+	if m.seen.Status != "RUNNING" {
+		m.Log.Warn("the machine is not running", "status", m.seen.Status)
 	}
-	if nics := m.found.NetworkInterfaces; len(nics) > 0 {
+	if nics := m.seen.NetworkInterfaces; len(nics) > 0 {
 		result.InternalAddress = nics[0].NetworkIP
 		if len(nics[0].AccessConfigs) > 0 {
 			result.PublicAddress = nics[0].AccessConfigs[0].NatIP
 		}
 	}
-	if m.o.DataDisk != "" {
-		if result.DataDevice = dataDevice(m.found, m.o.DataDisk); result.DataDevice != "" {
-			result.DataDisk = m.zonal("disks", m.o.DataDisk)
-		} else {
-			m.Log.Warn("the machine was there already, and lacks the data disk", "disk", m.o.DataDisk)
-		}
+	if m.o.DataDisk == "" {
+		return result
 	}
+	result.DataDevice = dataDevice(m.seen, m.o.DataDisk)
+	if result.DataDevice == "" {
+		m.Log.Warn("the machine was already there, and lacks the data disk", "disk", m.o.DataDisk)
+		return result
+	}
+	result.DataDisk = m.zonal("disks", m.o.DataDisk)
 	return result
 }

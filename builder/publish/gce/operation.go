@@ -2,7 +2,6 @@ package gce
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"time"
@@ -11,58 +10,55 @@ import (
 	"google.golang.org/api/compute/v1"
 )
 
-// operationLimit allows for the import of the largest disk.
-const operationLimit = 3 * time.Hour
+// operationTimeout allows for the import of the largest disk.
+const operationTimeout = 3 * time.Hour
 
+// sender sends a request that starts an operation.
 type sender func(ctx context.Context, requestID string) (*compute.Operation, error)
 
-// change is a request that starts an operation.
+// change is a request and the state of its operation.
 type change struct {
 	action    string
 	send      sender
 	requestID string
 	op        *compute.Operation
-	// unsure says that the request may have been carried out, although op is nil.
-	unsure bool
-	// heard says the same of any attempt, under any request ID.
-	heard bool
+	// sent says that GCE may have accepted the request with this ID, even if op is nil.
+	sent bool
+	// everSent says the same of any attempt, under any request ID.
+	everSent bool
 }
 
-// apply carries a change out. A request ID brings back its first operation even
-// if that has failed, so only an operation that is known to have failed gets a new one.
+func (ch *change) done() bool      { return ch.op != nil && ch.op.Status == "DONE" }
+func (ch *change) succeeded() bool { return ch.done() && ch.op.Error == nil }
+
+// do sends a request and waits for its operation.
+func (c *client) do(ctx context.Context, action string, send sender) error {
+	return c.apply(ctx, &change{action: action, send: send})
+}
+
+// apply is do for a caller that needs the change's state afterwards. A request ID returns its first
+// operation even if that has failed, so only an operation that is known to have failed gets a new ID.
 func (c *client) apply(ctx context.Context, ch *change) error {
-	return c.Retry(ctx, ch.action, func(err error) (time.Duration, bool) {
-		r, ok := errors.AsType[*refusal](err)
-		return 0, ok && r.inOperation && r.mayPass()
-	}, func() error {
-		ch.requestID, ch.op, ch.unsure = uuid.NewString(), nil, false
-		if err := c.conclude(ctx, ch); err != nil {
+	retryable := func(err error) bool { return ch.done() && isRetryableOperation(err) }
+	return c.Retry(ctx, ch.action, retryable, func() error {
+		ch.requestID, ch.op, ch.sent = uuid.NewString(), nil, false
+		if err := c.resume(ctx, ch); err != nil {
 			return err
 		}
-		return outcome(ch.action, ch.op)
+		return operationError(ch.action, ch.op)
 	})
 }
 
-// conclude takes a change from wherever it stands to the end of its operation.
-func (c *client) conclude(ctx context.Context, ch *change) (err error) {
+// resume takes a change from its current state to the end of its operation.
+func (c *client) resume(ctx context.Context, ch *change) (err error) {
 	if ch.op == nil {
-		ch.op, err = fetch(ctx, c, ch.action, func(ctx context.Context) (*compute.Operation, error) {
-			op, err := ch.send(ctx, ch.requestID)
-			if code := status(explain(ch.action, err)); code < 400 || code >= 500 {
-				ch.unsure, ch.heard = true, true
-			}
-			if err == nil && op.Name == "" {
-				return nil, fmt.Errorf("%w: it names no operation", errProtocol)
-			}
-			return op, err
-		})
-		if err != nil {
+		if ch.op, err = fetch(ctx, c, ch.action, ch.attempt); err != nil {
 			return err
 		}
 	}
 	name, zone := ch.op.Name, ch.op.Zone
-	return c.Await(ctx, "the operation "+name, operationLimit, func() (bool, error) {
-		if ch.op.Status == "DONE" {
+	return c.Wait(ctx, "the operation "+name, operationTimeout, func() (bool, error) {
+		if ch.done() {
 			return true, nil
 		}
 		op, err := fetch(ctx, c, "wait for GCE to "+ch.action, func(ctx context.Context) (*compute.Operation, error) {
@@ -75,10 +71,20 @@ func (c *client) conclude(ctx context.Context, ch *change) (err error) {
 			return false, err
 		}
 		ch.op = op
-		return op.Status == "DONE", nil
+		return ch.done(), nil
 	})
 }
 
-func (ch *change) succeeded() bool {
-	return ch.op != nil && ch.op.Status == "DONE" && ch.op.Error == nil
+func (ch *change) attempt(ctx context.Context) (*compute.Operation, error) {
+	op, err := ch.send(ctx, ch.requestID)
+	if !wasRejected(err) {
+		ch.sent, ch.everSent = true, true
+	}
+	if err != nil {
+		return nil, err
+	}
+	if op.Name == "" {
+		return nil, fmt.Errorf("%w: it names no operation", errProtocol)
+	}
+	return op, nil
 }

@@ -11,27 +11,28 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
 // role returns the permissions of a role in the manual.
 func role(t *testing.T, title string) []string {
 	page, err := os.ReadFile("../../../docs/reference/gce.md")
-	must(t, err)
+	cloudtest.Must(t, err)
 	_, rest, _ := strings.Cut(string(page), "```yaml\ntitle: "+title+"\n")
 	block, _, _ := strings.Cut(rest, "```")
 	var r struct {
 		Permissions []string `yaml:"includedPermissions"`
 	}
-	must(t, yaml.Unmarshal([]byte(block), &r))
+	cloudtest.Must(t, yaml.Unmarshal([]byte(block), &r))
 	return r.Permissions
 }
 
 // checkRole requires that tour need exactly the role's permissions, and that it name each one that it lacks.
 func checkRole(t *testing.T, title string, tour func(*world) error) {
 	w, permissions := newWorld(t), role(t, title)
-	must(t, tour(w))
+	cloudtest.Must(t, tour(w))
 	if used := w.Permissions(); !slices.Equal(used, permissions) {
 		t.Errorf("the calls need %q\nthe page lists %q", used, permissions)
 	}
@@ -40,9 +41,9 @@ func checkRole(t *testing.T, title string, tour func(*world) error) {
 			w := newWorld(t)
 			w.Deny(permission)
 			err := tour(w)
-			wantError(t, err, "this needs the permission "+permission)
-			if !errors.As(err, new(*publish.LeftoverError)) {
-				wantRefusal(t, err, permission)
+			cloudtest.WantError(t, err, "this needs the permission "+permission)
+			if !cloudtest.HasLeftovers(err) {
+				wantDenied(t, err, permission)
 			}
 		})
 	}
@@ -76,7 +77,7 @@ func TestLaunchRole(t *testing.T) {
 		if _, err := w.launch(w.t.Context(), "base", o); err != nil {
 			return err
 		}
-		fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Labels[runLabel] = abandoned })
+		fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Labels[job.RunTag] = abandoned })
 		_, err := w.launch(w.t.Context(), "base", o)
 		return err
 	})

@@ -5,7 +5,6 @@ package gce
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -15,14 +14,15 @@ import (
 	"sync"
 	"testing"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/testenv"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
 func TestPublish(t *testing.T) {
@@ -37,14 +37,14 @@ func TestPublish(t *testing.T) {
 		}
 	}
 	result, err := Publish(t.Context(), raw, o)
-	must(t, err)
+	cloudtest.Must(t, err)
 	w.holds(result.ID)
 
-	held, err := export.Open(t.Context(), w.WriteDisk(result.ID))
-	must(t, err)
+	held, err := format.Open(t.Context(), w.WriteDisk(result.ID))
+	cloudtest.Must(t, err)
 	defer held.Close()
 	digest, err := held.SHA256(t.Context(), func(int64) {})
-	must(t, err)
+	cloudtest.Must(t, err)
 	name := "worker-" + digest[:12]
 	want := publish.Result{Cloud: "gce", ID: fakegce.Images + name, Name: name, Digest: digest, RootSizeGiB: 1, Uploaded: int64(len(w.archive(result.ID)))}
 	if fmt.Sprint(*result) != fmt.Sprint(want) {
@@ -63,36 +63,41 @@ func TestPublish(t *testing.T) {
 	// Padding moves the partition table's copy, so the disks are compared from the first partition to the old copy.
 	testenv.Output(t, "cmp", "--ignore-initial=1MiB", "--bytes=254MiB", raw, w.WriteDisk(result.ID))
 
-	for _, format := range []string{"qcow2", "gce"} {
+	for _, name := range []string{"qcow2", "gce"} {
 		other := newWorld(t)
-		again, err := Publish(t.Context(), imagetest.Export(t, raw, format), other.options())
-		must(t, err)
+		again, err := Publish(t.Context(), imagetest.Export(t, raw, name), other.options())
+		cloudtest.Must(t, err)
 		if again.Digest != digest || !bytes.Equal(other.archive(imageID), w.archive(result.ID)) {
-			t.Errorf("%s gives another disk", format)
+			t.Errorf("%s gives another disk", name)
 		}
 	}
 }
 
+func TestImageIsVerifiedFirst(t *testing.T) {
+	w := newWorld(t)
+	cloudtest.VerifiesFirst(t, &Cloud{Account: w.options().Account, Image: Options{Bucket: fakegce.Bucket}}, w.common, w.Calls)
+}
+
 func TestSettingsAreCheckedFirst(t *testing.T) {
 	w := newWorld(t)
-	for want, spoil := range map[string]func(*Options){
-		`name "Worker"`:      func(o *Options) { o.Name = "Worker" },
-		`name "a.b"`:         func(o *Options) { o.Name = "a.b" },
-		`name "a-"`:          func(o *Options) { o.Name = "a-" },
-		`name "aaaa`:         func(o *Options) { o.Name = strings.Repeat("a", 64) },
-		`family "1a"`:        func(o *Options) { o.Family = "1a" },
-		"name a bucket":      func(o *Options) { o.Bucket = "" },
-		"without gs://":      func(o *Options) { o.Bucket = "gs://b" },
-		`label "Team"`:       func(o *Options) { o.Tags = map[string]string{"Team": "a"} },
-		`value "1.2"`:        func(o *Options) { o.Tags = map[string]string{"v": "1.2"} },
-		"nodebake's own":     func(o *Options) { o.Tags = map[string]string{runLabel: "a"} },
-		"from 1 to 2048":     func(o *Options) { o.RootSizeGiB = 2049 },
-		"not X.Y.Z":          func(o *Options) { o.Version = "v1" },
-		`feature "gvnic"`:    func(o *Options) { o.GuestFeatures = []string{"gvnic"} },
-		"storage location":   func(o *Options) { o.StorageLocation = fakegce.Zone },
-		`project "My Fleet"`: func(o *Options) { o.Project = "My Fleet" },
-		"is not a URL":       func(o *Options) { o.ComputeEndpoint = "localhost:1" },
-		"there are 62 labels": func(o *Options) {
+	for want, change := range map[string]func(*Options){
+		`Name: name "Worker"`:               func(o *Options) { o.Name = "Worker" },
+		`Name: name "a.b"`:                  func(o *Options) { o.Name = "a.b" },
+		`Name: name "a-"`:                   func(o *Options) { o.Name = "a-" },
+		`Name: name "aaaa`:                  func(o *Options) { o.Name = strings.Repeat("a", 64) },
+		`Family: family "1a"`:               func(o *Options) { o.Family = "1a" },
+		"Bucket: name a bucket":             func(o *Options) { o.Bucket = "" },
+		"Bucket: without gs://":             func(o *Options) { o.Bucket = "gs://b" },
+		`Tags: label "Team"`:                func(o *Options) { o.Tags = map[string]string{"Team": "a"} },
+		`Tags: value "1.2"`:                 func(o *Options) { o.Tags = map[string]string{"v": "1.2"} },
+		"Tags: nodebake's own":              func(o *Options) { o.Tags = map[string]string{job.RunTag: "a"} },
+		"RootSizeGiB: from 1 to 2048":       func(o *Options) { o.RootSizeGiB = 2049 },
+		"Version: not X.Y.Z":                func(o *Options) { o.Version = "v1" },
+		`GuestFeatures: feature "gvnic"`:    func(o *Options) { o.GuestFeatures = []string{"gvnic"} },
+		"StorageLocation: storage location": func(o *Options) { o.StorageLocation = fakegce.Zone },
+		`Project: project "My Fleet"`:       func(o *Options) { o.Project = "My Fleet" },
+		"ComputeEndpoint: URL":              func(o *Options) { o.ComputeEndpoint = "localhost:1" },
+		"Tags: there are 62 labels": func(o *Options) {
 			o.Tags = map[string]string{}
 			for n := range 62 {
 				o.Tags[fmt.Sprint("l", n)] = ""
@@ -100,23 +105,21 @@ func TestSettingsAreCheckedFirst(t *testing.T) {
 		},
 	} {
 		o := w.options()
-		spoil(&o)
+		change(&o)
 		_, err := Publish(t.Context(), "absent.raw", o)
-		if wantError(t, err, want); !errors.As(err, new(*usage.Error)) {
-			t.Errorf("%v is no usage error", err)
-		}
+		cloudtest.WantUsageError(t, err, want)
 	}
 	if calls := w.Calls(); len(calls) > 0 {
 		t.Errorf("made the calls %q", calls)
 	}
 }
 
-func TestFitName(t *testing.T) {
+func TestMakeName(t *testing.T) {
 	for stem, want := range map[string]string{
 		"worker": "worker-1-2-3", "GPU_node.v2": "gpu-node-v2-1-2-3", "2026": "image-2026-1-2-3", "": "image-1-2-3",
 		strings.Repeat("a", 80): strings.Repeat("a", 57) + "-1-2-3", strings.Repeat("a", 56) + "-b": strings.Repeat("a", 56) + "-1-2-3",
 	} {
-		if got := fitName(stem, "1-2-3"); got != want || nameRule.check("name", got) != nil {
+		if got := makeName(stem, "1-2-3"); got != want || !nameRule.MatchString(got) {
 			t.Errorf("%q gives %q, want %q", stem, got, want)
 		}
 	}
@@ -151,7 +154,7 @@ func TestPublishAgain(t *testing.T) {
 	o.Tags, o.Family = map[string]string{"stage": "canary"}, "worker"
 	step(true, false, "set the labels", "in the family worker")
 	step(true, false)
-	want := map[string]string{"team": "infra", "stage": "canary", publish.VersionTag: "1-2-3", publish.DigestTag: d.digest[:40]}
+	want := map[string]string{"team": "infra", "stage": "canary", publish.VersionTag: "1-2-3", publish.DigestTag: d.Digest[:40]}
 	if image := fakegce.Get[fakegce.Image](w.Cloud, imageID); !maps.Equal(image.Labels, want) || image.Family != "worker" {
 		t.Errorf("the image is %+v", image)
 	}
@@ -178,26 +181,26 @@ func TestTakenNameIsLeftAlone(t *testing.T) {
 	w.mustPublish(d, o)
 	theirs := w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "theirs"}})
 	w.Calls()
-	for want, change := range map[string]func(*Options, *disk){
-		"nodebake did not make it": func(o *Options, _ *disk) { o.Name = "theirs" },
-		"holds another disk":       func(_ *Options, d *disk) { d.digest = d.digest[:40] + strings.Repeat("0", 24) },
-		"lacks the guest feature":  func(o *Options, _ *disk) { o.GuestFeatures = []string{"SEV_CAPABLE"} },
-		"is stored in us":          func(o *Options, _ *disk) { o.StorageLocation = "eu" },
-		"is in the family worker":  func(o *Options, _ *disk) { o.Family = "other" },
+	for want, change := range map[string]func(*Options, *job.Image){
+		"nodebake did not publish it": func(o *Options, _ *job.Image) { o.Name = "theirs" },
+		"holds another disk":          func(_ *Options, d *job.Image) { d.Digest = d.Digest[:40] + strings.Repeat("0", 24) },
+		"lacks the guest feature":     func(o *Options, _ *job.Image) { o.GuestFeatures = []string{"SEV_CAPABLE"} },
+		"is stored in us":             func(o *Options, _ *job.Image) { o.StorageLocation = "eu" },
+		"is in the family worker":     func(o *Options, _ *job.Image) { o.Family = "other" },
 	} {
 		o, d := o, d
 		change(&o, &d)
 		o.Progress = func(e progress.Event) { t.Errorf("%s: shows the task %q", want, e.Task) }
 		_, err := w.publish(t.Context(), d, o)
-		wantError(t, err, want)
+		cloudtest.WantError(t, err, want)
 	}
 	w.onlyRead()
 
 	// The name is taken during the upload.
-	w.faults.Set(faults.Times(1, isLastChunk, before(func() { w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "late"}}) })))
+	w.faults.Set(faults.Times(1, isLastChunk, faults.Before(func() { w.AddImage(fakegce.Image{Resource: fakegce.Resource{Name: "late"}}) })))
 	o.Name = "late"
 	_, err := w.publish(t.Context(), newDisk(t, 2), o)
-	wantError(t, err, "nodebake did not make it")
+	cloudtest.WantError(t, err, "nodebake did not publish it")
 	w.holds(imageID, theirs, fakegce.Images+"late")
 }
 
@@ -209,9 +212,9 @@ func TestWhatAKilledRunLeft(t *testing.T) {
 	}{{"READY", "killed", true}, {"FAILED", "killed", false}, {"READY", abandoned, false}} {
 		w := newWorld(t)
 		w.mustPublish(d, w.options())
-		fakegce.Change(w.Cloud, imageID, func(i *fakegce.Image) { i.Status, i.Labels[runLabel] = c.status, c.run })
+		fakegce.Change(w.Cloud, imageID, func(i *fakegce.Image) { i.Status, i.Labels[job.RunTag] = c.status, c.run })
 		got := w.mustPublish(d, w.options())
-		if image := fakegce.Get[fakegce.Image](w.Cloud, imageID); got.Existed != c.reused || image.Status != "READY" || image.Labels[runLabel] != "" {
+		if image := fakegce.Get[fakegce.Image](w.Cloud, imageID); got.Existed != c.reused || image.Status != "READY" || image.Labels[job.RunTag] != "" {
 			t.Errorf("%v: got %+v and the image %+v", c, got, image)
 		}
 		w.holds(imageID)
@@ -224,7 +227,7 @@ func TestParallelPublishes(t *testing.T) {
 	const runs = 3
 	var uploaded, done sync.WaitGroup
 	uploaded.Add(runs)
-	w.faults.Set(faults.Times(runs, is(http.MethodPost, "/images"), before(func() { uploaded.Done(); uploaded.Wait() })))
+	w.faults.Set(faults.Times(runs, is(http.MethodPost, "/images"), faults.Before(func() { uploaded.Done(); uploaded.Wait() })))
 	var existed [runs]bool
 	for n := range runs {
 		done.Go(func() {
@@ -236,25 +239,26 @@ func TestParallelPublishes(t *testing.T) {
 		})
 	}
 	done.Wait()
-	if w.holds(imageID); strings.Count(fmt.Sprint(existed), "false") != 1 {
+	w.holds(imageID)
+	if strings.Count(fmt.Sprint(existed), "false") != 1 {
 		t.Errorf("Existed is %v", existed)
 	}
 }
 
 // Another run returns the image just as the run that made it is about to give it up.
-func TestCleanUpSparesWhatAnotherRunReturned(t *testing.T) {
+func TestCleanupSparesWhatAnotherRunReturned(t *testing.T) {
 	w, d := newWorld(t), newDisk(t, 1)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	w.faults.Set(
-		faults.Times(1, is(http.MethodPost, "/images"), interrupt(cancel, true)),
-		faults.Times(1, is(http.MethodPost, "/setLabels"), before(func() {
+		faults.Times(1, is(http.MethodPost, "/images"), faults.Interrupt(cancel, true)),
+		faults.Times(1, is(http.MethodPost, "/setLabels"), faults.Before(func() {
 			if result, err := w.publish(t.Context(), d, w.options()); err != nil || !result.Existed {
 				t.Errorf("the second run gives %+v, %v", result, err)
 			}
 		})))
 	_, err := w.publish(ctx, d, w.options())
-	wantError(t, err, imageID, "another run may be using it")
+	cloudtest.WantError(t, err, imageID, "another run may be using it")
 	w.holds(imageID)
 }
 
@@ -262,19 +266,20 @@ func TestCredentials(t *testing.T) {
 	w, d := newWorld(t), newDisk(t, 1)
 	w.faults.Set(faults.Times(-1, is(http.MethodPost, "/token"), faults.Reply(400, `{"error": "invalid_grant", "error_description": "Account not found."}`)))
 	_, err := w.publish(t.Context(), d, w.options())
-	if wantError(t, err, "get an access token: invalid_grant: Account not found."); w.faults.Injected() != 1 {
+	cloudtest.WantError(t, err, "get an access token: invalid_grant: Account not found.")
+	if w.faults.Injected() != 1 {
 		t.Errorf("asked %d times", w.faults.Injected())
 	}
 
 	path := os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")
-	must(t, os.WriteFile(path, fmt.Appendf(nil, `{"type": "service_account", "client_email": "a@b", "private_key": "damaged", "token_uri": %q}`, w.url+"/token"), 0o600))
+	cloudtest.Must(t, os.WriteFile(path, fmt.Appendf(nil, `{"type": "service_account", "client_email": "a@b", "private_key": "corrupt", "token_uri": %q}`, w.url+"/token"), 0o600))
 	_, err = w.publish(t.Context(), d, w.options())
-	wantError(t, err, "name no project")
+	cloudtest.WantError(t, err, "name no project")
 	t.Setenv("GOOGLE_CLOUD_PROJECT", fakegce.Project)
 	_, err = w.publish(t.Context(), d, w.options())
-	wantError(t, err, "get an access token", "private key")
+	cloudtest.WantError(t, err, "get an access token", "private key")
 
-	must(t, os.Remove(path))
+	cloudtest.Must(t, os.Remove(path))
 	_, err = Publish(t.Context(), "absent.raw", w.options())
-	wantError(t, err, path, "GOOGLE_APPLICATION_CREDENTIALS")
+	cloudtest.WantError(t, err, path, "GOOGLE_APPLICATION_CREDENTIALS")
 }

@@ -7,59 +7,67 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-// An image or a machine is made with runLabel set to the run's ID, and the first
-// run to return it takes the label off. A run that fails removes only what still
-// has its ID, and first changes that to abandoned. Labels change only with their
-// latest fingerprint, so nothing is both returned by one run and removed by another.
+// An image or a machine is created with the run's ID in the label job.RunTag, and the first run to
+// return it removes that label. A run that fails deletes only what still has its ID, and first
+// changes that to abandoned. Labels change only with their latest fingerprint, so
+// no resource is both returned by one run and deleted by another.
+const abandoned = "abandoned"
+
 const (
-	runLabel  = "nodebake-run"
-	abandoned = "abandoned"
+	// maxRounds limits how often a run starts over because the resource has changed.
+	maxRounds = 10
+	// consistencyAttempts is how many reads may miss a resource that was just created.
+	consistencyAttempts = 5
 )
-
-// rounds bounds how often a run looks again because the thing has changed.
-const rounds = 10
 
 // kind is what differs between an image and a machine.
 type kind interface {
-	// look returns nil if nothing has the name, and errTaken for a thing that this job would not have made.
-	look(context.Context) (*state, error)
-	// prepare gets ready what the thing is made from, and returns the request that makes it.
+	// get returns nil if no resource has the name, and errNameTaken for one that this run would not have created.
+	get(context.Context) (*state, error)
+	// prepare readies what the resource is created from, and returns the request that creates it.
 	prepare(ctx context.Context, labels map[string]string) (sender, error)
 	setLabels(labels map[string]string, fingerprint string) sender
-	// delete takes an ID, as the name may have passed to something else.
+	// delete takes an ID, since another resource may have the name by then.
 	delete(id string) sender
 }
 
-var errTaken = errors.New("choose another name, or delete it")
+var errNameTaken = errors.New("choose another name, or delete it")
 
 type state struct {
 	id           uint64
-	busy, broken bool
+	busy, failed bool
 	labels       map[string]string
 	fingerprint  string
 }
 
-// resource brings one named thing into being, whatever earlier and parallel runs have done.
+// owner is a run's ID, abandoned, or "" once a run has returned the resource.
+func (s *state) owner() string  { return s.labels[job.RunTag] }
+func (s *state) unusable() bool { return s.failed || s.owner() == abandoned }
+
+// resource creates one named resource, whatever earlier and parallel runs have done.
 type resource struct {
 	*client
 	kind   kind
 	what   string
 	labels map[string]string
 	insert change
-	// guarded says that undo is to be called on failure.
-	guarded bool
+	// cleanup is set once the resource may have been created.
+	cleanup *job.Cleanup
 }
 
-// ensure returns once the thing is ready and has its labels.
+// ensure returns once the resource is ready and has its labels.
 func (r *resource) ensure(ctx context.Context) (existed bool, err error) {
 	if r.DryRun {
 		return r.plan(ctx)
 	}
-	for range rounds {
+	for range maxRounds {
 		var s *state
-		switch s, err = r.settled(ctx); {
+		s, err = r.waitUntilSettled(ctx)
+		switch {
 		case err != nil:
 			return false, err
 		case s == nil:
@@ -67,8 +75,9 @@ func (r *resource) ensure(ctx context.Context) (existed bool, err error) {
 		case s.unusable():
 			err = r.remove(ctx, s)
 		default:
-			if err = r.relabel(ctx, s, r.finalLabels(s)); err == nil {
-				return !r.insert.succeeded() && s.labels[runLabel] != r.run, nil
+			err = r.relabel(ctx, s, r.finalLabels(s))
+			if err == nil {
+				return !r.insert.succeeded() && s.owner() != r.runID, nil
 			}
 		}
 		// These two mean that a parallel run came first.
@@ -80,7 +89,7 @@ func (r *resource) ensure(ctx context.Context) (existed bool, err error) {
 }
 
 func (r *resource) plan(ctx context.Context) (existed bool, err error) {
-	s, err := r.kind.look(ctx)
+	s, err := r.kind.get(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -97,29 +106,23 @@ func (r *resource) plan(ctx context.Context) (existed bool, err error) {
 	return false, err
 }
 
-func (s *state) unusable() bool { return s.broken || s.labels[runLabel] == abandoned }
-
+// finalLabels are those with which the resource is returned.
 func (r *resource) finalLabels(s *state) map[string]string {
-	labels := with(s.labels, r.labels)
-	delete(labels, runLabel)
+	labels := map[string]string{}
+	maps.Copy(labels, s.labels)
+	maps.Copy(labels, r.labels)
+	delete(labels, job.RunTag)
 	return labels
 }
 
-func with(labels, more map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, labels)
-	maps.Copy(all, more)
-	return all
-}
-
-// settled looks until no operation is at work on the thing.
-func (r *resource) settled(ctx context.Context) (s *state, err error) {
+// waitUntilSettled is get, once no operation on the resource is running.
+func (r *resource) waitUntilSettled(ctx context.Context) (s *state, err error) {
 	misses := 0
-	err = r.Await(ctx, r.what, operationLimit, func() (bool, error) {
-		if s, err = r.kind.look(ctx); s == nil {
-			// What was made a moment ago may not show yet.
+	err = r.Wait(ctx, r.what, operationTimeout, func() (bool, error) {
+		s, err = r.kind.get(ctx)
+		if s == nil {
 			misses++
-			return !r.insert.succeeded() || misses > 5, err
+			return !r.insert.succeeded() || misses > consistencyAttempts, err
 		}
 		if s.busy {
 			r.Log.Info("waiting for an operation on " + r.what)
@@ -130,15 +133,14 @@ func (r *resource) settled(ctx context.Context) (s *state, err error) {
 }
 
 func (r *resource) create(ctx context.Context) error {
-	send, err := r.kind.prepare(ctx, with(r.labels, map[string]string{runLabel: r.run}))
+	send, err := r.kind.prepare(ctx, job.WithTag(r.labels, job.RunTag, r.runID))
 	if err != nil {
 		return err
 	}
 	r.insert = change{action: "create " + r.what, send: send}
-	err = r.Task(r.insert.action, 0, func(func(int64)) error { return r.apply(ctx, &r.insert) })
-	if r.insert.heard && !r.guarded {
-		r.guarded = true
-		r.OnFailure(r.what, r.undo)
+	err = r.Task(r.insert.action, func() error { return r.apply(ctx, &r.insert) })
+	if r.insert.everSent && r.cleanup == nil {
+		r.cleanup = r.OnFailure(r.what, r.removeIfOwned)
 	}
 	return err
 }
@@ -147,45 +149,53 @@ func (r *resource) relabel(ctx context.Context, s *state, labels map[string]stri
 	if maps.Equal(s.labels, labels) {
 		return nil
 	}
-	return r.apply(ctx, &change{action: "label " + r.what, send: r.kind.setLabels(labels, s.fingerprint)})
+	return r.do(ctx, "label "+r.what, r.kind.setLabels(labels, s.fingerprint))
 }
 
 func (r *resource) remove(ctx context.Context, s *state) error {
-	return unlessGone(r.apply(ctx, &change{action: "delete " + r.what, send: r.kind.delete(strconv.FormatUint(s.id, 10))}))
+	return ignoreNotFound(r.do(ctx, "delete "+r.what, r.kind.delete(strconv.FormatUint(s.id, 10))))
 }
 
-// undo removes the thing if this run made it and no run has returned it.
-func (r *resource) undo(ctx context.Context) error {
-	// An operation cannot be cancelled. Sending the request again is the one sure way to learn of one whose reply never came.
-	var unknown error
-	if r.insert.op != nil || r.insert.unsure {
-		unknown = r.conclude(ctx, &r.insert)
-	}
-	if e, ok := errors.AsType[*refusal](unknown); ok && r.insert.op == nil && !e.mayPass() {
-		unknown = nil
-	}
-	for range rounds {
-		s, err := r.settled(ctx)
+// removeIfOwned removes the resource if this run created it and no run has returned it.
+func (r *resource) removeIfOwned(ctx context.Context) error {
+	insertErr := r.finishInsert(ctx)
+	for range maxRounds {
+		s, err := r.waitUntilSettled(ctx)
 		switch {
-		case errors.Is(err, errTaken):
+		case errors.Is(err, errNameTaken):
 			return nil
 		case err != nil:
 			return err
 		case s == nil:
-			return unknown
-		case s.labels[runLabel] == "" && r.insert.succeeded():
+			return insertErr
+		case s.owner() == "" && r.insert.succeeded():
 			return errors.New("it is complete, and another run may be using it")
-		case s.labels[runLabel] == abandoned, s.labels[runLabel] == r.run && s.broken:
+		case s.owner() == abandoned, s.owner() == r.runID && s.failed:
 			return r.remove(ctx, s)
-		case s.labels[runLabel] != r.run:
+		case s.owner() != r.runID:
 			return nil
 		}
-		err = r.relabel(ctx, s, with(s.labels, map[string]string{runLabel: abandoned}))
-		if err == nil {
-			return r.remove(ctx, s)
-		} else if status(err) != http.StatusPreconditionFailed {
-			return unlessGone(err)
+		err = r.relabel(ctx, s, job.WithTag(s.labels, job.RunTag, abandoned))
+		if status(err) == http.StatusPreconditionFailed {
+			continue
 		}
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+		return r.remove(ctx, s)
 	}
 	return errors.New("something else keeps changing its labels")
+}
+
+// finishInsert waits for the insert, which cannot be cancelled, and returns an error if its outcome stays unknown.
+// If the response was lost, sending the request again is the only reliable way to find the operation.
+func (r *resource) finishInsert(ctx context.Context) error {
+	if !r.insert.sent {
+		return nil
+	}
+	err := r.resume(ctx, &r.insert)
+	if r.insert.op == nil && status(err) != 0 && !isRetryableResponse(err) { // GCE has rejected the request
+		return nil
+	}
+	return err
 }

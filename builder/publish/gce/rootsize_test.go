@@ -3,13 +3,12 @@
 package gce
 
 import (
-	"bytes"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 	"github.com/nodebake/nodebake/internal/testenv"
 )
@@ -19,7 +18,7 @@ func TestDefaultRootSize(t *testing.T) {
 	o := Options{Account: w.options().Account, Bucket: w.options().Bucket}
 	o.Common = w.common
 	result, err := Publish(t.Context(), raw, o)
-	must(t, err)
+	cloudtest.Must(t, err)
 	testenv.RequirePadded(t, w.WriteDisk(result.ID), raw, 20<<30)
 	if result.Uploaded > 4<<20 {
 		t.Errorf("uploaded %d bytes for 3 MiB of noise", result.Uploaded)
@@ -33,7 +32,7 @@ func TestAnotherRootSize(t *testing.T) {
 
 	o.RootSizeGiB = 2
 	_, err := w.publish(t.Context(), d, o)
-	wantError(t, err, "its root has 1 GiB, not 2")
+	cloudtest.WantError(t, err, "its root has 1 GiB, not 2")
 
 	// The smaller image is no source for this one. Only the partition table's backup has moved.
 	o.Name = "larger"
@@ -51,8 +50,8 @@ func TestExistingImageKeepsItsRootSizeAndFeatures(t *testing.T) {
 	fakegce.Change(w.Cloud, imageID, func(i *fakegce.Image) {
 		i.GuestOsFeatures = slices.DeleteFunc(i.GuestOsFeatures, func(f fakegce.Feature) bool { return f.Type == "IDPF" })
 	})
-	var log bytes.Buffer
-	o.RootSizeGiB, o.Log = 0, slog.New(slog.NewTextHandler(&log, nil))
+	var log cloudtest.Log
+	o.RootSizeGiB, o.Log = 0, log.Logger()
 	w.Calls()
 	if again := w.mustPublish(d, o); again.ID != imageID || !again.Existed || again.RootSizeGiB != 1 {
 		t.Errorf("got %+v", again)
@@ -63,5 +62,5 @@ func TestExistingImageKeepsItsRootSizeAndFeatures(t *testing.T) {
 	}
 	o.GuestFeatures = []string{"IDPF"}
 	_, err := w.publish(t.Context(), d, o)
-	wantError(t, err, "lacks the guest feature IDPF")
+	cloudtest.WantError(t, err, "lacks the guest feature IDPF")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
 )
 
@@ -16,7 +17,7 @@ func TestSignedImage(t *testing.T) {
 	w, d := newWorld(t), openDisk(t, imagetest.Signed(t, 256<<20, 1), 1)
 	o := w.options()
 	o.DryRun = true
-	if r := w.mustPublish(d, o); !strings.HasPrefix(r.Plan[len(r.Plan)-1], "enrol the certificate CN=imagetest") {
+	if r := w.mustPublish(d, o); !strings.HasPrefix(r.Plan[len(r.Plan)-1], "enroll the certificate CN=imagetest") {
 		t.Errorf("the plan is %q", r.Plan)
 	}
 	w.onlyRead()
@@ -46,14 +47,7 @@ func TestSignedImage(t *testing.T) {
 
 	fakegce.Change(w.Cloud, copied.ID, func(i *fakegce.Image) { i.InitialState = nil })
 	_, err := w.publish(t.Context(), d, o)
-	wantError(t, err, "it lacks the disk's certificate")
-}
-
-func TestTamperedImageIsRefused(t *testing.T) {
-	w := newWorld(t)
-	_, err := Publish(t.Context(), imagetest.Tampered(t, 224<<20, 1), w.options())
-	wantError(t, err, `is not what "CN=imagetest" signed`)
-	w.onlyRead()
+	cloudtest.WantError(t, err, "it lacks the disk's certificate")
 }
 
 // Keys that are not an image's own, such as Google's and Microsoft's, would keep it from booting.

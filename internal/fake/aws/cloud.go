@@ -4,7 +4,6 @@ package aws
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/nodebake/nodebake/internal/fake/audit"
 )
 
 // The account, and the only credentials that are accepted.
@@ -21,9 +22,10 @@ const (
 	SecretKey = "not-a-secret"
 )
 
-// Cloud is one account. Set its fields, and those of its things, only between requests.
+// Cloud is one account. Set its fields, and those of its resources, only between requests.
 type Cloud struct {
-	// Lag is how many requests fail to see a new thing.
+	audit.Log
+	// Lag is how many requests fail to see a new resource.
 	Lag int
 	// EncryptByDefault lists the regions in which the account has that setting on.
 	EncryptByDefault []string
@@ -38,9 +40,6 @@ type Cloud struct {
 
 	mu     sync.Mutex
 	serial int
-	denied []string
-	used   map[string]bool
-	calls  []string
 	tokens map[string]replay
 	// pool holds each distinct block once, at the offset that offsets gives for its checksum.
 	pool    *os.File
@@ -55,7 +54,7 @@ func New(t testing.TB) *Cloud {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { pool.Close() })
-	return &Cloud{used: map[string]bool{}, tokens: map[string]replay{}, pool: pool, offsets: map[checksum]int64{}}
+	return &Cloud{tokens: map[string]replay{}, pool: pool, offsets: map[checksum]int64{}}
 }
 
 // Env is an environment in which the SDK finds the fake's credentials, and reads no file of the user's.
@@ -68,8 +67,8 @@ func Env() []string {
 	}
 }
 
-// Thing is what all resources have.
-type Thing struct {
+// Metadata is what all resources have.
+type Metadata struct {
 	ID, Region, State string
 	Tags              map[string]string
 
@@ -80,43 +79,47 @@ type Thing struct {
 	next string
 }
 
-func (c *Cloud) newThing(kind, region, state, next string, tags map[string]string) Thing {
+func (c *Cloud) newMetadata(kind, region, state, next string, tags map[string]string) Metadata {
 	c.serial++
 	if tags == nil {
 		tags = map[string]string{}
 	}
-	return Thing{ID: fmt.Sprintf("%s-%017x", kind, c.serial), Region: region, State: state, Tags: tags, serial: c.serial, hidden: c.Lag, next: next}
+	return Metadata{ID: fmt.Sprintf("%s-%017x", kind, c.serial), Region: region, State: state, Tags: tags, serial: c.serial, hidden: c.Lag, next: next}
 }
 
-func (t *Thing) thing() *Thing { return t }
+func (t *Metadata) metadata() *Metadata { return t }
 
-func (t *Thing) visible() bool {
+func (t *Metadata) visible() bool {
 	t.hidden--
 	return t.hidden < 0
 }
 
-func (t *Thing) advance() {
+func (t *Metadata) advance() {
 	if t.next != "" {
 		t.State, t.next = t.next, ""
 	}
 }
 
-type resource interface{ thing() *Thing }
+type resource interface{ metadata() *Metadata }
 
-// notFound has EC2's error code for each kind of ID.
+// notFoundCodes has the start of EC2's error code for each kind of ID.
+var notFoundCodes = map[string]string{
+	"ami": "InvalidAMIID", "snap": "InvalidSnapshot", "i": "InvalidInstanceID", "vol": "InvalidVolume",
+	"eipalloc": "InvalidAllocationID", "subnet": "InvalidSubnetID", "sg": "InvalidGroup",
+}
+
 func notFound(id string) error {
 	kind, _, _ := strings.Cut(id, "-")
-	code := map[string]string{"ami": "InvalidAMIID", "snap": "InvalidSnapshot", "i": "InvalidInstanceID", "vol": "InvalidVolume",
-		"eipalloc": "InvalidAllocationID", "subnet": "InvalidSubnetID", "sg": "InvalidGroup"}[kind]
+	code := notFoundCodes[kind]
 	if code == "" {
-		return refuse("InvalidID", "The ID '%s' is not valid", id)
+		return badRequest("InvalidID", "The ID '%s' is not valid", id)
 	}
-	return refuse(code+".NotFound", "The ID '%s' does not exist", id)
+	return badRequest(code+".NotFound", "The ID '%s' does not exist", id)
 }
 
 func find[T resource](all []T, region, id string) (none T, err error) {
 	for _, r := range all {
-		if t := r.thing(); t.ID == id && t.Region == region && t.visible() {
+		if t := r.metadata(); t.ID == id && t.Region == region && t.visible() {
 			return r, nil
 		}
 	}
@@ -127,39 +130,15 @@ func without[T comparable](all []T, gone T) []T {
 	return slices.DeleteFunc(all, func(r T) bool { return r == gone })
 }
 
-// Deny replaces the list of permissions that the caller lacks.
-func (c *Cloud) Deny(permissions ...string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.denied = permissions
-}
-
 func (c *Cloud) need(q *request, permission string) error {
-	c.used[permission] = true
-	if !slices.Contains(c.denied, permission) {
+	if c.Allow(permission) {
 		return nil
 	}
 	message := fmt.Sprintf("User: arn:aws:iam::%s:user/ci is not authorized to perform: %s because no identity-based policy allows the action", Account, permission)
 	if q.service == "ebs" {
-		return &refusal{http.StatusForbidden, "AccessDeniedException", message}
+		return &apiError{http.StatusForbidden, "AccessDeniedException", message}
 	}
-	return &refusal{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " + message}
-}
-
-// Used lists the permissions that requests have needed, in order of name.
-func (c *Cloud) Used() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Sorted(maps.Keys(c.used))
-}
-
-// Calls returns the actions that were asked for since it was last called.
-func (c *Cloud) Calls() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	calls := c.calls
-	c.calls = nil
-	return calls
+	return &apiError{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " + message}
 }
 
 // Billable lists, in order, the IDs of all that requests have made and that still costs money.
@@ -173,7 +152,7 @@ func (c *Cloud) Billable() []string {
 
 func ids[T resource](all []T) (ids []string) {
 	for _, r := range all {
-		if t := r.thing(); t.State != "terminated" {
+		if t := r.metadata(); t.State != "terminated" {
 			ids = append(ids, t.ID)
 		}
 	}
@@ -187,14 +166,14 @@ type replay struct {
 }
 
 // once carries a request out unless its token has been seen. As on AWS, a
-// repeat gets the first reply even if the thing has been removed since.
+// repeat gets the first reply even if the resource has been removed since.
 func (c *Cloud) once(q *request, token string, do func() (any, error)) (any, error) {
 	if token == "" || len(token) > 64 {
 		return nil, q.invalid("ClientToken needs 1 to 64 characters")
 	}
 	key := q.region + q.action + token
 	if earlier, ok := c.tokens[key]; ok && earlier.parameters != string(q.body) {
-		return nil, refuse("IdempotentParameterMismatch", "The client token was used with other parameters")
+		return nil, badRequest("IdempotentParameterMismatch", "The client token was used with other parameters")
 	} else if ok {
 		return earlier.reply, nil
 	}

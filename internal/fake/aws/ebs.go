@@ -36,7 +36,7 @@ func (c *Cloud) serveEBS(q *request) (any, error) {
 	path := append(strings.Split(strings.Replace(q.URL.Path, "/completion", "", 1), "/"), "", "", "")
 	s, err := find(c.Snapshots, q.region, path[2])
 	if err != nil {
-		return nil, &refusal{http.StatusNotFound, "ResourceNotFoundException", "The snapshot does not exist."}
+		return nil, &apiError{http.StatusNotFound, "ResourceNotFoundException", "The snapshot does not exist."}
 	}
 	index, badIndex := strconv.Atoi(path[4])
 	switch writes := q.Method != http.MethodGet; {
@@ -74,7 +74,8 @@ func (c *Cloud) startSnapshot(q *request) (any, error) {
 	}
 	tags := map[string]string{}
 	for _, t := range in.Tags {
-		if tags[t.Key] = t.Value; t.Value == "" || len(in.Tags) > 50 {
+		tags[t.Key] = t.Value
+		if t.Value == "" || len(in.Tags) > 50 {
 			return nil, q.invalid("The tag %s is not valid", t.Key)
 		}
 		if err := c.need(q, "ec2:CreateTags"); err != nil {
@@ -102,7 +103,7 @@ func (c *Cloud) startSnapshot(q *request) (any, error) {
 		case encrypted || c.encryptsByDefault(q.region):
 			s.Key = cmp.Or(in.KmsKeyArn, c.defaultKey(q.region))
 		}
-		s.Thing = c.newThing("snap", q.region, "pending", "", tags)
+		s.Metadata = c.newMetadata("snap", q.region, "pending", "", tags)
 		c.Snapshots = append(c.Snapshots, s)
 		return struct {
 			ID        string `json:"SnapshotId"`

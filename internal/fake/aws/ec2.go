@@ -44,12 +44,12 @@ func (c *Cloud) serveEC2(q *request) (any, error) {
 		"GetEbsDefaultKmsKeyId":     {c.getDefaultKey, ""},
 	}[q.action]
 	if !ok {
-		return nil, refuse("InvalidAction", "The action %s is not valid for this web service.", q.action)
+		return nil, badRequest("InvalidAction", "The action %s is not valid for this web service.", q.action)
 	}
 	q.form, _ = url.ParseQuery(string(q.body))
 	for key := range q.form {
 		if name, _, _ := strings.Cut(key, "."); !slices.Contains(strings.Fields("Action Version "+a.parameters), name) {
-			return nil, refuse("UnknownParameter", "The parameter %s is not recognized", key)
+			return nil, badRequest("UnknownParameter", "The parameter %s is not recognized", key)
 		}
 	}
 	return a.serve(q)
@@ -87,7 +87,7 @@ func (q *request) tags(prefix string) (map[string]string, error) {
 	return tags, nil
 }
 
-// tagSpecifications returns the tags for each kind of thing that a request may tag.
+// tagSpecifications returns the tags for each kind of resource that a request may tag.
 func (c *Cloud) tagSpecifications(q *request, kinds ...string) (specs map[string]map[string]string, err error) {
 	specs = map[string]map[string]string{}
 	for i, kind := range q.list("TagSpecification.%d.ResourceType") {
@@ -104,11 +104,11 @@ func (c *Cloud) tagSpecifications(q *request, kinds ...string) (specs map[string
 	return specs, nil
 }
 
-func things[T resource](all []T) (things []*Thing) {
+func metadataOf[T resource](all []T) (list []*Metadata) {
 	for _, r := range all {
-		things = append(things, r.thing())
+		list = append(list, r.metadata())
 	}
-	return things
+	return list
 }
 
 func (c *Cloud) createTags(q *request) (any, error) {
@@ -117,7 +117,7 @@ func (c *Cloud) createTags(q *request) (any, error) {
 		return nil, err
 	}
 	for _, id := range q.list("ResourceId.%d") {
-		t, err := find(slices.Concat(things(c.Snapshots), things(c.Images), things(c.Instances), things(c.Volumes)), q.region, id)
+		t, err := find(slices.Concat(metadataOf(c.Snapshots), metadataOf(c.Images), metadataOf(c.Instances), metadataOf(c.Volumes)), q.region, id)
 		if err != nil {
 			return nil, err
 		}
@@ -130,7 +130,7 @@ func (c *Cloud) createTags(q *request) (any, error) {
 func describe[T resource, Item any](q *request, all []T, idName string, fields func(T) map[string]string, show func(T) Item) (items []Item, err error) {
 	ids := q.list(idName + ".%d")
 	for _, r := range all {
-		t := r.thing()
+		t := r.metadata()
 		match := t.Region == q.region && (ids == nil || slices.Contains(ids, t.ID))
 		for i, name := range q.list("Filter.%d.Name") {
 			v, has := fields(r)[name]
@@ -159,14 +159,14 @@ type tagItem struct {
 	Value string `xml:"value"`
 }
 
-func (t *Thing) tagSet() (set []tagItem) {
+func (t *Metadata) tagSet() (set []tagItem) {
 	for key, v := range t.Tags {
 		set = append(set, tagItem{key, v})
 	}
 	return set
 }
 
-// created orders things as they were made.
-func (t *Thing) created() string {
+// created orders resources as they were made.
+func (t *Metadata) created() string {
 	return time.Unix(1_700_000_000+int64(t.serial), 0).UTC().Format("2006-01-02T15:04:05.000Z")
 }

@@ -28,27 +28,27 @@ type request struct {
 	form                    url.Values
 }
 
-type refusal struct {
+type apiError struct {
 	status        int
 	code, message string
 }
 
-func (r *refusal) Error() string { return r.code + ": " + r.message }
+func (r *apiError) Error() string { return r.code + ": " + r.message }
 
-func refuse(code, format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, code, fmt.Sprintf(format, args...)}
+func badRequest(code, format string, args ...any) error {
+	return &apiError{http.StatusBadRequest, code, fmt.Sprintf(format, args...)}
 }
 
 func (q *request) invalid(format string, args ...any) error {
 	if q.service == "ebs" {
-		return refuse("ValidationException", format, args...)
+		return badRequest("ValidationException", format, args...)
 	}
-	return refuse("InvalidParameterValue", format, args...)
+	return badRequest("InvalidParameterValue", format, args...)
 }
 
 func isEBS(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/snapshots") }
 
-func (e *refusal) write(w http.ResponseWriter, r *http.Request) {
+func (e *apiError) write(w http.ResponseWriter, r *http.Request) {
 	if isEBS(r) {
 		w.Header().Set("X-Amzn-Errortype", e.code)
 		w.WriteHeader(e.status)
@@ -67,7 +67,7 @@ func (e *refusal) write(w http.ResponseWriter, r *http.Request) {
 func Refuse(status int, code, message string) faults.Fault {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		(&refusal{status, code, message}).write(w, r)
+		(&apiError{status, code, message}).write(w, r)
 	}
 }
 
@@ -88,19 +88,18 @@ func Form(r *http.Request) url.Values {
 	return form
 }
 
+// ebsActions has each action under its method and the number of segments in its path.
+var ebsActions = map[string]string{
+	"POST 1": "StartSnapshot", "POST 3": "CompleteSnapshot",
+	"GET 3": "ListSnapshotBlocks", "GET 4": "GetSnapshotBlock", "PUT 4": "PutSnapshotBlock",
+}
+
 // Action names the call that a request makes.
 func Action(r *http.Request) string {
 	if !isEBS(r) {
 		return Form(r).Get("Action")
 	}
-	for action, route := range map[string]string{
-		"StartSnapshot": "POST 1", "CompleteSnapshot": "POST 3", "ListSnapshotBlocks": "GET 3", "GetSnapshotBlock": "GET 4", "PutSnapshotBlock": "PUT 4",
-	} {
-		if route == fmt.Sprint(r.Method, " ", strings.Count(r.URL.Path, "/")) {
-			return action
-		}
-	}
-	return ""
+	return ebsActions[fmt.Sprint(r.Method, " ", strings.Count(r.URL.Path, "/"))]
 }
 
 // Is matches the requests for an action.
@@ -112,7 +111,7 @@ var credential = regexp.MustCompile(`Credential=\w+/\d+/([\w-]+)/(\w+)/aws4_requ
 
 // authenticate signs the request again, and compares.
 func (q *request) authenticate() error {
-	denied := &refusal{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials"}
+	denied := &apiError{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials"}
 	scope := credential.FindStringSubmatch(q.Header.Get("Authorization"))
 	when, err := time.Parse("20060102T150405Z", q.Header.Get("X-Amz-Date"))
 	if scope == nil || err != nil || (scope[2] == "ebs") != isEBS(q.Request) {
@@ -129,7 +128,8 @@ func (q *request) authenticate() error {
 	if q.action != "PutSnapshotBlock" {
 		payload = fmt.Sprintf("%x", sha256.Sum256(q.body))
 	}
-	err = v4.NewSigner().SignHTTP(q.Context(), aws.Credentials{AccessKeyID: AccessKey, SecretAccessKey: SecretKey}, again, payload, q.service, q.region, when)
+	err = v4.NewSigner().SignHTTP(q.Context(), aws.Credentials{AccessKeyID: AccessKey, SecretAccessKey: SecretKey},
+		again, payload, q.service, q.region, when)
 	if err != nil || again.Header.Get("Authorization") != q.Header.Get("Authorization") {
 		return denied
 	}
@@ -143,8 +143,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	reply, err := c.serve(q)
 	if err != nil {
-		refused, _ := errors.AsType[*refusal](err)
-		cmp.Or(refused, &refusal{http.StatusInternalServerError, "InternalError", err.Error()}).write(w, r)
+		apiErr, _ := errors.AsType[*apiError](err)
+		cmp.Or(apiErr, &apiError{http.StatusInternalServerError, "InternalError", err.Error()}).write(w, r)
 		return
 	}
 	switch b, isBlock := reply.(block); {
@@ -162,7 +162,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (c *Cloud) serve(q *request) (any, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.calls = append(c.calls, q.action)
+	c.Record(q.action)
 	if err := q.authenticate(); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ const rootVolume = "BlockDeviceMapping.1.Ebs."
 
 // Image is an AMI.
 type Image struct {
-	Thing
+	Metadata
 	Name       string
 	Snapshot   *Snapshot
 	SharedWith []string
@@ -31,8 +31,8 @@ func (i *Image) RootGiB() int {
 
 // AddImage makes an available AMI of 8 GiB that has no tags, and no blocks in its snapshot.
 func (c *Cloud) AddImage(region, name string) *Image {
-	s := &Snapshot{Thing: c.newThing("snap", region, "completed", "", nil), GiB: 8, blocks: map[int]checksum{}}
-	image := &Image{Thing: c.newThing("ami", region, "available", "", nil), Name: name, Snapshot: s,
+	s := &Snapshot{Metadata: c.newMetadata("snap", region, "completed", "", nil), GiB: 8, blocks: map[int]checksum{}}
+	image := &Image{Metadata: c.newMetadata("ami", region, "available", "", nil), Name: name, Snapshot: s,
 		Settings: url.Values{"Architecture": {"x86_64"}, "RootDeviceName": {"/dev/xvda"}}}
 	s.hidden, image.hidden = 0, 0
 	c.Snapshots, c.Images = append(c.Snapshots, s), append(c.Images, image)
@@ -46,10 +46,11 @@ type imageReply struct {
 }
 
 func (c *Cloud) addImage(q *request, image *Image, next string, tags map[string]string) (any, error) {
-	if image.Name = q.form.Get("Name"); !imageName.MatchString(image.Name) {
-		return nil, refuse("InvalidAMIName.Malformed", "AMI names must be between 3 and 128 characters long")
+	image.Name = q.form.Get("Name")
+	if !imageName.MatchString(image.Name) {
+		return nil, badRequest("InvalidAMIName.Malformed", "AMI names must be between 3 and 128 characters long")
 	}
-	image.Thing = c.newThing("ami", q.region, "pending", next, tags)
+	image.Metadata = c.newMetadata("ami", q.region, "pending", next, tags)
 	c.Images = append(c.Images, image)
 	return imageReply{image.ID}, nil
 }
@@ -64,11 +65,11 @@ func (c *Cloud) registerImage(q *request) (any, error) {
 	case err != nil:
 		return nil, err
 	case s.State != "completed":
-		return nil, refuse("IncorrectState", "The snapshot %s is not completed", s.ID)
+		return nil, badRequest("IncorrectState", "The snapshot %s is not completed", s.ID)
 	case q.form.Get("RootDeviceName") == "" || q.form.Get("RootDeviceName") != q.form.Get("BlockDeviceMapping.1.DeviceName"):
-		return nil, refuse("InvalidBlockDeviceMapping", "No root snapshot specified in device mapping.")
+		return nil, badRequest("InvalidBlockDeviceMapping", "No root snapshot specified in device mapping.")
 	case q.form.Has(rootVolume+"VolumeSize") && (q.number(rootVolume+"VolumeSize") < s.GiB || q.number(rootVolume+"VolumeSize") > 65536):
-		return nil, refuse("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot, or too large")
+		return nil, badRequest("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot, or too large")
 	case q.form.Has(rootVolume + "Encrypted"):
 		return nil, q.invalid("Parameter encrypted is invalid. You cannot specify the encrypted flag if specifying a snapshot id in a block device mapping.")
 	case !slices.Contains([]string{"", "i386", "x86_64", "arm64"}, q.form.Get("Architecture")):
@@ -79,7 +80,7 @@ func (c *Cloud) registerImage(q *request) (any, error) {
 	}
 	for _, other := range c.Images {
 		if other.Region == q.region && other.Name == q.form.Get("Name") {
-			return nil, refuse("InvalidAMIName.Duplicate", "AMI name %s is already in use by AMI %s", other.Name, other.ID)
+			return nil, badRequest("InvalidAMIName.Duplicate", "AMI name %s is already in use by AMI %s", other.Name, other.ID)
 		}
 	}
 	return c.addImage(q, &Image{Snapshot: s, Settings: q.form}, "available", tags["image"])
@@ -98,11 +99,12 @@ func (c *Cloud) copyImage(q *request) (any, error) {
 		case err != nil:
 			return nil, err
 		case source.State != "available":
-			return nil, refuse("InvalidAMIID.Unavailable", "The image %s is not available", source.ID)
+			return nil, badRequest("InvalidAMIID.Unavailable", "The image %s is not available", source.ID)
 		case key != "" && !encrypted:
-			return nil, refuse("InvalidParameterDependency", "KmsKeyId requires Encrypted")
+			return nil, badRequest("InvalidParameterDependency", "KmsKeyId requires Encrypted")
 		}
-		s := &Snapshot{Thing: c.newThing("snap", q.region, "pending", "completed", tags["snapshot"]), GiB: source.Snapshot.GiB, blocks: source.Snapshot.blocks}
+		s := &Snapshot{Metadata: c.newMetadata("snap", q.region, "pending", "completed", tags["snapshot"]),
+			GiB: source.Snapshot.GiB, blocks: source.Snapshot.blocks}
 		if encrypted || source.Snapshot.Key != "" || c.encryptsByDefault(q.region) {
 			s.Key = cmp.Or(key, c.defaultKey(q.region))
 		}
@@ -134,13 +136,14 @@ func (c *Cloud) describeImages(q *request) (any, error) {
 		Reason       string    `xml:"stateReason>message,omitempty"`
 	}
 	if !q.form.Has("ImageId.1") && q.form.Get("Owner.1") != "self" {
-		return nil, q.invalid("A search without an owner would find strangers' public images")
+		return nil, q.invalid("A search without an owner would find other accounts' public images")
 	}
 	items, err := describe(q, c.Images, "ImageId", func(i *Image) map[string]string {
 		return map[string]string{"name": i.Name, "block-device-mapping.snapshot-id": i.Snapshot.ID}
 	}, func(i *Image) item {
 		root := i.Settings.Get("RootDeviceName")
-		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root, i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", ""}
+		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root,
+			i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", ""}
 		switch i.State {
 		case "pending":
 			shown.Snapshot = ""
@@ -167,7 +170,7 @@ func (c *Cloud) shareImage(q *request) (any, error) {
 		return nil, err
 	}
 	if image.State != "available" {
-		return nil, refuse("InvalidAMIID.Unavailable", "The image %s is not available", image.ID)
+		return nil, badRequest("InvalidAMIID.Unavailable", "The image %s is not available", image.ID)
 	}
 	return share(q, image.Snapshot, &image.SharedWith, q.list("LaunchPermission.Add.%d.UserId"))
 }

@@ -20,7 +20,7 @@ const (
 
 // Instance is an EC2 instance.
 type Instance struct {
-	Thing
+	Metadata
 	Zone, Address string
 	// PublicAddress is the one that the subnet gave, if it gave one.
 	PublicAddress  string
@@ -33,14 +33,14 @@ type Instance struct {
 
 // Address is an Elastic IP.
 type Address struct {
-	Thing
+	Metadata
 	IP       string
 	Instance *Instance
 }
 
 // AddAddress reserves an Elastic IP.
 func (c *Cloud) AddAddress(region, name, ip string) *Address {
-	a := &Address{Thing: c.newThing("eipalloc", region, "", "", map[string]string{"Name": name}), IP: ip}
+	a := &Address{Metadata: c.newMetadata("eipalloc", region, "", "", map[string]string{"Name": name}), IP: ip}
 	a.hidden = 0
 	c.Addresses = append(c.Addresses, a)
 	return a
@@ -92,7 +92,7 @@ func (c *Cloud) runInstances(q *request) (any, error) {
 		if err := cmp.Or(c.checkInstance(q, i), c.connect(q, i)); err != nil {
 			return nil, err
 		}
-		i.Thing = c.newThing("i", q.region, "pending", "running", tags["instance"])
+		i.Metadata = c.newMetadata("i", q.region, "pending", "running", tags["instance"])
 		c.Instances = append(c.Instances, i)
 		return struct {
 			Item instanceItem `xml:"instancesSet>item"`
@@ -106,7 +106,8 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 		return err
 	}
 	i.RootEncrypted = image.Snapshot.Key != "" || c.encryptsByDefault(q.region) || q.form.Get(rootVolume+"Encrypted") == "true"
-	profile := q.form.Get("IamInstanceProfile.Name") + strings.TrimPrefix(q.form.Get("IamInstanceProfile.Arn"), "arn:aws:iam::"+Account+":instance-profile/")
+	profile := q.form.Get("IamInstanceProfile.Name") + strings.TrimPrefix(q.form.Get("IamInstanceProfile.Arn"),
+		"arn:aws:iam::"+Account+":instance-profile/")
 	if profile != "" {
 		if err := c.need(q, "iam:PassRole"); err != nil {
 			return err
@@ -122,8 +123,9 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 		return q.invalid("The fake starts one instance at a time")
 	case strings.Contains(q.form.Get("InstanceType"), "g.") != (image.Settings.Get("Architecture") == "arm64"):
 		return q.invalid("The architecture of the instance type does not match that of the AMI")
-	case q.form.Get("BlockDeviceMapping.1.DeviceName") != image.Settings.Get("RootDeviceName") || q.number(rootVolume+"VolumeSize") < image.Snapshot.GiB:
-		return refuse("InvalidBlockDeviceMapping", "The volume is not the root, or is smaller than its snapshot")
+	case q.form.Get("BlockDeviceMapping.1.DeviceName") != image.Settings.Get("RootDeviceName") ||
+		q.number(rootVolume+"VolumeSize") < image.Snapshot.GiB:
+		return badRequest("InvalidBlockDeviceMapping", "The volume is not the root, or is smaller than its snapshot")
 	}
 	return nil
 }
@@ -137,7 +139,8 @@ func (c *Cloud) connect(q *request, i *Instance) error {
 	}
 	switch {
 	case prefix == nic && (q.form.Has("SubnetId") || q.form.Has("SecurityGroupId.1") || q.form.Has("PrivateIpAddress")):
-		return refuse("InvalidParameterCombination", "Network interfaces and an instance-level subnet, security group or address may not be specified on the same request")
+		return badRequest("InvalidParameterCombination",
+			"Network interfaces and an instance-level subnet, security group or address may not be specified on the same request")
 	case prefix == nic && q.form.Get(nic+"DeviceIndex") != "0":
 		return q.invalid("Each network interface requires a device index, and the first has 0")
 	}
@@ -154,7 +157,7 @@ func (c *Cloud) connect(q *request, i *Instance) error {
 	}
 	i.Address = cmp.Or(q.form.Get(prefix+"PrivateIpAddress"), fmt.Sprint("10.0.1.", c.serial))
 	if slices.ContainsFunc(c.Instances, func(other *Instance) bool { return other.alive() != "" && other.Address == i.Address }) {
-		return refuse("InvalidIPAddress.InUse", "Address %s is in use.", i.Address)
+		return badRequest("InvalidIPAddress.InUse", "Address %s is in use.", i.Address)
 	}
 	if q.form.Get(nic+"AssociatePublicIpAddress") != "false" {
 		i.PublicAddress = fmt.Sprint("198.51.100.", c.serial)
@@ -201,9 +204,9 @@ func (c *Cloud) associateAddress(q *request) (any, error) {
 	case badAddress != nil || badInstance != nil:
 		return nil, cmp.Or(badAddress, badInstance)
 	case i.State != "running" && i.State != "stopped":
-		return nil, refuse("InvalidInstanceID", "The instance '%s' is not in a valid state for this operation.", i.ID)
+		return nil, badRequest("InvalidInstanceID", "The instance '%s' is not in a valid state for this operation.", i.ID)
 	case a.Instance.alive() != "" && q.form.Get("AllowReassociation") == "false":
-		return nil, refuse("Resource.AlreadyAssociated", "resource %s is already associated", a.ID)
+		return nil, badRequest("Resource.AlreadyAssociated", "resource %s is already associated", a.ID)
 	}
 	a.Instance = i
 	return done{true}, nil

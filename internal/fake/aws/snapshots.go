@@ -11,7 +11,7 @@ import (
 
 // Snapshot is an EBS snapshot.
 type Snapshot struct {
-	Thing
+	Metadata
 	GiB int
 	// Key is the ARN of the key with which it is encrypted, if it is.
 	Key        string
@@ -43,22 +43,28 @@ func (c *Cloud) WriteDisk(id, path string, size int64) error {
 	if err != nil {
 		return err
 	}
+	return errors.Join(c.writeBlocks(f, s, size), f.Truncate(size), f.Close())
+}
+
+func (c *Cloud) writeBlocks(f *os.File, s *Snapshot, size int64) error {
 	data := make([]byte, blockSize)
 	zeros := checksum(sha256.Sum256(data))
-	for offset := int64(0); offset < size && err == nil; offset += blockSize {
+	for offset := int64(0); offset < size; offset += blockSize {
 		switch sum, ok := s.blocks[int(offset/blockSize)]; {
 		case !ok:
-			_, err = rand.NewChaCha8([32]byte{}).Read(data)
+			_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 		case sum == zeros:
 			continue
 		default:
-			_, err = c.pool.ReadAt(data, c.offsets[sum])
+			if _, err := c.pool.ReadAt(data, c.offsets[sum]); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			_, err = f.WriteAt(data, offset)
+		if _, err := f.WriteAt(data, offset); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, f.Truncate(size), f.Close())
+	return nil
 }
 
 func (c *Cloud) describeSnapshots(q *request) (any, error) {
@@ -71,7 +77,7 @@ func (c *Cloud) describeSnapshots(q *request) (any, error) {
 		Tags      []tagItem `xml:"tagSet>item"`
 	}
 	if !q.form.Has("SnapshotId.1") && q.form.Get("Owner.1") != "self" {
-		return nil, q.invalid("A search without an owner would find strangers' public snapshots")
+		return nil, q.invalid("A search without an owner would find other accounts' public snapshots")
 	}
 	items, err := describe(q, c.Snapshots, "SnapshotId", noFields, func(s *Snapshot) item {
 		return item{s.ID, s.State, s.GiB, s.Key != "", s.Key, s.tagSet()}
@@ -88,7 +94,7 @@ func (c *Cloud) deleteSnapshot(q *request) (any, error) {
 	}
 	for _, image := range c.Images {
 		if image.Snapshot == s {
-			return nil, refuse("InvalidSnapshot.InUse", "The snapshot %s is currently in use by %s", s.ID, image.ID)
+			return nil, badRequest("InvalidSnapshot.InUse", "The snapshot %s is currently in use by %s", s.ID, image.ID)
 		}
 	}
 	c.Snapshots = without(c.Snapshots, s)
@@ -108,10 +114,10 @@ func (c *Cloud) shareSnapshot(q *request) (any, error) {
 
 func share(q *request, s *Snapshot, with *[]string, accounts []string) (any, error) {
 	if s.Key == ManagedKey(q.region) {
-		return nil, refuse("OperationNotPermitted", "Encrypted snapshots with EBS default key cannot be shared")
+		return nil, badRequest("OperationNotPermitted", "Encrypted snapshots with EBS default key cannot be shared")
 	}
 	if accounts == nil {
-		return nil, refuse("InvalidParameterCombination", "No attributes specified.")
+		return nil, badRequest("InvalidParameterCombination", "No attributes specified.")
 	}
 	*with = slices.Compact(slices.Sorted(slices.Values(append(*with, accounts...))))
 	return done{true}, nil

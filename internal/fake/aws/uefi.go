@@ -50,7 +50,7 @@ func readStore(text string) (map[string][]byte, error) {
 	stream := bytes.NewBuffer(blob[n:])
 	records, err := io.ReadAll(flate.NewReader(stream))
 	if err != nil || !bytes.Equal(stream.Bytes(), binary.BigEndian.AppendUint32(nil, adler32.Checksum(records))) {
-		return nil, errors.New("damaged zlib stream")
+		return nil, errors.New("corrupt zlib stream")
 	}
 	return readVariables(bytes.NewBuffer(records))
 }
@@ -59,7 +59,8 @@ func readVariables(r *bytes.Buffer) (_ map[string][]byte, err error) {
 	read := func(into any) { err = errors.Join(err, binary.Read(r, binary.LittleEndian, into)) }
 	sized := func() []byte {
 		var size uint64
-		if read(&size); size > uint64(r.Len()) {
+		read(&size)
+		if size > uint64(r.Len()) {
 			err = io.ErrUnexpectedEOF
 			return nil
 		}
@@ -75,7 +76,8 @@ func readVariables(r *bytes.Buffer) (_ map[string][]byte, err error) {
 			Attributes uint32
 		}
 		const timeBased = 0x20
-		if read(&rest); rest.Attributes&timeBased != 0 {
+		read(&rest)
+		if rest.Attributes&timeBased != 0 {
 			read(new([16]byte))
 			sized()
 		}

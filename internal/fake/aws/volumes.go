@@ -7,7 +7,7 @@ import (
 
 // Volume is an EBS volume other than a root. Its State is that of its attachment while it has one.
 type Volume struct {
-	Thing
+	Metadata
 	Zone      string
 	GiB       int
 	Encrypted bool
@@ -24,7 +24,7 @@ func (c *Cloud) createVolume(q *request) (any, error) {
 		if len(strings.TrimPrefix(v.Zone, q.region)) != 1 || v.GiB < 1 {
 			return nil, q.invalid("A volume needs a zone of this region, and a size")
 		}
-		v.Thing = c.newThing("vol", q.region, "creating", "available", tags["volume"])
+		v.Metadata = c.newMetadata("vol", q.region, "creating", "available", tags["volume"])
 		c.Volumes = append(c.Volumes, v)
 		return struct {
 			ID string `xml:"volumeId"`
@@ -69,11 +69,11 @@ func (c *Cloud) attachVolume(q *request) (any, error) {
 	case badVolume != nil || badInstance != nil:
 		return nil, cmp.Or(badVolume, badInstance)
 	case v.Instance.alive() != "":
-		return nil, refuse("VolumeInUse", "%s is already attached to an instance", v.ID)
+		return nil, badRequest("VolumeInUse", "%s is already attached to an instance", v.ID)
 	case v.State == "creating" || i.State != "running" && i.State != "stopped":
-		return nil, refuse("IncorrectState", "%s or %s is not ready", v.ID, i.ID)
+		return nil, badRequest("IncorrectState", "%s or %s is not ready", v.ID, i.ID)
 	case v.Zone != i.Zone:
-		return nil, refuse("InvalidVolume.ZoneMismatch", "The volume '%s' is not in the same availability zone as instance '%s'", v.ID, i.ID)
+		return nil, badRequest("InvalidVolume.ZoneMismatch", "The volume '%s' is not in the same availability zone as instance '%s'", v.ID, i.ID)
 	case !strings.HasPrefix(q.form.Get("Device"), "/dev/sd"):
 		return nil, q.invalid("The device name is not valid")
 	}
@@ -87,9 +87,9 @@ func (c *Cloud) deleteVolume(q *request) (any, error) {
 	case err != nil:
 		return nil, err
 	case v.Instance.alive() != "":
-		return nil, refuse("VolumeInUse", "Volume %s is currently attached to %s", v.ID, v.Instance.ID)
+		return nil, badRequest("VolumeInUse", "Volume %s is currently attached to %s", v.ID, v.Instance.ID)
 	case v.State == "creating":
-		return nil, refuse("IncorrectState", "The volume '%s' is 'creating'", v.ID)
+		return nil, badRequest("IncorrectState", "The volume '%s' is 'creating'", v.ID)
 	}
 	c.Volumes = without(c.Volumes, v)
 	return done{true}, nil

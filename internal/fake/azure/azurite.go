@@ -112,7 +112,8 @@ func (a *azurite) grant(name string, expiry time.Time) string {
 func (a *azurite) revoke(name string) { a.setPolicy(name, "") }
 
 func (a *azurite) setPolicy(name, policy string) {
-	a.do(http.MethodPut, path.Dir(name)+"?restype=container&comp=acl", xml.Header+"<SignedIdentifiers>"+policy+"</SignedIdentifiers>", "Content-Type", "application/xml")
+	a.do(http.MethodPut, path.Dir(name)+"?restype=container&comp=acl",
+		xml.Header+"<SignedIdentifiers>"+policy+"</SignedIdentifiers>", "Content-Type", "application/xml")
 }
 
 func (a *azurite) size(name string) int64 {

@@ -118,10 +118,10 @@ func (s *blobs) list() (names []string) {
 }
 
 func (s *blobs) serve(w http.ResponseWriter, r *http.Request, body []byte) {
-	if refused := s.answer(w, r, body); refused != nil {
-		w.Header().Set("x-ms-error-code", refused.Code)
-		w.WriteHeader(refused.status)
-		fmt.Fprintf(w, "\ufeff%s<Error><Code>%s</Code><Message>%s\nRequestId:0</Message></Error>", xml.Header, refused.Code, refused.Message)
+	if apiErr := s.answer(w, r, body); apiErr != nil {
+		w.Header().Set("x-ms-error-code", apiErr.Code)
+		w.WriteHeader(apiErr.status)
+		fmt.Fprintf(w, "\ufeff%s<Error><Code>%s</Code><Message>%s\nRequestId:0</Message></Error>", xml.Header, apiErr.Code, apiErr.Message)
 	}
 }
 
@@ -134,17 +134,19 @@ func (s *blobs) answer(w http.ResponseWriter, r *http.Request, body []byte) *api
 	verb := map[string]string{http.MethodGet: "read", http.MethodPut: "write", http.MethodDelete: "delete"}[r.Method]
 	switch versions := r.Header.Values("x-ms-version"); {
 	case len(versions) != 1 || versions[0] > "2025-01-05":
-		return refuse(http.StatusBadRequest, "InvalidHeaderValue", "The value for one of the HTTP headers is not in the correct format.")
+		return newError(http.StatusBadRequest, "InvalidHeaderValue", "The value for one of the HTTP headers is not in the correct format.")
 	case query.Has("sig"):
-		if b == nil || b.signature == "" || query.Get("sig") != b.signature || time.Now().After(b.expiry) || action != "PUT page" || r.Header.Get("Authorization") != "" {
-			return refuse(http.StatusForbidden, "AuthenticationFailed", "Server failed to authenticate the request.")
+		if b == nil || b.signature == "" || query.Get("sig") != b.signature || time.Now().After(b.expiry) ||
+			action != "PUT page" || r.Header.Get("Authorization") != "" {
+			return newError(http.StatusForbidden, "AuthenticationFailed", "Server failed to authenticate the request.")
 		}
 	case !s.cloud.signedIn(r, storageAudience):
-		return refuse(http.StatusUnauthorized, "InvalidAuthenticationInfo", "Server failed to authenticate the request.")
-	case !s.cloud.allowed(blobPermission + verb):
-		return refuse(http.StatusForbidden, "AuthorizationPermissionMismatch", "This request is not authorized to perform this operation using this permission.")
+		return newError(http.StatusUnauthorized, "InvalidAuthenticationInfo", "Server failed to authenticate the request.")
+	case !s.cloud.Allow(blobPermission + verb):
+		return newError(http.StatusForbidden, "AuthorizationPermissionMismatch",
+			"This request is not authorized to perform this operation using this permission.")
 	case name != Container && path.Dir(name) != Container:
-		return refuse(http.StatusNotFound, "ContainerNotFound", "The specified container does not exist.")
+		return newError(http.StatusNotFound, "ContainerNotFound", "The specified container does not exist.")
 	}
 	switch {
 	case action == "GET list" && query.Get("restype") == "container":
@@ -158,12 +160,12 @@ func (s *blobs) answer(w http.ResponseWriter, r *http.Request, body []byte) *api
 	case action == "PUT ":
 		size, err := strconv.ParseInt(r.Header.Get("x-ms-blob-content-length"), 10, 64)
 		if err != nil || size%512 != 0 || size > 8<<40 || r.Header.Get("x-ms-blob-type") != "PageBlob" {
-			return refuse(http.StatusBadRequest, "InvalidHeaderValue", "The value for one of the HTTP headers is not in the correct format.")
+			return newError(http.StatusBadRequest, "InvalidHeaderValue", "The value for one of the HTTP headers is not in the correct format.")
 		}
 		s.create(name, size)
 		w.WriteHeader(http.StatusCreated)
 	case b == nil:
-		return refuse(http.StatusNotFound, "BlobNotFound", "The specified blob does not exist.")
+		return newError(http.StatusNotFound, "BlobNotFound", "The specified blob does not exist.")
 	case action == "PUT page":
 		return s.putPage(w, r, b, body)
 	case action == "DELETE ":
@@ -182,13 +184,15 @@ func (s *blobs) putPage(w http.ResponseWriter, r *http.Request, b *pageBlob, bod
 	sum := md5.Sum(body)
 	switch {
 	case r.Header.Get("x-ms-page-write") != "update" || r.Header.Get("Content-MD5") == "":
-		return refuse(http.StatusBadRequest, "MissingRequiredHeader", "An HTTP header that's mandatory for this request is not specified.")
+		return newError(http.StatusBadRequest, "MissingRequiredHeader", "An HTTP header that's mandatory for this request is not specified.")
 	case len(body) > maxWrite:
-		return refuse(http.StatusRequestEntityTooLarge, "RequestBodyTooLarge", "The request body is too large and exceeds the maximum permissible limit.")
+		return newError(http.StatusRequestEntityTooLarge, "RequestBodyTooLarge",
+			"The request body is too large and exceeds the maximum permissible limit.")
 	case err != nil || at.Start%512 != 0 || len(body)%512 != 0 || at.End+1-at.Start != int64(len(body)) || at.End >= b.size:
-		return refuse(http.StatusRequestedRangeNotSatisfiable, "InvalidPageRange", "The page range specified is invalid.")
+		return newError(http.StatusRequestedRangeNotSatisfiable, "InvalidPageRange", "The page range specified is invalid.")
 	case r.Header.Get("Content-MD5") != base64.StdEncoding.EncodeToString(sum[:]):
-		return refuse(http.StatusBadRequest, "Md5Mismatch", "The MD5 value specified in the request did not match with the MD5 value calculated by the server.")
+		return newError(http.StatusBadRequest, "Md5Mismatch",
+			"The MD5 value specified in the request did not match with the MD5 value calculated by the server.")
 	}
 	_, err = b.file.WriteAt(body, at.Start)
 	s.cloud.must(err)

@@ -23,15 +23,15 @@ func (d *disk) is(state armcompute.DiskState) bool { return value(d.DiskState) =
 
 func (c *Cloud) putDisk(call *call) (*resource, func(), *apiError) {
 	d := &disk{}
-	e, refused := decode(call, &d.DiskProperties)
-	if refused != nil {
-		return nil, nil, refused
+	e, apiErr := decode(call, &d.DiskProperties)
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 	creation := value(d.CreationData)
 	if call.existing != nil {
 		old := call.existing.body.(*disk)
 		if value(old.CreationData.CreateOption) != value(creation.CreateOption) {
-			return nil, nil, refuse(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'creationData.createOption' is not allowed.")
+			return nil, nil, newError(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'creationData.createOption' is not allowed.")
 		}
 		call.existing.Tags = e.Tags
 		return call.existing, nil, nil
@@ -59,11 +59,12 @@ func (c *Cloud) putDisk(call *call) (*resource, func(), *apiError) {
 func (c *Cloud) grant(call *call, r *resource) *apiError {
 	d := r.body.(*disk)
 	var request armcompute.GrantAccessData
-	if json.Unmarshal(call.body, &request) != nil || value(request.Access) != armcompute.AccessLevelWrite || value(request.DurationInSeconds) < 1 || *request.DurationInSeconds > 5184000 {
+	if json.Unmarshal(call.body, &request) != nil || value(request.Access) != armcompute.AccessLevelWrite ||
+		value(request.DurationInSeconds) < 1 || *request.DurationInSeconds > 5184000 {
 		return invalid("The value of parameter access or durationInSeconds is invalid.")
 	}
 	if !d.is(armcompute.DiskStateReadyToUpload) && !d.is(armcompute.DiskStateActiveUpload) {
-		return refuse(http.StatusConflict, "OperationNotAllowed", "Write access is only allowed on a disk that is ready for upload.")
+		return newError(http.StatusConflict, "OperationNotAllowed", "Write access is only allowed on a disk that is ready for upload.")
 	}
 	c.start(call, r, func(o *operation) *apiError {
 		d.DiskState, d.expiry = new(armcompute.DiskStateActiveUpload), time.Now().Add(time.Duration(*request.DurationInSeconds)*time.Second)
@@ -81,8 +82,8 @@ func (c *Cloud) revoke(call *call, r *resource) *apiError {
 		if !d.is(armcompute.DiskStateActiveUpload) {
 			return nil
 		}
-		if refused := c.checkVHD(d.blob); refused != nil {
-			return refused
+		if apiErr := c.checkVHD(d.blob); apiErr != nil {
+			return apiErr
 		}
 		c.storage.revoke(d.blob)
 		d.DiskState = new(armcompute.DiskStateUnattached)
@@ -94,10 +95,11 @@ func (c *Cloud) revoke(call *call, r *resource) *apiError {
 
 func (d *disk) mayDelete(r *resource) *apiError {
 	if r.ManagedBy != "" {
-		return refuse(http.StatusConflict, "OperationNotAllowed", "Disk %s is attached to VM %s.", r.Name, r.ManagedBy)
+		return newError(http.StatusConflict, "OperationNotAllowed", "Disk %s is attached to VM %s.", r.Name, r.ManagedBy)
 	}
 	if d.is(armcompute.DiskStateActiveUpload) && time.Now().Before(d.expiry) {
-		return refuse(http.StatusConflict, "OperationNotAllowed", "There is an active shared access signature outstanding for disk %s. Call EndGetAccess before attaching or deleting the disk.", r.Name)
+		return newError(http.StatusConflict, "OperationNotAllowed",
+			"There is an active shared access signature outstanding for disk %s. Call EndGetAccess before attaching or deleting the disk.", r.Name)
 	}
 	return nil
 }
@@ -126,9 +128,11 @@ func (c *Cloud) checkVHD(blob string) *apiError {
 	}
 	switch {
 	case string(footer.Cookie[:]) != "conectix":
-		return refuse(http.StatusBadRequest, "InvalidVhd", "The specified cookie value in VHD footer indicates that disk 'abcd' is not a supported VHD. Disk is expected to have cookie value 'conectix'.")
+		return newError(http.StatusBadRequest, "InvalidVhd",
+			"The specified cookie value in VHD footer indicates that disk 'abcd' is not a supported VHD. Disk is expected to have cookie value 'conectix'.")
 	case footer.Type != 2 || footer.Checksum != ^sum || footer.CurrentSize != size-footerSize || footer.CurrentSize%(1<<20) != 0:
-		return refuse(http.StatusBadRequest, "InvalidVhd", "The VHD is not of the fixed type, has a wrong checksum, or has an unsupported virtual size of %d bytes.", footer.CurrentSize)
+		return newError(http.StatusBadRequest, "InvalidVhd",
+			"The VHD is not of the fixed type, has a wrong checksum, or has an unsupported virtual size of %d bytes.", footer.CurrentSize)
 	}
 	return nil
 }

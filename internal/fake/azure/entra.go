@@ -57,7 +57,8 @@ func (c *Cloud) serveEntra(w http.ResponseWriter, r *http.Request, body []byte) 
 // issue returns a JWT with the claims that Azurite checks.
 func (c *Cloud) issue(audience string) string {
 	now := time.Now().Unix()
-	claims := fmt.Sprintf(`{"aud":%q,"iss":"https://sts.windows.net/%s/","iat":%d,"nbf":%[3]d,"exp":%d,"uti":%q}`, audience, tenant, now-300, now+3600, rand.Text())
+	claims := fmt.Sprintf(`{"aud":%q,"iss":"https://sts.windows.net/%s/","iat":%d,"nbf":%[3]d,"exp":%d,"uti":%q}`,
+		audience, tenant, now-300, now+3600, rand.Text())
 	encode := base64.RawURLEncoding.EncodeToString
 	token := encode([]byte(`{"typ":"JWT","alg":"RS256"}`)) + "." + encode([]byte(claims)) + "." + Secret
 	c.tokens[token] = audience
@@ -69,27 +70,23 @@ func (c *Cloud) signedIn(r *http.Request, audience string) bool {
 	return ok && c.tokens[token] == audience
 }
 
-func (c *Cloud) allowed(permission string) bool {
-	c.used[permission] = true
-	return !c.denied[permission]
-}
-
 const caller = "The client '" + clientID + "' with object id '" + clientID + "'"
 
 func (c *Cloud) authorize(permission, scope string) *apiError {
-	if c.allowed(permission) {
+	if c.Allow(permission) {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "AuthorizationFailed", "%s does not have authorization to perform action '%s' over scope '%s' or the scope is invalid. "+
-		"If access was recently granted, please refresh your credentials.", caller, permission, scope)
+	return newError(http.StatusForbidden, "AuthorizationFailed",
+		"%s does not have authorization to perform action '%s' over scope '%s' or the scope is invalid. "+
+			"If access was recently granted, please refresh your credentials.", caller, permission, scope)
 }
 
 // authorizeLink checks the permission on another resource that a request names.
 func (c *Cloud) authorizeLink(call *call, permission, linked string) *apiError {
-	if c.allowed(permission) {
+	if c.Allow(permission) {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "LinkedAuthorizationFailed", "%s has permission to perform action '%s/write' on scope '%s'; however, "+
+	return newError(http.StatusForbidden, "LinkedAuthorizationFailed", "%s has permission to perform action '%s/write' on scope '%s'; however, "+
 		"it does not have permission to perform action(s) '%s' on the linked scope(s) '%s' (respectively) or the linked scope(s) are invalid.",
 		caller, call.kind, call.id, permission, linked)
 }

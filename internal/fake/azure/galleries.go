@@ -24,15 +24,15 @@ type version struct {
 
 func (c *Cloud) putGallery(call *call) (*resource, func(), *apiError) {
 	var g armcompute.GalleryProperties
-	e, refused := decode(call, &g)
-	return &resource{envelope: e, body: &g}, nil, refused
+	e, apiErr := decode(call, &g)
+	return &resource{envelope: e, body: &g}, nil, apiErr
 }
 
 func (c *Cloud) putDefinition(call *call) (*resource, func(), *apiError) {
 	d := &definition{}
-	e, refused := decode(call, d)
-	if refused != nil {
-		return nil, nil, refused
+	e, apiErr := decode(call, d)
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 	id := value(d.Identifier)
 	if d.OSType == nil || d.OSState == nil || id.Publisher == nil || id.Offer == nil || id.SKU == nil || len(*id.Offer) > 64 || len(*id.SKU) > 64 {
@@ -45,13 +45,16 @@ func (c *Cloud) putDefinition(call *call) (*resource, func(), *apiError) {
 			"DiskControllerTypes": {"SCSI", "SCSI,NVMe"}, "IsAcceleratedNetworkSupported": {"True", "False"},
 			"SecurityType": {"TrustedLaunch", "TrustedLaunchSupported", "TrustedLaunchAndConfidentialVmSupported"},
 		}
-		if !slices.Contains(allowed[value(f.Name)], value(f.Value)) || (*f.Value == "SCSI,NVMe" || *f.Name == "SecurityType") && *d.HyperVGeneration != armcompute.HyperVGenerationV2 {
+		if !slices.Contains(allowed[value(f.Name)], value(f.Value)) || (*f.Value == "SCSI,NVMe" || *f.Name == "SecurityType") &&
+			*d.HyperVGeneration != armcompute.HyperVGenerationV2 {
 			return nil, nil, invalid("The feature %s=%s is not valid for this gallery image.", value(f.Name), value(f.Value))
 		}
 	}
 	for _, other := range c.resources {
-		if o, ok := other.body.(*definition); ok && other != call.existing && strings.EqualFold(parentOf(other.ID), parentOf(call.id)) && reflect.DeepEqual(o.Identifier, d.Identifier) {
-			return nil, nil, refuse(http.StatusConflict, "OperationNotAllowed", "The gallery image '%s' has the same publisher, offer and sku.", other.Name)
+		if o, ok := other.body.(*definition); ok && other != call.existing &&
+			strings.EqualFold(parentOf(other.ID), parentOf(call.id)) && reflect.DeepEqual(o.Identifier, d.Identifier) {
+			return nil, nil, newError(http.StatusConflict, "OperationNotAllowed",
+				"The gallery image '%s' has the same publisher, offer and sku.", other.Name)
 		}
 	}
 	return &resource{envelope: e, body: d}, nil, nil
@@ -59,31 +62,32 @@ func (c *Cloud) putDefinition(call *call) (*resource, func(), *apiError) {
 
 func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 	v := &version{}
-	e, refused := decode(call, &v.GalleryImageVersionProperties)
-	if refused = cmp.Or(refused, v.checkRegions(e.Location)); refused != nil {
-		return nil, nil, refused
+	e, apiErr := decode(call, &v.GalleryImageVersionProperties)
+	if apiErr = cmp.Or(apiErr, v.checkRegions(e.Location)); apiErr != nil {
+		return nil, nil, apiErr
 	}
 	storage := value(v.StorageProfile)
 	twin, source := value(value(storage.Source).ID), value(value(storage.OSDiskImage).Source)
 	if call.existing != nil {
 		old := call.existing.body.(*version).StorageProfile
 		if twin != value(value(old.Source).ID) || !reflect.DeepEqual(source, value(old.OSDiskImage.Source)) {
-			return nil, nil, refuse(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'galleryImageVersion.properties.storageProfile' is not allowed.")
+			return nil, nil, newError(http.StatusConflict, "PropertyChangeNotAllowed",
+				"Changing property 'galleryImageVersion.properties.storageProfile' is not allowed.")
 		}
 	}
 	_, d := lookup[*definition](c, parentOf(call.id))
-	if refused := v.checkUEFI(d); refused != nil {
-		return nil, nil, refused
+	if apiErr := v.checkUEFI(d); apiErr != nil {
+		return nil, nil, apiErr
 	}
 	var blob string
 	var size int64
 	switch {
 	case twin != "" && kindOf(twin) == managedImageKind && source == armcompute.GalleryDiskImageSource{}:
-		blob, refused = c.managedSource(call, e, twin, d)
+		blob, apiErr = c.managedSource(call, e, twin, d)
 	case source.ID != nil && supportsTrustedLaunch(d):
-		refused = invalid("The security type '%s' is not supported for the source id '%s'. Only a VHD blob, a managed image or a gallery image version is.", securityType(d), *source.ID)
+		apiErr = invalid("The security type '%s' is not supported for the source id '%s'. Only a VHD blob, a managed image or a gallery image version is.", securityType(d), *source.ID)
 	case twin != "" && source == armcompute.GalleryDiskImageSource{}:
-		refused = c.authorizeLink(call, versionKind+"/read", twin)
+		apiErr = c.authorizeLink(call, versionKind+"/read", twin)
 		r, other := lookup[*version](c, twin)
 		if r == nil || r.state != succeeded || !other.isIn(e.Location) {
 			return nil, nil, invalid("The source '%s' is not replicated to %s.", twin, e.Location)
@@ -93,7 +97,7 @@ func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 		}
 		v.file, size = other.file, int64(*other.StorageProfile.OSDiskImage.SizeInGB)<<30
 	case twin == "" && source.ID != nil && source.URI == nil:
-		refused = c.authorizeLink(call, diskKind+"/write", *source.ID)
+		apiErr = c.authorizeLink(call, diskKind+"/write", *source.ID)
 		r, disk := lookup[*disk](c, *source.ID)
 		if r == nil || r.Location != e.Location || disk.blob == "" || !disk.is(armcompute.DiskStateUnattached) {
 			return nil, nil, invalid("The source '%s' is not in %s, or its upload has not ended.", *source.ID, e.Location)
@@ -102,17 +106,18 @@ func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 			return nil, nil, invalid("The source '%s' has another generation or OS type than the gallery image.", *source.ID)
 		}
 		blob = disk.blob
-	case twin == "" && source.ID == nil && strings.EqualFold(value(source.StorageAccountID), Prefix+"Microsoft.Storage/storageAccounts/"+StorageAccount):
+	case twin == "" && source.ID == nil && strings.EqualFold(value(source.StorageAccountID),
+		Prefix+"Microsoft.Storage/storageAccounts/"+StorageAccount):
 		var ok bool
 		if blob, ok = strings.CutPrefix(value(source.URI), c.storage.endpoint()+"/"); !ok || e.Location != Location || strings.Contains(blob, "?") {
 			return nil, nil, invalid("The source blob is not in the storage account, or that is not in %s.", e.Location)
 		}
-		refused = cmp.Or(c.authorizeLink(call, "Microsoft.Storage/storageAccounts/listKeys/action", *source.StorageAccountID), c.checkVHD(blob))
+		apiErr = cmp.Or(c.authorizeLink(call, "Microsoft.Storage/storageAccounts/listKeys/action", *source.StorageAccountID), c.checkVHD(blob))
 	default:
-		refused = invalid("The storage profile needs one source: an id, or a uri with its storageAccountId.")
+		apiErr = invalid("The storage profile needs one source: an id, or a uri with its storageAccountId.")
 	}
-	if refused != nil {
-		return nil, nil, refused
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 	if blob != "" {
 		size = c.storage.size(blob) - footerSize
@@ -174,23 +179,24 @@ func (v *version) checkRegions(home string) *apiError {
 func (v *version) replicate() {
 	v.ReplicationStatus = &armcompute.ReplicationStatus{}
 	for _, target := range v.targets() {
-		v.ReplicationStatus.Summary = append(v.ReplicationStatus.Summary, &armcompute.RegionalReplicationStatus{Region: target.Name, State: new(armcompute.ReplicationStateCompleted)})
+		v.ReplicationStatus.Summary = append(v.ReplicationStatus.Summary,
+			&armcompute.RegionalReplicationStatus{Region: target.Name, State: new(armcompute.ReplicationStateCompleted)})
 	}
 }
 
 // patchVersion replaces the tags and the regions.
 func (c *Cloud) patchVersion(call *call, r *resource) *apiError {
 	v, change := r.body.(*version), &version{}
-	e, refused := decode(call, &change.GalleryImageVersionProperties)
-	if refused = cmp.Or(refused, change.checkRegions(r.Location)); refused != nil {
-		return refused
+	e, apiErr := decode(call, &change.GalleryImageVersionProperties)
+	if apiErr = cmp.Or(apiErr, change.checkRegions(r.Location)); apiErr != nil {
+		return apiErr
 	}
 	if change.StorageProfile == nil || change.StorageProfile.OSDiskImage != nil || change.StorageProfile.Source != nil || v.file == "" {
 		return invalid("The storage profile is required, and its source was not found.")
 	}
 	for name := range regions {
 		if v.isIn(name) && !change.isIn(name) {
-			return refuse(http.StatusConflict, "OperationNotAllowed", "Removing the replica in %s needs allowDeletionOfReplicatedLocations.", name)
+			return newError(http.StatusConflict, "OperationNotAllowed", "Removing the replica in %s needs allowDeletionOfReplicatedLocations.", name)
 		}
 	}
 	r.Tags, r.state, v.PublishingProfile = e.Tags, "Updating", change.PublishingProfile

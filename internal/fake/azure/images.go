@@ -12,14 +12,14 @@ type managedImage struct {
 
 func (c *Cloud) putManagedImage(call *call) (*resource, func(), *apiError) {
 	i := &managedImage{}
-	e, refused := decode(call, &i.ImageProperties)
-	if refused != nil {
-		return nil, nil, refused
+	e, apiErr := decode(call, &i.ImageProperties)
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 	boot := value(value(i.StorageProfile).OSDisk)
 	id := value(value(boot.ManagedDisk).ID)
-	if refused := c.link(call, e, id, diskKind, "read"); refused != nil {
-		return nil, nil, refused
+	if apiErr := c.link(call, e, id, diskKind, "read"); apiErr != nil {
+		return nil, nil, apiErr
 	}
 	switch _, d := lookup[*disk](c, id); {
 	case d.blob == "" || !d.is(armcompute.DiskStateUnattached):
@@ -36,11 +36,12 @@ func (c *Cloud) putManagedImage(call *call) (*resource, func(), *apiError) {
 
 // managedSource returns the blob of a managed image from which a version of the definition can be made.
 func (c *Cloud) managedSource(call *call, e envelope, id string, d *definition) (string, *apiError) {
-	if refused := c.link(call, e, id, managedImageKind, "read"); refused != nil {
-		return "", refused
+	if apiErr := c.link(call, e, id, managedImageKind, "read"); apiErr != nil {
+		return "", apiErr
 	}
 	_, i := lookup[*managedImage](c, id)
-	if boot := i.StorageProfile.OSDisk; string(*i.HyperVGeneration) != string(*d.HyperVGeneration) || *boot.OSType != *d.OSType || *boot.OSState != *d.OSState {
+	if boot := i.StorageProfile.OSDisk; string(*i.HyperVGeneration) != string(*d.HyperVGeneration) ||
+		*boot.OSType != *d.OSType || *boot.OSState != *d.OSState {
 		return "", invalid("The source '%s' has another generation, OS type or OS state than the gallery image.", id)
 	}
 	return i.blob, nil

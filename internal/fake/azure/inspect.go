@@ -2,7 +2,6 @@ package azure
 
 import (
 	"encoding/json"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -26,16 +25,6 @@ func (c *Cloud) configure(change func()) {
 // BlobEndpoint is StorageAccount's address.
 func (c *Cloud) BlobEndpoint() string { return c.storage.endpoint() }
 
-// Deny refuses these permissions, and no others, from now on.
-func (c *Cloud) Deny(permissions ...string) {
-	c.configure(func() {
-		clear(c.denied)
-		for _, p := range permissions {
-			c.denied[p] = true
-		}
-	})
-}
-
 // Fail makes the next writes to a kind of resource, such as "virtualMachines", end with these codes in turn.
 func (c *Cloud) Fail(kind string, codes ...string) { c.configure(func() { c.failures[kind] = codes }) }
 
@@ -53,14 +42,6 @@ func (c *Cloud) Age(d time.Duration) {
 		for _, b := range c.blobs.all {
 			b.created = b.created.Add(-d)
 		}
-	})
-}
-
-// TakePermissions lists those that requests have needed since it was last called.
-func (c *Cloud) TakePermissions() []string {
-	return inspect(c, func() []string {
-		defer clear(c.used)
-		return slices.Sorted(maps.Keys(c.used))
 	})
 }
 
@@ -112,8 +93,8 @@ func (c *Cloud) Put(id, body string) {
 	c.t.Helper()
 	c.configure(func() {
 		request := httptest.NewRequest(http.MethodPut, id, nil)
-		if refused := c.put(&call{w: httptest.NewRecorder(), r: request, body: []byte(body), id: id, kind: kindOf(id)}); refused != nil {
-			c.t.Fatalf("fakeazure: put %s: %s: %s", id, refused.Code, refused.Message)
+		if apiErr := c.put(&call{w: httptest.NewRecorder(), r: request, body: []byte(body), id: id, kind: kindOf(id)}); apiErr != nil {
+			c.t.Fatalf("fakeazure: put %s: %s: %s", id, apiErr.Code, apiErr.Message)
 		}
 		c.advance(operationTicks)
 		c.find(id).unseen = false

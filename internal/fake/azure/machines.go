@@ -56,28 +56,30 @@ var sizes = map[string]size{
 
 func (c *Cloud) putMachine(call *call) (*resource, func(), *apiError) {
 	m := &machine{}
-	e, refused := decode(call, &m.VirtualMachineProperties)
-	if refused != nil {
-		return nil, nil, refused
+	e, apiErr := decode(call, &m.VirtualMachineProperties)
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 	size, known := sizes[string(value(value(m.HardwareProfile).VMSize))]
 	nics := value(m.NetworkProfile).NetworkInterfaces
 	if !known || len(nics) != 1 || m.StorageProfile == nil {
 		return nil, nil, invalid("The value %s provided for the VM size is not valid, or the network or storage profile is missing.", value(value(m.HardwareProfile).VMSize))
 	}
-	if refused := c.link(call, e, value(nics[0].ID), nicKind, "join/action"); refused != nil {
-		return nil, nil, refused
+	if apiErr := c.link(call, e, value(nics[0].ID), nicKind, "join/action"); apiErr != nil {
+		return nil, nil, apiErr
 	}
 	_, n := lookup[*nic](c, *nics[0].ID)
 	if n.Machine.ID != "" && !strings.EqualFold(n.Machine.ID, e.ID) {
-		return nil, nil, refuse(http.StatusBadRequest, "NicInUse", "Network Interface %s is used by existing resource %s.", *nics[0].ID, n.Machine.ID)
+		return nil, nil, newError(http.StatusBadRequest, "NicInUse", "Network Interface %s is used by existing resource %s.", *nics[0].ID, n.Machine.ID)
 	}
-	refused = cmp.Or(m.checkOS(), c.checkImage(call, e, m, size), c.checkDataDisks(call, e, m, size), c.checkIdentity(call, e))
-	if refused == nil && n.Accelerated && !size.accelerated {
-		refused = refuse(http.StatusBadRequest, "VMSizeIsNotPermittedToEnableAcceleratedNetworking", "Virtual machine %s has a size which is not compatible with enabling Accelerated Networking.", e.ID)
+	apiErr = cmp.Or(m.checkOS(), c.checkImage(call, e, m, size), c.checkDataDisks(call, e, m, size), c.checkIdentity(call, e))
+	if apiErr == nil && n.Accelerated && !size.accelerated {
+		apiErr = newError(http.StatusBadRequest, "VMSizeIsNotPermittedToEnableAcceleratedNetworking",
+			"Virtual machine %s has a size which is not compatible with enabling Accelerated Networking.", e.ID)
 	}
-	if n.reserved = refused != nil; refused != nil {
-		return nil, nil, refused
+	n.reserved = apiErr != nil
+	if apiErr != nil {
+		return nil, nil, apiErr
 	}
 
 	// A machine that fails to start has its disks and its interface all the same.
@@ -116,7 +118,8 @@ func (m *machine) checkOS() *apiError {
 		return invalid("An eviction policy and a billing profile are only for Azure Spot.")
 	}
 	for _, key := range keys {
-		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(value(key.KeyData))); err != nil || value(key.Path) != "/home/"+admin+"/.ssh/authorized_keys" {
+		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(value(key.KeyData))); err != nil ||
+			value(key.Path) != "/home/"+admin+"/.ssh/authorized_keys" {
 			return invalid("The value of parameter linuxConfiguration.ssh.publicKeys is invalid.")
 		}
 	}
@@ -125,12 +128,12 @@ func (m *machine) checkOS() *apiError {
 
 func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError {
 	id, boot := value(value(m.StorageProfile.ImageReference).ID), value(m.StorageProfile.OSDisk)
-	if refused := c.authorizeLink(call, versionKind+"/read", id); refused != nil {
-		return refused
+	if apiErr := c.authorizeLink(call, versionKind+"/read", id); apiErr != nil {
+		return apiErr
 	}
 	r, v := lookup[*version](c, id)
 	if r == nil || v.file == "" || !v.isIn(e.Location) {
-		return refuse(http.StatusNotFound, "GalleryImageNotFound", "The gallery image %s is not available in %s region.", id, e.Location)
+		return newError(http.StatusNotFound, "GalleryImageNotFound", "The gallery image %s is not available in %s region.", id, e.Location)
 	}
 	_, d := lookup[*definition](c, parentOf(id))
 	hasNVMe := slices.ContainsFunc(d.Features, func(f *armcompute.GalleryImageFeature) bool { return *f.Value == "SCSI,NVMe" })
@@ -140,13 +143,15 @@ func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError
 	}
 	switch {
 	case s.arm64 != (*d.Architecture == armcompute.ArchitectureArm64):
-		return refuse(http.StatusBadRequest, "BadRequest", "Cannot create a VM of this size because it does not support the CPU architecture '%s' of the image.", *d.Architecture)
+		return newError(http.StatusBadRequest, "BadRequest",
+			"Cannot create a VM of this size because it does not support the CPU architecture '%s' of the image.", *d.Architecture)
 	case s.nvme && !hasNVMe || cmp.Or(value(m.StorageProfile.DiskControllerType), controller) != controller:
 		return invalid("The VM size cannot boot with OS image or disk. Please check that disk controller types supported by the OS image or disk is one of the supported disk controller types for the VM size.")
 	case value(boot.CreateOption) != armcompute.DiskCreateOptionTypesFromImage || boot.ManagedDisk == nil:
 		return invalid("The OS disk must be a managed disk with the createOption FromImage.")
 	case boot.DiskSizeGB != nil && *boot.DiskSizeGB < *v.StorageProfile.OSDiskImage.SizeInGB:
-		return refuse(http.StatusConflict, "OperationNotAllowed", "The specified disk size is smaller than the size of the corresponding disk in the VM image.")
+		return newError(http.StatusConflict, "OperationNotAllowed",
+			"The specified disk size is smaller than the size of the corresponding disk in the VM image.")
 	case value(boot.ManagedDisk.StorageAccountType) == armcompute.StorageAccountTypesPremiumLRS && !s.premium:
 		return invalid("Storage account type Premium_LRS is not supported for the VM size.")
 	}
@@ -157,16 +162,16 @@ func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError
 func (c *Cloud) checkDataDisks(call *call, e envelope, m *machine, s size) *apiError {
 	for _, d := range m.StorageProfile.DataDisks {
 		id := value(value(d.ManagedDisk).ID)
-		if refused := c.link(call, e, id, diskKind, "write"); refused != nil {
-			return refused
+		if apiErr := c.link(call, e, id, diskKind, "write"); apiErr != nil {
+			return apiErr
 		}
 		switch r := c.find(id); {
 		case d.Lun == nil || value(d.CreateOption) != armcompute.DiskCreateOptionTypesAttach:
 			return invalid("A data disk needs a lun, and the createOption Attach.")
 		case r.ManagedBy != "" && !strings.EqualFold(r.ManagedBy, e.ID):
-			return refuse(http.StatusConflict, "OperationNotAllowed", "Disk %s is already attached to VM %s.", r.Name, r.ManagedBy)
+			return newError(http.StatusConflict, "OperationNotAllowed", "Disk %s is already attached to VM %s.", r.Name, r.ManagedBy)
 		case !slices.Equal(r.Zones, e.Zones):
-			return refuse(http.StatusBadRequest, "BadRequest", "Disk %s cannot be attached to the VM because it is not in the same zone as the VM.", id)
+			return newError(http.StatusBadRequest, "BadRequest", "Disk %s cannot be attached to the VM because it is not in the same zone as the VM.", id)
 		case value(value(r.SKU).Name) == armcompute.DiskStorageAccountTypesPremiumLRS && !s.premium:
 			return invalid("Storage account type Premium_LRS is not supported for the VM size.")
 		}
@@ -180,8 +185,8 @@ func (c *Cloud) checkIdentity(call *call, e envelope) *apiError {
 		return invalid("The identity ids go with the identity type UserAssigned.")
 	}
 	for id := range identity.UserAssignedIdentities {
-		if refused := c.link(call, e, id, "Microsoft.ManagedIdentity/userAssignedIdentities", "assign/action"); refused != nil {
-			return refused
+		if apiErr := c.link(call, e, id, "Microsoft.ManagedIdentity/userAssignedIdentities", "assign/action"); apiErr != nil {
+			return apiErr
 		}
 	}
 	return nil
@@ -191,7 +196,8 @@ func (c *Cloud) checkIdentity(call *call, e envelope) *apiError {
 func (c *Cloud) releaseMachine(m *machine) {
 	releaseDisk := func(id *string, option *armcompute.DiskDeleteOptionTypes) {
 		r := c.find(*id)
-		if r.ManagedBy = ""; value(option) == armcompute.DiskDeleteOptionTypesDelete {
+		r.ManagedBy = ""
+		if value(option) == armcompute.DiskDeleteOptionTypesDelete {
 			c.remove(r)
 		}
 	}
@@ -201,7 +207,8 @@ func (c *Cloud) releaseMachine(m *machine) {
 	}
 	attached := m.NetworkProfile.NetworkInterfaces[0]
 	r, n := lookup[*nic](c, *attached.ID)
-	if n.Machine.ID = ""; value(value(attached.Properties).DeleteOption) == armcompute.DeleteOptionsDelete {
+	n.Machine.ID = ""
+	if value(value(attached.Properties).DeleteOption) == armcompute.DeleteOptionsDelete {
 		c.remove(r)
 	}
 }

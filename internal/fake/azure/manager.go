@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,15 +29,18 @@ const (
 
 // kinds has, for what may be asked for, the version of the API that the fake follows,
 // the collection in which its operations are polled, and the rule for names.
-var kinds = map[string]struct{ api, operations, name string }{
-	diskKind:         {"2024-03-02", "diskOperations", `^[[:alnum:]][\w.-]{0,79}$`},
-	managedImageKind: {"2024-07-01", "operations", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
-	galleryKind:      {"2024-03-03", "capsOperations", `^[[:alnum:]]([\w.]{0,78}[[:alnum:]])?$`},
-	definitionKind:   {"2024-03-03", "capsOperations", `^[[:alnum:]]([\w.-]{0,78}[[:alnum:]])?$`},
-	versionKind:      {"2024-03-03", "capsOperations", `^\d{1,10}\.\d{1,10}\.\d{1,10}$`},
-	machineKind:      {"2024-07-01", "operations", `^[[:alnum:]]([\w.-]{0,62}\w)?$`},
-	nicKind:          {"2024-05-01", "operations", `^[[:alnum:]]([\w.-]{0,78}\w)?$`},
-	addressKind:      {"2024-05-01", "operations", `^$`},
+var kinds = map[string]struct {
+	api, operations string
+	name            *regexp.Regexp
+}{
+	diskKind:         {"2024-03-02", "diskOperations", regexp.MustCompile(`^[[:alnum:]][\w.-]{0,79}$`)},
+	managedImageKind: {"2024-07-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,78}\w)?$`)},
+	galleryKind:      {"2024-03-03", "capsOperations", regexp.MustCompile(`^[[:alnum:]]([\w.]{0,78}[[:alnum:]])?$`)},
+	definitionKind:   {"2024-03-03", "capsOperations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,78}[[:alnum:]])?$`)},
+	versionKind:      {"2024-03-03", "capsOperations", regexp.MustCompile(`^\d{1,10}\.\d{1,10}\.\d{1,10}$`)},
+	machineKind:      {"2024-07-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,62}\w)?$`)},
+	nicKind:          {"2024-05-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,78}\w)?$`)},
+	addressKind:      {"2024-05-01", "operations", regexp.MustCompile(`^$`)},
 }
 
 // regions maps names to the display names that galleries answer with.
@@ -84,7 +88,8 @@ func (c *Cloud) find(id string) *resource { return c.resources[strings.ToLower(i
 
 // lookup is find for one kind of resource.
 func lookup[T any](c *Cloud, id string) (r *resource, body T) {
-	if r = c.find(id); r != nil {
+	r = c.find(id)
+	if r != nil {
 		if body, ok := r.body.(T); ok {
 			return r, body
 		}
@@ -118,7 +123,7 @@ func parentOf(id string) string { return path.Dir(path.Dir(id)) }
 func (c *Cloud) serveManager(call *call) *apiError {
 	r := call.r
 	if !c.signedIn(r, c.URL) {
-		return refuse(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid.")
+		return newError(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid.")
 	}
 	c.advance(1)
 	parts := strings.Split(r.URL.Path, "/")
@@ -126,11 +131,11 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	case len(parts) < 8:
 		return c.unknown(r)
 	case !strings.EqualFold(parts[2], Subscription):
-		return refuse(http.StatusNotFound, "SubscriptionNotFound", "The subscription '%s' could not be found.", parts[2])
+		return newError(http.StatusNotFound, "SubscriptionNotFound", "The subscription '%s' could not be found.", parts[2])
 	case parts[3] == "providers":
 		return c.serveOperation(call, parts[len(parts)-1])
 	case !strings.EqualFold(parts[4], Group):
-		return refuse(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", parts[4])
+		return newError(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", parts[4])
 	}
 	call.id = r.URL.Path
 	verb := map[string]string{http.MethodGet: "read", http.MethodPut: "write", http.MethodPatch: "write", http.MethodDelete: "delete"}[r.Method]
@@ -143,13 +148,14 @@ func (c *Cloud) serveManager(call *call) *apiError {
 		return c.unknown(r)
 	}
 	if api := r.URL.Query().Get("api-version"); api != kind.api {
-		return refuse(http.StatusBadRequest, "NoRegisteredProviderFound", "No registered resource provider found for API version '%s' for type '%s'.", api, call.kind)
+		return newError(http.StatusBadRequest, "NoRegisteredProviderFound",
+			"No registered resource provider found for API version '%s' for type '%s'.", api, call.kind)
 	}
 	if r.Method != http.MethodGet {
 		c.changes++
 	}
-	if refused := c.authorize(call.kind+"/"+verb, call.id); refused != nil {
-		return refused
+	if apiErr := c.authorize(call.kind+"/"+verb, call.id); apiErr != nil {
+		return apiErr
 	}
 
 	isList := r.Method == http.MethodGet && len(parts)%2 == 0
@@ -163,7 +169,8 @@ func (c *Cloud) serveManager(call *call) *apiError {
 			if p != nil {
 				p.unseen = false
 			}
-			return refuse(http.StatusNotFound, "ParentResourceNotFound", "Failed to perform '%s' on resource(s) of type '%s', because the parent resource '%s' could not be found.", verb, call.kind, parent)
+			return newError(http.StatusNotFound, "ParentResourceNotFound",
+				"Failed to perform '%s' on resource(s) of type '%s', because the parent resource '%s' could not be found.", verb, call.kind, parent)
 		}
 	}
 	existing := c.find(call.id)
@@ -175,7 +182,8 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	case existing == nil && r.Method == http.MethodDelete:
 		call.w.WriteHeader(http.StatusNoContent)
 	case existing == nil:
-		return refuse(http.StatusNotFound, "ResourceNotFound", "The Resource '%s' under resource group '%s' was not found.", strings.TrimPrefix(call.id, Prefix), Group)
+		return newError(http.StatusNotFound, "ResourceNotFound", "The Resource '%s' under resource group '%s' was not found.",
+			strings.TrimPrefix(call.id, Prefix), Group)
 	case r.Method == http.MethodGet:
 		writeJSON(call.w, http.StatusOK, view(existing, r))
 	case r.Method == http.MethodDelete:
@@ -196,11 +204,11 @@ func (c *Cloud) serveManager(call *call) *apiError {
 
 func (c *Cloud) unknown(r *http.Request) *apiError {
 	c.t.Errorf("fakeazure: unknown call %s %s", r.Method, r.URL.Path)
-	return refuse(http.StatusBadRequest, "InvalidResourceType", "The resource type could not be found.")
+	return newError(http.StatusBadRequest, "InvalidResourceType", "The resource type could not be found.")
 }
 
 func busy(r *resource) *apiError {
-	return refuse(http.StatusConflict, "Conflict", "The request failed due to conflict with a concurrent request on '%s'.", r.Name)
+	return newError(http.StatusConflict, "Conflict", "The request failed due to conflict with a concurrent request on '%s'.", r.Name)
 }
 
 func (c *Cloud) list(call *call) {

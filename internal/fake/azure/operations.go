@@ -54,8 +54,8 @@ func (c *Cloud) serveOperation(call *call, name string) *apiError {
 	if err != nil || i >= len(c.operations) || call.r.Method != http.MethodGet {
 		return c.unknown(call.r)
 	}
-	if refused := c.authorize(kindOf(call.r.URL.Path)+"/read", call.r.URL.Path); refused != nil {
-		return refused
+	if apiErr := c.authorize(kindOf(call.r.URL.Path)+"/read", call.r.URL.Path); apiErr != nil {
+		return apiErr
 	}
 	o := c.operations[i]
 	if time.Now().Before(o.notBefore) {
@@ -80,7 +80,7 @@ func (c *Cloud) serveOperation(call *call, name string) *apiError {
 	case !o.done:
 		call.w.WriteHeader(http.StatusAccepted)
 	case o.failure != nil:
-		return refuse(http.StatusBadRequest, o.failure.Code, "%s", o.failure.Message)
+		return newError(http.StatusBadRequest, o.failure.Code, "%s", o.failure.Message)
 	case o.output != nil:
 		writeJSON(call.w, http.StatusOK, o.output)
 	}

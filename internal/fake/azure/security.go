@@ -71,11 +71,11 @@ func (m *machine) checkSecurity(d *definition, s size) *apiError {
 	profile := value(m.SecurityProfile)
 	switch trusted := value(profile.SecurityType) == armcompute.SecurityTypesTrustedLaunch; {
 	case !trusted && (profile.UefiSettings != nil || securityType(d) == "TrustedLaunch"):
-		return refuse(http.StatusBadRequest, "BadRequest", "UEFI settings, and this image, need the security type TrustedLaunch.")
+		return newError(http.StatusBadRequest, "BadRequest", "UEFI settings, and this image, need the security type TrustedLaunch.")
 	case trusted && !strings.HasPrefix(securityType(d), "TrustedLaunch"):
-		return refuse(http.StatusBadRequest, "BadRequest", "Use of TrustedLaunch setting is not supported for the provided image.")
+		return newError(http.StatusBadRequest, "BadRequest", "Use of TrustedLaunch setting is not supported for the provided image.")
 	case trusted && s.noTrustedLaunch:
-		return refuse(http.StatusBadRequest, "BadRequest", "The VM size is not supported for creation of VMs with 'TrustedLaunch' security type.")
+		return newError(http.StatusBadRequest, "BadRequest", "The VM size is not supported for creation of VMs with 'TrustedLaunch' security type.")
 	}
 	return nil
 }

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"regexp"
 	"strings"
 )
 
 // decode reads a request's envelope, and its properties into one of the SDK's models, which Azure generates from its specification.
-func decode(call *call, properties any) (e envelope, refused *apiError) {
+func decode(call *call, properties any) (e envelope, apiErr *apiError) {
 	request := struct {
 		*envelope
 		Properties any `json:"properties"`
@@ -20,52 +19,55 @@ func decode(call *call, properties any) (e envelope, refused *apiError) {
 	decoder := json.NewDecoder(bytes.NewReader(call.body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil {
-		return e, refuse(http.StatusBadRequest, "InvalidRequestContent", "The request content was invalid and could not be deserialized: %v.", err)
+		return e, newError(http.StatusBadRequest, "InvalidRequestContent", "The request content was invalid and could not be deserialized: %v.", err)
 	}
 	if len(e.Tags) > 50 {
-		return e, refuse(http.StatusBadRequest, "InvalidTag", "Too many tags on the resource. Maximum of 50 tags are allowed.")
+		return e, newError(http.StatusBadRequest, "InvalidTag", "Too many tags on the resource. Maximum of 50 tags are allowed.")
 	}
 	for key, v := range e.Tags {
 		if strings.ContainsAny(key, `<>%&\?/`) || len(v) > 256 {
-			return e, refuse(http.StatusBadRequest, "InvalidTagNameCharacters", "The tag '%s' is not valid.", key)
+			return e, newError(http.StatusBadRequest, "InvalidTagNameCharacters", "The tag '%s' is not valid.", key)
 		}
 	}
 	e.ID, e.Name = call.id, path.Base(call.id)
 	if call.r.Method == http.MethodPut && regions[e.Location] == "" {
-		return e, refuse(http.StatusBadRequest, "LocationNotAvailableForResourceType", "The provided location '%s' is not available for resource type '%s'.", e.Location, call.kind)
+		return e, newError(http.StatusBadRequest, "LocationNotAvailableForResourceType",
+			"The provided location '%s' is not available for resource type '%s'.", e.Location, call.kind)
 	}
 	if old := call.existing; old != nil && call.r.Method == http.MethodPut && old.Location != e.Location {
-		return e, refuse(http.StatusConflict, "InvalidResourceLocation", "The resource '%s' already exists in location '%s'.", e.Name, old.Location)
+		return e, newError(http.StatusConflict, "InvalidResourceLocation", "The resource '%s' already exists in location '%s'.", e.Name, old.Location)
 	}
 	return e, nil
 }
 
 // putter checks a PUT, and returns the resource and what to do when its operation succeeds.
-type putter func(*Cloud, *call) (r *resource, finish func(), refused *apiError)
+type putter func(*Cloud, *call) (r *resource, finish func(), apiErr *apiError)
 
 // put creates a resource or, as Azure does, replaces whatever has the name.
 func (c *Cloud) put(call *call) *apiError {
-	if !regexp.MustCompile(kinds[call.kind].name).MatchString(path.Base(call.id)) {
+	if !kinds[call.kind].name.MatchString(path.Base(call.id)) {
 		return invalid("The entity name '%s' is invalid according to its validation rule.", path.Base(call.id))
 	}
-	if call.existing = c.find(call.id); call.existing != nil {
+	call.existing = c.find(call.id)
+	if call.existing != nil {
 		if call.kind == machineKind && call.r.Header.Get("If-None-Match") == "*" {
-			return refuse(http.StatusPreconditionFailed, "PreconditionFailed", "The resource '%s' already exists.", call.existing.Name)
+			return newError(http.StatusPreconditionFailed, "PreconditionFailed", "The resource '%s' already exists.", call.existing.Name)
 		}
 		if call.existing.pending != nil {
 			return busy(call.existing)
 		}
 	}
-	r, finish, refused := map[string]putter{
+	r, finish, apiErr := map[string]putter{
 		diskKind: (*Cloud).putDisk, galleryKind: (*Cloud).putGallery, definitionKind: (*Cloud).putDefinition,
 		versionKind: (*Cloud).putVersion, machineKind: (*Cloud).putMachine, nicKind: (*Cloud).putInterface,
 		managedImageKind: (*Cloud).putManagedImage,
 	}[call.kind](c, call)
-	if refused != nil {
-		return refused
+	if apiErr != nil {
+		return apiErr
 	}
 	status := map[string]int{diskKind: http.StatusAccepted}[call.kind]
-	if r.state, r.unseen = "Creating", true; call.existing != nil {
+	r.state, r.unseen = "Creating", true
+	if call.existing != nil {
 		r.state, r.unseen, status = "Updating", false, cmp.Or(status, http.StatusOK)
 	}
 	c.resources[strings.ToLower(r.ID)] = r
@@ -81,7 +83,8 @@ func (c *Cloud) write(call *call, r *resource, status int, finish func()) {
 			r.state, c.failures[kind] = failed, codes[1:]
 			return &apiError{Code: codes[0], Message: fmt.Sprintf("The operation on '%s' failed.", r.Name)}
 		}
-		if r.state = succeeded; finish != nil {
+		r.state = succeeded
+		if finish != nil {
 			finish()
 		}
 		return nil
@@ -90,12 +93,12 @@ func (c *Cloud) write(call *call, r *resource, status int, finish func()) {
 }
 
 func (c *Cloud) delete(call *call, r *resource) *apiError {
-	var refused *apiError
+	var apiErr *apiError
 	switch body := r.body.(type) {
 	case *disk:
-		refused = body.mayDelete(r)
+		apiErr = body.mayDelete(r)
 	case *nic:
-		refused = body.mayDelete(r)
+		apiErr = body.mayDelete(r)
 	case *managedImage:
 	case *version, *machine:
 		if r.pending != nil && r.state != "Deleting" {
@@ -104,11 +107,11 @@ func (c *Cloud) delete(call *call, r *resource) *apiError {
 	default:
 		return c.unknown(call.r)
 	}
-	if refused == nil && r.pending != nil {
-		refused = busy(r)
+	if apiErr == nil && r.pending != nil {
+		apiErr = busy(r)
 	}
-	if refused != nil {
-		return refused
+	if apiErr != nil {
+		return apiErr
 	}
 	r.state = "Deleting"
 	c.start(call, r, func(*operation) *apiError {

@@ -33,10 +33,29 @@ func LoseReply(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 	panic(http.ErrAbortHandler)
 }
 
+// Before calls do, which may itself use the cloud, and then lets the request through.
+func Before(do func()) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		do()
+		next.ServeHTTP(w, r)
+	}
+}
+
+// Interrupt calls cancel while a request is in flight, before or after the cloud has carried it out.
+func Interrupt(cancel func(), carriedOut bool) Fault {
+	return func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
+		if carriedOut {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		cancel()
+		panic(http.ErrAbortHandler)
+	}
+}
+
 // Rule returns the fault for a request, or nil. Rules are called one at a time.
 type Rule func(*http.Request) Fault
 
-// Times is the rule that meets the first n requests that match with a fault. A negative n means all of them.
+// Times is the rule that injects a fault into the first n requests that match. A negative n means all of them.
 func Times(n int, match func(*http.Request) bool, fault Fault) Rule {
 	return func(r *http.Request) Fault {
 		if n == 0 || !match(r) {
@@ -47,7 +66,15 @@ func Times(n int, match func(*http.Request) bool, fault Fault) Rule {
 	}
 }
 
-// Random is the rule that meets a share of the requests with one of the faults.
+// Nth is the rule that injects a fault into one request, counted from 0.
+func Nth(n int, fault Fault) Rule {
+	return Times(1, func(*http.Request) bool {
+		n--
+		return n < 0
+	}, fault)
+}
+
+// Random is the rule that injects one of the faults into a share of the requests.
 func Random(seed uint64, share float64, faults ...Fault) Rule {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return func(*http.Request) Fault {

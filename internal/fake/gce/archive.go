@@ -17,21 +17,21 @@ import (
 const storagePrefix = "https://storage.googleapis.com/"
 
 // importDisk keeps the archive as the image's data, once it has passed GCE's rules.
-func (c *Cloud) importDisk(image *Image) *problem {
+func (c *Cloud) importDisk(image *Image) *apiError {
 	bucket, name, _ := strings.Cut(strings.TrimPrefix(image.RawDisk.Source, storagePrefix), "/")
 	if c.Storage != "" {
 		image.Archive = filepath.Join(c.dir, fmt.Sprint("archive-", image.ID))
 		if err := download(c.Storage+"/storage/v1/b/"+bucket+"/o/"+url.PathEscape(name)+"?alt=media", image.Archive); err != nil {
-			return &problem{http.StatusNotFound, "RESOURCE_NOT_FOUND", err.Error()}
+			return &apiError{http.StatusNotFound, "RESOURCE_NOT_FOUND", err.Error()}
 		}
 	} else if o := c.objects[name]; o != nil && bucket == Bucket {
 		image.Archive = o.file
 	} else {
-		return &problem{http.StatusNotFound, "RESOURCE_NOT_FOUND", notFound(image.RawDisk.Source).message}
+		return &apiError{http.StatusNotFound, "RESOURCE_NOT_FOUND", notFound(image.RawDisk.Source).message}
 	}
 	size, err := unpack(image.Archive, func(int64, []byte) error { return nil })
 	if err != nil {
-		return &problem{http.StatusBadRequest, "INVALID_IMAGE_FILE", "The tar archive is not a valid image: " + err.Error()}
+		return &apiError{http.StatusBadRequest, "INVALID_IMAGE_FILE", "The tar archive is not a valid image: " + err.Error()}
 	}
 	image.DiskSizeGb, image.RawDisk.Source = size>>30, ""
 	return nil

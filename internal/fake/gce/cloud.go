@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/nodebake/nodebake/internal/fake/audit"
 )
 
 // What the fake's account has from the start.
@@ -31,6 +33,8 @@ const (
 
 // Cloud serves all three APIs at one address.
 type Cloud struct {
+	// Log names calls as the API's reference does, such as images.insert.
+	audit.Log
 	// Storage, if set before the first request, is the URL of an emulator from which images are imported.
 	Storage string
 
@@ -38,24 +42,22 @@ type Cloud struct {
 	dir string
 	mux *http.ServeMux
 
-	mu           sync.Mutex
-	serial       uint64
-	tokens       map[string]bool
-	denied, used map[string]bool
-	calls        []string
-	things       map[string]*thing
-	operations   []*operation
-	failures     []problem
-	objects      map[string]*object
-	sessions     map[string]*session
+	mu         sync.Mutex
+	serial     uint64
+	tokens     map[string]bool
+	resources  map[string]*entry
+	operations []*operation
+	failures   []apiError
+	objects    map[string]*object
+	sessions   map[string]*session
 }
 
 // New returns a cloud with no images and no machines. A request that it does not know fails the test.
 func New(t testing.TB) *Cloud {
 	c := &Cloud{
 		t: t, dir: t.TempDir(), mux: http.NewServeMux(), serial: 7000000000000000000,
-		tokens: map[string]bool{}, denied: map[string]bool{}, used: map[string]bool{},
-		things: map[string]*thing{}, objects: map[string]*object{}, sessions: map[string]*session{},
+		tokens:    map[string]bool{},
+		resources: map[string]*entry{}, objects: map[string]*object{}, sessions: map[string]*session{},
 	}
 	const global, zonal = "/compute/v1/projects/{project}/global/", "/compute/v1/projects/{project}/zones/{zone}/"
 	for _, route := range []struct {
@@ -80,9 +82,8 @@ func New(t testing.TB) *Cloud {
 		{"zoneOperations.get", "GET " + zonal + "operations/{name}", c.getOperation},
 		{"addresses.get", "GET /compute/v1/projects/{project}/regions/{region}/addresses/{name}", c.getAddress},
 		{"objects.insert", "POST /upload/storage/v1/b/{bucket}/o", c.startUpload},
-		{"upload.put", "PUT /upload/storage/v1/b/{bucket}/o", c.putChunk},
-		{"upload.cancel", "DELETE /upload/storage/v1/b/{bucket}/o", c.cancelUpload},
-		{"objects.get", "GET /storage/v1/b/{bucket}/o/{name}", c.getObject},
+		{"upload.chunk", "POST " + sessionPath, c.putChunk},
+		{"upload.cancel", "DELETE " + sessionPath, c.cancelUpload},
 		{"objects.delete", "DELETE /storage/v1/b/{bucket}/o/{name}", c.deleteObject},
 	} {
 		c.mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(route.call, route.handle, w, r) })
@@ -97,20 +98,20 @@ func New(t testing.TB) *Cloud {
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.mux.ServeHTTP(w, r) }
 
 // handler returns the reply's body, or nil if it has replied itself.
-type handler func(http.ResponseWriter, *http.Request) (any, *problem)
+type handler func(http.ResponseWriter, *http.Request) (any, *apiError)
 
-// problem is an error of a request or an operation.
-type problem struct {
+// apiError is an error of a request or an operation.
+type apiError struct {
 	status          int
 	reason, message string
 }
 
-func invalid(field string, value any, why string) *problem {
-	return &problem{http.StatusBadRequest, "invalid", fmt.Sprintf("Invalid value for field '%s': '%v'. %s", field, value, why)}
+func invalid(field string, value any, why string) *apiError {
+	return &apiError{http.StatusBadRequest, "invalid", fmt.Sprintf("Invalid value for field '%s': '%v'. %s", field, value, why)}
 }
 
-func notFound(link string) *problem {
-	return &problem{http.StatusNotFound, "notFound", "The resource '" + link + "' was not found"}
+func notFound(link string) *apiError {
+	return &apiError{http.StatusNotFound, "notFound", "The resource '" + link + "' was not found"}
 }
 
 // Error returns the body of an error reply.
@@ -121,9 +122,9 @@ func Error(status int, reason, message string) string {
 func (c *Cloud) serve(call string, handle handler, w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.calls = append(c.calls, call)
+	c.Record(call)
 	var body any
-	p := c.admit(call, r)
+	p := c.authorize(call, r)
 	if p == nil {
 		body, p = handle(w, r)
 	}
@@ -136,18 +137,18 @@ func (c *Cloud) serve(call string, handle handler, w http.ResponseWriter, r *htt
 	}
 }
 
-func (c *Cloud) admit(call string, r *http.Request) *problem {
-	// A session's address is its own credential.
+func (c *Cloud) authorize(call string, r *http.Request) *apiError {
+	// A session's URL is its own credential.
 	if call == "token" || strings.HasPrefix(call, "upload.") {
 		return nil
 	}
 	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !c.tokens[token] {
-		return &problem{http.StatusUnauthorized, "authError", "Request had invalid authentication credentials."}
+		return &apiError{http.StatusUnauthorized, "authError", "Request had invalid authentication credentials."}
 	}
 	permission := strings.Replace(call, ".insert", ".create", 1)
 	if bucket := r.PathValue("bucket"); bucket != "" {
 		if bucket != Bucket {
-			return &problem{http.StatusNotFound, "notFound", "The specified bucket does not exist."}
+			return &apiError{http.StatusNotFound, "notFound", "The specified bucket does not exist."}
 		}
 		return c.need("", "storage."+permission)
 	}
@@ -161,27 +162,26 @@ func (c *Cloud) admit(call string, r *http.Request) *problem {
 	return c.need(strings.TrimPrefix(r.URL.Path, "/compute/v1/"), "compute."+strings.Replace(permission, ".patch", ".update", 1))
 }
 
-func (c *Cloud) need(link string, permissions ...string) *problem {
+func (c *Cloud) need(link string, permissions ...string) *apiError {
 	for _, name := range permissions {
-		c.used[name] = true
-		if !c.denied[name] {
+		if c.Allow(name) {
 			continue
 		}
 		message := fmt.Sprintf("Required '%s' permission for '%s'", name, link)
 		if strings.HasPrefix(name, "storage.") {
 			message = fmt.Sprintf("%s does not have %s access to the Google Cloud Storage object. Permission '%[2]s' denied on resource (or it may not exist).", email, name)
 		}
-		return &problem{http.StatusForbidden, "forbidden", message}
+		return &apiError{http.StatusForbidden, "forbidden", message}
 	}
 	return nil
 }
 
 // decode refuses fields that the fake does not model.
-func decode(r *http.Request, into any) *problem {
+func decode(r *http.Request, into any) *apiError {
 	d := json.NewDecoder(r.Body)
 	d.DisallowUnknownFields()
 	if err := d.Decode(into); err != nil || !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json") {
-		return &problem{http.StatusBadRequest, "parseError", fmt.Sprint("Invalid JSON payload received. ", err)}
+		return &apiError{http.StatusBadRequest, "parseError", fmt.Sprint("Invalid JSON payload received. ", err)}
 	}
 	return nil
 }
@@ -191,7 +191,7 @@ var (
 	labelForm = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}=[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
 )
 
-func checkNamed(name string, labels map[string]string) *problem {
+func checkNamed(name string, labels map[string]string) *apiError {
 	if !nameForm.MatchString(name) {
 		return invalid("resource.name", name, "Must be a match of regex '"+nameForm.String()+"'")
 	}
@@ -203,33 +203,6 @@ func checkNamed(name string, labels map[string]string) *problem {
 	return nil
 }
 
-// Deny takes these permissions away, and gives back all others.
-func (c *Cloud) Deny(permissions ...string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.denied)
-	for _, name := range permissions {
-		c.denied[name] = true
-	}
-}
-
-// Permissions lists those that requests have needed since it was last called.
-func (c *Cloud) Permissions() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer clear(c.used)
-	return slices.Sorted(maps.Keys(c.used))
-}
-
-// Calls lists the requests since it was last called, by names such as images.insert.
-func (c *Cloud) Calls() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	calls := c.calls
-	c.calls = nil
-	return calls
-}
-
 // Billable lets all operations end, and lists the links of what exists. An open upload costs nothing, but is listed if it holds data.
 func (c *Cloud) Billable() []string {
 	c.mu.Lock()
@@ -237,7 +210,7 @@ func (c *Cloud) Billable() []string {
 	for range operationTicks {
 		c.tick()
 	}
-	all := slices.Collect(maps.Keys(c.things))
+	all := slices.Collect(maps.Keys(c.resources))
 	for name := range c.objects {
 		all = append(all, "gs://"+Bucket+"/"+name)
 	}

@@ -40,12 +40,13 @@ func (c *Cloud) AddDisk(name string, gib int64) string {
 	return Zonal + "disks/" + name
 }
 
-func inUse(link string, disk *Disk) *problem {
-	return &problem{http.StatusBadRequest, "resourceInUseByAnotherResource", fmt.Sprintf("The disk resource '%s' is already being used by '%s'", link, disk.Users[0])}
+func inUse(link string, disk *Disk) *apiError {
+	return &apiError{http.StatusBadRequest, "resourceInUseByAnotherResource",
+		fmt.Sprintf("The disk resource '%s' is already being used by '%s'", link, disk.Users[0])}
 }
 
 // checkDisks also sets each disk's Source. Parameters that name a disk which exists attach that one.
-func (c *Cloud) checkDisks(i *Instance, series string) *problem {
+func (c *Cloud) checkDisks(i *Instance, series string) *apiError {
 	if len(i.Disks) == 0 {
 		return invalid("resource.disks", "", "No disks are specified.")
 	}
@@ -58,8 +59,8 @@ func (c *Cloud) checkDisks(i *Instance, series string) *problem {
 			params.DiskName = cmp.Or(params.DiskName, i.Name)
 			d.Source = Zonal + "disks/" + params.DiskName
 		}
-		var p *problem
-		switch t := c.things[d.Source]; {
+		var p *apiError
+		switch t := c.resources[d.Source]; {
 		case t != nil && len(t.body.(*Disk).Users) > 0:
 			p = inUse(d.Source, t.body.(*Disk))
 		case t != nil:
@@ -76,14 +77,15 @@ func (c *Cloud) checkDisks(i *Instance, series string) *problem {
 	return nil
 }
 
-func (c *Cloud) checkNewDisk(d *AttachedDisk, series string) *problem {
+func (c *Cloud) checkNewDisk(d *AttachedDisk, series string) *apiError {
 	params, least := d.InitializeParams, int64(10)
 	if d.Boot {
 		image, p := c.useImage(params.SourceImage)
 		if p != nil {
 			return p
 		}
-		if least = max(least, image.DiskSizeGb); (image.Architecture == "ARM64") != (series == "t2a") {
+		least = max(least, image.DiskSizeGb)
+		if (image.Architecture == "ARM64") != (series == "t2a") {
 			return invalid("resource.machineType", series, "The boot disk's architecture is not compatible with the machine type's.")
 		}
 	}
@@ -103,11 +105,13 @@ func (c *Cloud) checkNewDisk(d *AttachedDisk, series string) *problem {
 
 func (c *Cloud) attach(i *Instance, link, series string) {
 	for n, d := range i.Disks {
-		if params := d.InitializeParams; c.things[d.Source] == nil {
-			disk := &Disk{Resource: Resource{Name: params.DiskName, Labels: params.Labels}, SizeGb: params.DiskSizeGb, Type: params.DiskType, SourceImage: params.SourceImage}
+		if c.resources[d.Source] == nil {
+			params := d.InitializeParams
+			disk := &Disk{Resource: Resource{Name: params.DiskName, Labels: params.Labels}, SizeGb: params.DiskSizeGb,
+				Type: params.DiskType, SourceImage: params.SourceImage}
 			c.add(d.Source, &disk.Resource, disk, "READY")
 		}
-		c.things[d.Source].body.(*Disk).Users = []string{linkPrefix + link}
+		c.resources[d.Source].body.(*Disk).Users = []string{linkPrefix + link}
 		d.Source, d.InitializeParams, d.Index = linkPrefix+d.Source, nil, n
 		d.DeviceName = cmp.Or(d.DeviceName, fmt.Sprint("persistent-disk-", n))
 		d.Interface = cmp.Or(map[string]string{"c4": "NVME", "t2a": "NVME"}[series], "SCSI")
@@ -117,8 +121,9 @@ func (c *Cloud) attach(i *Instance, link, series string) {
 func (c *Cloud) detach(i *Instance) {
 	for _, d := range i.Disks {
 		link := strings.TrimPrefix(d.Source, linkPrefix)
-		if c.things[link].body.(*Disk).Users = nil; d.AutoDelete {
-			delete(c.things, link)
+		c.resources[link].body.(*Disk).Users = nil
+		if d.AutoDelete {
+			delete(c.resources, link)
 		}
 	}
 }

@@ -50,11 +50,12 @@ func (c *Cloud) AddImage(image Image) string {
 	return Images + image.Name
 }
 
-func (i *Image) check() *problem {
+func (i *Image) check() *apiError {
 	switch {
 	case (i.RawDisk == nil) == (i.SourceImage == ""):
 		return invalid("resource", i.Name, "Exactly one source must be specified.")
-	case i.RawDisk != nil && (i.RawDisk.ContainerType != "TAR" || !strings.HasPrefix(i.RawDisk.Source, storagePrefix) || !strings.HasSuffix(i.RawDisk.Source, ".tar.gz")):
+	case i.RawDisk != nil && (i.RawDisk.ContainerType != "TAR" || !strings.HasPrefix(i.RawDisk.Source, storagePrefix) ||
+		!strings.HasSuffix(i.RawDisk.Source, ".tar.gz")):
 		return invalid("resource.rawDisk.source", i.RawDisk.Source, "Must be a .tar.gz file in Cloud Storage.")
 	case i.Family != "" && !nameForm.MatchString(i.Family):
 		return invalid("resource.family", i.Family, "Must comply with RFC1035.")
@@ -72,9 +73,9 @@ func (i *Image) check() *problem {
 	return cmp.Or(i.checkInitialState(), checkNamed(i.Name, i.Labels))
 }
 
-func (c *Cloud) insertImage(r *http.Request) (func() *problem, *problem) {
+func (c *Cloud) insertImage(r *http.Request) (func() *apiError, *apiError) {
 	image := &Image{}
-	if p := cmp.Or(decode(r, image), image.check(), c.vacant(Images+image.Name)); p != nil {
+	if p := cmp.Or(decode(r, image), image.check(), c.checkNameFree(Images+image.Name)); p != nil {
 		return nil, p
 	}
 	if len(image.Labels) > 0 {
@@ -94,19 +95,20 @@ func (c *Cloud) insertImage(r *http.Request) (func() *problem, *problem) {
 			}
 		}
 	} else if c.need("", "storage.objects.get") != nil {
-		return nil, &problem{http.StatusForbidden, "forbidden", "Required 'read' permission for '" + image.RawDisk.Source + "'"}
+		return nil, &apiError{http.StatusForbidden, "forbidden", "Required 'read' permission for '" + image.RawDisk.Source + "'"}
 	}
 	if image.StorageLocations == nil {
 		image.StorageLocations = []string{"us"}
 	}
 	t, failure := c.add(Images+image.Name, &image.Resource, image, "PENDING"), c.nextFailure()
 	t.busy = true
-	return func() *problem {
+	return func() *apiError {
 		// The object is read at the last moment, so that removing it early shows.
 		if failure == nil && image.RawDisk != nil {
 			failure = c.importDisk(image)
 		}
-		if t.busy = false; failure != nil {
+		t.busy = false
+		if failure != nil {
 			t.Status = "FAILED"
 		} else {
 			t.Status, t.hidden = "READY", 1
@@ -115,8 +117,8 @@ func (c *Cloud) insertImage(r *http.Request) (func() *problem, *problem) {
 	}, nil
 }
 
-func (c *Cloud) useImage(link string) (*Image, *problem) {
-	t := c.things[strings.TrimPrefix(link, linkPrefix)]
+func (c *Cloud) useImage(link string) (*Image, *apiError) {
+	t := c.resources[strings.TrimPrefix(link, linkPrefix)]
 	if t == nil || !strings.Contains(link, Images) {
 		return nil, notFound(link)
 	}
@@ -130,13 +132,14 @@ func (c *Cloud) useImage(link string) (*Image, *problem) {
 	return image, c.need(link, "compute.images.useReadOnly")
 }
 
-func (c *Cloud) patchImage(r *http.Request) (func() *problem, *problem) {
+func (c *Cloud) patchImage(r *http.Request) (func() *apiError, *apiError) {
 	var request struct{ Family string }
 	_, t, p := c.lookUp(r, "images")
-	if p = cmp.Or(p, decode(r, &request), checkNamed(request.Family, nil)); p != nil {
+	p = cmp.Or(p, decode(r, &request), checkNamed(request.Family, nil))
+	if p != nil {
 		return nil, p
 	}
-	return func() *problem {
+	return func() *apiError {
 		t.body.(*Image).Family = request.Family
 		return nil
 	}, nil
@@ -144,15 +147,15 @@ func (c *Cloud) patchImage(r *http.Request) (func() *problem, *problem) {
 
 // images lists them in the order of their names.
 func (c *Cloud) images() (all []*Image) {
-	for _, link := range slices.Sorted(maps.Keys(c.things)) {
-		if image, ok := c.things[link].body.(*Image); ok {
+	for _, link := range slices.Sorted(maps.Keys(c.resources)) {
+		if image, ok := c.resources[link].body.(*Image); ok {
 			all = append(all, image)
 		}
 	}
 	return all
 }
 
-func (c *Cloud) getFromFamily(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+func (c *Cloud) getFromFamily(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 	members := slices.DeleteFunc(c.images(), func(i *Image) bool {
 		return i.Family != r.PathValue("name") || i.Status != "READY" || i.Deprecated != nil
 	})
@@ -165,7 +168,7 @@ func (c *Cloud) getFromFamily(_ http.ResponseWriter, r *http.Request) (any, *pro
 var filterForm = regexp.MustCompile(`^labels\.([-\w]+) = "([-\w]*)"$`)
 
 // listImages filters after it has cut a page of one, so that pages may be empty, as the real ones may.
-func (c *Cloud) listImages(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+func (c *Cloud) listImages(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 	filter := filterForm.FindStringSubmatch(r.FormValue("filter"))
 	if filter == nil {
 		return nil, invalid("filter", r.FormValue("filter"), "Invalid list filter expression.")

@@ -57,14 +57,15 @@ type NetworkInterface struct {
 
 var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(e2|n2|t2a|c4|g2)-standard-\d+$`)
 
-func (c *Cloud) insertInstance(r *http.Request) (func() *problem, *problem) {
+func (c *Cloud) insertInstance(r *http.Request) (func() *apiError, *apiError) {
 	i := &Instance{}
 	p := decode(r, i)
 	link, machineType := Zonal+"instances/"+i.Name, machineTypeForm.FindStringSubmatch(i.MachineType)
 	if p == nil && machineType == nil {
 		p = invalid("resource.machineType", i.MachineType, "Machine type does not exist in zone '"+Zone+"'.")
 	}
-	if p = cmp.Or(p, checkNamed(i.Name, i.Labels), c.vacant(link)); p != nil {
+	p = cmp.Or(p, checkNamed(i.Name, i.Labels), c.checkNameFree(link))
+	if p != nil {
 		return nil, p
 	}
 	series := machineType[1]
@@ -76,31 +77,34 @@ func (c *Cloud) insertInstance(r *http.Request) (func() *problem, *problem) {
 	}
 	failure := c.nextFailure()
 	if len(i.ServiceAccounts) > 0 && c.need("", "iam.serviceAccounts.actAs") != nil {
-		failure = &problem{http.StatusBadRequest, "SERVICE_ACCOUNT_ACCESS_DENIED", "The user does not have access to service account '" + i.ServiceAccounts[0].Email + "'."}
+		failure = &apiError{http.StatusBadRequest, "SERVICE_ACCOUNT_ACCESS_DENIED",
+			"The user does not have access to service account '" + i.ServiceAccounts[0].Email + "'."}
 	}
 	t := c.add(link, &i.Resource, i, "PROVISIONING")
 	t.busy = true
 	// A data disk outlives an insert that fails, which is the harder case for a client.
 	c.attach(i, link, series)
-	return func() *problem {
+	return func() *apiError {
 		if failure != nil {
 			c.detach(i)
-			delete(c.things, link)
+			delete(c.resources, link)
 		}
 		t.busy, t.Status, t.hidden = false, "RUNNING", 1
 		return failure
 	}, nil
 }
 
-func (c *Cloud) checkSettings(i *Instance, link string) *problem {
+func (c *Cloud) checkSettings(i *Instance, link string) *apiError {
 	var needs []string
 	for _, item := range i.Metadata.Items {
-		if needs = append(needs, "compute.instances.setMetadata"); len(item.Value) > 256<<10 {
-			return &problem{http.StatusRequestEntityTooLarge, "fieldSizeTooLarge", "Value for field 'resource.metadata.items' is too large"}
+		needs = append(needs, "compute.instances.setMetadata")
+		if len(item.Value) > 256<<10 {
+			return &apiError{http.StatusRequestEntityTooLarge, "fieldSizeTooLarge", "Value for field 'resource.metadata.items' is too large"}
 		}
 	}
 	for n, tag := range i.Tags.Items {
-		if needs = append(needs, "compute.instances.setTags"); !nameForm.MatchString(tag) || slices.Contains(i.Tags.Items[:n], tag) {
+		needs = append(needs, "compute.instances.setTags")
+		if !nameForm.MatchString(tag) || slices.Contains(i.Tags.Items[:n], tag) {
 			return invalid("resource.tags", tag, "Tags must be distinct, and comply with RFC1035.")
 		}
 	}
@@ -116,7 +120,7 @@ func (c *Cloud) checkSettings(i *Instance, link string) *problem {
 	return c.need(link, needs...)
 }
 
-func (i *Instance) checkScheduling(series string) *problem {
+func (i *Instance) checkScheduling(series string) *apiError {
 	s := i.Scheduling
 	spot := s.Preemptible || s.ProvisioningModel == "SPOT"
 	switch {
@@ -128,7 +132,7 @@ func (i *Instance) checkScheduling(series string) *problem {
 	return nil
 }
 
-func (c *Cloud) connect(i *Instance) *problem {
+func (c *Cloud) connect(i *Instance) *apiError {
 	if len(i.NetworkInterfaces) != 1 {
 		return invalid("resource.networkInterfaces", "", "Exactly one network interface is required.")
 	}
@@ -149,14 +153,15 @@ func (c *Cloud) connect(i *Instance) *problem {
 	needs := []string{"compute.subnetworks.use"}
 	for _, access := range nic.AccessConfigs {
 		if access.Type != "ONE_TO_ONE_NAT" || access.NatIP != AddressIP || access.NetworkTier != "STANDARD" {
-			return invalid("resource.networkInterfaces[0].accessConfigs[0].natIP", access.NatIP, "The specified external IP address was not found in this region and tier.")
+			return invalid("resource.networkInterfaces[0].accessConfigs[0].natIP", access.NatIP,
+				"The specified external IP address was not found in this region and tier.")
 		}
 		needs = append(needs, "compute.subnetworks.useExternalIp", "compute.addresses.use")
 	}
 	return c.need(cmp.Or(nic.Subnetwork, nic.Network), needs...)
 }
 
-func (c *Cloud) getAddress(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+func (c *Cloud) getAddress(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 	if r.PathValue("region") != Region || r.PathValue("name") != Address {
 		return nil, notFound(strings.TrimPrefix(r.URL.Path, "/compute/v1/"))
 	}

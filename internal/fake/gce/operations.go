@@ -24,7 +24,7 @@ type operation struct {
 
 	requestID, request string
 	ticks              int
-	finish             func() *problem
+	finish             func() *apiError
 }
 
 type operationError struct {
@@ -32,11 +32,11 @@ type operationError struct {
 }
 
 // starter checks a request, and returns what happens when its operation ends.
-type starter func(*http.Request) (finish func() *problem, _ *problem)
+type starter func(*http.Request) (finish func() *apiError, _ *apiError)
 
 // once answers a request ID that it knows with the first operation, whatever became of that.
 func (c *Cloud) once(start starter) handler {
-	return func(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	return func(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 		id, request := r.URL.Query().Get("requestId"), r.Method+" "+r.URL.Path
 		if id != "" {
 			if parsed, err := uuid.Parse(id); err != nil || parsed == uuid.Nil {
@@ -53,7 +53,8 @@ func (c *Cloud) once(start starter) handler {
 		if p != nil {
 			return nil, p
 		}
-		op := &operation{Name: fmt.Sprint("operation-", len(c.operations)), Status: "RUNNING", requestID: id, request: request, ticks: operationTicks, finish: finish}
+		op := &operation{Name: fmt.Sprint("operation-", len(c.operations)), Status: "RUNNING", requestID: id,
+			request: request, ticks: operationTicks, finish: finish}
 		if r.PathValue("zone") != "" {
 			op.Zone = linkPrefix + scope(r)
 		}
@@ -64,7 +65,8 @@ func (c *Cloud) once(start starter) handler {
 
 func (c *Cloud) tick() {
 	for _, op := range c.operations {
-		if op.ticks--; op.ticks != 0 {
+		op.ticks--
+		if op.ticks != 0 {
 			continue
 		}
 		op.Status = "DONE"
@@ -74,7 +76,7 @@ func (c *Cloud) tick() {
 	}
 }
 
-func (c *Cloud) getOperation(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+func (c *Cloud) getOperation(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 	for _, op := range c.operations {
 		if op.Name == r.PathValue("name") && (op.Zone == "") == (r.PathValue("zone") == "") {
 			return op, nil
@@ -87,10 +89,10 @@ func (c *Cloud) getOperation(_ http.ResponseWriter, r *http.Request) (any, *prob
 func (c *Cloud) FailInserts(n, status int, code, message string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.failures = slices.Repeat([]problem{{status, code, message}}, n)
+	c.failures = slices.Repeat([]apiError{{status, code, message}}, n)
 }
 
-func (c *Cloud) nextFailure() *problem {
+func (c *Cloud) nextFailure() *apiError {
 	if len(c.failures) == 0 {
 		return nil
 	}
@@ -108,7 +110,7 @@ type Resource struct {
 	LabelFingerprint string            `json:"labelFingerprint"`
 }
 
-type thing struct {
+type entry struct {
 	*Resource
 	// body is the *Image, *Instance or *Disk that holds Resource.
 	body any
@@ -129,23 +131,23 @@ func (c *Cloud) next() uint64 {
 	return c.serial
 }
 
-func (c *Cloud) add(link string, r *Resource, body any, status string) *thing {
+func (c *Cloud) add(link string, r *Resource, body any, status string) *entry {
 	r.ID, r.Status, r.LabelFingerprint = c.next(), status, fmt.Sprintf("%016x", c.next())
-	c.things[link] = &thing{Resource: r, body: body}
-	return c.things[link]
+	c.resources[link] = &entry{Resource: r, body: body}
+	return c.resources[link]
 }
 
-func (c *Cloud) vacant(link string) *problem {
-	if c.things[link] != nil {
-		return &problem{http.StatusConflict, "alreadyExists", "The resource '" + link + "' already exists"}
+func (c *Cloud) checkNameFree(link string) *apiError {
+	if c.resources[link] != nil {
+		return &apiError{http.StatusConflict, "alreadyExists", "The resource '" + link + "' already exists"}
 	}
 	return nil
 }
 
 // lookUp finds what a request names, by name or by ID.
-func (c *Cloud) lookUp(r *http.Request, collection string) (string, *thing, *problem) {
+func (c *Cloud) lookUp(r *http.Request, collection string) (string, *entry, *apiError) {
 	prefix, name := scope(r)+"/"+collection+"/", r.PathValue("name")
-	for link, t := range c.things {
+	for link, t := range c.resources {
 		if link == prefix+t.Name && (t.Name == name || strconv.FormatUint(t.ID, 10) == name) {
 			if t.busy && r.Method != http.MethodGet {
 				return "", nil, notReady(link)
@@ -156,12 +158,12 @@ func (c *Cloud) lookUp(r *http.Request, collection string) (string, *thing, *pro
 	return "", nil, notFound(prefix + name)
 }
 
-func notReady(link string) *problem {
-	return &problem{http.StatusBadRequest, "resourceNotReady", "The resource '" + link + "' is not ready"}
+func notReady(link string) *apiError {
+	return &apiError{http.StatusBadRequest, "resourceNotReady", "The resource '" + link + "' is not ready"}
 }
 
 func (c *Cloud) get(collection string) handler {
-	return func(_ http.ResponseWriter, r *http.Request) (any, *problem) {
+	return func(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
 		link, t, p := c.lookUp(r, collection)
 		if p != nil {
 			return nil, p
@@ -175,28 +177,29 @@ func (c *Cloud) get(collection string) handler {
 }
 
 func (c *Cloud) setLabels(collection string) starter {
-	return func(r *http.Request) (func() *problem, *problem) {
+	return func(r *http.Request) (func() *apiError, *apiError) {
 		var request struct {
 			Labels           map[string]string
 			LabelFingerprint string
 		}
 		_, t, p := c.lookUp(r, collection)
-		if p = cmp.Or(p, decode(r, &request)); p != nil {
+		p = cmp.Or(p, decode(r, &request))
+		if p != nil {
 			return nil, p
 		}
 		if request.LabelFingerprint != t.LabelFingerprint {
-			return nil, &problem{http.StatusPreconditionFailed, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed"}
+			return nil, &apiError{http.StatusPreconditionFailed, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed"}
 		}
 		if p := checkNamed(t.Name, request.Labels); p != nil {
 			return nil, p
 		}
 		t.Labels, t.LabelFingerprint = request.Labels, fmt.Sprintf("%016x", c.next())
-		return func() *problem { return nil }, nil
+		return func() *apiError { return nil }, nil
 	}
 }
 
 func (c *Cloud) delete(collection string) starter {
-	return func(r *http.Request) (func() *problem, *problem) {
+	return func(r *http.Request) (func() *apiError, *apiError) {
 		link, t, p := c.lookUp(r, collection)
 		if p != nil {
 			return nil, p
@@ -205,11 +208,11 @@ func (c *Cloud) delete(collection string) starter {
 			return nil, inUse(link, disk)
 		}
 		t.busy, t.Status = true, cmp.Or(map[string]string{"instances": "STOPPING"}[collection], "DELETING")
-		return func() *problem {
+		return func() *apiError {
 			if instance, ok := t.body.(*Instance); ok {
 				c.detach(instance)
 			}
-			delete(c.things, link)
+			delete(c.resources, link)
 			return nil
 		}, nil
 	}
@@ -220,10 +223,10 @@ func Change[T any](c *Cloud, link string, change func(*T)) {
 	c.t.Helper()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.things[link] == nil {
+	if c.resources[link] == nil {
 		c.t.Fatalf("%s does not exist", link)
 	}
-	change(c.things[link].body.(*T))
+	change(c.resources[link].body.(*T))
 }
 
 // Get returns a shallow copy of an Image, Instance or Disk.

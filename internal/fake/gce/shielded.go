@@ -29,7 +29,7 @@ type Shielding struct {
 
 func (i *Image) hasUEFI() bool { return slices.Contains(i.GuestOsFeatures, Feature{"UEFI_COMPATIBLE"}) }
 
-func (i *Image) checkInitialState() *problem {
+func (i *Image) checkInitialState() *apiError {
 	const field = "resource.shieldedInstanceInitialState"
 	s := i.InitialState
 	if s == nil {
@@ -51,13 +51,13 @@ func (i *Image) checkInitialState() *problem {
 }
 
 // checkShielding needs the disks to be checked first.
-func (c *Cloud) checkShielding(i *Instance) *problem {
+func (c *Cloud) checkShielding(i *Instance) *apiError {
 	const field = "resource.shieldedInstanceConfig"
 	s, boot := i.Shielding, i.Disks[0].InitializeParams
 	if s == nil || boot == nil {
 		return nil
 	}
-	if !c.things[strings.TrimPrefix(boot.SourceImage, linkPrefix)].body.(*Image).hasUEFI() {
+	if !c.resources[strings.TrimPrefix(boot.SourceImage, linkPrefix)].body.(*Image).hasUEFI() {
 		return invalid(field, "", "Shielded VM Config can only be set when using a UEFI-compatible disk.")
 	}
 	if s.VTPM != nil && !*s.VTPM && (s.IntegrityMonitoring == nil || *s.IntegrityMonitoring) {

@@ -44,8 +44,9 @@ func (c *Cloud) Credentials(url string) string {
 }
 
 // token exchanges a signed assertion, as in RFC 7523.
-func (c *Cloud) token(w http.ResponseWriter, r *http.Request) (any, *problem) {
-	if r.PostFormValue("grant_type") != "urn:ietf:params:oauth:grant-type:jwt-bearer" || !validAssertion(r.PostFormValue("assertion"), "http://"+r.Host+"/token") {
+func (c *Cloud) token(w http.ResponseWriter, r *http.Request) (any, *apiError) {
+	if r.PostFormValue("grant_type") != "urn:ietf:params:oauth:grant-type:jwt-bearer" ||
+		!validAssertion(r.PostFormValue("assertion"), "http://"+r.Host+"/token") {
 		w.WriteHeader(http.StatusBadRequest)
 		return map[string]string{"error": "invalid_grant", "error_description": "Invalid JWT Signature."}, nil
 	}

@@ -4,114 +4,97 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
-	"math"
-	"regexp"
-	"strconv"
-	"strings"
 
-	export "github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/manifests"
+	"github.com/nodebake/nodebake/builder/publish/internal/validate"
+	"github.com/nodebake/nodebake/internal/spec/arch"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 // Image is an image file that is open for publishing.
 type Image struct {
-	// Disk is the raw disk as the cloud is to hold it.
-	export.Disk
-	Manifest *manifests.Manifest
-	// Certificate is nil unless the kernel image is signed.
+	// Disk is the raw disk, padded to the cloud's unit.
+	Disk format.Disk
+	// Name is the recipe's.
+	Name     string
+	Arch     arch.Arch
+	RootSize RootSize
+	// Certificate is nil unless the UKI is signed.
 	Certificate *x509.Certificate
-	file        *export.File
+	// Digest is the SHA-256 of Disk in hex. It is empty until the caller sets it from Job.Digest, which is slow.
+	Digest string
+
+	file *format.File
 }
 
-// OpenVerified is Open for the image that is to be sent. It refuses one that fails a check of "nodebake verify".
-// The disk is read from the very file that was checked, even if another takes its name.
-func (j *Job) OpenVerified(ctx context.Context, path string, unit int64, allowSecrets []string) (*Image, error) {
-	allowed, err := verify.ParseAllowed(allowSecrets)
+// OpenImage opens an image of any format, and pads its disk to a multiple of unit bytes. It rejects an image
+// that fails one of verify's checks. The disk is read from the file that was checked, even if that is replaced later.
+func (j *Job) OpenImage(ctx context.Context, path string, unit int64, o publish.Options) (*Image, error) {
+	allowed, err := verify.ParseAllowed(o.AllowSecrets)
 	if err != nil {
-		return nil, Usagef("%v", err)
+		return nil, validate.Errorf(usage.AllowSecrets, "%v", err)
 	}
 	if verify.IsBundle(ctx, path) {
-		return nil, Usagef("%s is a bundle, and a cloud's image is made from a disk", path)
+		return nil, validate.Errorf("", "%s is a bundle, and only a disk image can be published", path)
 	}
 	image := &Image{}
-	err = j.Task("verify the image", 0, func(func(int64)) error {
+	var archName string
+	err = j.Task("verify the image", func() error {
 		file, report, err := verify.Image(ctx, path, verify.Options{AllowSecrets: allowed})
-		image.file, image.Manifest, image.Certificate = file, report.Manifest, report.Signer
-		return err
+		if err != nil {
+			return err
+		}
+		image.file, image.Certificate = file, report.Signer
+		image.Name, archName = report.Manifest.Name, report.Manifest.Arch
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	if image.Disk, err = image.file.Pad(unit); err != nil {
+	if err := image.complete(archName, unit, o.RootSizeGiB); err != nil {
 		image.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return image, nil
 }
 
-// Open reads an image of any format, and pads its disk to a multiple of unit bytes. It checks only the signature,
-// so it is for an image that is compared and never sent.
-func (j *Job) Open(ctx context.Context, path string, unit int64) (*Image, error) {
-	file, err := export.Open(ctx, path)
-	if err != nil {
-		return nil, err
+func (i *Image) complete(archName string, unit int64, rootGiB int) (err error) {
+	if i.Arch, err = arch.Lookup(archName); err != nil {
+		return err
 	}
-	image := &Image{file: file}
-	if image.Manifest, err = file.Manifest(); err == nil {
-		image.Certificate, err = file.Signer()
+	if i.Disk, err = i.file.Pad(unit); err != nil {
+		return err
 	}
-	if err == nil {
-		image.Disk, err = file.Pad(unit)
-	}
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return image, nil
+	i.RootSize, err = NewRootSize(rootGiB, i.Disk.Size)
+	return err
 }
 
 // Close releases the file.
 func (i *Image) Close() { i.file.Close() }
 
-// Digest returns the disk's SHA-256 in hex. It reads the whole disk, so check the settings first.
-func (j *Job) Digest(ctx context.Context, image *Image) (digest string, err error) {
-	err = j.Task("compute the digest", image.Size, func(advance func(int64)) error {
-		digest, err = image.SHA256(ctx, advance)
+// Digest returns a disk's SHA-256 in hex. It reads the whole disk, so validate the settings first.
+func (j *Job) Digest(ctx context.Context, disk format.Disk) (digest string, err error) {
+	err = j.Transfer("compute the digest", disk.Size, func(advance func(int64)) error {
+		digest, err = disk.SHA256(ctx, advance)
 		return err
 	})
 	return digest, err
 }
 
-var versionForm = regexp.MustCompile(`^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)$`)
-
-// CheckOptions applies the rules that hold on every cloud.
-func CheckOptions(o publish.Options) error {
-	if o.Version != "" {
-		if !versionForm.MatchString(o.Version) {
-			return Usagef("the version %q is not X.Y.Z: three numbers, with no leading zeros and no suffix", o.Version)
-		}
-		for part := range strings.SplitSeq(o.Version, ".") {
-			if _, err := strconv.ParseInt(part, 10, 32); err != nil {
-				return Usagef("the version %s has a number above %d", o.Version, math.MaxInt32)
-			}
-		}
+// WouldEnroll adds a signed image's certificate to the plan of a dry run.
+func (j *Job) WouldEnroll(image *Image) {
+	if image.Certificate != nil {
+		j.Would("enroll the certificate %s for Secure Boot", uki.IdentityOf(image.Certificate))
 	}
-	if _, err := verify.ParseAllowed(o.AllowSecrets); err != nil {
-		return Usagef("%v", err)
-	}
-	return checkCommon(o.Common)
 }
 
-func checkCommon(c publish.Common) error {
-	for key := range c.Tags {
-		if strings.HasPrefix(strings.ToLower(key), "nodebake-") {
-			return Usagef("the tag %s starts with \"nodebake-\", which is kept for nodebake's own", key)
-		}
+// NewResult returns a result with the fields that do not depend on the cloud. Call it last, since it takes the plan.
+func (j *Job) NewResult(cloud, name string, image *Image) *publish.Result {
+	return &publish.Result{
+		Cloud: cloud, Name: name, Digest: image.Digest, RootSizeGiB: image.RootSize.GiB,
+		Enrolled: uki.IdentityOf(image.Certificate), Plan: j.Plan(),
 	}
-	if c.RetryFor < 0 || c.RetryWait < 0 {
-		return Usagef("a time for retries cannot be negative")
-	}
-	return nil
 }

@@ -1,86 +1,71 @@
-// Package job is the machinery that the clouds share: the image, retries, progress and clean-up.
+// Package job has what every cloud's operations share: the image, retries, progress, dry runs and cleanup.
 package job
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/internal/progress"
 	"github.com/nodebake/nodebake/internal/safeurl"
-	"github.com/nodebake/nodebake/internal/usage"
 )
 
-// Job is one run of Publish or Launch. It is safe for concurrent use.
+// Job is one run of an operation such as Publish. It is safe for concurrent use.
 type Job struct {
 	publish.Common
 
-	mu   sync.Mutex
-	undo []*Undo
-	plan []string
+	mu       sync.Mutex
+	cleanups []*Cleanup
+	plan     []string
 }
 
-// New fills in the defaults. Tags is a copy, and never nil.
+// New fills in the defaults.
 func New(c publish.Common) *Job {
-	c.RetryFor, c.RetryWait = cmp.Or(c.RetryFor, 10*time.Minute), cmp.Or(c.RetryWait, time.Second)
+	c.RetryFor = cmp.Or(c.RetryFor, publish.DefaultRetryFor)
+	c.RetryWait = cmp.Or(c.RetryWait, time.Second)
 	c.Log = safeurl.Logger(cmp.Or(c.Log, slog.New(slog.DiscardHandler)))
-	tags := map[string]string{}
-	maps.Copy(tags, c.Tags)
-	c.Tags = tags
-	if c.Progress == nil {
-		c.Progress = func(progress.Event) {}
-	}
 	return &Job{Common: c}
 }
 
-// Usagef returns the error for a setting that is wrong, for which the CLI exits 2.
-func Usagef(format string, args ...any) error {
-	return &usage.Error{Message: safeurl.Sprintf(format, args...)}
-}
-
-// Would notes a change that a dry run leaves undone, and reports whether this is one.
+// Would reports whether this is a dry run, and if so adds a change to its plan.
 func (j *Job) Would(format string, args ...any) bool {
-	if j.DryRun {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.plan = append(j.plan, fmt.Sprintf(format, args...))
+	if !j.DryRun {
+		return false
 	}
-	return j.DryRun
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.plan = append(j.plan, fmt.Sprintf(format, args...))
+	return true
 }
 
-// Plan returns what Would has noted.
+// Plan returns the changes that Would has recorded.
 func (j *Job) Plan() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.plan
 }
 
-// Task shows work as it runs. work may call advance, from any goroutine, with each further part of total bytes.
-func (j *Job) Task(name string, total int64, work func(advance func(bytes int64)) error) error {
-	// The last event keeps its count, from which a display takes the rate.
+// Task reports the start and the end of work.
+func (j *Job) Task(name string, work func() error) error {
+	return j.Transfer(name, 0, func(func(int64)) error { return work() })
+}
+
+// Transfer is Task for work on total bytes. work calls advance, from any goroutine, with each further part of them.
+func (j *Job) Transfer(name string, total int64, work func(advance func(bytes int64)) error) error {
+	// The final event keeps the count, from which a display computes the rate.
 	var last progress.Event
 	report := progress.Func(func(e progress.Event) {
 		last = e
-		j.Progress(last)
+		progress.Func(j.Progress).Report(e)
 	})
 	err := work(report.Counter(name, total))
-	if last.State = progress.Done; err != nil {
+	last.State = progress.Done
+	if err != nil {
 		last.State = progress.Failed
 	}
-	j.Progress(last)
+	report(last)
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -3,8 +3,7 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,45 +12,57 @@ import (
 )
 
 func TestRetry(t *testing.T) {
-	passing, final := errors.New("busy"), errors.New("no")
+	busy, denied := &publish.APIError{Code: "Busy"}, &publish.APIError{Code: "Denied"}
+	forAMinute, forAnHour := &publish.APIError{RetryAfter: time.Minute}, &publish.APIError{RetryAfter: time.Hour}
 	for _, c := range []struct {
-		name    string
-		replies []error // the last one repeats
-		asked   time.Duration
-		want    string
-		least   time.Duration
+		name     string
+		replies  []error // the last one repeats, and is the result
+		min, max time.Duration
 	}{
-		{"passes", []error{passing, passing, nil}, 0, "<nil>", 2 * time.Second},
-		{"honours the cloud's pause", []error{passing, nil}, time.Minute, "<nil>", time.Minute},
-		{"stops at a refusal", []error{passing, final}, 0, "no", 0},
-		{"gives up", []error{passing}, 0, "busy (gave up after", 9 * time.Minute},
-		{"does not wait past its limit", []error{passing}, time.Hour, "busy (gave up after 1 attempts)", 0},
+		{"succeeds", []error{busy, busy, nil}, 2 * time.Second, 3 * time.Second},
+		{"waits as the cloud asks", []error{forAMinute, nil}, time.Minute, time.Minute},
+		{"stops at a permanent error", []error{busy, denied}, 0, time.Second},
+		{"gives up", []error{busy}, 9 * time.Minute, 10 * time.Minute},
+		{"does not wait past its timeout", []error{forAnHour}, 0, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start, calls := time.Now(), 0
-			err := New(publish.Common{}).Retry(t.Context(), "ask", func(err error) (time.Duration, bool) { return c.asked, errors.Is(err, passing) }, func() error {
+			retryable := func(err error) bool { return !errors.Is(err, denied) }
+			err := New(publish.Common{}).Retry(t.Context(), "ask", retryable, func() error {
 				calls++
 				return c.replies[min(calls, len(c.replies))-1]
 			})
-			if took := time.Since(start); !strings.HasPrefix(fmt.Sprint(err), c.want) || took < c.least || took > 10*time.Minute {
+			took := time.Since(start)
+			if !errors.Is(err, c.replies[len(c.replies)-1]) || took < c.min || took > c.max {
 				t.Errorf("%s: %v after %v", c.name, err, took)
 			}
 		})
 	}
 }
 
+func TestWaitTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		err := New(publish.Common{}).Wait(t.Context(), "the image", time.Hour, func() (bool, error) { return false, nil })
+		if err == nil || time.Since(start).Truncate(time.Minute) != time.Hour {
+			t.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
+}
+
 func TestFinish(t *testing.T) {
 	for _, c := range []struct {
-		cancelled           bool
-		stuck, removed, err string
+		failure       error
+		stuck         string
+		removed, left []string
 	}{
-		{false, "", "staging", "<nil>"},
-		{true, "", "image staging snapshot", "context canceled"},
-		{true, "image", "staging snapshot", "context canceled\nleft behind, and perhaps billed until you remove it:\n  image (denied)"},
-		{false, "staging", "", "left behind, and perhaps billed until you remove it:\n  staging (denied)"},
+		{nil, "", []string{"staging"}, nil},
+		{context.Canceled, "", []string{"image", "staging", "snapshot"}, nil},
+		{context.Canceled, "image", []string{"staging", "snapshot"}, []string{"image (denied)"}},
+		{nil, "staging", nil, []string{"staging (denied)"}},
 	} {
 		j := New(publish.Common{})
-		var removed []string
+		var removed, left []string
 		remover := func(name string) func(context.Context) error {
 			return func(ctx context.Context) error {
 				if name == c.stuck {
@@ -63,23 +74,19 @@ func TestFinish(t *testing.T) {
 		}
 		j.OnFailure("snapshot", remover("snapshot"))
 		j.Always("staging", remover("staging"))
-		j.OnFailure("theirs", remover("theirs")).Drop()
+		j.OnFailure("theirs", remover("theirs")).Cancel()
 		j.OnFailure("?", remover("image")).Rename("image")
 		ctx, cancel := context.WithCancel(t.Context())
-		if c.cancelled {
+		if c.failure != nil {
 			cancel()
 		}
-		if err := j.Finish(ctx, ctx.Err()); fmt.Sprint(err) != c.err || strings.Join(removed, " ") != c.removed {
-			t.Errorf("%+v: removed %v, and returned %v", c, removed, err)
-		}
+		err := j.Finish(ctx, ctx.Err())
 		cancel()
-	}
-}
-
-func TestVersions(t *testing.T) {
-	for version, ok := range map[string]bool{"": true, "1.34.3": true, "0.0.2147483647": true, "1.2": false, "v1.2.3": false, "1.02.3": false, "1.2.3-rc1": false, "0.0.2147483648": false} {
-		if err := CheckOptions(publish.Options{Version: version}); (err == nil) != ok {
-			t.Errorf("%q: %v", version, err)
+		if leftover, ok := errors.AsType[*publish.LeftoverError](err); ok {
+			err, left = leftover.Err, leftover.Left
+		}
+		if !errors.Is(err, c.failure) || !slices.Equal(removed, c.removed) || !slices.Equal(left, c.left) {
+			t.Errorf("%+v: removed %v, left %v, and returned %v", c, removed, left, err)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/host"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/artifacts"
 	"github.com/nodebake/nodebake/internal/build/sumfile"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/version"
@@ -21,10 +21,10 @@ import (
 
 // artifact is a finished build's files.
 type artifact struct {
-	result  *builder.Result
-	digest  string
-	dir     string
-	madeDir bool
+	result     *builder.Result
+	digest     string
+	dir        string
+	createdDir bool
 }
 
 func (a *artifact) BuilderId() string { return "nodebake.image" }
@@ -44,26 +44,26 @@ func (a *artifact) String() string {
 }
 
 func (a *artifact) State(name string) any {
-	if name == host.GeneratedData {
+	if name == artifacts.GeneratedData {
 		return a.variables()
 	}
 	return nil
 }
 
-// Destroy removes the build's own files, never the rest of their folder.
+// Destroy removes the build's own files, never the rest of their directory.
 func (a *artifact) Destroy() error {
-	var faults []error
+	var errs []error
 	for _, f := range a.result.Files {
 		if f.Format == sumfile.Format { // it is the last, and may list other images too
-			faults = append(faults, sumfile.Prune(context.Background(), a.dir))
+			errs = append(errs, sumfile.Prune(context.Background(), a.dir))
 		} else if err := os.Remove(f.Path); !errors.Is(err, fs.ErrNotExist) {
-			faults = append(faults, err)
+			errs = append(errs, err)
 		}
 	}
-	if a.madeDir {
+	if a.createdDir {
 		_ = os.Remove(a.dir) // succeeds only if it is empty
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 func (a *artifact) file(format string) string {
@@ -75,11 +75,11 @@ func (a *artifact) file(format string) string {
 
 // computeDigest hashes the raw disk, or the bundle if that is all there is.
 func (a *artifact) computeDigest(ctx context.Context) (err error) {
-	if disk := host.Disk(a.Files()); disk != "" {
+	if disk := artifacts.DiskFile(a.Files()); disk != "" {
 		a.digest, err = builder.Digest(ctx, disk)
 		return err
 	}
-	a.digest, err = host.SHA256(a.file(bundle.Format))
+	a.digest, err = artifacts.SHA256(a.file(bundle.Format))
 	return err
 }
 
@@ -88,7 +88,7 @@ func (a *artifact) variables() map[string]any {
 	m := a.result.Manifest
 	v := commonVariables(m.Name, m.Arch, m.Kubernetes)
 	v["ID"], v["Digest"], v["KernelVersion"], v["ContainerdVersion"] = a.digest, a.digest, m.Kernel, ""
-	v["ImagePath"], v["ManifestPath"] = cmp.Or(host.Disk(a.Files()), a.file(bundle.Format)), a.file("manifest")
+	v["ImagePath"], v["ManifestPath"] = cmp.Or(artifacts.DiskFile(a.Files()), a.file(bundle.Format)), a.file("manifest")
 	for _, c := range m.Components {
 		if c.Name == "containerd" {
 			v["ContainerdVersion"] = c.Version
@@ -97,9 +97,9 @@ func (a *artifact) variables() map[string]any {
 	return v
 }
 
-// earlyVariables are those of provisioners. What only the finished image has
+// provisionerVariables are those of provisioners. What only the finished image has
 // gets a value that says so, as Packer's own builders give for what they lack.
-func earlyVariables(r *manifests.Recipe) map[string]any {
+func provisionerVariables(r *manifests.Recipe) map[string]any {
 	v := commonVariables(r.Name, r.Base.Arch, append([]string{r.Kubernetes.Version}, r.Kubernetes.ExtraVersions...))
 	for _, name := range []string{"ID", "Digest", "KernelVersion", "ContainerdVersion", "ImagePath", "ManifestPath"} {
 		v[name] = "ERR_" + name + "_IS_KNOWN_ONLY_TO_POST_PROCESSORS"
@@ -115,5 +115,5 @@ func commonVariables(name, arch string, kubernetes []string) map[string]any {
 }
 
 func variableNames() []string {
-	return slices.Sorted(maps.Keys(earlyVariables(&manifests.Recipe{})))
+	return slices.Sorted(maps.Keys(provisionerVariables(&manifests.Recipe{})))
 }

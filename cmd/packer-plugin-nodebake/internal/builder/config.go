@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/hashicorp/packer-plugin-sdk/common"
 
 	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/hclconfig"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -65,10 +66,13 @@ type Config struct {
 	Checksums   bool     `mapstructure:"checksums"`
 }
 
-// flag matches one of the CLI's in a message. Its setting has the same words.
-var flag = regexp.MustCompile(`\B--[a-z-]+`)
+var keys = hclconfig.Keys{
+	usage.Agent: "agent", usage.Cache: "cache", usage.Locked: "locked", usage.Offline: "offline", usage.Output: "output_directory",
+	usage.Mirror: "mirror", usage.MirrorOnly: "mirror_only",
+	usage.SharedFrom: "cache_from", usage.SharedTo: "cache_to", usage.SharedLayers: "cache_layers",
+}
 
-// options completes the settings from the environment, as the CLI does, and checks them.
+// options completes the settings from the environment, as the CLI does, and validates them.
 func (c *Config) options(recipe *manifests.Recipe) (builder.BuildOptions, error) {
 	o := builder.BuildOptions{
 		Options: builder.Options{
@@ -84,35 +88,48 @@ func (c *Config) options(recipe *manifests.Recipe) (builder.BuildOptions, error)
 
 		CycloneDX: c.CycloneDX, Provenance: c.Provenance, Checksums: c.Checksums,
 	}
-	var faults []error
-	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
 	if c.Mirror != nil {
 		o.Mirror = *c.Mirror
 	}
-	if value := os.Getenv("NODEBAKE_MIRROR_ONLY"); c.MirrorOnly != nil {
-		o.MirrorOnly = *c.MirrorOnly
-	} else if value != "" {
-		var err error
-		if o.MirrorOnly, err = strconv.ParseBool(value); err != nil {
-			fault("NODEBAKE_MIRROR_ONLY is %q; set it to 1 or 0", value)
-		}
-	}
-	if err := o.Validate(); err != nil {
-		fault("%s", flag.ReplaceAllStringFunc(err.Error(), func(name string) string { return strings.ReplaceAll(name[2:], "-", "_") }))
+	mirrorOnly, err := c.mirrorOnly()
+	o.MirrorOnly = mirrorOnly
+	errs := hclconfig.Errors{err}
+	for _, err := range unjoin(o.Validate()) {
+		errs = append(errs, keys.Annotate(err))
 	}
 	if c.Recipe != "" && filepath.Clean(o.LockFile) == filepath.Clean(c.Recipe) {
-		fault("lock: %s cannot be both the recipe and its lock", c.Recipe)
+		errs.Addf("lock: %s cannot be both the recipe and its lock", c.Recipe)
 	}
 	if _, err := os.Stat(o.LockFile); o.Locked && err != nil {
-		fault("locked: needs the lock: %w; build once without locked to write it", err)
+		errs.Addf("locked: needs the lock: %w; build once without locked to write it", err)
 	}
 	if _, err := os.Stat(o.Agent); o.Agent != "" && err != nil {
-		fault("agent: %w", err)
+		errs.Addf("agent: %w", err)
 	}
 	if info, err := os.Stat(o.Output); err == nil && !info.IsDir() {
-		fault("output_directory: %s is not a folder", o.Output)
+		errs.Addf("output_directory: %s is not a directory", o.Output)
 	}
-	return o, errors.Join(faults...)
+	return o, errors.Join(errs...)
+}
+
+func (c *Config) mirrorOnly() (bool, error) {
+	if c.MirrorOnly != nil {
+		return *c.MirrorOnly, nil
+	}
+	value := cmp.Or(os.Getenv("NODEBAKE_MIRROR_ONLY"), "0")
+	on, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, fmt.Errorf("NODEBAKE_MIRROR_ONLY is %q; set it to 1 or 0", value)
+	}
+	return on, nil
+}
+
+// unjoin is the inverse of errors.Join.
+func unjoin(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()
+	}
+	return []error{err}
 }
 
 func (c *Config) defaultLock(recipe *manifests.Recipe) string {

@@ -90,7 +90,7 @@ func TestOptions(t *testing.T) {
 	}
 }
 
-func TestFaultsNameTheSetting(t *testing.T) {
+func TestErrorsNameTheSetting(t *testing.T) {
 	for want, s := range map[string]settings{
 		"recipe: open absent.yaml":        {"recipe": "absent.yaml"},
 		"bad.yaml:7:14: disk.size":        {"recipe": "bad.yaml"},
@@ -102,9 +102,9 @@ func TestFaultsNameTheSetting(t *testing.T) {
 		"packages[0]: stat":               {"packages": []string{"./absent.deb"}},
 		"images[0]: ":                     {"images": []string{"A B"}},
 		"formats[1]: ":                    {"formats": []string{"raw", "iso"}},
-		"mirror_only needs a mirror":      {"mirror_only": true},
-		"cache_layers images: ":           {"cache_layers": []string{"images"}},
-		"the mirror absent":               {"mirror": "absent"},
+		"mirror: a mirror-only":           {"mirror_only": true},
+		"cache_layers: ":                  {"cache_layers": []string{"images"}},
+		"mirror: the mirror absent":       {"mirror": "absent"},
 		"lock: worker.yaml":               {"lock": "./worker.yaml"},
 		"locked: ":                        {"locked": true},
 		"agent: stat absent":              {"agent": "absent"},

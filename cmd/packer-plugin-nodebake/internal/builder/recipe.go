@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/hclconfig"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// load reads the recipe file, or starts an empty recipe in the working folder.
+// load reads the recipe file, or starts an empty recipe in the working directory.
 func (c *Config) load() (*manifests.Recipe, error) {
 	if c.Recipe == "" {
 		dir, err := os.Getwd()
@@ -25,7 +26,7 @@ func (c *Config) load() (*manifests.Recipe, error) {
 	return recipe, err
 }
 
-// overlay notes which setting each field of a recipe came from, so that a fault can name the setting.
+// overlay records which setting each field of a recipe came from, so that an error can name the setting.
 type overlay map[string]string
 
 func (o overlay) set(field, setting string, to *string, value string) {
@@ -98,7 +99,7 @@ func (o overlay) rename(err error) error {
 
 // checkDebs does for the setting what loading does for a recipe's own packages.
 func (c *Config) checkDebs(dir string) error {
-	var faults []error
+	var errs hclconfig.Errors
 	for i, name := range c.Packages {
 		if !strings.HasSuffix(name, ".deb") || strings.Contains(name, "://") {
 			continue
@@ -107,8 +108,8 @@ func (c *Config) checkDebs(dir string) error {
 			name = filepath.Join(dir, name)
 		}
 		if _, err := os.Stat(name); err != nil {
-			faults = append(faults, fmt.Errorf("packages[%d]: %w", i, err))
+			errs.Addf("packages[%d]: %w", i, err)
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }

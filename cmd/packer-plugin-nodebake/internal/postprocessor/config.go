@@ -1,20 +1,18 @@
 package postprocessor
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/packer-plugin-sdk/common"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/builder/publish/aws"
-	"github.com/nodebake/nodebake/builder/publish/azure"
-	"github.com/nodebake/nodebake/builder/publish/gce"
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/host"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/hclconfig"
+	"github.com/nodebake/nodebake/internal/usage"
 )
 
 //go:generate packer-sdc mapstructure-to-hcl2 -type Config,AWS,Azure,GCE
@@ -23,7 +21,7 @@ import (
 type Config struct {
 	common.PackerConfig `mapstructure:",squash"`
 
-	// Packer keeps "name" for the post-processor's own.
+	// Packer reserves "name" for the post-processor's own.
 	ImageName    string            `mapstructure:"image_name"`
 	ImageVersion string            `mapstructure:"image_version"`
 	RootSize     int               `mapstructure:"root_size"`
@@ -32,49 +30,51 @@ type Config struct {
 	RetryFor     time.Duration     `mapstructure:"retry_for"`
 	AllowSecrets []string          `mapstructure:"allow_secrets"`
 
+	// Each of these is a cloudBlock, and exactly one must be set.
 	AWS   *AWS   `mapstructure:"aws"`
 	Azure *Azure `mapstructure:"azure"`
 	GCE   *GCE   `mapstructure:"gce"`
 }
 
-// AWS is the block for an AMI.
-type AWS struct {
-	Region      string   `mapstructure:"region"`
-	Profile     string   `mapstructure:"profile"`
-	Encrypt     bool     `mapstructure:"encrypt"`
-	KMSKeys     []string `mapstructure:"kms_keys"`
-	CopyTo      []string `mapstructure:"copy_to"`
-	ShareWith   []string `mapstructure:"share_with"`
-	Parent      string   `mapstructure:"parent"`
-	ParentImage string   `mapstructure:"parent_image"`
-	EC2Endpoint string   `mapstructure:"ec2_endpoint"`
-	EBSEndpoint string   `mapstructure:"ebs_endpoint"`
+// cloudBlock is a cloud's nested block. Each of its fields has the name of the option that it sets.
+type cloudBlock interface {
+	cloud() publish.Cloud
+	// artifact describes a result as Packer's own builder for that cloud would, so that other post-processors accept it.
+	artifact(*publish.Result) *artifact
 }
 
-// Azure is the block for a version in a Compute Gallery.
-type Azure struct {
-	Subscription            string   `mapstructure:"subscription"`
-	ResourceGroup           string   `mapstructure:"resource_group"`
-	Location                string   `mapstructure:"location"`
-	Gallery                 string   `mapstructure:"gallery"`
-	TargetRegions           []string `mapstructure:"target_regions"`
-	StorageAccount          string   `mapstructure:"storage_account"`
-	Container               string   `mapstructure:"container"`
-	Environment             string   `mapstructure:"environment"`
-	ResourceManagerEndpoint string   `mapstructure:"resource_manager_endpoint"`
-	AuthorityEndpoint       string   `mapstructure:"authority_endpoint"`
-	BlobEndpoint            string   `mapstructure:"blob_endpoint"`
+var commonKeys = hclconfig.Keys{
+	"Name": "image_name", "Version": "image_version", "RootSizeGiB": "root_size",
+	"Tags": "tags", "RetryFor": "retry_for", usage.AllowSecrets: "allow_secrets",
 }
 
-// GCE is the block for a Compute Engine image.
-type GCE struct {
-	Project         string   `mapstructure:"project"`
-	Bucket          string   `mapstructure:"bucket"`
-	Family          string   `mapstructure:"family"`
-	StorageLocation string   `mapstructure:"storage_location"`
-	GuestFeatures   []string `mapstructure:"guest_features"`
-	ComputeEndpoint string   `mapstructure:"compute_endpoint"`
-	StorageEndpoint string   `mapstructure:"storage_endpoint"`
+// keysOf returns the common keys and those of a cloud's block.
+func keysOf(block cloudBlock) hclconfig.Keys {
+	keys := maps.Clone(commonKeys)
+	for field := range reflect.TypeOf(block).Elem().Fields() {
+		keys[usage.Option(field.Name)] = block.cloud().Name() + "." + field.Tag.Get("mapstructure")
+	}
+	return keys
+}
+
+// block returns the one cloud's block that is set.
+func (c *Config) block() (cloudBlock, error) {
+	var names []string
+	var set []cloudBlock
+	for field, value := range reflect.ValueOf(*c).Fields() {
+		block, ok := value.Interface().(cloudBlock)
+		if !ok {
+			continue
+		}
+		names = append(names, field.Tag.Get("mapstructure"))
+		if !value.IsNil() {
+			set = append(set, block)
+		}
+	}
+	if len(set) != 1 {
+		return nil, fmt.Errorf("give exactly one of the blocks %s; each cloud takes a post-processor of its own", strings.Join(names, ", "))
+	}
+	return set[0], nil
 }
 
 func (c *Config) options() publish.Options {
@@ -84,66 +84,20 @@ func (c *Config) options() publish.Options {
 	}
 }
 
-// check finds what it can before the build, leaving out the values that come from it.
-func (c *Config) check() error {
+// validate checks what it can before the build, and leaves out the values that come from the build.
+func (c *Config) validate() error {
+	block, err := c.block()
+	if err != nil || hclconfig.IsUnknown(block) {
+		return err
+	}
 	o := c.options()
 	o.Tags = maps.Clone(o.Tags)
-	maps.DeleteFunc(o.Tags, func(key, value string) bool { return host.Unknown(key + value) })
-	o.AllowSecrets = slices.DeleteFunc(slices.Clone(o.AllowSecrets), func(pattern string) bool { return host.Unknown(pattern) })
+	maps.DeleteFunc(o.Tags, func(key, value string) bool { return hclconfig.IsUnknown(key + value) })
+	o.AllowSecrets = slices.DeleteFunc(slices.Clone(o.AllowSecrets), func(pattern string) bool { return hclconfig.IsUnknown(pattern) })
 	for _, setting := range []*string{&o.Name, &o.Version} {
-		if host.Unknown(*setting) {
+		if hclconfig.IsUnknown(*setting) {
 			*setting = ""
 		}
 	}
-	switch {
-	case c.AWS != nil && c.Azure == nil && c.GCE == nil:
-		return validate("aws", c.AWS, c.AWS.options(o))
-	case c.AWS == nil && c.Azure != nil && c.GCE == nil:
-		return validate("azure", c.Azure, c.Azure.options(o))
-	case c.AWS == nil && c.Azure == nil && c.GCE != nil:
-		return validate("gce", c.GCE, c.GCE.options(o))
-	}
-	return errors.New("give one of the blocks aws, azure and gce; each cloud takes a post-processor of its own")
-}
-
-func validate(cloud string, block any, o interface{ Validate() error }) error {
-	if err := o.Validate(); err != nil && !host.Unknown(block) {
-		return fmt.Errorf("%s: %w", cloud, err)
-	}
-	return nil
-}
-
-func (c *Config) publish(ctx context.Context, image string, o publish.Options) (*publish.Result, error) {
-	switch {
-	case c.AWS != nil:
-		return aws.Publish(ctx, image, c.AWS.options(o))
-	case c.Azure != nil:
-		return azure.Publish(ctx, image, c.Azure.options(o))
-	}
-	return gce.Publish(ctx, image, c.GCE.options(o))
-}
-
-func (b *AWS) options(o publish.Options) aws.Options {
-	return aws.Options{
-		Options: o, Account: aws.Account{Region: b.Region, Profile: b.Profile, EC2Endpoint: b.EC2Endpoint, EBSEndpoint: b.EBSEndpoint},
-		Encrypt: b.Encrypt, KMSKeys: b.KMSKeys, CopyTo: b.CopyTo, ShareWith: b.ShareWith, Parent: b.Parent, ParentImage: b.ParentImage,
-	}
-}
-
-func (b *Azure) options(o publish.Options) azure.Options {
-	return azure.Options{
-		Options: o,
-		Account: azure.Account{
-			Subscription: b.Subscription, ResourceGroup: b.ResourceGroup, Location: b.Location, Environment: b.Environment,
-			ResourceManagerEndpoint: b.ResourceManagerEndpoint, AuthorityEndpoint: b.AuthorityEndpoint,
-		},
-		Gallery: b.Gallery, TargetRegions: b.TargetRegions, StorageAccount: b.StorageAccount, Container: b.Container, BlobEndpoint: b.BlobEndpoint,
-	}
-}
-
-func (b *GCE) options(o publish.Options) gce.Options {
-	return gce.Options{
-		Options: o, Account: gce.Account{Project: b.Project, ComputeEndpoint: b.ComputeEndpoint, StorageEndpoint: b.StorageEndpoint},
-		Bucket: b.Bucket, Family: b.Family, StorageLocation: b.StorageLocation, GuestFeatures: b.GuestFeatures,
-	}
+	return keysOf(block).Annotate(block.cloud().Validate(o))
 }

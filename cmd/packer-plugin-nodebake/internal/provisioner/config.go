@@ -16,8 +16,10 @@ import (
 
 	"github.com/hashicorp/packer-plugin-sdk/common"
 
-	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/host"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/artifacts"
+	"github.com/nodebake/nodebake/cmd/packer-plugin-nodebake/internal/hclconfig"
 	"github.com/nodebake/nodebake/internal/build/agentfile"
+	"github.com/nodebake/nodebake/internal/spec/arch"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 )
 
@@ -42,69 +44,76 @@ var (
 	variableForm = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
-// check reports every fault that shows without the machine.
-func (c *Config) check(ctx context.Context) error {
-	var faults []error
-	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
+// validate reports every error that shows without the machine.
+func (c *Config) validate(ctx context.Context) error {
+	var errs hclconfig.Errors
 	if c.PackerBuilderType == "nodebake" {
-		fault("this provisioner is for other builders' machines; the builder nodebake bakes the recipe in itself")
+		errs.Addf("this provisioner is for other builders' machines; the builder nodebake bakes the recipe in itself")
 	}
 	if (c.Bundle == "") == (len(c.URLs) == 0) {
-		fault("set either bundle, a file to upload, or urls, from which the machine fetches it")
+		errs.Addf("set either bundle, a file to upload, or urls, from which the machine fetches it")
 	}
 	for i, address := range c.URLs {
-		// The message leaves the URL out, since it may be signed.
-		if u, err := url.Parse(address); !host.Unknown(address) && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-			fault("urls[%d]: want an http or https URL", i)
+		if !isHTTP(address) && !hclconfig.IsUnknown(address) {
+			// The message leaves the URL out, since it may be signed.
+			errs.Addf("urls[%d]: want an http or https URL", i)
 		}
 	}
 	switch {
 	case c.SHA256 == "" && len(c.URLs) > 0:
-		fault("sha256: is required with urls")
-	case c.SHA256 != "" && !digestForm.MatchString(c.SHA256) && !host.Unknown(c.SHA256):
-		fault("sha256: want 64 hex digits")
+		errs.Addf("sha256: is required with urls")
+	case c.SHA256 != "" && !digestForm.MatchString(c.SHA256) && !hclconfig.IsUnknown(c.SHA256):
+		errs.Addf("sha256: want 64 hex digits")
 	}
 	if c.Bundle != "" && c.Agent != "" {
-		fault("agent: is only for urls; a local bundle is installed by the agent in it")
+		errs.Addf("agent: is only for urls; a local bundle is installed by the agent in it")
 	}
 	if strings.HasPrefix(path.Clean(c.RemoteFolder), "-") || strings.ContainsFunc(c.RemoteFolder, unicode.IsControl) {
-		fault(`remote_folder: cannot start with "-", which commands take for an option, or hold a control character`)
+		errs.Addf(`remote_folder: cannot start with "-", which commands take for an option, or hold a control character`)
 	}
 	for name := range c.Env {
 		if !variableForm.MatchString(name) {
-			fault("env: %q is not the name of a variable", name)
+			errs.Addf("env: %q is not the name of a variable", name)
 		}
 	}
-	if len(faults) > 0 || c.Generated || host.Unknown(c.Bundle+c.Agent) {
-		return errors.Join(faults...)
+	if len(errs) > 0 || c.Generated || hclconfig.IsUnknown(c.Bundle+c.Agent) {
+		return errors.Join(errs...)
 	}
 	_, _, err := c.agent(ctx)
 	return err
 }
 
-// agent returns the program that is to install the bundle, and what "uname -m" prints where it can run.
-func (c *Config) agent(ctx context.Context) (program []byte, machine string, err error) {
+func isHTTP(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+}
+
+// agent returns the binary that is to install the bundle, and what "uname -m" prints where it can run.
+func (c *Config) agent(ctx context.Context) (binary []byte, uname string, err error) {
 	setting := "bundle"
 	if c.Bundle != "" {
-		_, program, err = bundle.Head(ctx, c.Bundle)
+		_, binary, err = bundle.Head(ctx, c.Bundle)
 	} else {
 		setting = "agent"
-		program, err = agentfile.Read(cmp.Or(c.Agent, os.Getenv("NODEBAKE_AGENT")))
+		binary, err = agentfile.Read(cmp.Or(c.Agent, os.Getenv("NODEBAKE_AGENT")))
 	}
 	if errors.Is(err, agentfile.ErrNotFound) {
-		return nil, "", errors.New("agent: urls need nodebake-agent, which is not on PATH; install it there, or name it with agent or NODEBAKE_AGENT")
+		return nil, "", errors.New("agent: urls need nodebake-agent, which is not on PATH; " +
+			"install it there, or name it with agent or NODEBAKE_AGENT")
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", setting, err)
 	}
-	file, err := elf.NewFile(bytes.NewReader(program))
-	switch {
-	case err == nil && file.Machine == elf.EM_X86_64:
-		return program, "x86_64", nil
-	case err == nil && file.Machine == elf.EM_AARCH64:
-		return program, "aarch64", nil
+	file, err := elf.NewFile(bytes.NewReader(binary))
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: the agent is not a Linux binary", setting)
 	}
-	return nil, "", fmt.Errorf("%s: the agent is not a Linux program for amd64 or arm64", setting)
+	for _, a := range arch.All {
+		if a.ELF == file.Machine {
+			return binary, a.Uname, nil
+		}
+	}
+	return nil, "", fmt.Errorf("%s: the agent is for an unsupported architecture, %v", setting, file.Machine)
 }
 
 // digest returns the one that the machine must find, which for a local bundle guards the upload.
@@ -112,7 +121,7 @@ func (c *Config) digest() (string, error) {
 	if c.Bundle == "" {
 		return strings.ToLower(c.SHA256), nil
 	}
-	digest, err := host.SHA256(c.Bundle)
+	digest, err := artifacts.SHA256(c.Bundle)
 	if err != nil {
 		return "", err
 	}
