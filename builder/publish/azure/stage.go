@@ -23,7 +23,7 @@ type stager struct {
 	image *job.Image
 	// disk is the image's, enlarged to its root size, and vhd is that with its footer.
 	disk, vhd format.Disk
-	// storageAccount and containerURL are set for staging in a page blob.
+	// storageAccount and containerURL say where to stage a page blob. Without a storage account, a managed disk is used.
 	storageAccount, containerURL string
 	// acceptsDisks says that the definition takes a managed disk as a version's source.
 	acceptsDisks bool

@@ -185,7 +185,7 @@ func TestLaunchAgain(t *testing.T) {
 	w.onlyRead()
 	w.theMachine()
 
-	// A machine whose launch was killed, and which someone stopped later, is kept.
+	// A machine is kept if its launch was killed and someone stopped it later.
 	fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Status, i.Labels[job.RunTag] = "TERMINATED", "killed" })
 	equal(t, "true TERMINATED", w.mustLaunch("base", o).Existed, fakegce.Get[fakegce.Instance](w.Cloud, machineID).Status)
 }

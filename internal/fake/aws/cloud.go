@@ -134,7 +134,8 @@ func (c *Cloud) need(q *request, permission string) error {
 	if c.Allow(permission) {
 		return nil
 	}
-	message := fmt.Sprintf("User: arn:aws:iam::%s:user/ci is not authorized to perform: %s because no identity-based policy allows the action", Account, permission)
+	message := fmt.Sprintf("User: arn:aws:iam::%s:user/ci is not authorized to perform: %s "+
+		"because no identity-based policy allows the action", Account, permission)
 	if q.service == "ebs" {
 		return &apiError{http.StatusForbidden, "AccessDeniedException", message}
 	}

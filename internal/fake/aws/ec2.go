@@ -60,7 +60,7 @@ type done struct {
 	Return bool `xml:"return"`
 }
 
-// list returns the values of a parameter whose name has %d for their numbers.
+// list returns the values of a list parameter. name has %d in place of the index.
 func (q *request) list(name string) (values []string) {
 	for n := 1; q.form.Has(fmt.Sprintf(name, n)); n++ {
 		values = append(values, q.form.Get(fmt.Sprintf(name, n)))
@@ -127,7 +127,9 @@ func (c *Cloud) createTags(q *request) (any, error) {
 }
 
 // describe applies a request's IDs and filters, and shows what is left. fields gives what a filter other than a tag's may ask for.
-func describe[T resource, Item any](q *request, all []T, idName string, fields func(T) map[string]string, show func(T) Item) (items []Item, err error) {
+func describe[T resource, Item any](
+	q *request, all []T, idName string, fields func(T) map[string]string, show func(T) Item,
+) (items []Item, err error) {
 	ids := q.list(idName + ".%d")
 	for _, r := range all {
 		t := r.metadata()

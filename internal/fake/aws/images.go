@@ -71,7 +71,8 @@ func (c *Cloud) registerImage(q *request) (any, error) {
 	case q.form.Has(rootVolume+"VolumeSize") && (q.number(rootVolume+"VolumeSize") < s.GiB || q.number(rootVolume+"VolumeSize") > 65536):
 		return nil, badRequest("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot, or too large")
 	case q.form.Has(rootVolume + "Encrypted"):
-		return nil, q.invalid("Parameter encrypted is invalid. You cannot specify the encrypted flag if specifying a snapshot id in a block device mapping.")
+		return nil, q.invalid("Parameter encrypted is invalid. " +
+			"You cannot specify the encrypted flag if specifying a snapshot id in a block device mapping.")
 	case !slices.Contains([]string{"", "i386", "x86_64", "arm64"}, q.form.Get("Architecture")):
 		return nil, q.invalid("The architecture is not valid")
 	}

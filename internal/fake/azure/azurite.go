@@ -101,7 +101,8 @@ func (a *azurite) delete(name string) {
 // grant signs a SAS that refers to a stored access policy, as a disk's does. Removing the policy revokes it.
 func (a *azurite) grant(name string, expiry time.Time) string {
 	const policy, version = "upload", "2018-03-28"
-	a.setPolicy(name, fmt.Sprintf("<SignedIdentifier><Id>%s</Id><AccessPolicy><Start>2020-01-01T00:00:00Z</Start><Expiry>%s</Expiry><Permission>rw</Permission></AccessPolicy></SignedIdentifier>",
+	a.setPolicy(name, fmt.Sprintf("<SignedIdentifier><Id>%s</Id><AccessPolicy><Start>2020-01-01T00:00:00Z</Start>"+
+		"<Expiry>%s</Expiry><Permission>rw</Permission></AccessPolicy></SignedIdentifier>",
 		policy, expiry.UTC().Format(time.RFC3339)))
 	// The string to sign is that of "Create a service SAS", for versions from 2015-04-05.
 	text := fmt.Sprintf("\n\n\n/blob/%s/%s\n%s\n\n\n%s\n\n\n\n\n", StorageAccount, name, policy, version)

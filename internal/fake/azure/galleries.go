@@ -85,7 +85,8 @@ func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 	case twin != "" && kindOf(twin) == managedImageKind && source == armcompute.GalleryDiskImageSource{}:
 		blob, apiErr = c.managedSource(call, e, twin, d)
 	case source.ID != nil && supportsTrustedLaunch(d):
-		apiErr = invalid("The security type '%s' is not supported for the source id '%s'. Only a VHD blob, a managed image or a gallery image version is.", securityType(d), *source.ID)
+		apiErr = invalid("The security type '%s' is not supported for the source id '%s'. "+
+			"Only a VHD blob, a managed image or a gallery image version is.", securityType(d), *source.ID)
 	case twin != "" && source == armcompute.GalleryDiskImageSource{}:
 		apiErr = c.authorizeLink(call, versionKind+"/read", twin)
 		r, other := lookup[*version](c, twin)

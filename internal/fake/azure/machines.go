@@ -63,7 +63,8 @@ func (c *Cloud) putMachine(call *call) (*resource, func(), *apiError) {
 	size, known := sizes[string(value(value(m.HardwareProfile).VMSize))]
 	nics := value(m.NetworkProfile).NetworkInterfaces
 	if !known || len(nics) != 1 || m.StorageProfile == nil {
-		return nil, nil, invalid("The value %s provided for the VM size is not valid, or the network or storage profile is missing.", value(value(m.HardwareProfile).VMSize))
+		return nil, nil, invalid("The value %s provided for the VM size is not valid, or the network or storage profile is missing.",
+			value(value(m.HardwareProfile).VMSize))
 	}
 	if apiErr := c.link(call, e, value(nics[0].ID), nicKind, "join/action"); apiErr != nil {
 		return nil, nil, apiErr
@@ -146,7 +147,8 @@ func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError
 		return newError(http.StatusBadRequest, "BadRequest",
 			"Cannot create a VM of this size because it does not support the CPU architecture '%s' of the image.", *d.Architecture)
 	case s.nvme && !hasNVMe || cmp.Or(value(m.StorageProfile.DiskControllerType), controller) != controller:
-		return invalid("The VM size cannot boot with OS image or disk. Please check that disk controller types supported by the OS image or disk is one of the supported disk controller types for the VM size.")
+		return invalid("The VM size cannot boot with OS image or disk. Please check that disk controller types " +
+			"supported by the OS image or disk is one of the supported disk controller types for the VM size.")
 	case value(boot.CreateOption) != armcompute.DiskCreateOptionTypesFromImage || boot.ManagedDisk == nil:
 		return invalid("The OS disk must be a managed disk with the createOption FromImage.")
 	case boot.DiskSizeGB != nil && *boot.DiskSizeGB < *v.StorageProfile.OSDiskImage.SizeInGB:

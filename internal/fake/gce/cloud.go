@@ -116,7 +116,8 @@ func notFound(link string) *apiError {
 
 // Error returns the body of an error reply.
 func Error(status int, reason, message string) string {
-	return fmt.Sprintf(`{"error": {"code": %d, "message": %q, "errors": [{"domain": "global", "reason": %q, "message": %[2]q}]}}`, status, message, reason)
+	return fmt.Sprintf(`{"error": {"code": %d, "message": %q, "errors": [{"domain": "global", "reason": %q, "message": %[2]q}]}}`,
+		status, message, reason)
 }
 
 func (c *Cloud) serve(call string, handle handler, w http.ResponseWriter, r *http.Request) {
@@ -169,7 +170,8 @@ func (c *Cloud) need(link string, permissions ...string) *apiError {
 		}
 		message := fmt.Sprintf("Required '%s' permission for '%s'", name, link)
 		if strings.HasPrefix(name, "storage.") {
-			message = fmt.Sprintf("%s does not have %s access to the Google Cloud Storage object. Permission '%[2]s' denied on resource (or it may not exist).", email, name)
+			message = fmt.Sprintf("%s does not have %s access to the Google Cloud Storage object. "+
+				"Permission '%[2]s' denied on resource (or it may not exist).", email, name)
 		}
 		return &apiError{http.StatusForbidden, "forbidden", message}
 	}
