@@ -28,14 +28,18 @@ func TestPodsAreKeptFromServedSecrets(t *testing.T) {
 	)
 	packed := base64.StdEncoding.EncodeToString([]byte("token: " + testToken))
 	type attributes = map[string]string
-	for name, c := range map[string]struct {
+	type testCase struct {
 		cloud             func(fakemetadata.Instance) *fakemetadata.Cloud
 		userData          string
 		instance, project attributes
 		// config is given with --config, customData on Azure's disc, and setting in the image.
 		config, customData, setting string
 		denied                      string
-	}{
+	}
+	password := func(keys string) testCase {
+		return testCase{cloud: fakemetadata.AWS, userData: "#cloud-config\n" + keys + "\n", denied: "169.254.169.254"}
+	}
+	for name, c := range map[string]testCase{
 		"aws":                {cloud: fakemetadata.AWS, userData: worker, denied: "169.254.169.254 fd00:ec2::254"},
 		"gce":                {cloud: fakemetadata.GCE, userData: worker, denied: "169.254.169.254 fd20:ce::254"},
 		"azure's userData":   {cloud: fakemetadata.Azure, userData: worker, denied: "169.254.169.254 168.63.129.16"},
@@ -61,6 +65,18 @@ func TestPodsAreKeptFromServedSecrets(t *testing.T) {
 		"only --config":       {cloud: fakemetadata.AWS, config: worker},
 		"cloud-config":        {cloud: fakemetadata.GCE, userData: "#cloud-config\nwrite_files: [{path: /t, encoding: b64, content: " + packed + "}]\n", denied: "169.254.169.254"},
 		"plain cloud-config":  {cloud: fakemetadata.GCE, userData: "#cloud-config\nwrite_files: [{path: /t, content: hello}]\n"},
+
+		"passwd":            password("users: [{name: default, passwd: $6$salt$hash}]"),
+		"hashed_passwd":     password("users: [{name: default, hashed_passwd: '$y$j9T$salt$hash'}]"),
+		"plain_text_passwd": password("users: [{name: default, plain_text_passwd: $ecret}]"),
+		"default user":      password("user: {passwd: $1$salt$hash}"),
+		"password":          password("password: $ecret"),
+		"chpasswd.list":     password("chpasswd:\n  list: |\n    root:p4ss"),
+		"chpasswd.users":    password("chpasswd:\n  users:\n  - {name: root, password: $2b$12$hash}"),
+		"hash in a file":    password("write_files: [{path: /t, content: 'password=$5$salt$" + strings.Repeat("h", 43) + "'}]"),
+		"no password": {
+			cloud: fakemetadata.AWS, userData: "#cloud-config\nusers: [{name: default, lock_passwd: true}]\nchpasswd:\n  expire: false\n",
+		},
 
 		"allowed":                 {cloud: fakemetadata.GCE, userData: worker + "network: {podMetadata: allow}\n", setting: "deny"},
 		"allowed by the image":    {cloud: fakemetadata.GCE, userData: worker, setting: "allow\r\n"},

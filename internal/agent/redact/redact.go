@@ -20,6 +20,9 @@ var (
 	// A journal has a prefix on each line of a key, and an excerpt may lack the last line.
 	privateKey = pattern(`-----BEGIN [A-Z ]*PRIVATE KEY-----.*(?:\n.*[A-Za-z0-9+/]{40}.*)*` +
 		`(?:(?:\n.*)?\n.*-----END [A-Z ]*PRIVATE KEY-----)?`)
+	// A password hash, as in crypt(5): a scheme, its parameters and salt, and the digest. A script may escape each "$".
+	cryptHash = pattern(`\\?\$(?:[1-7][abxy]?|g?y|sha1|md5|apr1|argon2i?d?)(?:,rounds=\d+)?` +
+		`(?:\\?\$[\w./+=,-]*){0,3}\\?\$[./+A-Za-z0-9]{22,}`)
 )
 
 // probableSecrets match text that is named or shaped like a secret. The first group, if any, is kept.
@@ -33,6 +36,9 @@ var probableSecrets = []func() *regexp.Regexp{
 		`(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"]+)`),
 	// A command-line option.
 	pattern(`(--(?:password|token|certificate-key)[ \t]+)[^\s"]+`),
+	// USER:PASSWORD as the input of chpasswd, from a pipe or a here-string.
+	pattern(`(\b[\w.-]+:)[^\s|]+[ \t]*\|[ \t]*(?:sudo[ \t]+)?(?:[\w/]*/)?chpasswd\b`),
+	pattern(`(\bchpasswd\b[^\n<]*<<<[ \t]*["']?[\w.-]+:)\S+`),
 	// kubeadm's certificate key, which it prints on a line of its own.
 	pattern(`(Using certificate key:[^\n]*\n[^\n]*?)[0-9a-f]{64}`),
 }
@@ -51,7 +57,7 @@ func pattern(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
 
-// Known removes the given secrets, the secret parts of URLs, private keys and bootstrap tokens.
+// Known removes the given secrets, the secret parts of URLs, private keys, password hashes and bootstrap tokens.
 func Known(text string, secrets []string) string {
 	// Longest first, or a secret that contains another would be only partly removed.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
@@ -60,6 +66,7 @@ func Known(text string, secrets []string) string {
 		}
 	}
 	text = privateKey().ReplaceAllString(safeurl.Text(text), Mark)
+	text = cryptHash().ReplaceAllString(text, Mark)
 	return bootstrapToken().ReplaceAllString(text, "${1}"+Mark)
 }
 

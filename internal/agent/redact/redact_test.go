@@ -20,6 +20,7 @@ func TestAll(t *testing.T) {
 		"Authorization: Bearer SECRET", `"Authorization":["Basic SECRET"]`,
 		`password = 'a SECRET'`, `"token": "a\" SECRET"`, `config="{\"password\":\"a SECRET\"}"`,
 		"client-key-data: SECRET", "AWS_SECRET_ACCESS_KEY=SECRET", "//srv/a /a cifs password=SECRET,rw 0 0",
+		"usermod -p '$6$SECRET$" + body + "' ops", "echo ops:SECRET | chpasswd", "chpasswd <<< ops:SECRET",
 		"kubeadm join --certificate-key SECRET", "Using certificate key:\nt p[1]: " + strings.Repeat("5ec", 21) + "5",
 	} {
 		got := All(text+"\nnext line", []string{"known", "known-SECRET", ""})
@@ -45,17 +46,39 @@ func FuzzAll(f *testing.F) {
 
 func TestHasSecret(t *testing.T) {
 	for text, want := range map[string]bool{
-		"password=p4ss":                          true,
-		"# abcdef.0123456789abcdef":              true,
-		"# https://a.test/b?sig=abc":             true,
-		"http://user:p4ss@proxy.test":            true,
-		"# no token: it comes from SSM":          false,
-		"automountServiceAccountToken: false":    false,
-		"kubeadm join --token $T":                false,
-		"TOKEN=$(curl http://a.test/?version=1)": false,
+		"password=p4ss":                            true,
+		"# abcdef.0123456789abcdef":                true,
+		"# https://a.test/b?sig=abc":               true,
+		"http://user:p4ss@proxy.test":              true,
+		"# no token: it comes from SSM":            false,
+		"automountServiceAccountToken: false":      false,
+		"echo 'root:p4ss' | sudo chpasswd":         true,
+		`chpasswd <<< "root:p4ss"`:                 true,
+		`echo "root:$PASSWORD" | chpasswd`:         false,
+		`chpasswd <<< "root:$PASSWORD"`:            false,
+		"cat /run/logins | chpasswd":               false,
+		"password=$1$2":                            false,
+		"token=$1$A_LONG_NAME_OF_A_SHELL_VARIABLE": false,
+		"kubeadm join --token $T":                  false,
+		"TOKEN=$(curl http://a.test/?version=1)":   false,
 	} {
 		if got := HasSecret(text); got != want {
 			t.Errorf("%q: got %t", text, got)
+		}
+	}
+}
+
+func TestPasswordHashIsNotAShellVariable(t *testing.T) {
+	digest := strings.Repeat("aB3./", 9)
+	for _, prefix := range []string{
+		"$1$salt$", "$2b$12$", "$2y$10$", "$5$salt$", "$6$salt$", "$6$rounds=4096$salt$", "$7$CU..../....salt$", "$y$j9T$salt$",
+		"$gy$j9T$salt$", "$sha1$40000$salt$", "$md5,rounds=5000$salt$$", "$apr1$salt$", "$argon2id$v=19$m=65536,t=3,p=4$salt$", `\$6\$salt\$`,
+	} {
+		for _, before := range []string{"passwd: ", "PASSWORD=", "usermod -p ", "root:", "# "} {
+			text := before + prefix + digest
+			if got := Known(text, nil); !HasSecret(text) || got != before+Mark {
+				t.Errorf("%q: HasSecret is %t, and it became %q", text, HasSecret(text), got)
+			}
 		}
 	}
 }

@@ -95,7 +95,10 @@ func inspect(text []byte) (dialect.Summary, error) {
 	if err != nil {
 		return dialect.Summary{}, err
 	}
-	return dialect.Summary{Secrets: doc.secrets(), DeferredFiles: doc.deferredFiles(), Scripts: slices.Concat(doc.bootCmd, doc.runCmd)}, nil
+	return dialect.Summary{
+		HasCredentials: doc.hasPassword, Secrets: doc.secrets(),
+		DeferredFiles: doc.deferredFiles(), Scripts: slices.Concat(doc.bootCmd, doc.runCmd),
+	}, nil
 }
 
 // Writes reports whether text is a valid cloud-config that writes a file at name.

@@ -23,6 +23,8 @@ type document struct {
 	ntp []string
 	// hostname is hostname, or else fqdn.
 	hostname string
+	// hasPassword is set if any key gives a password or its hash, even a key that the agent ignores.
+	hasPassword bool
 }
 
 // file is an entry of write_files, with its content decoded.

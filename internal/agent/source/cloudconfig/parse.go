@@ -52,6 +52,7 @@ func parseDocument(text string) (d *document, ignored []string, err error) {
 		"fqdn":                p.setText(&fqdn),
 	})
 	d.hostname = cmp.Or(d.hostname, fqdn)
+	d.hasPassword = hasPassword(doc.Root())
 	var errs []error
 	for _, problem := range p.problems[:min(len(p.problems), maxProblems)] {
 		errs = append(errs, errors.New(problem.String()))

@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/account"
@@ -104,4 +105,27 @@ func (p *parser) mount(v value) disks.Mount {
 	// A field that is null or left out is "".
 	fields = append(fields, "", "", "", "")
 	return disks.Mount{Source: fields[0], Target: fields[1], Type: fields[2], Options: fields[3]}
+}
+
+// hasPassword reports whether the document gives a password in any of cloud-init's keys for one.
+// A search of the text is not enough: there, a value that starts with "$" looks like a shell variable.
+func hasPassword(root value) bool {
+	users := valuesOf(root, "user")
+	for _, list := range valuesOf(root, "users") {
+		users = append(users, list.Items()...)
+	}
+	passwords := valuesOf(root, "password")
+	for _, user := range users {
+		passwords = append(passwords, valuesOf(user, "passwd", "hashed_passwd", "plain_text_passwd")...)
+	}
+	for _, chpasswd := range valuesOf(root, "chpasswd") {
+		passwords = append(passwords, valuesOf(chpasswd, "list", "users")...)
+	}
+	return len(passwords) > 0
+}
+
+// valuesOf returns the values of the named keys, except nulls. It returns nothing unless v is a mapping.
+func valuesOf(v value, names ...string) []value {
+	entries, _ := v.Entries()
+	return slices.DeleteFunc(entries, func(e value) bool { return e.IsNull() || !slices.Contains(names, e.Name) })
 }
