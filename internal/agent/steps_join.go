@@ -230,9 +230,10 @@ func (r *run) saveState(ctx context.Context) error {
 	}
 	// The Joiner's commands came from --target cloud-init, and have saved the config that they were
 	// printed from. That applies from here on, but its own Joiner has not waited for anything.
-	joiner := r.joiner
+	// The clean-up must still keep the files that the cloud-config wrote.
+	joiner, written := r.joiner, r.config.DeferredFiles
 	err := r.loadState(ctx)
-	r.joiner = joiner
+	r.joiner, r.config.DeferredFiles = joiner, written
 	return err
 }
 

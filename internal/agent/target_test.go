@@ -17,8 +17,11 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/account"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/kubelet"
+	"github.com/nodebake/nodebake/internal/agent/state"
 	"github.com/nodebake/nodebake/internal/spec/dropin"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 // runPrinted carries out the commands of a printed cloud-config.
@@ -142,5 +145,27 @@ func TestPrintedCommandsFailWhateverTheyAreCalled(t *testing.T) {
 		if strings.Contains(line, "chrony-admin") && strings.Contains(line, "|| true") {
 			t.Errorf("its failure is ignored: %s", line)
 		}
+	}
+}
+
+// The cloud-config stands for a printed one, which saves a node config, with one more file that a user has added.
+func TestCleanupKeepsAFileAddedToAPrintedConfig(t *testing.T) {
+	m := newMachine(t)
+	manifest, err := manifests.ParseManifest([]byte(m.files.Text(manifests.ManifestPath)))
+	must(t, err)
+	manifest.Features = []manifests.BakedFeature{{Name: "x", Files: []string{"/etc/x/added", "/etc/x/baked"}}}
+	m.write(manifests.ManifestPath, string(indentJSON(manifest)))
+	m.configure("#cloud-config\nwrite_files: [{path: /etc/x/added, content: own}]\nruncmd: [join]\n")
+	m.allow("systemctl start")
+	m.commands["/bin/sh"] = func(host.Command) error {
+		for _, name := range []string{kubelet.KubeadmFlagsFile, kubelet.Kubeconfig, kubelet.CertFile} {
+			m.write(name, "joined")
+		}
+		return state.Save(m.files, state.Identity{Node: "n", Kubernetes: manifest.Kubernetes[0]}, []byte(m.cluster.expand(worker)))
+	}
+	m.provision()
+	plan := m.files.Text(paths.StateDir + "/cleanup.json")
+	if !strings.Contains(plan, "/etc/x/baked") || strings.Contains(plan, "/etc/x/added") {
+		t.Errorf("want only the feature's own file removed, got %s", plan)
 	}
 }
