@@ -19,7 +19,7 @@ QEMU_arm64 := qemu-system-arm qemu-efi-aarch64
 PACKAGES := $(QEMU_$(shell go env GOARCH)) qemu-utils gdisk dosfstools mtools e2fsprogs uidmap \
 	etcd-server docker-registry iproute2 attr acl xz-utils zstd cpio gnupg genisoimage binutils \
 	bash-completion zsh fish mtree-netbsd zip unzip libarchive-tools bzip2 p7zip-full git \
-	busybox-static ca-certificates curl sudo openssh-client fdisk openssl sbsigntool cryptsetup-bin systemd
+	gcc libc6-dev busybox-static ca-certificates curl sudo openssh-client fdisk openssl sbsigntool cryptsetup-bin systemd
 SLOW_PACKAGES := apt-utils mmdebstrap pigz dnsmasq-base nfs-ganesha nfs-ganesha-mem time python3-cryptography python3-importlib-resources python3-pkg-resources $(if $(shell command -v npm),,npm)
 
 TOOLS  := .tools
@@ -43,7 +43,7 @@ export GOFLAGS     := $(shell go env GOFLAGS) -trimpath
 # Debian leaves e2fsck, sgdisk and their like off an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: bench build dist generate demo test test-all lint macos workflows unit e2e setup setup-all packages slow-packages clean
+.PHONY: bench build dist generate demo test test-all lint macos workflows unit race e2e setup setup-all packages slow-packages clean
 .NOTPARALLEL:
 
 build:
@@ -58,7 +58,7 @@ dist:
 	go run ./ci/tools/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -out '$(DIST)'
 
 generate: $(PACKER_SDC_DIR)/installed
-	go generate ./manifests ./internal/spec/...
+	go generate ./manifests ./internal/spec/... ./cmd/nodebake ./cmd/nodebake-agent
 	PATH=$(abspath $(PACKER_SDC_DIR))/bin:$$PATH go generate ./cmd/packer-plugin-nodebake/...
 
 demo: setup build
@@ -67,15 +67,15 @@ demo: setup build
 	bin/nodebake build out/demo/nodebake.yaml -o out/demo --cache $(TOOLS)/cache --mirror $(MIRROR) --mirror-only
 	bin/nodebake verify out/demo/worker.raw --boot
 
-test: setup lint unit e2e
+test: setup lint unit race e2e
 
 test-all: setup-all macos workflows
-	$(MAKE) test TAGS=slow TIMEOUT=120m
+	$(MAKE) test TAGS=slow TIMEOUT=120m RACE=./...
 	$(MAKE) e2e TAGS=slow TIMEOUT=120m ROOT=sealed SUITES='$(AGENT_SUITES)'
 
 TAGS    :=
 TIMEOUT := 45m
-SUITES  := ./ci/e2e/...
+SUITES  := ./ci/e2e/... ./ci/tools/dist
 # These pass on both kinds of root.
 AGENT_SUITES := $(addprefix ./ci/e2e/,clouds cluster features host network storage userdata)
 ROOT         := writable
@@ -98,6 +98,14 @@ workflows: $(ACTIONLINT_DIR)/installed
 unit: setup
 	go test -tags '$(TAGS)' -timeout $(TIMEOUT) ./...
 
+# The packages in which goroutines share state. test-all takes every package: the clouds' SDKs take minutes to compile again.
+RACE := ./builder ./builder/internal/assemble ./builder/internal/output ./builder/publish/internal/job ./cmd/nodebake/internal/ui \
+	./layers/internal/layer ./manifests ./internal/agent/... ./internal/cache ./internal/fetch ./internal/build/mirror ./internal/build/oci
+
+# The race detector needs cgo.
+race: setup
+	CGO_ENABLED=1 go test -race -timeout $(TIMEOUT) $(RACE)
+
 # One package at a time: each of them keeps two cores busy.
 e2e: setup build
 	NODEBAKE_TEST_ROOT=$(ROOT) go test -tags 'e2e $(TAGS)' -timeout $(TIMEOUT) -p 1 -count 1 -v $(SUITES)
@@ -119,7 +127,7 @@ packages:
 slow-packages:
 	@ci/tools/install-packages $(SLOW_PACKAGES)
 
-# Each tool's folder is NAME-VERSION.
+# Each tool's directory is NAME-VERSION.
 $(TOOLS)/%/installed: version = $(lastword $(subst -, ,$*))
 $(TOOLS)/%/installed:
 	@ci/tools/install-tool $(*:%-$(version)=%) $(version) $(@D)

@@ -36,7 +36,10 @@ warnings.
 				return err
 			}
 			var failed []string
-			for _, c := range checks {
+			for i, c := range checks {
+				if hint := optionHint(c.Option, nil); hint != "" {
+					checks[i].Detail += "\n" + hint
+				}
 				if c.Status == "failed" {
 					failed = append(failed, c.Name)
 				}

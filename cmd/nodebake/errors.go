@@ -34,6 +34,8 @@ var optionFlags = map[usage.Option]string{
 	usage.MirrorOnly:        "--mirror-only or NODEBAKE_MIRROR_ONLY",
 	usage.Offline:           "--offline",
 	usage.Output:            "--output",
+	usage.SharedFrom:        "--cache-from",
+	usage.SharedTo:          "--cache-to",
 	usage.SharedLayers:      "--cache-layers",
 }
 

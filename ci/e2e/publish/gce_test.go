@@ -97,12 +97,10 @@ func (w *gceWorld) holds(t *testing.T, links ...string) {
 	}
 }
 
-func isGCEChunk(r *http.Request) bool { return r.Method == http.MethodPut && r.ContentLength > 0 }
-
 func TestGCE(t *testing.T) {
 	w, raw := newGCEWorld(t, true), stockImage(t)
-	// The emulator takes the question how much it holds for the end of the upload, so this costs a second session.
-	w.storage.Set(faults.Times(1, isGCEChunk, faults.LoseReply))
+	// The emulator appends a chunk that is sent again, so this costs a second session.
+	w.storage.Set(faults.Times(1, fakegce.IsChunk, faults.LoseReply))
 	args := w.publishArgs(raw, "--version", "1.2.3", "--family", "minimal", "--storage-location", "eu", "--guest-feature", "SEV_CAPABLE", "--tag", "team=infra")
 	first := gceRun[publish.Result](t, w, args...)
 	w.holds(t, fakegce.Images+"minimal-1-2-3")
@@ -170,7 +168,7 @@ func TestGCEInterrupted(t *testing.T) {
 				<-r.Context().Done()
 			}
 			if during == "upload" {
-				w.storage.Set(faults.Times(1, isGCEChunk, interrupt))
+				w.storage.Set(faults.Times(1, fakegce.IsChunk, interrupt))
 			} else {
 				w.compute.Set(faults.Times(1, func(r *http.Request) bool {
 					return r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/images")

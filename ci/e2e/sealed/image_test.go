@@ -68,7 +68,7 @@ func TestImage(t *testing.T) {
 		}
 		// Nothing but the signer is wrong with the first, and nothing but the hash tree with the second.
 		if r := nodebake("verify", changed(t, image.Raw, parts["root-verity"].start+9000), "--cert", harness.Keygen(t).Cert); r.ExitCode != 1 ||
-			!strings.Contains(r.Stderr, "the hash partition is damaged at byte 9000") || !strings.Contains(r.Stderr, "the UKI is signed by") {
+			!strings.Contains(r.Stderr, "the hash partition is corrupt at byte 9000") || !strings.Contains(r.Stderr, "the UKI is signed by") {
 			t.Error(r)
 		}
 	})
