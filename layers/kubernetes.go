@@ -86,8 +86,8 @@ func downloadKubelet(ctx context.Context, r *manifests.Recipe, d plan.Download, 
 		return nil, false, err
 	}
 	if r.Mounter && string(t.Note) != mounterFlag {
-		return nil, false, r.Errorf("mounter", "kubelet %s has no --%s; set mounter to false and add nfs-common or cifs-utils to base.packages",
-			d.Version, mounterFlag)
+		return nil, false, r.Errorf("mounter",
+			"kubelet %s has no --%s; set mounter to false and add nfs-common or cifs-utils to base.packages", d.Version, mounterFlag)
 	}
 	return t, hit, nil
 }

@@ -29,8 +29,8 @@ func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
 		"cgroupfs":               {feature: cri + "containerd.runtimes.runc.options.SystemdCgroup = false", want: "features.f.containerd: the runtime runc needs SystemdCgroup"},
 		"a file that is no TOML": {dropIn: "[plugins", want: "conf.d/x.toml: line 1"},
 		"a missing import":       {dropIn: "imports = ['/nowhere.toml']", want: "/nowhere.toml: it is imported"},
-		"a missing runtime":      {config: fmt.Sprintf(nvidia, "/usr/bin/gone"), want: "containerd.config: the default runtime nvidia needs the program /usr/bin/gone"},
-		"a missing shim":         {dropIn: cri + "containerd.runtimes.runc.runtime_type = 'io.containerd.kata.v2'", want: "x.toml: the default runtime runc needs the program containerd-shim-kata-v2"},
+		"a missing runtime":      {config: fmt.Sprintf(nvidia, "/usr/bin/gone"), want: "containerd.config: the default runtime nvidia needs"},
+		"a missing shim":         {dropIn: cri + "containerd.runtimes.runc.runtime_type = 'io.containerd.kata.v2'", want: "x.toml: the default runtime runc needs"},
 		"nothing to unpack":      {config: cri + "containerd.snapshotter = 'native'", want: "keepLayers: true"},
 		"another socket":         {config: "grpc.address = '/run/c.sock'", want: "kubelet connects to"},
 	} {

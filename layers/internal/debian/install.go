@@ -151,7 +151,10 @@ func packageDigests(locked []manifests.LockedPackage) (digests []string) {
 
 // placeholder is the one package that a system has before the install. It is empty, and provides what the system does without.
 func placeholder(s distro.System) apt.Control {
-	return apt.Control{Package: apt.PlaceholderPackage, Status: "install ok installed", Architecture: "all", Version: "1", Provides: s.Placeholder}
+	return apt.Control{
+		Package: apt.PlaceholderPackage, Version: "1", Architecture: "all",
+		Status: "install ok installed", Provides: s.Placeholder,
+	}
 }
 
 // seedTree is what is in the root before the first package.

@@ -86,7 +86,8 @@ type Update struct {
 }
 
 // Resolve has apt pin the set, changing as few of the old pins as it can.
-func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.LockedPackages, update Update) (manifests.LockedPackages, error) {
+func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.LockedPackages, update Update,
+) (manifests.LockedPackages, error) {
 	req := apt.Request{
 		Packages: slices.Concat(s.named, s.builtIn()), Installed: []apt.Control{placeholder(s.system)},
 		Update: update.Names, UpdateAll: update.All,

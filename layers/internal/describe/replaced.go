@@ -87,7 +87,9 @@ func (r replacements) markPackages(ctx context.Context, packages []manifests.Pac
 			}
 		}
 		if len(replaced) > 0 {
-			packages[i] = manifests.Package{Name: p.Name, Version: manifests.VersionUnknown, Arch: p.Arch, Source: p.Source, Replaced: replaced}
+			packages[i] = manifests.Package{
+				Name: p.Name, Version: manifests.VersionUnknown, Arch: p.Arch, Source: p.Source, Replaced: replaced,
+			}
 		}
 	}
 	return nil

@@ -17,7 +17,8 @@ type packagePinner struct {
 
 // pin keeps the old pins of a set if they match the recipe, and else has apt change as few as it can.
 // part is the set's name in Refresh.Names, and its field in the recipe.
-func (pp packagePinner) pin(ctx context.Context, part string, set debian.Set, old manifests.LockedPackages) (manifests.LockedPackages, error) {
+func (pp packagePinner) pin(ctx context.Context, part string, set debian.Set, old manifests.LockedPackages,
+) (manifests.LockedPackages, error) {
 	pol, cni := pp.policy, pp.apt.Config().Release.Runtime.CNI.Package
 	update := debian.Update{All: pol.requested(part)}
 	for _, p := range old.Packages {

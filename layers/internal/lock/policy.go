@@ -70,7 +70,7 @@ func (p *policy) requested(names ...string) bool {
 func (p *policy) checkNames() error {
 	for _, name := range p.refresh.Names {
 		if !p.known[name] && !slices.Contains(parts, name) {
-			return usage.Errorf(usage.Update, "the lock has nothing named %q to update; name an image, a package, a download, or one of: %s",
+			return usage.Errorf("", "the lock has nothing named %q to update; name an image, a package, a download, or one of: %s",
 				name, strings.Join(parts, ", "))
 		}
 	}

@@ -83,7 +83,8 @@ func (p Plan) kubernetesImages() (all []Image) {
 func recipeImages(r *manifests.Recipe) (all []Image) {
 	for _, name := range FeatureNames(r) {
 		for i, image := range r.Features[name].Images {
-			all = append(all, Image{Image: image, Field: FeatureField(name, "images", i), NeededBy: []string{manifests.NeededByFeature + name}})
+			neededBy := []string{manifests.NeededByFeature + name}
+			all = append(all, Image{Image: image, Field: FeatureField(name, "images", i), NeededBy: neededBy})
 		}
 	}
 	for i, image := range r.Images {
