@@ -34,24 +34,10 @@ func lockCommand() *cobra.Command {
 write the pins to the lock file. RECIPE defaults to nodebake.yaml. Commit the lock
 with the recipe: together they give the same image on any machine.
 
-Without --update, pins that still match the recipe are kept, even if their
-repository no longer lists them. A change to the recipe renews only the pins that
-it affects. Adding, removing or pinning a package moves that package and its
-dependencies and nothing else, except that the kernel and its headers move
-together. Removing "=VERSION" from a package moves nothing until you update it.
-
---update renews every pin. This is how security updates reach an image. With names,
-it renews only those. A NAME is one of:
-
-  a part of the lock   base, mounter, containerd, runc, cni, kubernetes, images or files
-  a package            in the base and in the mounter's root, with its dependencies
-                       and the packages that are tied to its version
-  an image             by its reference
-  a download           by its path or name
-
-A later release of nodebake may add a built-in package or tool that your lock lacks.
-"lock" and "build" then add only that. With --locked or --offline the image is built
-as pinned, and a warning names what is missing.
+Without --update, pins that still match the recipe are kept. --update renews every
+pin, which is how security updates reach an image. With names, it renews only those.
+A NAME is a package, an image's reference, a download's path or name, or a part of
+the lock: base, mounter, containerd, runc, cni, kubernetes, images or files.
 
 The changes to the lock are printed as by "nodebake diff".
 

@@ -18,7 +18,7 @@ files:
 run:
   - script: useradd --uid 1234 app; echo "$KERNEL_VERSION" > /etc/built-for; rm /etc/issue.net; ssh-keygen -A; echo noise > /var/log/noise
     needs: [base]
-  # dpkg renames folders to upgrade a package.
+  # dpkg renames directories to upgrade a package.
   - script: dpkg --install /usr/share/own/upgrade.deb
     needs: [base]
 units:

@@ -74,7 +74,7 @@ func TestFailures(t *testing.T) {
 		"file over a directory": {recipe: stock + "files: [{path: /sbin, content: ''}]", want: []string{"nodebake.yaml:4:", "/sbin/NAME"}},
 		"baked identity":        {recipe: stock + "files: [{path: /etc/machine-id, content: x}]", want: []string{"nodebake.yaml:4:", "the same on every node"}},
 		"another kubelet":       {recipe: stock + "files: [{path: /usr/bin/kubelet, content: x}]", want: []string{"/usr/bin/kubelet must lead to"}},
-		"no init":               {recipe: stock + "files: [{path: /usr/lib/systemd/systemd, content: x}]", want: []string{"needs the program /sbin/init"}},
+		"no init":               {recipe: stock + "files: [{path: /usr/lib/systemd/systemd, content: x}]", want: []string{"needs the binary /sbin/init"}},
 		"small disk":            {recipe: stock + "disk: {size: 500M}", want: []string{"disk.size", "needs at least"}},
 		"another pause": {
 			recipe: stock + `files: [{path: /etc/containerd/conf.d/p.toml, content: "plugins.'io.containerd.grpc.v1.cri'.sandbox_image = 'registry.k8s.io/pause:3.9'"}]`,

@@ -38,7 +38,7 @@ write_files:
 -   path: /run/cluster-api/placeholder
     owner: root:root
     permissions: '0640'
-    content: "This file makes the folder."
+    content: "This file makes the directory."
 bootcmd:
   - "echo boot >>/var/lib/ran"
 runcmd:

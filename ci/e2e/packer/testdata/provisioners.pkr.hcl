@@ -26,7 +26,7 @@ build {
     source      = "conf/"
     destination = "/opt/flat"
   }
-  # Its lib folder must not replace the link /lib.
+  # Its lib directory must not replace the link /lib.
   provisioner "file" {
     source      = "root/"
     destination = "/"
@@ -74,7 +74,7 @@ build {
   provisioner "file" {
     direction   = "download"
     source      = "/opt/conf/"
-    destination = "got/folder/"
+    destination = "got/directory/"
   }
   provisioner "file" {
     direction   = "download"
