@@ -27,11 +27,6 @@ The build writes out/NAME.raw, its manifest and its SPDX SBOM. If the lock is
 missing or stale, it is updated first, as by "nodebake lock". In CI use --locked,
 which fails instead.
 
-Outputs are replaced atomically. A build that fails, fills the disk or is killed
-leaves the previous outputs as they were.
-
-` + aptVariables + `
-
 --json prints name, seconds, diskSize, diskUsed, lock, lockChanged, files (format,
 path, size, seconds, unchanged) and layers (name, size, seconds, cached).`,
 		Example: `  nodebake build

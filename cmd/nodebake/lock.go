@@ -15,14 +15,6 @@ import (
 // updateAll is the value of an --update that has none.
 const updateAll = "all"
 
-// aptVariables is part of the help of the commands that resolve packages.
-const aptVariables = `These environment variables choose where Debian's packages come from:
-
-  NODEBAKE_APT_MIRROR            Debian's archive, unless the recipe names one
-  NODEBAKE_APT_SECURITY_MIRROR   the security archive (default: the host's, or the
-                                 main archive's URL with -security)
-  NODEBAKE_APT_AUTH_FILE         a file with passwords for apt repositories`
-
 func lockCommand() *cobra.Command {
 	var flags recipeFlags
 	var update []string
@@ -39,9 +31,7 @@ pin, which is how security updates reach an image. With names, it renews only th
 A NAME is a package, an image's reference, a download's path or name, or a part of
 the lock: base, mounter, containerd, runc, cni, kubernetes, images or files.
 
-The changes to the lock are printed as by "nodebake diff".
-
-` + aptVariables,
+The changes to the lock are printed as by "nodebake diff".`,
 		Example: `  nodebake lock
   nodebake lock --update
   nodebake lock gpu.yaml --update base
