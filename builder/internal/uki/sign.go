@@ -21,6 +21,9 @@ import (
 // certificateHeaderSize is the size of WIN_CERTIFICATE, which starts an entry of a PE file's certificate table.
 const certificateHeaderSize = 8
 
+// certificateKind follows the length in that header: revision 2.0, and the type of PKCS #7 signed data.
+const certificateKind = "\x00\x02\x02\x00"
+
 // Signer signs UKIs for Secure Boot.
 type Signer struct {
 	Key         *rsa.PrivateKey
@@ -49,12 +52,10 @@ func certificateTable(key crypto.Signer, certificate *x509.Certificate, content 
 	if err != nil {
 		return nil, err
 	}
-	const revision2, signedDataType = 0x200, 2
 	length := certificateHeaderSize + len(signature)
 	table := make([]byte, roundUp(int64(length), 8))
 	binary.LittleEndian.PutUint32(table, uint32(length))
-	binary.LittleEndian.PutUint16(table[4:], revision2)
-	binary.LittleEndian.PutUint16(table[6:], signedDataType)
+	copy(table[4:], certificateKind)
 	copy(table[certificateHeaderSize:], signature)
 	return table, nil
 }
@@ -74,7 +75,12 @@ func SignedBy(image []byte) (*x509.Certificate, error) {
 		return nil, errors.New("the UKI's signature is not at its end")
 	}
 	table := image[at.VirtualAddress:]
-	signature, err := authenticode.ParseAuthenticode(table[certificateHeaderSize:])
+	// The signature does not cover its header, but firmware ignores a signature with a wrong one.
+	length := int64(binary.LittleEndian.Uint32(table))
+	if roundUp(length, 8) != int64(len(table)) || string(table[4:certificateHeaderSize]) != certificateKind {
+		return nil, errors.New("the UKI's signature is corrupt, or is not its only one")
+	}
+	signature, err := authenticode.ParseAuthenticode(table[certificateHeaderSize:max(certificateHeaderSize, length)])
 	if err != nil {
 		return nil, fmt.Errorf("the UKI's signature is corrupt: %w", err)
 	}

@@ -123,3 +123,22 @@ func TestSignatureOfFirstRelease(t *testing.T) {
 		}
 	}
 }
+
+// Each edited image has a right checksum, so only SignedBy can reject it.
+func TestSignatureNeedsItsHeader(t *testing.T) {
+	image, signed := signedByFirstRelease(t)
+	p, table := must(parsePE(image))(t), signed[len(image):]
+	with := func(at int, text string) []byte { return slices.Concat(table[:at], []byte(text), table[at+len(text):]) }
+	for name, edited := range map[string][]byte{
+		"no length":        with(0, "\x00\x00"),
+		"too long":         with(2, "\x01"),
+		"another revision": with(4, "\x00\x01"),
+		"another type":     with(6, "\x01"),
+		"two signatures":   slices.Concat(table, table),
+		"only a header":    []byte("\x01\x00\x00\x00" + certificateKind),
+	} {
+		if _, err := SignedBy(p.withCertificateTable(image, edited)); err == nil {
+			t.Errorf("%s: the signature passes", name)
+		}
+	}
+}
