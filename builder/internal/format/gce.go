@@ -35,7 +35,11 @@ func WriteGCE(ctx context.Context, w io.Writer, d Disk, advance func(int64)) err
 		return err
 	}
 	// The header lists the spans, so they take a pass of their own.
-	spans, err := dataSpans(ctx, d)
+	var spans []tree.Span
+	err = d.Runs(ctx, gceGrain, mib, func(offset int64, data []byte) error {
+		spans = tree.AppendSpan(spans, offset, int64(len(data)))
+		return nil
+	})
 	if err != nil {
 		return err
 	}
@@ -48,20 +52,6 @@ func WriteGCE(ctx context.Context, w io.Writer, d Disk, advance func(int64)) err
 		return err
 	}
 	return cmp.Or(writeSparseTar(ctx, z, d, spans, advance), z.Close())
-}
-
-// dataSpans returns the ranges of a disk that are not zeros.
-func dataSpans(ctx context.Context, d Disk) ([]tree.Span, error) {
-	var spans []tree.Span
-	err := d.Runs(ctx, gceGrain, mib, func(offset int64, data []byte) error {
-		if last := len(spans) - 1; last >= 0 && spans[last].Offset+spans[last].Length == offset {
-			spans[last].Length += int64(len(data))
-		} else {
-			spans = append(spans, tree.Span{Offset: offset, Length: int64(len(data))})
-		}
-		return nil
-	})
-	return spans, err
 }
 
 func writeSparseTar(ctx context.Context, w io.Writer, d Disk, spans []tree.Span, advance func(int64)) error {

@@ -14,14 +14,12 @@ import (
 // maxSize is the size of the largest disk that is read. It is also EBS's limit.
 const maxSize = 64 << 40
 
-var (
-	// ErrUnsupported matches a file that uses a feature of its format that nodebake does not read.
-	ErrUnsupported = errors.New(`convert it with "qemu-img convert -O raw"`)
+var errTooLarge = errors.New("its disk is larger than 64 TiB")
 
-	errTooLarge = errors.New("its disk is larger than 64 TiB")
-)
-
-func unsupported(reason string) error { return fmt.Errorf("%s; %w", reason, ErrUnsupported) }
+// unsupported is the error for a feature of a format that nodebake does not read.
+func unsupported(reason string) error {
+	return errors.New(reason + `; convert it with "qemu-img convert -O raw"`)
+}
 
 // File is an image file of any format, open for reading.
 type File struct {
@@ -30,8 +28,9 @@ type File struct {
 	Format string
 
 	file *os.File
-	// unpacked is nil for a format that is read in place.
-	unpacked *tempFile
+	// unpacked is nil for a format that is read in place. Other processes can open it at unpackedPath.
+	unpacked     *os.File
+	unpackedPath string
 }
 
 // Open opens an image. A compressed one is unpacked into a sparse file in $TMPDIR, or else /var/tmp, until Close.
@@ -67,20 +66,26 @@ func (f *File) open(ctx context.Context) error {
 		f.Disk, err = format.open(ctx, f.file, size)
 		return err
 	}
-	if f.unpacked, err = createTemp(); err != nil {
+	f.unpacked, err = os.CreateTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "nodebake-disk-") // /tmp may be in memory.
+	if err != nil {
 		return err
 	}
-	if err := format.unpack(ctx, f.unpacked.File, bufio.NewReaderSize(content, mib)); err != nil {
+	f.unpackedPath = f.unpacked.Name()
+	// An unlinked file is freed even if this process is killed.
+	if runtime.GOOS == "linux" && os.Remove(f.unpackedPath) == nil {
+		f.unpackedPath = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.unpacked.Fd())
+	}
+	if err := format.unpack(ctx, f.unpacked, bufio.NewReaderSize(content, mib)); err != nil {
 		return err
 	}
-	f.Disk, err = FromFile(f.unpacked.File)
+	f.Disk, err = FromFile(f.unpacked)
 	return err
 }
 
 // Bootable returns a path at which QEMU can read the disk until Close, and the format of that file.
 func (f *File) Bootable() (path, format string) {
 	if f.unpacked != nil {
-		return f.unpacked.path, Raw
+		return f.unpackedPath, Raw
 	}
 	return f.file.Name(), f.Format
 }
@@ -88,32 +93,11 @@ func (f *File) Bootable() (path, format string) {
 // Close releases the file.
 func (f *File) Close() {
 	_ = f.file.Close()
-	if f.unpacked != nil {
-		f.unpacked.remove()
+	if f.unpacked == nil {
+		return
 	}
-}
-
-// tempFile is a temporary file that other processes can open at path.
-type tempFile struct {
-	*os.File
-	path string
-}
-
-func createTemp() (*tempFile, error) {
-	f, err := os.CreateTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "nodebake-disk-") // /tmp may be in memory.
-	if err != nil {
-		return nil, err
-	}
-	// An unlinked file is freed even if this process is killed.
-	if runtime.GOOS == "linux" && os.Remove(f.Name()) == nil {
-		return &tempFile{f, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.Fd())}, nil
-	}
-	return &tempFile{f, f.Name()}, nil
-}
-
-func (t *tempFile) remove() {
-	_ = t.Close()
-	if t.path == t.Name() {
-		_ = os.Remove(t.path)
+	_ = f.unpacked.Close()
+	if f.unpackedPath == f.unpacked.Name() {
+		_ = os.Remove(f.unpackedPath)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
 // holeGrain is the smallest hole that is left in a file.
@@ -59,7 +61,7 @@ func writeRaw(ctx context.Context, f *os.File, d Disk, advance func(int64)) erro
 func copySparse(ctx context.Context, f *os.File, r io.Reader) error {
 	buffer := make([]byte, mib)
 	for at := int64(0); ctx.Err() == nil; {
-		n, readErr := fill(buffer, r)
+		n, readErr := tree.ReadFull(r, buffer)
 		err := runsIn(buffer[:n], at, holeGrain, func(offset int64, data []byte) error {
 			_, err := f.WriteAt(data, offset)
 			return err
@@ -77,18 +79,4 @@ func copySparse(ctx context.Context, f *os.File, r io.Reader) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-// fill is io.ReadFull, but returns io.EOF after a short last read.
-// io.ReadFull returns io.ErrUnexpectedEOF there, which is also what a truncated stream gives.
-func fill(buffer []byte, r io.Reader) (int, error) {
-	n := 0
-	for n < len(buffer) {
-		got, err := r.Read(buffer[n:])
-		n += got
-		if err != nil {
-			return n, err
-		}
-	}
-	return n, nil
 }

@@ -37,23 +37,14 @@ func NewPatcher(f *os.File, size int64) (*Patcher, error) {
 
 // WriteAt implements io.WriterAt.
 func (p *Patcher) WriteAt(data []byte, offset int64) (int, error) {
-	p.record(offset, int64(len(data)))
 	for part := range slices.Chunk(data, window) {
+		p.written = tree.AppendSpan(p.written, offset, int64(len(part)))
 		if err := p.patch(part, offset); err != nil {
 			return 0, err
 		}
 		offset += int64(len(part))
 	}
 	return len(data), nil
-}
-
-// record notes that a range was written.
-func (p *Patcher) record(offset, length int64) {
-	if last := len(p.written) - 1; last >= 0 && p.written[last].Offset+p.written[last].Length == offset {
-		p.written[last].Length += length
-	} else if length > 0 {
-		p.written = append(p.written, tree.Span{Offset: offset, Length: length})
-	}
 }
 
 // patch writes the grains of data that differ from the file. data is at most a window long.

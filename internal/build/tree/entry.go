@@ -103,6 +103,15 @@ type Data struct {
 // Span is a range of bytes.
 type Span struct{ Offset, Length int64 }
 
+// AppendSpan adds a range to spans. It extends the last span if that ends at offset.
+func AppendSpan(spans []Span, offset, length int64) []Span {
+	if last := len(spans) - 1; last >= 0 && spans[last].Offset+spans[last].Length == offset {
+		spans[last].Length += length
+		return spans
+	}
+	return append(spans, Span{offset, length})
+}
+
 // Group is the part of a merged tree that one layer gave, with final paths and
 // numeric owners. Over all the groups of a merge, the entries that are not
 // Shadowed name each path once, the root included, and each one's parent is a

@@ -45,7 +45,7 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 	sum, holes, size := sha256.New(), holeFinder{}, int64(0)
 	var sums []byte
 	for {
-		n, err := readFull(r, p.buf)
+		n, err := ReadFull(r, p.buf)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
@@ -74,9 +74,9 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 	return nil
 }
 
-// readFull is io.ReadFull, except that the end of r is always io.EOF, so that
-// io.ErrUnexpectedEOF still means a truncated archive.
-func readFull(r io.Reader, buf []byte) (n int, err error) {
+// ReadFull is io.ReadFull, except that the end of r is always io.EOF, so that
+// io.ErrUnexpectedEOF still means a truncated stream.
+func ReadFull(r io.Reader, buf []byte) (n int, err error) {
 	for n < len(buf) && err == nil {
 		var got int
 		got, err = r.Read(buf[n:])
