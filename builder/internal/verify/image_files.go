@@ -44,7 +44,7 @@ func checkFiles(ctx context.Context, root *ext4.FS, recorded *manifests.FileList
 			return err
 		}
 		entries++
-		return c.Judge(was, info.Listed(), func() (string, error) { return digests.of(ctx, info) })
+		return c.Check(was, info.Listed(), func() (string, error) { return digests.of(ctx, info) })
 	})
 	if err != nil {
 		return "", err

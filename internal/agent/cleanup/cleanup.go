@@ -54,10 +54,8 @@ func Run(ctx context.Context, h *host.Host) error {
 	if err := json.Unmarshal([]byte(h.Text(planFile)), &p); err != nil {
 		return fmt.Errorf("read %s: %w", planFile, err)
 	}
-	for _, name := range p.Paths {
-		if err := h.RemoveAll(name); err != nil {
-			return err
-		}
+	if err := h.RemoveEach(p.Paths...); err != nil {
+		return err
 	}
 	for _, name := range p.Masks {
 		if err := h.Symlink("/dev/null", name); err != nil {

@@ -110,8 +110,8 @@ func (c *Client) configMap(ctx context.Context, name, key, token string) (string
 	return configMap.Data[key], nil
 }
 
-// CheckRegistered reads a Node with kubelet's certificate and key, and returns nil if it reports bootID.
-func (c *Client) CheckRegistered(ctx context.Context, cert []byte, name, bootID string) error {
+// checkRegistered reads a Node with kubelet's certificate and key, and returns nil if it reports bootID.
+func (c *Client) checkRegistered(ctx context.Context, cert []byte, name, bootID string) error {
 	if err := c.useCertificate(cert); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/agent/systemd"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -53,8 +54,8 @@ func (m *Manager) openArray(ctx context.Context, disks []device) (string, int, e
 		if err != nil {
 			return "", 0, err
 		}
-		uuid := exported(out, "MD_UUID")
-		if want, err = strconv.Atoi(exported(out, "MD_DEVICES")); err != nil {
+		uuid := systemd.Value(out, "MD_UUID")
+		if want, err = strconv.Atoi(systemd.Value(out, "MD_DEVICES")); err != nil {
 			return "", 0, fmt.Errorf("mdadm does not say how many disks the array on %s has", d.path())
 		}
 		arrays[uuid] = append(arrays[uuid], d)
@@ -69,15 +70,6 @@ func (m *Manager) openArray(ctx context.Context, disks []device) (string, int, e
 		return array, 0, err
 	}
 	return "", want, nil
-}
-
-func exported(text, key string) string {
-	for line := range strings.Lines(text) {
-		if value, ok := strings.CutPrefix(line, key+"="); ok {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
 }
 
 // runningArray prefers the kernel's name, which does not wait for udev.

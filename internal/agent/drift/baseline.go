@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/image"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
@@ -22,7 +23,7 @@ const (
 // Record saves how the node now differs from its image as the baseline, so that Check attributes it to provisioning.
 // A change to one of the manifest's binaries is never part of it. Without a list of files, Record does nothing.
 func Record(ctx context.Context, h *host.Host) error {
-	m, err := loadManifest(h)
+	m, err := image.ReadManifest(h)
 	if err != nil || m.FileList == nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/image"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 // IgnorePath may hold a pattern on each line, for files that a node is meant to change.
@@ -34,7 +34,7 @@ type Report struct {
 
 // Check finds what has changed since provisioning. It writes nothing.
 func Check(ctx context.Context, h *host.Host, o Options) (*Report, error) {
-	m, err := loadManifest(h)
+	m, err := image.ReadManifest(h)
 	if err != nil {
 		return nil, err
 	}
@@ -104,20 +104,4 @@ func (r *Report) addUnreported(ctx context.Context, w *walker, provisioned *mtre
 		r.add(c, provisioned)
 	}
 	return err
-}
-
-func loadManifest(h *host.Host) (*manifests.Manifest, error) {
-	data, err := h.ReadFile(manifests.ManifestPath)
-	if err != nil {
-		return nil, manifestError(err)
-	}
-	m, err := manifests.ParseManifest(data)
-	if err != nil {
-		return nil, manifestError(err)
-	}
-	return m, nil
-}
-
-func manifestError(err error) error {
-	return fault.New(fault.NoManifest, "this is not a baked image: its manifest is unusable: %w", err)
 }

@@ -137,7 +137,7 @@ func (w *walker) visit(ctx context.Context, p string, parentDevice uint64) error
 
 func (w *walker) compareEntry(ctx context.Context, was *mtree.Entry, now file) error {
 	w.entries++
-	return w.compare.Judge(was, now.Entry, func() (string, error) {
+	return w.compare.Check(was, now.Entry, func() (string, error) {
 		if w.thoroughness != readAll && now.untouched {
 			return was.SHA256, nil
 		}

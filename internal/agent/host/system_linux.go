@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/limit"
 )
 
 // Machine returns the System that this process runs on.
@@ -98,9 +99,6 @@ func mount(m Mount) error {
 	return nil
 }
 
-// maxVolumeFile is the size of the largest file that ReadVolume reads.
-const maxVolumeFile = 16 << 20
-
 func (linux) ReadVolume(device string, names ...string) (map[string][]byte, error) {
 	dir, err := os.MkdirTemp("/run", "nodebake-volume-")
 	if err != nil {
@@ -123,7 +121,7 @@ func (linux) ReadVolume(device string, names ...string) (map[string][]byte, erro
 
 	files := map[string][]byte{}
 	for _, name := range names {
-		data, err := readLimited(filepath.Join(dir, name))
+		data, err := limit.ReadUserDataFile(filepath.Join(dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -133,19 +131,6 @@ func (linux) ReadVolume(device string, names ...string) (map[string][]byte, erro
 		files[name] = data
 	}
 	return files, nil
-}
-
-func readLimited(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxVolumeFile+1))
-	if len(data) > maxVolumeFile {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxVolumeFile>>20)
-	}
-	return data, err
 }
 
 func (linux) Interfaces() ([]Interface, error) {

@@ -83,6 +83,16 @@ func (h *Host) RemoveAll(name string) error {
 	return os.RemoveAll(real)
 }
 
+// RemoveEach calls RemoveAll for each name, and stops at the first error.
+func (h *Host) RemoveEach(names ...string) error {
+	for _, name := range names {
+		if err := h.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // SetOwner gives a file or directory an owner and a mode.
 func (h *Host) SetOwner(name string, uid, gid int, mode fs.FileMode) error {
 	h.recordOwner(name, uid, gid, mode)

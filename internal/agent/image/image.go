@@ -16,21 +16,28 @@ import (
 // Image is the image that the machine booted, or the bundle that was installed on it.
 type Image struct{ manifests.Manifest }
 
-// Load reads the manifest. A build writes that last, so it also shows that the image is complete.
+// Load is ReadManifest for a run of the agent, with a hint for a machine that has no manifest.
 func Load(h *host.Host) (*Image, error) {
-	unusable := func(err error) error {
-		return fault.New(fault.NoManifest, "this is not a baked image: its manifest is unusable: %w", err).
+	manifest, err := ReadManifest(h)
+	if err != nil {
+		return nil, fault.From(err).
 			WithHint(`boot an image that "nodebake build" made, or install a bundle: see requireBaked in the node config`)
 	}
+	return &Image{*manifest}, nil
+}
+
+// ReadManifest reads the machine's manifest. A build writes that last, so it also shows that the image is complete.
+func ReadManifest(h *host.Host) (*manifests.Manifest, error) {
+	const unusable = "this is not a baked image: its manifest is unusable: %w"
 	data, err := h.ReadFile(manifests.ManifestPath)
 	if err != nil {
-		return nil, unusable(err)
+		return nil, fault.New(fault.NoManifest, unusable, err)
 	}
 	manifest, err := manifests.ParseManifest(data)
 	if err != nil {
-		return nil, unusable(err)
+		return nil, fault.New(fault.NoManifest, unusable, err)
 	}
-	return &Image{*manifest}, nil
+	return manifest, nil
 }
 
 // FromBundle reports whether the operating system is not nodebake's. Such a machine sets up its

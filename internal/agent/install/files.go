@@ -80,7 +80,7 @@ func (x *extractor) extractRoot(ctx context.Context) error {
 	resumed := x.progress.isDone(filesPart)
 	x.log.Info("writing files")
 	if !resumed {
-		if err := removeAll(x.host, agentHooks); err != nil {
+		if err := x.host.RemoveEach(agentHooks...); err != nil {
 			return err
 		}
 	}
@@ -198,7 +198,7 @@ func (x *extractor) finish(ctx context.Context) error {
 			x.log.Warn("some of the recipe's files may take effect only on the next boot", "error", err)
 		}
 	}
-	if err := removeAll(x.host, slices.Collect(maps.Keys(x.temporary))); err != nil {
+	if err := x.host.RemoveEach(slices.Collect(maps.Keys(x.temporary))...); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(x.progress.Owners)) {
@@ -211,15 +211,6 @@ func (x *extractor) finish(ctx context.Context) error {
 			return fault.New(fault.Install, "%s: %w", name, err).WithHint("add it with a package or a run script, or give its number")
 		}
 		if err := x.host.SetOwner(name, uid, gid, o.Mode); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func removeAll(h *host.Host, names []string) error {
-	for _, name := range names {
-		if err := h.RemoveAll(name); err != nil {
 			return err
 		}
 	}

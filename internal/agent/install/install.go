@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/image"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -74,7 +75,7 @@ func run(ctx context.Context, o Options) error {
 		}
 		o.SHA256 = digest
 	}
-	if installed := loadManifest(o.Host); installed != nil && installed.Bundle == o.SHA256 {
+	if installed, err := image.ReadManifest(o.Host); err == nil && installed.Bundle == o.SHA256 {
 		o.Log.Info("this bundle is installed already", "sha256", o.SHA256)
 		return removeLeftovers(o)
 	}

@@ -9,15 +9,9 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// loadManifest returns the machine's manifest, or nil.
-func loadManifest(h *host.Host) *manifests.Manifest {
-	m, _ := manifests.ParseManifest([]byte(h.Text(manifests.ManifestPath)))
-	return m
-}
-
 // removeManifest removes an earlier bundle's manifest, which is about to become wrong.
 func removeManifest(h *host.Host) error {
-	return removeAll(h, []string{manifests.ManifestPath, manifests.InstallCompletePath})
+	return h.RemoveEach(manifests.ManifestPath, manifests.InstallCompletePath)
 }
 
 func kernelVersion(h *host.Host) string { return h.Text("/proc/sys/kernel/osrelease") }

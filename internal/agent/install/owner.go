@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"strings"
-
-	"github.com/moby/sys/user"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/spec/passwd"
 )
 
 // owner is a file's owner, and the mode that the file gets together with it. A name, if there is one, overrides its number.
@@ -20,35 +18,19 @@ type owner struct {
 
 // resolve returns the owner's IDs on a machine. The ID for an unknown name is 0.
 func (o owner) resolve(h *host.Host) (uid, gid int, err error) {
-	uid, userErr := o.resolveUser(h)
-	gid, groupErr := o.resolveGroup(h)
+	db := passwd.Load(h.ReadFile)
+	uid, userErr := resolveID("user", o.User, o.UID, db.UID)
+	gid, groupErr := resolveID("group", o.Group, o.GID, db.GID)
 	return uid, gid, cmp.Or(userErr, groupErr)
 }
 
-func (o owner) resolveUser(h *host.Host) (int, error) {
-	switch o.User {
-	case "":
-		return o.UID, nil
-	case "root":
-		return 0, nil
+func resolveID(kind, name string, number int, lookup func(string) (int, bool)) (int, error) {
+	if name == "" {
+		return number, nil
 	}
-	users, err := user.ParsePasswdFilter(strings.NewReader(h.Text("/etc/passwd")), func(u user.User) bool { return u.Name == o.User })
-	if len(users) == 0 {
-		return 0, cmp.Or(err, fmt.Errorf("this machine has no user %q", o.User))
+	id, found := lookup(name)
+	if !found {
+		return 0, fmt.Errorf("this machine has no %s %q", kind, name)
 	}
-	return users[0].Uid, nil
-}
-
-func (o owner) resolveGroup(h *host.Host) (int, error) {
-	switch o.Group {
-	case "":
-		return o.GID, nil
-	case "root":
-		return 0, nil
-	}
-	groups, err := user.ParseGroupFilter(strings.NewReader(h.Text("/etc/group")), func(g user.Group) bool { return g.Name == o.Group })
-	if len(groups) == 0 {
-		return 0, cmp.Or(err, fmt.Errorf("this machine has no group %q", o.Group))
-	}
-	return groups[0].Gid, nil
+	return id, nil
 }

@@ -8,6 +8,9 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/image"
+	"github.com/nodebake/nodebake/internal/agent/kubelet"
+	"github.com/nodebake/nodebake/internal/agent/systemd"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
@@ -17,12 +20,8 @@ var conflictingPackages = []string{"kubelet", "kubeadm", "kubectl"}
 
 // osRelease returns a field of os-release(5).
 func osRelease(h *host.Host, key string) string {
-	for line := range strings.Lines(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release"))) {
-		if value, ok := strings.CutPrefix(line, key+"="); ok {
-			return strings.Trim(value, "\"' \n")
-		}
-	}
-	return ""
+	text := cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release"))
+	return strings.Trim(systemd.Value(text, key), `"' `)
 }
 
 // checkSystem requires a booted Debian or Ubuntu.
@@ -40,10 +39,10 @@ func checkSystem(h *host.Host) error {
 
 // checkUnused keeps an install from replacing the binaries of a node.
 func checkUnused(h *host.Host) error {
-	if m := loadManifest(h); m != nil && m.Bundle == "" {
+	if m, err := image.ReadManifest(h); err == nil && m.Bundle == "" {
 		return fault.New(fault.Unfit, "this machine runs the baked image %s", m.Name).WithHint("change its recipe and build it again")
 	}
-	if h.Exists(paths.ProvisionComplete) || h.Exists("/etc/kubernetes/kubelet.conf") {
+	if h.Exists(paths.ProvisionComplete) || h.Exists(kubelet.Kubeconfig) {
 		return fault.New(fault.Unfit, "this machine is a Kubernetes node already").
 			WithHint("a node is upgraded by replacing it: start a new machine")
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -214,11 +215,7 @@ func (in Input) documents() []Object {
 }
 
 func withoutEmpty(o Object) Object {
-	for key, value := range o {
-		if value == "" {
-			delete(o, key)
-		}
-	}
+	maps.DeleteFunc(o, func(_ string, value any) bool { return value == "" })
 	return o
 }
 

@@ -59,11 +59,11 @@ func (s *Service) WriteConfig(settings Settings) error {
 	if err != nil {
 		return fault.New(fault.BadConfig, "kubelet's configuration: %w", err)
 	}
-	s.healthURL, err = healthURL(data)
+	s.healthAddress, err = HealthAddress(data, json.Unmarshal)
 	if err != nil {
 		return fault.New(fault.BadConfig, "kubelet.config: %w", err)
 	}
-	if settings.Standalone && s.healthURL == "" {
+	if settings.Standalone && s.healthAddress == "" {
 		return fault.New(fault.BadConfig, "kubelet.config: healthzPort is 0, so the agent cannot check a standalone kubelet").
 			WithHint("leave healthzPort out")
 	}
@@ -157,13 +157,14 @@ func withoutMachineSettings(cluster Config) Config {
 	return kept
 }
 
-func healthURL(config []byte) (string, error) {
+// HealthAddress returns the HOST:PORT of the health check in a KubeletConfiguration, or "" if that is disabled.
+func HealthAddress(config []byte, unmarshal func([]byte, any) error) (string, error) {
 	health := struct {
-		Address string `json:"healthzBindAddress"`
-		Port    int    `json:"healthzPort"`
+		Address string `json:"healthzBindAddress" yaml:"healthzBindAddress"`
+		Port    int    `json:"healthzPort" yaml:"healthzPort"`
 	}{"127.0.0.1", 10248} // kubelet's defaults
-	if err := json.Unmarshal(config, &health); err != nil || health.Port == 0 {
+	if err := unmarshal(config, &health); err != nil || health.Port == 0 {
 		return "", err
 	}
-	return "http://" + net.JoinHostPort(health.Address, strconv.Itoa(health.Port)) + "/healthz", nil
+	return net.JoinHostPort(health.Address, strconv.Itoa(health.Port)), nil
 }

@@ -43,8 +43,8 @@ type Service struct {
 	Log  *runlog.Logger
 	Poll retry.Poller
 
-	// healthURL is set by WriteConfig. It is "" if the health check is disabled.
-	healthURL string
+	// healthAddress is set by WriteConfig. It is "" if the health check is disabled.
+	healthAddress string
 	// restarts is how often systemd had restarted kubelet at the last check.
 	restarts int
 }
@@ -64,10 +64,10 @@ func (s *Service) systemctl(ctx context.Context, verb string) error {
 
 // WaitFor polls check until it returns nil or an error that is not retryable.
 // After the timeout it returns why kubelet keeps exiting, if it does, and otherwise the last error.
-func (s *Service) WaitFor(ctx context.Context, check func(context.Context) error) error {
+func (s *Service) WaitFor(ctx context.Context, check func() error) error {
 	var last error
 	done, err := s.Poll.Until(ctx, func() (bool, error) {
-		last = check(ctx)
+		last = check()
 		return last == nil || !fault.From(last).Retryable, nil
 	})
 	if err != nil {
@@ -81,14 +81,14 @@ func (s *Service) WaitFor(ctx context.Context, check func(context.Context) error
 
 // WaitHealthy waits for kubelet's health check, if the configuration that WriteConfig wrote has one.
 func (s *Service) WaitHealthy(ctx context.Context) error {
-	if s.healthURL == "" {
+	if s.healthAddress == "" {
 		return nil
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.healthURL, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.healthAddress+"/healthz", nil)
 	if err != nil {
 		return fmt.Errorf("kubelet's health check: %w", err)
 	}
-	return s.WaitFor(ctx, func(context.Context) error {
+	return s.WaitFor(ctx, func() error {
 		if err := probe(req); err != nil {
 			return fault.Retryable(fault.Kubelet, "kubelet is not healthy: %w", err).WithHint(LogHint)
 		}

@@ -21,7 +21,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodebake/nodebake/internal/agent/cluster"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/kubelet"
 	"github.com/nodebake/nodebake/internal/agent/redact"
 	"github.com/nodebake/nodebake/internal/agent/source"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -58,14 +60,14 @@ var commands = []struct{ entry, command string }{
 // textFiles are redacted as text.
 var textFiles = []string{
 	paths.Status, manifests.ManifestPath, paths.RunDir + "/facts.json",
-	paths.RunDir + "/kubelet.env", paths.RunDir + "/kubelet/flags.env", paths.KubeletDir + "/kubeadm-flags.env",
+	kubelet.EnvFile, paths.RunDir + "/kubelet/flags.env", kubelet.KubeadmFlagsFile,
 	paths.ProxyEnv, "/etc/hostname", "/etc/hosts", "/etc/fstab", "/etc/resolv.conf", paths.RunDir + "/resolv.conf",
 	"/etc/systemd/network/*.network", "/run/systemd/network/*.network", "/proc/cmdline", "/proc/meminfo", "/proc/mdstat",
 }
 
 // documentFiles are parsed, redacted field by field, and stored as JSON.
 var documentFiles = []string{
-	paths.KubeletDir + "/config.yaml", paths.CNIConfigDir + "/*.conf*",
+	kubelet.ConfigFile, paths.CNIConfigDir + "/*.conf*",
 	"/etc/containerd/config.toml", "/etc/containerd/conf.d/*.toml", "/etc/containerd/certs.d/*/hosts.toml",
 }
 
@@ -73,7 +75,7 @@ var documentFiles = []string{
 func Pack(ctx context.Context, h *host.Host, dir string) ([]byte, error) {
 	c := &collector{host: h}
 	c.addNodeConfig()
-	c.loadDocument("/etc/kubernetes/bootstrap-kubelet.conf") // only to learn the token
+	c.loadDocument(cluster.BootstrapKubeconfig) // only to learn the token
 	for _, name := range glob(h, documentFiles) {
 		if text, ok := c.loadDocument(name); ok {
 			c.add("files"+name, text)

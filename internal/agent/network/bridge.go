@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/networkd"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -32,6 +33,6 @@ func WriteBridge(h *host.Host, subnets string, mtu int) error {
 		ranges = append(ranges, fmt.Sprintf(`[{"subnet": "%s"}]`, subnet.Masked()))
 		routes = append(routes, fmt.Sprintf(`{"dst": "%s"}`, netip.PrefixFrom(subnet.Addr(), 0).Masked()))
 	}
-	conf := fmt.Appendf(nil, bridgeFormat, cmp.Or(mtu, 1500), strings.Join(ranges, ", "), strings.Join(routes, ", "))
+	conf := fmt.Appendf(nil, bridgeFormat, cmp.Or(mtu, networkd.DefaultMTU), strings.Join(ranges, ", "), strings.Join(routes, ", "))
 	return h.WriteFile(paths.CNIConfigDir+"/10-nodebake.conflist", conf, 0o644)
 }

@@ -2,17 +2,11 @@
 package network
 
 import (
-	"strings"
-
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/systemd"
 )
 
 // networkdValue returns KEY's value in one of systemd-networkd's state files, or "".
 func networkdValue(h *host.Host, file, key string) string {
-	for line := range strings.Lines(h.Text("/run/systemd/netif/" + file)) {
-		if value, ok := strings.CutPrefix(line, key+"="); ok {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
+	return systemd.Value(h.Text("/run/systemd/netif/"+file), key)
 }

@@ -14,9 +14,7 @@ import (
 const (
 	// primaryNetworkFile is the image's default: DHCP on eth0.
 	primaryNetworkFile = "/usr/lib/systemd/network/80-nodebake-primary.network"
-	// defaultMetric is that of networkd's DHCP routes.
-	defaultMetric = 1024
-	dhcpLease     = "a lease from DHCP"
+	dhcpLease          = "a lease from DHCP"
 )
 
 // selector chooses the node's addresses among those that the interfaces have at one moment.
@@ -190,7 +188,7 @@ func (s *selector) leased(f Family, links []*networkd.Link, byFile map[string][]
 		links = slices.Insert(links, 0, &networkd.Link{DHCP4: true, DHCP6: true, File: primaryNetworkFile})
 	}
 	slices.SortStableFunc(links, func(a, b *networkd.Link) int {
-		return cmp.Or(a.Metric, defaultMetric) - cmp.Or(b.Metric, defaultMetric)
+		return cmp.Or(a.Metric, networkd.DefaultMetric) - cmp.Or(b.Metric, networkd.DefaultMetric)
 	})
 	var c choice
 	for _, l := range links {

@@ -10,8 +10,8 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// primaryMetric is networkd's default, which the image's file for eth0 leaves as it is.
-const primaryMetric = 1024
+// DefaultMetric is networkd's default for DHCP routes, which the image's file for eth0 leaves as it is.
+const DefaultMetric = 1024
 
 // FromInterfaces returns the links for the interfaces of a parsed node config.
 // Its bonds and VLANs get names that none of others has.
@@ -52,7 +52,7 @@ func FromInterfaces(interfaces []manifests.Interface, others []*Link) ([]*Link, 
 			l = add(&Link{Kind: kindVLAN, Names: []string{name}, Settings: []string{"Id=" + strconv.Itoa(i.VLAN)}})
 		}
 		// Each lease may bring a default route. eth0's wins, and then they go by their order.
-		l.configure(i, primaryMetric+1+n)
+		l.configure(i, DefaultMetric+1+n)
 	}
 	return links, fitMTUs(links)
 }
@@ -78,7 +78,7 @@ func (l *Link) configure(i manifests.Interface, metric int) {
 	for _, gateway := range i.Gateway {
 		route := defaultRoute(netip.MustParseAddr(gateway))
 		// Static routes win over learned ones, and also go by their order.
-		route.Metric = metric - primaryMetric
+		route.Metric = metric - DefaultMetric
 		l.Routes = append(l.Routes, route)
 	}
 	for _, server := range i.DNS {

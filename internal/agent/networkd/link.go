@@ -15,7 +15,8 @@ const (
 	kindVLAN = "vlan"
 )
 
-const defaultMTU = 1500
+// DefaultMTU is Ethernet's.
+const DefaultMTU = 1500
 
 // Link is one interface, or all the NICs that match. Every string in it is
 // validated, so that none can break out of its line in a file.
@@ -87,11 +88,11 @@ func fitMTUs(links []*Link) error {
 		if lower.MTU != 0 && lower.MTU < largest {
 			return fmt.Errorf("a VLAN has the MTU %d, but the interface under it only %d", largest, lower.MTU)
 		}
-		if lower.MTU == 0 && largest > defaultMTU {
+		if lower.MTU == 0 && largest > DefaultMTU {
 			lower.MTU = largest
 			for _, l := range above {
 				if l.MTU == 0 {
-					l.MTU = defaultMTU
+					l.MTU = DefaultMTU
 				}
 			}
 		}

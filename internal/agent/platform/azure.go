@@ -221,8 +221,7 @@ func (c *azureClient) reportReady(ctx context.Context) error {
 			c.Log.Warn("cannot save the machine's customData", "error", err)
 		}
 	}
-	if c.host.DryRun() {
-		fmt.Fprintln(c.host.Plan, "  report to Azure that the machine is ready")
+	if c.host.Planned("report to Azure that the machine is ready") {
 		return nil
 	}
 	_, err := query(ctx, c.wire, func(baseURL string) (struct{}, error) { return struct{}{}, c.sendHealth(ctx, baseURL) })

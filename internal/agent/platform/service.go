@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
@@ -113,7 +114,7 @@ func (s *service) send(ctx context.Context, baseURL string, r request) ([]byte, 
 	if resp.StatusCode/100 != 2 {
 		return nil, nil, fmt.Errorf("%s: %w", label, &statusError{resp.StatusCode, retry.After(resp.Header)})
 	}
-	data, err := readLimited(resp.Body)
+	data, err := limit.ReadUserData(resp.Body)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", label, err)
 	}

@@ -5,21 +5,16 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
-
-const maxUserData = 16 << 20
-
-var errTooLarge = fmt.Errorf("it is larger than %d MiB", maxUserData>>20)
 
 // UserData is what a machine was launched with, not yet unpacked or parsed.
 type UserData struct {
@@ -37,7 +32,7 @@ func Load(ctx context.Context, source string) (UserData, error) {
 		data, err := download(ctx, source, http.ProxyFromEnvironment)
 		return UserData{Data: data, Source: safeurl.Label(source)}, err
 	}
-	data, err := readFile(source)
+	data, err := limit.ReadUserDataFile(source)
 	if err != nil {
 		return UserData{}, fault.New(fault.ConfigUnreadable, "read the node config: %w", safeurl.Error(err, source)).
 			WithHint("give --config a file or an http or https URL")
@@ -46,23 +41,6 @@ func Load(ctx context.Context, source string) (UserData, error) {
 }
 
 func isURL(s string) bool { return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://") }
-
-func readFile(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return readLimited(f)
-}
-
-func readLimited(r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxUserData+1))
-	if len(data) > maxUserData {
-		return nil, errTooLarge
-	}
-	return data, err
-}
 
 // download makes one request for a small document. A 404 is a retryable fs.ErrNotExist,
 // since whoever launched the machine may not have published the document yet.
@@ -83,9 +61,9 @@ func download(ctx context.Context, address string, proxy func(*http.Request) (*u
 	if resp.StatusCode != http.StatusOK {
 		return nil, downloadError(address, errors.New(resp.Status), isRetryableStatus(resp.StatusCode))
 	}
-	data, err := readLimited(resp.Body)
+	data, err := limit.ReadUserData(resp.Body)
 	if err != nil {
-		return nil, downloadError(address, err, !errors.Is(err, errTooLarge))
+		return nil, downloadError(address, err, !errors.Is(err, limit.ErrUserData))
 	}
 	return data, nil
 }

@@ -78,3 +78,13 @@ func WriteEnvFile(h *host.Host, name, text string) error {
 	}
 	return h.WriteFile(name, []byte(text), 0o600)
 }
+
+// Value returns what follows "KEY=" in the first such line of text, or "". It does not unquote.
+func Value(text, key string) string {
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, key+"="); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}

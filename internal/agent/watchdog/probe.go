@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/agent/kubelet"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -39,18 +40,14 @@ func probeContainerd(ctx context.Context, h *host.Host) error {
 
 // probeKubelet calls kubelet's health check, if its configuration has one.
 func probeKubelet(ctx context.Context, h *host.Host) error {
-	config := struct {
-		Address string `yaml:"healthzBindAddress"`
-		Port    uint16 `yaml:"healthzPort"`
-	}{"127.0.0.1", 10248}
-	data, err := h.ReadFile(paths.KubeletDir + "/config.yaml")
-	usable := err == nil && yaml.Unmarshal(data, &config) == nil
-	addr, _ := netip.ParseAddr(config.Address)
-	if !usable || config.Port == 0 || !addr.IsValid() {
+	config, readErr := h.ReadFile(kubelet.ConfigFile)
+	address, _ := kubelet.HealthAddress(config, yaml.Unmarshal)
+	addrPort, _ := netip.ParseAddrPort(address)
+	usable := readErr == nil && addrPort.IsValid()
+	if !usable {
 		return nil
 	}
-	url := "http://" + netip.AddrPortFrom(addr, config.Port).String() + "/healthz"
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/healthz", nil)
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (h Hosts) AddTo(text []byte, files FS) ([]byte, error) {
 	if server != "" && (have["ca"] != nil || have["client"] != nil || have["skip_verify"] != nil) {
 		// The top of the file is taken, so the registry is also listed as a host.
 		own := h.Server
-		own.URL = "https://" + APIHost(h.Registry)
+		own.URL = "https://" + apiHost(h.Registry)
 		server, mirrors = "", append(slices.Clone(mirrors), own)
 	}
 	var tables string
@@ -98,8 +98,8 @@ func (h Hosts) lines(e Endpoint) string {
 	return strings.ReplaceAll(string(data), "\n", h.mark()+"\n")
 }
 
-// APIHost returns the host that serves a registry.
-func APIHost(registry string) string {
+// apiHost returns the host that serves a registry.
+func apiHost(registry string) string {
 	if registry == "docker.io" {
 		return "registry-1.docker.io"
 	}

@@ -53,7 +53,7 @@ func (c *Config) HostsFiles(files FS) (map[string][]byte, error) {
 		old, err := ReadHosts(files, h.Path())
 		switch {
 		case slices.Contains(wanted, registry):
-			h.Server, h.Mirrors = c.withTLS(Endpoint{}, APIHost(registry)), c.mirrors(registry)
+			h.Server, h.Mirrors = c.withTLS(Endpoint{}, apiHost(registry)), c.mirrors(registry)
 		case !bytes.Contains(old, []byte(h.mark())):
 			continue
 		}
@@ -78,7 +78,7 @@ func (c *Config) mirroredRegistries() (registries []string) {
 		switch host := k[len(mirrorsKey)]; {
 		case host == "*":
 			registries = union(registries, []string{anyRegistry})
-		case host == APIHost("docker.io"):
+		case host == apiHost("docker.io"):
 			registries = union(registries, []string{"docker.io"})
 		case strings.Trim(host, ".") != "" && !strings.Contains(host, "/"): // no image's name has any other host
 			registries = union(registries, []string{host})
@@ -140,7 +140,7 @@ func MarshalLogins(logins []Login) ([]byte, error) {
 	t := table{"version": 2}
 	for _, l := range logins {
 		// containerd looks a login up by the host that asks for one.
-		set(t, configsKey.child(APIHost(l.Registry), "auth"), table{"username": l.Username, "password": l.Password})
+		set(t, configsKey.child(apiHost(l.Registry), "auth"), table{"username": l.Username, "password": l.Password})
 	}
 	return toml.Marshal(t)
 }

@@ -72,8 +72,8 @@ func (c *Comparer) Find(p string) (*Entry, error) {
 	return found, c.advance()
 }
 
-// Judge reports a change unless now equals was, which is what Find returned. It calls digest only if the sizes are equal.
-func (c *Comparer) Judge(was, now *Entry, digest func() (string, error)) error {
+// Check reports a change unless now equals was, which is what Find returned. It calls digest only if the sizes are equal.
+func (c *Comparer) Check(was, now *Entry, digest func() (string, error)) error {
 	if was != nil && was.SHA256 != "" && now.Type == File && was.Size == now.Size {
 		sum, err := digest()
 		if err != nil {

@@ -102,6 +102,3 @@ func matches(p string, patterns []string) bool {
 	}
 	return false
 }
-
-// Within is paths.Within.
-func Within(p, dir string) bool { return paths.Within(p, dir) }

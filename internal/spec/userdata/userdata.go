@@ -166,7 +166,7 @@ func Unbase64(text string) ([]byte, error) {
 	}
 	data, err := encoding.DecodeString(text)
 	if err != nil {
-		return nil, errors.New("its base64 is damaged or cut short")
+		return nil, errors.New("its base64 is corrupt or cut short")
 	}
 	return data, nil
 }

@@ -96,7 +96,7 @@ func TestParseRefuses(t *testing.T) {
 		"runcmd: hunter2":                                                "runcmd: want a list",
 		"runcmd: [a]\nruncmd: [b]":                                       "duplicate key",
 		"write_files: [{content: hunter2}]":                              "want the path",
-		"write_files: [{path: /a, content: 'hunter2!', encoding: b64}]":  "base64 is",
+		"write_files: [{path: /a, content: 'hunter2!', encoding: b64}]":  "base64 is corrupt",
 		"write_files: [{path: /a, content: hunter2, encoding: hunter2}]": "want the encoding",
 		"write_files: [{path: /a, permissions: 644}]":                    "in quotes",
 		"write_files: [{path: /a, source: {uri: hunter2}}]":              "downloads no files",

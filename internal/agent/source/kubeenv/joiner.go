@@ -3,6 +3,7 @@ package kubeenv
 import (
 	"context"
 
+	"github.com/nodebake/nodebake/internal/agent/cluster"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/files"
 	"github.com/nodebake/nodebake/internal/agent/host"
@@ -45,12 +46,7 @@ func (j *joiner) Wait(ctx context.Context, m dialect.Machine) error {
 	if err := m.Cluster.LoadCA(ctx); err != nil {
 		return err
 	}
-	client := m.Cluster.NewClient(j.config.Cluster.Server, m.Cluster.CA)
-	defer client.Close()
-	return m.Kubelet.WaitFor(ctx, func(ctx context.Context) error {
-		if cert, err := m.Host.ReadFile(kubelet.CertFile); err == nil {
-			return client.CheckRegistered(ctx, cert, m.Node.Name, m.Host.BootID())
-		}
+	return m.Cluster.WaitRegistered(ctx, m.Kubelet, m.Node.Name, func(client *cluster.Client, _ error) error {
 		// Even a 401 or 403 shows that the server is reachable, and that the CA is the right one.
 		if _, err := client.Get(ctx, "/version"); err != nil {
 			return err
