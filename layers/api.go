@@ -23,7 +23,6 @@ import (
 	"github.com/nodebake/nodebake/layers/internal/filesource"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/lock"
-	"github.com/nodebake/nodebake/layers/internal/mirrorfill"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
 	"github.com/nodebake/nodebake/manifests"
@@ -90,7 +89,7 @@ func Mirror(ctx context.Context, in Input, to *mirror.Writer) error {
 	if err != nil {
 		return err
 	}
-	return mirrorfill.Fill(ctx, p, in.Fetch, to)
+	return lock.Mirror(ctx, p, in.Fetch, to)
 }
 
 // Root is an image's finished root file system.

@@ -9,14 +9,11 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/imagestore"
-	"github.com/nodebake/nodebake/internal/build/tree"
-	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/layers/internal/bundlefile"
 	"github.com/nodebake/nodebake/layers/internal/check"
 	"github.com/nodebake/nodebake/layers/internal/debian"
-	"github.com/nodebake/nodebake/layers/internal/describe"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -64,7 +61,10 @@ func bundleContent(ctx context.Context, p plan.Plan, stack layer.Stack, client *
 	if err != nil {
 		return nil, fmt.Errorf("images: %w", err)
 	}
-	manifest, err := bundleManifest(ctx, p, stack, view, baked, o.Cache)
+	if err := check.KubernetesLinks(p.Recipe, view); err != nil {
+		return nil, err
+	}
+	manifest, err := newManifest(ctx, p, stack, view, baked, o.Cache)
 	if err != nil {
 		return nil, err
 	}
@@ -78,27 +78,6 @@ func bundleContent(ctx context.Context, p plan.Plan, stack layer.Stack, client *
 		index.ImageBytes += archive.Size()
 	}
 	return &bundlefile.Content{Index: index, Sources: debian.BundleSources(client.Config()), Debs: debs, Files: view, Images: archives}, nil
-}
-
-func bundleManifest(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, images []manifests.CachedImage, c *cache.Cache,
-) (*manifests.Manifest, error) {
-	if err := check.KubernetesLinks(p.Recipe, view); err != nil {
-		return nil, err
-	}
-	m, err := describe.Bundle(ctx, p, stack, view, c)
-	if err != nil {
-		return nil, err
-	}
-	checker, err := containerdChecker(p, images)
-	if err != nil {
-		return nil, err
-	}
-	sandboxImage, err := checker.Bundle(view)
-	if err != nil {
-		return nil, err
-	}
-	describe.SetImages(m, checker.Baked, checker.Planned, sandboxImage)
-	return m, nil
 }
 
 // bundleUnits adds the layers' own units to the recipe's.

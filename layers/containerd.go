@@ -7,7 +7,6 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
-	"github.com/nodebake/nodebake/layers/internal/containerdcheck"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/extract"
 	"github.com/nodebake/nodebake/layers/internal/layer"
@@ -85,10 +84,4 @@ func containerdConfig(p plan.Plan) ([]byte, error) {
 		return nil, err
 	}
 	return containerd.Merge(stock, recipe).Marshal()
-}
-
-// containerdChecker returns a checker for the configuration that the finished layers have.
-func containerdChecker(p plan.Plan, baked []manifests.CachedImage) (containerdcheck.Checker, error) {
-	planned, err := p.Images()
-	return containerdcheck.Checker{Recipe: p.Recipe, Planned: planned, Baked: baked, Stock: stockContainerdConfig(p)}, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/installlog"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/layers/internal/check"
+	"github.com/nodebake/nodebake/layers/internal/containerdcheck"
 	"github.com/nodebake/nodebake/layers/internal/describe"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -19,10 +20,18 @@ import (
 // manifestLayer checks and describes all the layers below it, so it comes last.
 func manifestLayer(p plan.Plan, c *cache.Cache) layer.Steps {
 	return layer.One(layer.Manifest, func(ctx context.Context, below layer.Stack) (*layer.Layer, error) {
-		m, err := imageManifest(ctx, p, below, c)
+		view, err := below.View()
 		if err != nil {
 			return nil, err
 		}
+		if err := check.Node(p.Recipe, view); err != nil {
+			return nil, err
+		}
+		m, err := newManifest(ctx, p, below, view, below.Only(layer.Images)[0].Images, c)
+		if err != nil {
+			return nil, err
+		}
+		m.Sealed = sealedInfo(p.Recipe)
 		document, err := m.Marshal()
 		if err != nil {
 			return nil, err
@@ -36,28 +45,25 @@ func manifestLayer(p plan.Plan, c *cache.Cache) layer.Steps {
 	})
 }
 
-func imageManifest(ctx context.Context, p plan.Plan, stack layer.Stack, c *cache.Cache) (*manifests.Manifest, error) {
-	view, err := stack.View()
+// newManifest describes the layers of an image or a bundle, and checks containerd's configuration in them.
+func newManifest(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, images []manifests.CachedImage, c *cache.Cache,
+) (*manifests.Manifest, error) {
+	m, err := describe.Manifest(ctx, p, stack, view, c)
 	if err != nil {
 		return nil, err
 	}
-	if err := check.Node(p.Recipe, view); err != nil {
-		return nil, err
-	}
-	m, err := describe.Image(ctx, p, stack, view, c)
+	planned, err := p.Images()
 	if err != nil {
 		return nil, err
 	}
-	m.Sealed = sealedInfo(p.Recipe)
-	checker, err := containerdChecker(p, stack.Only(layer.Images)[0].Images)
+	checker := containerdcheck.Checker{
+		Recipe: p.Recipe, Planned: planned, Baked: images, Stock: stockContainerdConfig(p), IsBundle: stack.IsBundle(),
+	}
+	sandboxImage, err := checker.Check(ctx, view, c)
 	if err != nil {
 		return nil, err
 	}
-	sandboxImage, err := checker.Image(ctx, view, c)
-	if err != nil {
-		return nil, err
-	}
-	describe.SetImages(m, checker.Baked, checker.Planned, sandboxImage)
+	describe.SetImages(m, images, planned, sandboxImage)
 	return m, nil
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/layers/internal/features"
+	"github.com/nodebake/nodebake/layers/internal/describe"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/unitfile"
@@ -41,7 +41,7 @@ func unitsLayer(p plan.Plan, log *slog.Logger) layer.Steps {
 				return nil, r.Errorf(plan.Field("units.enable", i), "%w", err)
 			}
 		}
-		baked, err := features.Describe(p, below, view)
+		baked, err := describe.Features(p, below, view)
 		if err != nil {
 			return nil, err
 		}

@@ -25,18 +25,18 @@ type Checker struct {
 	Baked   []manifests.CachedImage
 	// Stock is nodebake's own configuration, without the recipe's.
 	Stock []byte
+	// IsBundle means that there are no features, and no system to run containerd on. The install runs it.
+	IsBundle bool
 }
 
-// Image returns the sandbox image that containerd will use. It checks the
+// Check returns the sandbox image that containerd will use. In an image it checks the
 // configuration with no feature on, with each one, and with all, and starts containerd on each.
-func (c Checker) Image(ctx context.Context, view *tree.View, results *cache.Cache) (sandboxImage string, err error) {
+func (c Checker) Check(ctx context.Context, view *tree.View, results *cache.Cache) (sandboxImage string, err error) {
+	if c.IsBundle {
+		_, sandboxImage, err = c.load(nodeFiles{view: view, partial: true}, "")
+		return sandboxImage, c.locate(err)
+	}
 	return c.eachFeatureSet(view, func(files nodeFiles, config *containerd.Config) error { return try(ctx, results, files, config) })
-}
-
-// Bundle is Image for a bundle, which has no features, and no system to run containerd on. The install runs it.
-func (c Checker) Bundle(view *tree.View) (sandboxImage string, err error) {
-	_, sandboxImage, err = c.load(nodeFiles{view: view, partial: true}, "")
-	return sandboxImage, c.locate(err)
 }
 
 func (c Checker) eachFeatureSet(view *tree.View, try func(nodeFiles, *containerd.Config) error) (sandboxImage string, _ error) {

@@ -16,7 +16,7 @@ func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
 	const pause, cri = "registry.k8s.io/pause:3.10", "[plugins.\"io.containerd.grpc.v1.cri\"]\n"
 	const nvidia = cri + "containerd.default_runtime_name = 'nvidia'\ncontainerd.runtimes.nvidia = {runtime_type = 'io.containerd.runc.v2', options.BinaryName = '%s'}"
 	stock := bytes.ReplaceAll(fakeregistry.Must(os.ReadFile("../../containerd.toml")), []byte("@SANDBOX_IMAGE@"), []byte(pause))
-	for name, test := range map[string]struct{ dropIn, config, feature, images, want string }{
+	for name, test := range map[string]struct{ dropIn, config, feature, images, want, binary string }{
 		"as baked":                {},
 		"one key":                 {dropIn: cri + "enable_cdi = true"},
 		"version 3":               {dropIn: "version = 3"},
@@ -29,8 +29,8 @@ func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
 		"cgroupfs":               {feature: cri + "containerd.runtimes.runc.options.SystemdCgroup = false", want: "features.f.containerd: the runtime runc needs SystemdCgroup"},
 		"a file that is no TOML": {dropIn: "[plugins", want: "conf.d/x.toml: line 1"},
 		"a missing import":       {dropIn: "imports = ['/nowhere.toml']", want: "/nowhere.toml: it is imported"},
-		"a missing runtime":      {config: fmt.Sprintf(nvidia, "/usr/bin/gone"), want: "containerd.config: the default runtime nvidia needs"},
-		"a missing shim":         {dropIn: cri + "containerd.runtimes.runc.runtime_type = 'io.containerd.kata.v2'", want: "x.toml: the default runtime runc needs"},
+		"a missing runtime":      {config: fmt.Sprintf(nvidia, "/usr/bin/gone"), want: "containerd.config: the default runtime nvidia needs", binary: "/usr/bin/gone"},
+		"a missing shim":         {dropIn: cri + "containerd.runtimes.runc.runtime_type = 'io.containerd.kata.v2'", want: "x.toml: the default runtime runc needs", binary: "containerd-shim-kata-v2"},
 		"nothing to unpack":      {config: cri + "containerd.snapshotter = 'native'", want: "keepLayers: true"},
 		"another socket":         {config: "grpc.address = '/run/c.sock'", want: "kubelet connects to"},
 	} {
@@ -52,6 +52,7 @@ func TestContainerdConfigMustAgreeWithTheImage(t *testing.T) {
 			got, err := checker.eachFeatureSet(view, func(nodeFiles, *containerd.Config) error { return nil })
 			if test.want != "" {
 				layertest.WantError(t, err, test.want)
+				layertest.WantError(t, err, test.binary)
 			} else if err != nil || got != pause {
 				t.Errorf("got %q, %v", got, err)
 			}

@@ -32,6 +32,11 @@ var (
 	errWrapped = errors.New("the files that containerd needs are unknown")
 )
 
+// FindDaemon returns the containerd that systemd starts, or "". Only containerd itself searches /opt/containerd.
+func FindDaemon(exists func(path string) bool) string {
+	return containerd.FindProgram("containerd", func(name string) bool { return !strings.HasPrefix(name, "/opt/containerd/") && exists(name) })
+}
+
 // try starts the image's containerd in a sandbox, with CRI as a required plugin.
 // "containerd config dump" would not do: a plugin checks its settings only as it loads.
 func try(ctx context.Context, c *cache.Cache, files nodeFiles, config *containerd.Config) error {
@@ -39,7 +44,7 @@ func try(ctx context.Context, c *cache.Cache, files nodeFiles, config *container
 	if err != nil {
 		return err
 	}
-	binary := containerd.FindProgram("containerd", files.exists)
+	binary := FindDaemon(files.exists)
 	if binary == "" {
 		return errors.New("the image has no containerd")
 	}

@@ -79,18 +79,13 @@ func (s Set) builtIn() []string {
 	return except(s.system.Packages, append(apt.Names(s.named), PackageNames(s.debs)...))
 }
 
-// Update says which pins to move to their newest version.
-type Update struct {
-	All   bool
-	Names []string
-}
-
 // Resolve has apt pin the set, changing as few of the old pins as it can.
-func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.LockedPackages, update Update,
+// The pins that update names, or with updateAll all of them, move to their newest version.
+func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.LockedPackages, update []string, updateAll bool,
 ) (manifests.LockedPackages, error) {
 	req := apt.Request{
 		Packages: slices.Concat(s.named, s.builtIn()), Installed: []apt.Control{placeholder(s.system)},
-		Update: update.Names, UpdateAll: update.All,
+		Update: update, UpdateAll: updateAll,
 	}
 	for _, d := range s.debs {
 		req.Debs = append(req.Debs, d.Deb)

@@ -13,17 +13,27 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/layers/internal/debian"
-	"github.com/nodebake/nodebake/layers/internal/features"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Image returns the manifest of an image's stack and its view, for SetImages to complete.
-func Image(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, c *cache.Cache) (*manifests.Manifest, error) {
-	m, err := newManifest(p, stack, view)
+// Manifest describes a stack and its view, for SetImages to complete.
+func Manifest(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, c *cache.Cache) (*manifests.Manifest, error) {
+	mounterPackages, err := debian.Database{View: view, Root: paths.MounterRoot}.Packages(p.Lock.Mounter)
 	if err != nil {
 		return nil, err
+	}
+	m := &manifests.Manifest{
+		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: p.Recipe.Name, Nodebake: version.Release(),
+		Arch: p.Recipe.Base.Arch, Kubernetes: plan.KubernetesVersions(p.Recipe), MounterPackages: mounterPackages,
+	}
+	for _, l := range stack {
+		m.Layers = append(m.Layers, manifests.ManifestLayer{Name: l.Name, SHA256: l.Digest, Size: l.Size()})
+	}
+	if stack.IsBundle() {
+		m.Packages = []manifests.Package{} // the install adds what depends on the machine
+		return m, addComponents(ctx, m, stack, view, c)
 	}
 	base := p.Recipe.Base
 	m.Distro, m.Release, m.KernelArgs = base.Distro, base.Release, slices.Clone(base.KernelArgs)
@@ -35,20 +45,10 @@ func Image(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View,
 	if err != nil {
 		return nil, err
 	}
-	m.Features, err = features.Describe(p, stack, view)
+	m.Features, err = Features(p, stack, view)
 	if err != nil {
 		return nil, err
 	}
-	return m, addComponents(ctx, m, stack, view, c)
-}
-
-// Bundle is Image for a bundle. The install adds what depends on the machine, such as its packages.
-func Bundle(ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, c *cache.Cache) (*manifests.Manifest, error) {
-	m, err := newManifest(p, stack, view)
-	if err != nil {
-		return nil, err
-	}
-	m.Packages = []manifests.Package{}
 	return m, addComponents(ctx, m, stack, view, c)
 }
 
@@ -66,24 +66,8 @@ func SetImages(m *manifests.Manifest, baked []manifests.CachedImage, planned []p
 	}
 }
 
-func newManifest(p plan.Plan, stack layer.Stack, view *tree.View) (*manifests.Manifest, error) {
-	mounterPackages, err := debian.Database{View: view, Root: paths.MounterRoot}.Packages(p.Lock.Mounter)
-	if err != nil {
-		return nil, err
-	}
-	m := &manifests.Manifest{
-		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Name: p.Recipe.Name, Nodebake: version.Release(),
-		Arch: p.Recipe.Base.Arch, Kubernetes: plan.KubernetesVersions(p.Recipe), MounterPackages: mounterPackages,
-	}
-	for _, l := range stack {
-		m.Layers = append(m.Layers, manifests.ManifestLayer{Name: l.Name, SHA256: l.Digest, Size: l.Size()})
-	}
-	return m, nil
-}
-
 // addComponents lists the layers' components, and then marks the components and packages that the user has replaced.
 func addComponents(ctx context.Context, m *manifests.Manifest, stack layer.Stack, view *tree.View, c *cache.Cache) error {
-	isBundle := len(stack.Only(layer.Base)) == 0
 	for _, l := range stack {
 		for _, own := range l.Components {
 			component := manifests.Component{Name: own.Name, Version: own.Version, Path: own.Path}
@@ -91,7 +75,7 @@ func addComponents(ctx context.Context, m *manifests.Manifest, stack layer.Stack
 				component.Version = m.Packages[i].Version
 			}
 			switch file := view.Stat(own.Path); {
-			case isBundle && own.Package != "": // the install gets it from the machine's archive
+			case own.Package != "" && stack.IsBundle(): // the install gets it from the machine's archive
 			case file == nil || file.Type != tree.File:
 				return fmt.Errorf("%s is missing: there is no file %s", own.Name, own.Path)
 			default:

@@ -15,6 +15,7 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/layers/internal/containerdcheck"
 	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/manifests"
@@ -127,9 +128,12 @@ func (r replacements) isOriginal(ctx context.Context, file *tree.Entry, l *layer
 // effectivePath returns a component's path, unless a node finds a different binary of the same name first.
 func (r replacements) effectivePath(c layer.Component) string {
 	found := c.Path
+	canRun := func(name string) bool { return isExecutable(r.view.Stat(name)) }
 	switch c.Name {
-	case "containerd", "runc":
-		found = containerd.FindProgram(c.Name, func(name string) bool { return isExecutable(r.view.Stat(name)) })
+	case "containerd":
+		found = containerdcheck.FindDaemon(canRun)
+	case "runc":
+		found = containerd.FindProgram(c.Name, canRun)
 	case "cni-plugins":
 		found = path.Join(paths.CNIBinDir, path.Base(c.Path))
 	}

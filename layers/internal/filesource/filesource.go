@@ -90,7 +90,7 @@ func (r Reader) source(ctx context.Context, f plan.File) (source, error) {
 }
 
 func (r Reader) local(ctx context.Context, f plan.File, exclude ignore.Patterns) (source, error) {
-	l := local{path: plan.HostPath(r.Recipe, f.From), exclude: exclude, hasMode: f.Mode != "", host: r.Host, cache: r.Cache}
+	l := local{Reader: r, path: plan.HostPath(r.Recipe, f.From), exclude: exclude, hasMode: f.Mode != ""}
 	s, err := l.read(ctx, f.Extract)
 	if errors.Is(err, extract.ErrArchive) {
 		return source{}, r.Recipe.Errorf(f.Field, "%w", err)

@@ -19,12 +19,11 @@ import (
 
 // local is the file, directory or archive on the build host that an entry's from names.
 type local struct {
+	Reader
 	path    string
 	exclude ignore.Patterns
 	// hasMode means that the recipe decides who may read the files, so they may be private on the host.
 	hasMode bool
-	host    hostfiles.Build
-	cache   *cache.Cache
 }
 
 func (l local) read(ctx context.Context, isArchive bool) (source, error) {
@@ -32,7 +31,7 @@ func (l local) read(ctx context.Context, isArchive bool) (source, error) {
 	if err != nil {
 		return source{}, err
 	}
-	if err := l.host.Check(l.path); err != nil {
+	if err := l.Host.Check(l.path); err != nil {
 		return source{}, err
 	}
 	if isArchive {
@@ -44,13 +43,13 @@ func (l local) read(ctx context.Context, isArchive bool) (source, error) {
 func (l local) readFiles(ctx context.Context, info fs.FileInfo) (source, error) {
 	files := []hostfiles.File{{Name: ".", Info: info}}
 	if info.IsDir() {
-		content, err := l.host.List(ctx, hostfiles.Dir(l.path), hostfiles.Options{Exclude: l.exclude})
+		content, err := l.Host.List(ctx, hostfiles.Dir(l.path), hostfiles.Options{Exclude: l.exclude})
 		if err != nil {
 			return source{}, fmt.Errorf("%s: %w", l.path, err)
 		}
 		files = append(files, content...)
 	}
-	t, err := tree.Temporary(l.cache, func(out *tree.Builder) error {
+	t, err := tree.Temporary(l.Cache, func(out *tree.Builder) error {
 		for _, file := range files {
 			if err := l.add(ctx, out, file); err != nil {
 				return err
@@ -72,7 +71,7 @@ func (l local) readFiles(ctx context.Context, info fs.FileInfo) (source, error) 
 	if !slices.ContainsFunc(t.Entries, isWorldReadable) {
 		return s, nil
 	}
-	return s, checkPublicParents(l.host.RecipeDir, l.path)
+	return s, checkPublicParents(l.Host.RecipeDir, l.path)
 }
 
 // add adds one file. Like git it keeps only whether a file is executable, so that
@@ -100,7 +99,7 @@ func (l local) add(ctx context.Context, out *tree.Builder, file hostfiles.File) 
 	if file.Name == "." {
 		e.Path = singlePath
 	}
-	if err := hostfiles.SearchKey(ctx, l.cache, hostPath); err != nil {
+	if err := hostfiles.SearchKey(ctx, l.Cache, hostPath); err != nil {
 		return err
 	}
 	content, err := os.Open(hostPath)
@@ -113,7 +112,7 @@ func (l local) add(ctx context.Context, out *tree.Builder, file hostfiles.File) 
 
 // readArchive extracts an archive from where it is, so that the cache holds only its files.
 func (l local) readArchive(ctx context.Context, info fs.FileInfo) (source, error) {
-	if err := hostfiles.SearchKey(ctx, l.cache, l.path); err != nil {
+	if err := hostfiles.SearchKey(ctx, l.Cache, l.path); err != nil {
 		return source{}, err
 	}
 	archive, err := cache.HashFile(l.path)
@@ -131,7 +130,7 @@ func (l local) readArchive(ctx context.Context, info fs.FileInfo) (source, error
 		}
 		return nil
 	}
-	t, hit, err := method.Cached(ctx, l.cache, archive.SHA256, func() (cache.Blob, error) { return archive, nil })
+	t, hit, err := method.Cached(ctx, l.Cache, archive.SHA256, func() (cache.Blob, error) { return archive, nil })
 	if err != nil {
 		return source{}, err
 	}
@@ -142,5 +141,5 @@ func (l local) readArchive(ctx context.Context, info fs.FileInfo) (source, error
 	if isPrivate(info) {
 		return source{}, privateError(l.path, info, fmt.Sprintf("go+r %q", l.path))
 	}
-	return s, checkPublicParents(l.host.RecipeDir, l.path)
+	return s, checkPublicParents(l.Host.RecipeDir, l.path)
 }

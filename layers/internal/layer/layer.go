@@ -100,6 +100,9 @@ func (s Stack) Only(kinds ...string) Stack {
 	return slices.DeleteFunc(slices.Clone(s), func(l *Layer) bool { return !slices.Contains(kinds, Kind(l.Name)) })
 }
 
+// IsBundle reports whether the layers are for a machine that has its own base.
+func (s Stack) IsBundle() bool { return len(s.Only(Base)) == 0 }
+
 // Entries yields the entries of every layer, including those that a later layer replaces.
 func (s Stack) Entries() iter.Seq[*tree.Entry] {
 	return func(yield func(*tree.Entry) bool) {

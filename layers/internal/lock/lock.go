@@ -1,4 +1,5 @@
 // Package lock pins a recipe's remote inputs: the runtime's versions, downloads, packages and container images.
+// It also copies them into a mirror.
 package lock
 
 import (
@@ -18,6 +19,7 @@ import (
 // matches the recipe, unless refresh says otherwise, and so needs no network when nothing has changed.
 func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) (*manifests.Lock, error) {
 	pol := newPolicy(p, refresh)
+	pol.offline = o.Offline
 	// From here on p has the new lock, so that each part can use the pins of those before it.
 	lock := &manifests.Lock{APIVersion: manifests.APIVersion, Kind: manifests.KindLock}
 	p.Lock = lock
@@ -26,7 +28,6 @@ func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) 
 		return nil, err
 	}
 	downloads := download.New(p, o)
-	packages := packagePinner{policy: pol, apt: apt, offline: o.Offline}
 	installer := debian.NewInstaller(apt, o.Cache, remotecache.New(remotecache.Config{}, o), o.Log)
 
 	lock.Runtime, err = pinRuntime(p, pol, o.Log)
@@ -41,12 +42,12 @@ func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) 
 	if err != nil {
 		return nil, err
 	}
-	lock.Base, err = packages.pin(ctx, "base", debian.BaseSet(p, apt.Config(), debs), pol.old.Base)
+	lock.Base, err = pinPackages(ctx, "base", debian.BaseSet(p, apt.Config(), debs), pol.old.Base, pol, apt)
 	if err != nil {
 		return nil, err
 	}
 	if p.Recipe.Mounter {
-		lock.Mounter, err = packages.pin(ctx, "mounter", debian.MounterSet(apt.Config()), pol.old.Mounter)
+		lock.Mounter, err = pinPackages(ctx, "mounter", debian.MounterSet(apt.Config()), pol.old.Mounter, pol, apt)
 		if err != nil {
 			return nil, err
 		}

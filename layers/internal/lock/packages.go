@@ -8,22 +8,15 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// packagePinner pins the packages of root file systems.
-type packagePinner struct {
-	policy  *policy
-	apt     *apt.Client
-	offline bool
-}
-
-// pin keeps the old pins of a set if they match the recipe, and else has apt change as few as it can.
+// pinPackages keeps the old pins of a set if they match the recipe, and else has apt change as few as it can.
 // part is the set's name in Refresh.Names, and its field in the recipe.
-func (pp packagePinner) pin(ctx context.Context, part string, set debian.Set, old manifests.LockedPackages,
+func pinPackages(ctx context.Context, part string, set debian.Set, old manifests.LockedPackages, pol *policy, client *apt.Client,
 ) (manifests.LockedPackages, error) {
-	pol, cni := pp.policy, pp.apt.Config().Release.Runtime.CNI.Package
-	update := debian.Update{All: pol.requested(part)}
+	cni := client.Config().Release.Runtime.CNI.Package
+	var update []string
 	for _, p := range old.Packages {
 		if pol.requested(p.Name) || p.Name == cni && pol.requested("cni") {
-			update.Names = append(update.Names, p.Name)
+			update = append(update, p.Name)
 		}
 	}
 	keep, err := pol.keep(set.IsLockedBy(old), part, part)
@@ -31,13 +24,13 @@ func (pp packagePinner) pin(ctx context.Context, part string, set debian.Set, ol
 		return old, err
 	}
 	missing := set.Missing(old)
-	if keep && len(update.Names) == 0 && (len(missing) == 0 || pol.refresh.Frozen || pp.offline) {
+	if keep && len(update) == 0 && (len(missing) == 0 || pol.refresh.Frozen || pol.offline) {
 		for _, name := range missing {
 			pol.omitted = append(pol.omitted, name+" ("+part+")")
 		}
 		return old, nil
 	}
-	pins, err := set.Resolve(ctx, pp.apt, old, update)
+	pins, err := set.Resolve(ctx, client, old, update, pol.requested(part))
 	if err != nil {
 		return old, debian.LocateError(pol.recipe, part, err)
 	}

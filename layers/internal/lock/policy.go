@@ -32,6 +32,7 @@ type policy struct {
 	recipe  *manifests.Recipe
 	old     *manifests.Lock
 	refresh Refresh
+	offline bool
 	// omitted names the built-in packages and tools that the old lock lacks and the new one could not gain.
 	omitted []string
 

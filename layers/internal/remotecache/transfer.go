@@ -3,9 +3,7 @@ package remotecache
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -56,9 +54,7 @@ func (c *Cache) push(ctx context.Context, a oci.Artifact, t *tree.Tree, replace 
 		return err
 	}
 	defer f.Close()
-	sum := sha256.New()
-	packed := io.MultiWriter(f, sum)
-	w, err := zstd.NewWriter(packed)
+	w, err := zstd.NewWriter(f)
 	if err != nil {
 		return err
 	}
@@ -67,15 +63,15 @@ func (c *Cache) push(ctx context.Context, a oci.Artifact, t *tree.Tree, replace 
 		return err
 	}
 	if replace {
-		if _, err := packed.Write(skippableFrame(rand.Text())); err != nil {
+		if _, err := f.Write(skippableFrame(rand.Text())); err != nil {
 			return err
 		}
 	}
-	size, err := f.Seek(0, io.SeekCurrent)
+	blob, err := cache.HashFile(f.Name())
 	if err != nil {
 		return err
 	}
-	return c.oci.PushArtifact(ctx, a, cache.Blob{Path: f.Name(), SHA256: hex.EncodeToString(sum.Sum(nil)), Size: size})
+	return c.oci.PushArtifact(ctx, a, blob)
 }
 
 // skippableFrame is defined in RFC 8878, section 3.1.2.

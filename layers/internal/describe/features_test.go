@@ -1,4 +1,4 @@
-package features
+package describe
 
 import (
 	"fmt"
@@ -26,7 +26,7 @@ func featureBase(t *testing.T) layer.Stack {
 func TestAFeatureOwnsOnlyWhatNothingElseNeeds(t *testing.T) {
 	p := layertest.Plan(t, "features: {gpu: {packages: [driver=1], modules: [my_gpu], files: [{path: /opt/gpu/x, content: x}]}}", nil)
 	stack := append(featureBase(t), layertest.Stack(t, "features.gpu.files[0]", layertest.Text("/opt/gpu/x", "x"))...)
-	baked, err := Describe(p, stack, layertest.View(t, stack))
+	baked, err := Features(p, stack, layertest.View(t, stack))
 	layertest.Must(t, err)
 	const want = "[driver helper-impl] [helper.service] [/opt/gpu/x]"
 	if got := fmt.Sprint(baked[0].Packages, baked[0].Units, baked[0].Files); got != want {
@@ -36,7 +36,7 @@ func TestAFeatureOwnsOnlyWhatNothingElseNeeds(t *testing.T) {
 
 func TestAMissingModuleIsAnError(t *testing.T) {
 	stack := featureBase(t)
-	_, err := Describe(layertest.Plan(t, "features: {f: {modules: [gpu]}}", nil), stack, layertest.View(t, stack))
+	_, err := Features(layertest.Plan(t, "features: {f: {modules: [gpu]}}", nil), stack, layertest.View(t, stack))
 	layertest.WantError(t, err, "nodebake.yaml:4:")
 	layertest.WantError(t, err, "features.f.modules[0]: the kernel 6 has no module gpu")
 }

@@ -1,5 +1,4 @@
-// Package mirrorfill copies what a lock pins into a mirror.
-package mirrorfill
+package lock
 
 import (
 	"context"
@@ -16,20 +15,20 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-var tasks = []struct {
+var mirrorTasks = []struct {
 	name string
 	copy func(context.Context, plan.Plan, fetch.Options, *mirror.Writer) error
 }{{"mirror files", copyFiles}, {"mirror images", copyImages}, {"mirror packages", copyPackages}}
 
-// Fill copies a plan's downloads, images and packages. It downloads nothing that the mirror already has.
-func Fill(ctx context.Context, p plan.Plan, o fetch.Options, to *mirror.Writer) error {
+// Mirror copies the downloads, images and packages that a plan's lock pins. It downloads nothing that the mirror already has.
+func Mirror(ctx context.Context, p plan.Plan, o fetch.Options, to *mirror.Writer) error {
 	for i, script := range p.Recipe.Run {
 		if script.Network {
 			o.Log.Warn(p.Recipe.Errorf(plan.Field("run", i),
 				"no mirror holds what a script with network: true fetches, so an offline build will refuse this recipe").Error())
 		}
 	}
-	for _, task := range tasks {
+	for _, task := range mirrorTasks {
 		o.Progress.Report(progress.Event{Task: task.name, State: progress.Running})
 		err := task.copy(ctx, p, o, to)
 		o.Progress.Finish(task.name, err)

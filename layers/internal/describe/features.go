@@ -1,6 +1,4 @@
-// Package features finds what in an image belongs to each of the recipe's features. Their packages, files and images
-// are baked by the same layers as the recipe's own; the agent needs this description to switch a feature on or remove it.
-package features
+package describe
 
 import (
 	"path"
@@ -15,8 +13,9 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Describe describes each feature from a stack and its view.
-func Describe(p plan.Plan, stack layer.Stack, view *tree.View) ([]manifests.BakedFeature, error) {
+// Features finds what in an image belongs to each of the recipe's features. Their packages, files and images are baked
+// by the same layers as the recipe's own; the agent needs this description to switch a feature on or remove it.
+func Features(p plan.Plan, stack layer.Stack, view *tree.View) ([]manifests.BakedFeature, error) {
 	r := p.Recipe
 	if len(r.Features) == 0 {
 		return nil, nil
@@ -45,14 +44,14 @@ func Describe(p plan.Plan, stack layer.Stack, view *tree.View) ([]manifests.Bake
 		units = slices.DeleteFunc(units, func(unit string) bool { return slices.Contains(r.Units.Enable, unit) })
 		baked = append(baked, manifests.BakedFeature{
 			Name: name, When: f.When, Modules: f.Modules, Containerd: f.Containerd,
-			Packages: packages[name], Units: units, Files: files(stack, view, name),
+			Packages: packages[name], Units: units, Files: featureFiles(stack, view, name),
 		})
 	}
 	return baked, nil
 }
 
-// files returns the paths that a feature's files have in the image, without directories.
-func files(stack layer.Stack, view *tree.View, feature string) (names []string) {
+// featureFiles returns the paths that a feature's files have in the image, without directories.
+func featureFiles(stack layer.Stack, view *tree.View, feature string) (names []string) {
 	own := slices.DeleteFunc(slices.Clone(stack), func(l *layer.Layer) bool { return !strings.HasPrefix(l.Name, "features."+feature+".") })
 	for e := range own.Entries() {
 		if final := view.Lstat(e.Path); final != nil && e.Type != tree.Dir {
