@@ -100,7 +100,8 @@ unit: setup
 
 # The packages in which goroutines share state. test-all takes every package: the clouds' SDKs take minutes to compile again.
 RACE := ./builder ./builder/internal/assemble ./builder/internal/output ./builder/publish/internal/job ./cmd/nodebake/internal/ui \
-	./layers/internal/layer ./manifests ./internal/agent/... ./internal/cache ./internal/fetch ./internal/build/mirror ./internal/build/oci
+	./layers/internal/layer ./layers/internal/lock ./internal/agent ./internal/agent/platform ./internal/agent/watchdog \
+	./internal/cache ./internal/fetch ./internal/build/mirror ./internal/build/oci
 
 # The race detector needs cgo.
 race: setup
