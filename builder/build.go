@@ -102,7 +102,7 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 		err = attempt() // Provision must not be called twice.
 	}
 	if err != nil {
-		return nil, cmp.Or(cache.Damage(), err)
+		return nil, cmp.Or(cache.Corruption(), err)
 	}
 	result.LockChanged = lockChanged
 	return result, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
 	"github.com/nodebake/nodebake/internal/build/agentfile"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/usage"
@@ -71,10 +71,10 @@ func (o Options) explain(ctx context.Context, err error) error {
 		dir, _ := cacheDir(o.Cache)
 		return fmt.Errorf("%w\nthe disk is full: a build needs about %.0f GB for its cache (%s) and %.0f GB for its output, "+
 			"plus the recipe's images and files", err, doctor.CacheSpace/1e9, dir, doctor.OutputSpace/1e9)
-	case cache.IsDamage(err):
+	case cache.IsCorrupt(err):
 		return fmt.Errorf("%w\nit was corrupted during this build, and the next build will rebuild it; "+
 			"if this recurs, check the disk that holds the cache", kindError{err, ErrCacheCorrupt})
-	case fetch.WasForbidden(err):
+	case fetch.IsForbidden(err):
 		return o.adviseMirror(kindError{err, ErrDownloadForbidden})
 	}
 	return err
@@ -87,7 +87,7 @@ func (o Options) adviseMirror(err error) error {
 		err = fmt.Errorf("%w\nto build without a network: %s, and use DIR as the mirror here", err, fill)
 		return usage.WithHint(err, usage.Mirror)
 	}
-	if _, isDir := fetch.MirrorFolder(o.Mirror); !isDir && o.Offline {
+	if _, isDir := fetch.MirrorDir(o.Mirror); !isDir && o.Offline {
 		err = fmt.Errorf("%w\nan offline build cannot use a mirror that is a URL; "+
 			"name the mirror's directory, or make the build mirror-only instead of offline", err)
 		return usage.WithHint(err, usage.MirrorOnly)

@@ -79,6 +79,6 @@ func fillMirror(ctx context.Context, dir string, recipe *manifests.Recipe, o Mir
 	}
 	t := to.Totals()
 	return &MirrorResult{
-		Files: t.Files, Size: t.Size, Copied: t.Copied, Mended: t.Mended, CopiedSize: t.CopiedSize, LockChanged: lockChanged,
+		Files: t.Files, Size: t.Size, Copied: t.Copied, Mended: t.Repaired, CopiedSize: t.CopiedSize, LockChanged: lockChanged,
 	}, nil
 }

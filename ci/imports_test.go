@@ -22,14 +22,15 @@ var areas = []struct {
 	dirs      []string
 	mayImport []string
 }{
-	{"tests", []string{"ci", "internal/fake", "internal/testenv", "internal/texttest", "internal/safeurl/urltest", "*test"},
-		[]string{"builder", "build", "node", "spec", "shared"}},
-	{"agent command", []string{"cmd/nodebake-agent"}, []string{"node", "spec", "shared"}},
-	{"commands", []string{"cmd"}, []string{"builder", "build", "spec", "shared"}},
-	{"builder", []string{"builder"}, []string{"layers", "build", "spec", "shared"}},
+	{"tests", []string{"ci", "internal/fake", "internal/testenv"},
+		[]string{"builder", "layers", "build", "agent", "initrd", "spec", "shared"}},
+	{"agent command", []string{"cmd/nodebake-agent"}, []string{"agent", "initrd", "spec", "shared"}},
+	{"commands", []string{"cmd"}, []string{"builder", "build", "agent", "spec", "shared"}},
+	{"builder", []string{"builder"}, []string{"layers", "build", "initrd", "spec", "shared"}},
 	{"layers", []string{"layers"}, []string{"build", "spec", "shared"}},
-	{"build", []string{"internal/build"}, []string{"spec", "shared"}},
-	{"node", []string{"internal/agent", "internal/initrd"}, []string{"spec", "shared"}},
+	{"build", []string{"internal/build"}, []string{"initrd", "spec", "shared"}},
+	{"agent", []string{"internal/agent"}, []string{"spec", "shared"}},
+	{"initrd", []string{"internal/initrd"}, []string{"spec", "shared"}},
 	{"spec", []string{"manifests", "internal/spec"}, []string{"shared"}},
 	{"shared", []string{"internal"}, nil},
 }
@@ -37,6 +38,10 @@ var areas = []struct {
 func within(pkg, dir string) bool { return pkg == dir || strings.HasPrefix(pkg, dir+"/") }
 
 func areaOf(pkg string) (name string, mayImport []string) {
+	// A helper package such as imagetest is for tests, wherever it is. boottest is the product's "verify --boot".
+	if strings.HasSuffix(pkg, "test") && path.Base(pkg) != "boottest" {
+		pkg = "ci"
+	}
 	for _, area := range areas {
 		if slices.ContainsFunc(area.dirs, func(dir string) bool { return within(pkg, dir) }) {
 			return area.name, area.mayImport

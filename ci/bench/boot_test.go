@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/ci/internal/harness"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/build/vm"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 

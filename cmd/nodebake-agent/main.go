@@ -14,9 +14,9 @@ import (
 	"syscall"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/initrd"
 	"github.com/nodebake/nodebake/internal/safeurl"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 // commands has every command, in the order of the help.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/agent/status"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 var update = flag.Bool("update", false, "rewrite the want.txt files in testdata")

@@ -7,8 +7,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 const brokenFragment = "[{path: /etc/containerd/conf.d/50-x.toml, content: '[plugins'}]\n"

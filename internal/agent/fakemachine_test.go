@@ -23,10 +23,10 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/networkd"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	fakemetadata "github.com/nodebake/nodebake/internal/fake/metadata"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/cleanup"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
-	"github.com/nodebake/nodebake/internal/agent/status"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 func TestFailingHook(t *testing.T) {

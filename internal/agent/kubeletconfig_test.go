@@ -10,7 +10,7 @@ func TestKubeletDropInsBeatTheClusterAndYieldToTheNode(t *testing.T) {
 	m := newMachine(t)
 	m.cluster.publish("kubelet-config", "kubelet", "{kind: KubeletConfiguration, maxPods: 50, readOnlyPort: 10255, podPidsLimit: -1, authorization: {mode: AlwaysAllow}}")
 	m.write(paths.KubeletDropIns+"/10-a.conf", "{readOnlyPort: 0, podPidsLimit: 100, eventBurst: 1, authorization: {mode: Webhook}}")
-	m.write(paths.KubeletDropIns+"/20-b.conf", "eventBurst: 2\n")
+	m.write(paths.KubeletDropIns+"/20-more/b.conf", "eventBurst: 2\n")
 	m.write(paths.KubeletDropIns+"/30-c.conf.old", "eventBurst: 3\n")
 	m.configure(worker + "kubelet: {config: {podPidsLimit: 200}}\n")
 	m.provision()

@@ -10,9 +10,9 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/runlog"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )

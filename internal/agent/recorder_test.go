@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host/hosttest"
-	"github.com/nodebake/nodebake/internal/agent/status"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 // runOneStep runs attempt as the second step of a run, with the real timing.

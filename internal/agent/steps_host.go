@@ -19,8 +19,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/podmetadata"
 	"github.com/nodebake/nodebake/internal/agent/proxy"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/agent/trust"
+	"github.com/nodebake/nodebake/internal/spec/status"
 )
 
 // This file has the steps that configure the machine, and need nothing from the cluster.

@@ -17,8 +17,8 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/source"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
 	"github.com/nodebake/nodebake/internal/agent/state"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/agent/trust"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -9,8 +9,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
-	"github.com/nodebake/nodebake/internal/agent/status"
 	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/internal/spec/status"
 	"github.com/nodebake/nodebake/manifests"
 )
 

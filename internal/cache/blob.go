@@ -33,7 +33,7 @@ func (c *Cache) Blob(sum string) (Blob, bool) {
 		return Blob{}, false
 	}
 	if err != nil || b.SHA256 != sum {
-		c.LogDamage(path, cmp.Or(err, ErrChecksum))
+		c.LogCorrupt(path, cmp.Or(err, ErrChecksum))
 		_ = os.Remove(path)
 		return Blob{}, false
 	}

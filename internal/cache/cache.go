@@ -16,7 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/nodebake/nodebake/internal/build/keyscan"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 )
 
 // layout names the cache's format. A change that older code would misread gets a new one.
@@ -85,8 +85,8 @@ func (c *Cache) Close() error {
 	return errors.Join(c.scratch.close(), c.uses.gate.Close())
 }
 
-// Meanwhile runs f in the background, for work such as removing temporary files. Close waits for it.
-func (c *Cache) Meanwhile(f func()) { c.background.Go(f) }
+// Go runs f in the background, for work such as removing temporary files. Close waits for it.
+func (c *Cache) Go(f func()) { c.background.Go(f) }
 
 // Path returns the absolute path of something in the cache. Prune may remove it at any time; see Use.
 func (c *Cache) Path(elem ...string) string {

@@ -23,7 +23,7 @@ func (c *Cache) WriteNote(subdir, name string, data []byte) error {
 	return atomicfile.Write(path, append(sum[:], data...), 0o600)
 }
 
-// ReadNote returns what WriteNote stored, or nil if that is absent or damaged.
+// ReadNote returns what WriteNote stored, or nil if that is absent or corrupt.
 func (c *Cache) ReadNote(subdir, name string) []byte {
 	path, err := c.Use(subdir, name)
 	if err != nil {
@@ -37,7 +37,7 @@ func (c *Cache) ReadNote(subdir, name string) []byte {
 		err = ErrChecksum
 	}
 	if err != nil {
-		c.LogDamage(path, err)
+		c.LogCorrupt(path, err)
 		_ = os.Remove(path)
 		return nil
 	}

@@ -38,7 +38,7 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 	}
 	var size int64
 	for _, e := range contents.Entries {
-		if e.Folder != Temporary {
+		if e.Subdir != Temporary {
 			size += e.Size
 		}
 	}
@@ -48,9 +48,9 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 		}
 		unwanted := p.All || e.LastUsed.Before(p.UnusedSince) || p.MaxSize > 0 && size > p.MaxSize
 		switch {
-		case e.Folder == Temporary:
+		case e.Subdir == Temporary:
 			unwanted = true
-		case e.Folder == OtherLayouts && layoutNumber(filepath.Base(e.Path)) > layoutNumber(layout):
+		case e.Subdir == OtherLayouts && layoutNumber(filepath.Base(e.Path)) > layoutNumber(layout):
 			// There is no knowing how a later release marks what it uses.
 			unwanted = false
 		}
@@ -66,7 +66,7 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 			continue
 		}
 		out.Removed = append(out.Removed, e)
-		if e.Folder != Temporary {
+		if e.Subdir != Temporary {
 			size -= e.Size
 		}
 	}
@@ -77,7 +77,7 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 func remove(e *Entry) (gone bool, err error) {
 	root := filepath.Dir(filepath.Dir(e.Path))
 	gate, how := root, removeEntry
-	switch e.Folder {
+	switch e.Subdir {
 	case Temporary:
 		gate, how = filepath.Dir(e.Path), removeTemporary
 	case OtherLayouts:
@@ -106,7 +106,7 @@ func withLockedDir(dir string, do func() error) error {
 	return withFlock(f, unix.LOCK_EX, do)
 }
 
-func (e *Entry) name() string { return filepath.Join(e.Folder, filepath.Base(e.Path)) }
+func (e *Entry) name() string { return filepath.Join(e.Subdir, filepath.Base(e.Path)) }
 
 // removeEntry needs no temporary name: a tree that has lost a file counts as absent.
 func removeEntry(e *Entry, running builds) (bool, error) {

@@ -53,7 +53,7 @@ func prune(t *testing.T, dir string, p Policy) (removed string) {
 	must(t, err)
 	var kinds []string
 	for _, e := range pruned.Removed {
-		kinds = append(kinds, e.Folder)
+		kinds = append(kinds, e.Subdir)
 		if exists(e.Path) != p.DryRun {
 			t.Errorf("%s: it is reported as removed, and exists is %t", e.Path, exists(e.Path))
 		}

@@ -21,7 +21,7 @@ var digestName = regexp.MustCompile(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
 
 // Entry is one thing in the cache, which is kept or removed whole.
 type Entry struct {
-	Folder, Path string
+	Subdir, Path string
 	// Size is the space that it takes on the disk.
 	Size     int64
 	LastUsed time.Time
@@ -123,7 +123,7 @@ func (c *Contents) addLayout(root string) error {
 			entry := filepath.Join(subdir, name.Name())
 			path := filepath.Join(root, entry)
 			c.Entries = append(c.Entries, Entry{
-				Folder: subdir, Path: path, Size: diskUsage(path), LastUsed: info.ModTime(), InUse: running.used[entry],
+				Subdir: subdir, Path: path, Size: diskUsage(path), LastUsed: info.ModTime(), InUse: running.used[entry],
 			})
 		}
 	}
@@ -142,7 +142,7 @@ func (c *Contents) addOtherLayout(root string) error {
 	}
 	c.Builds += running.count
 	c.Entries = append(c.Entries, Entry{
-		Folder: OtherLayouts, Path: root, Size: diskUsage(root), LastUsed: info.ModTime(), InUse: running.count > 0,
+		Subdir: OtherLayouts, Path: root, Size: diskUsage(root), LastUsed: info.ModTime(), InUse: running.count > 0,
 	})
 	return nil
 }

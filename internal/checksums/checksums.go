@@ -13,7 +13,7 @@ const digestPattern = `([[:xdigit:]]{128}|[[:xdigit:]]{64}|[[:xdigit:]]{40})`
 
 var (
 	// "HEX", "HEX  NAME" or "HEX *NAME", as sha256sum and its siblings write.
-	gnuLine = regexp.MustCompile(`^` + digestPattern + `(?:\s+\*?(.*))?$`)
+	gnuLine = regexp.MustCompile(`^\s*` + digestPattern + `(?:(?: [ *]|\s+\*?)(.*))?$`)
 	// "SHA256 (NAME) = HEX", as the BSDs and, without the first space, OpenSSL write.
 	bsdLine = regexp.MustCompile(`^SHA(?:1|(?:2-)?256|(?:2-)?512) ?\((.*)\) ?= ?` + digestPattern + `$`)
 )
@@ -24,7 +24,7 @@ type Line struct {
 	Text string
 	// Digest is a SHA-1, SHA-256 or SHA-512 in lower-case hex. It is empty if the line holds none.
 	Digest string
-	// Name is empty if the line holds a digest alone.
+	// Name keeps any spaces around it, as it does for sha256sum. It is empty if the line holds a digest alone.
 	Name string
 }
 
@@ -35,10 +35,9 @@ func Parse(data []byte) []Line {
 	var lines []Line
 	for raw := range strings.Lines(text) {
 		line := Line{Text: strings.TrimRight(raw, "\r\n")}
-		trimmed := strings.TrimSpace(raw)
-		if m := gnuLine.FindStringSubmatch(trimmed); m != nil {
+		if m := gnuLine.FindStringSubmatch(line.Text); m != nil {
 			line.Digest, line.Name = strings.ToLower(m[1]), m[2]
-		} else if m := bsdLine.FindStringSubmatch(trimmed); m != nil {
+		} else if m := bsdLine.FindStringSubmatch(strings.TrimSpace(raw)); m != nil {
 			line.Digest, line.Name = strings.ToLower(m[2]), m[1]
 		}
 		if line.Text != "" {

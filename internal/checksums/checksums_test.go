@@ -12,6 +12,7 @@ func TestParse(t *testing.T) {
 	sum := strings.Repeat("ab", 32)
 	want := []Line{
 		{Text: strings.ToUpper(sum) + " *my image.raw", Digest: sum, Name: "my image.raw"},
+		{Text: sum + "   spaces ", Digest: sum, Name: " spaces "},
 		{Text: "# a note"},
 		{Text: "SHA256 (a (1).raw) = " + sum, Digest: sum, Name: "a (1).raw"},
 		{Text: sum, Digest: sum},

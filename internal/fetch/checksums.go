@@ -54,7 +54,7 @@ func digestLines(text string) []checksums.Line {
 func closest(all []checksums.Line, p string) (found []checksums.Line) {
 	parts, best := strings.Split(p, "/"), 1
 	for _, c := range all {
-		names, shared := strings.Split(c.Name, "/"), 0
+		names, shared := strings.Split(strings.TrimSpace(c.Name), "/"), 0
 		for shared < min(len(names), len(parts)) && names[len(names)-1-shared] == parts[len(parts)-1-shared] {
 			shared++
 		}

@@ -26,7 +26,7 @@ type Options struct {
 	MirrorOnly, Offline bool
 	Progress            progress.Func
 	Log                 *slog.Logger
-	Patience            Patience
+	Retry               RetryPolicy
 	// Proxy and RootCAs, if set, replace the environment's proxies and the system's authorities.
 	Proxy   func(*http.Request) (*url.URL, error)
 	RootCAs *x509.CertPool
@@ -43,7 +43,7 @@ func New(o Options) *Client {
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
-	o.Patience = o.Patience.withDefaults()
+	o.Retry = o.Retry.withDefaults()
 	return &Client{opts: o, transport: newTransport(o)}
 }
 

@@ -49,7 +49,7 @@ func newClient(t *testing.T, o Options) *Client {
 	if o.Cache == nil {
 		o.Cache = openCache(t, t.TempDir())
 	}
-	o.Patience.FirstWait = time.Millisecond
+	o.Retry.InitialDelay = time.Millisecond
 	return New(o)
 }
 

@@ -31,7 +31,7 @@ func newTransport(o Options) http.RoundTripper {
 	if o.Proxy == nil {
 		o.Proxy = http.ProxyFromEnvironment
 	}
-	return &stallDetector{stall: o.Patience.Stall, next: &http.Transport{
+	return &stallDetector{stall: o.Retry.Stall, next: &http.Transport{
 		Proxy:           o.Proxy,
 		TLSClientConfig: &tls.Config{RootCAs: o.RootCAs},
 		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,

@@ -38,15 +38,15 @@ func MirrorNameOf(rawURL string) (string, error) {
 	return MirrorName(filesDir(urls[0]), urls[0].Path), nil
 }
 
-// MirrorFolder returns the directory of a mirror that is not on the network.
-func MirrorFolder(mirror string) (dir string, ok bool) {
+// MirrorDir returns the directory of a mirror that is not on the network.
+func MirrorDir(mirror string) (dir string, ok bool) {
 	dir, isFile := strings.CutPrefix(mirror, "file://")
 	return dir, isFile || !strings.Contains(mirror, "://")
 }
 
 // CheckMirror returns a name for the mirror that holds no secret, if it is a directory or a well-formed URL.
 func CheckMirror(mirror string) (string, error) {
-	if dir, ok := MirrorFolder(mirror); ok {
+	if dir, ok := MirrorDir(mirror); ok {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return "", fmt.Errorf("the mirror %s is neither a directory nor a URL", safeurl.Redact(mirror))
 		}
@@ -70,7 +70,7 @@ func (c *Client) Mirrored(dir, name string) (s Source, ok bool) {
 }
 
 func (c *Client) mirrorSource(name string) Source {
-	if dir, ok := MirrorFolder(c.opts.Mirror); ok {
+	if dir, ok := MirrorDir(c.opts.Mirror); ok {
 		return File(filepath.Join(dir, name))
 	}
 	base, err := parseURLs(c.opts.Mirror)

@@ -51,7 +51,7 @@ func TestNoMessageShowsAPassword(t *testing.T) {
 			name, err := CheckMirror(use.mirror)
 			if err == nil || use.mirror == "" {
 				client := New(Options{
-					Cache: store, Mirror: use.mirror, Proxy: proxy, Patience: Patience{FirstWait: time.Microsecond},
+					Cache: store, Mirror: use.mirror, Proxy: proxy, Retry: RetryPolicy{InitialDelay: time.Microsecond},
 					Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 				})
 				_, err = client.Get(t.Context(), use.Request)

@@ -15,8 +15,8 @@ import (
 type Proxies struct {
 	// Settings have no credentials.
 	Settings []string
-	// Doubts are about settings that are valid, and seldom meant.
-	Doubts []string
+	// Warnings are about settings that are valid, and seldom meant.
+	Warnings []string
 }
 
 // CheckProxies reads the variables as net/http does, which takes a malformed one as unset, and compares that with what apt reads.
@@ -32,9 +32,9 @@ func CheckProxies() (Proxies, error) {
 		case value == "":
 			name, value = lower, forApt
 		case forApt == "":
-			p.Doubts = append(p.Doubts, fmt.Sprintf("apt does not read %s; set %s too, unless apt's configuration names a proxy", upper, lower))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("apt does not read %s; set %s too, unless apt's configuration names a proxy", upper, lower))
 		case forApt != value:
-			p.Doubts = append(p.Doubts, fmt.Sprintf("downloads use %s and apt uses %s, and they differ; give both one value", upper, lower))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("downloads use %s and apt uses %s, and they differ; give both one value", upper, lower))
 		}
 		if !strings.Contains(value, "://") {
 			value = "http://" + value
@@ -47,7 +47,7 @@ func CheckProxies() (Proxies, error) {
 		set[lower], p.Settings = true, append(p.Settings, name+"="+u.Scheme+"://"+u.Host)
 	}
 	if other := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy")); !set["https_proxy"] && (set["http_proxy"] || other != "") {
-		p.Doubts = append(p.Doubts, "most downloads are HTTPS, and use no proxy but that of HTTPS_PROXY; set it too")
+		p.Warnings = append(p.Warnings, "most downloads are HTTPS, and use no proxy but that of HTTPS_PROXY; set it too")
 	}
 	return p, nil
 }

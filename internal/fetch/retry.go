@@ -13,33 +13,33 @@ import (
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
-// Patience limits the retries of one source. A zero field takes its default.
-type Patience struct {
+// RetryPolicy limits the retries of one source. A zero field takes its default.
+type RetryPolicy struct {
 	// Attempts is how many attempts in a row may fail without making progress (5).
 	Attempts int
-	// FirstWait follows the first failure (500 ms), and doubles up to MaxWait (a
-	// minute). A server that asks for more than MaxWait is not retried.
-	FirstWait, MaxWait time.Duration
+	// InitialDelay follows the first failure (500 ms), and doubles up to MaxDelay (a
+	// minute). A server that asks for more than MaxDelay is not retried.
+	InitialDelay, MaxDelay time.Duration
 	// Stall is how long a server may send nothing (a minute).
 	Stall time.Duration
 }
 
-func (p Patience) withDefaults() Patience {
-	return Patience{
-		Attempts:  cmp.Or(p.Attempts, 5),
-		FirstWait: cmp.Or(p.FirstWait, 500*time.Millisecond),
-		MaxWait:   cmp.Or(p.MaxWait, time.Minute),
-		Stall:     cmp.Or(p.Stall, time.Minute),
+func (p RetryPolicy) withDefaults() RetryPolicy {
+	return RetryPolicy{
+		Attempts:     cmp.Or(p.Attempts, 5),
+		InitialDelay: cmp.Or(p.InitialDelay, 500*time.Millisecond),
+		MaxDelay:     cmp.Or(p.MaxDelay, time.Minute),
+		Stall:        cmp.Or(p.Stall, time.Minute),
 	}
 }
 
 // retryPolicy returns the policy for one source.
 func (c *Client) retryPolicy(s Source) retry.Policy {
-	p := c.opts.Patience
+	p := c.opts.Retry
 	return retry.Policy{
-		Backoff:       retry.Backoff{Initial: p.FirstWait, Max: p.MaxWait},
+		Backoff:       retry.Backoff{Initial: p.InitialDelay, Max: p.MaxDelay},
 		Attempts:      p.Attempts,
-		MaxRetryAfter: p.MaxWait,
+		MaxRetryAfter: p.MaxDelay,
 		Retryable:     retryable,
 		OnRetry: func(err error, delay time.Duration) {
 			c.opts.Log.Info("retrying", "source", s.Label, "in", delay.Round(time.Millisecond), "error", safeurl.Error(err).Error())

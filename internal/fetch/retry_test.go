@@ -21,7 +21,7 @@ func TestSlowButSteadyOutlastsTheStallTimeOut(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 		}
 	})
-	mustGet(t, newClient(t, Options{Patience: Patience{Stall: time.Second}}), request(data, s.URL), data)
+	mustGet(t, newClient(t, Options{Retry: RetryPolicy{Stall: time.Second}}), request(data, s.URL), data)
 	s.wantRanges(t, "")
 }
 
@@ -54,7 +54,7 @@ func TestResume(t *testing.T) {
 					tc.then(n, w, r)
 				}
 			})
-			mustGet(t, newClient(t, Options{Patience: Patience{Stall: time.Second}}), request(data, s.URL), data)
+			mustGet(t, newClient(t, Options{Retry: RetryPolicy{Stall: time.Second}}), request(data, s.URL), data)
 			s.wantRanges(t, tc.ranges...)
 		})
 	}
@@ -101,17 +101,17 @@ func TestOnlyTriesThatGetNoFurtherAreCounted(t *testing.T) {
 		w.WriteHeader(http.StatusPartialContent)
 		_, _ = w.Write(data[from : from+100])
 	})
-	policy := Patience{Attempts: 3}
-	mustGet(t, newClient(t, Options{Patience: policy}), request(data, flaky.URL), data)
+	policy := RetryPolicy{Attempts: 3}
+	mustGet(t, newClient(t, Options{Retry: policy}), request(data, flaky.URL), data)
 
 	stuck := serve(t, func(_ int, w http.ResponseWriter, _ *http.Request) { sendPart(w, data, 100) })
-	mustFail(t, newClient(t, Options{Patience: policy}), request(data, stuck.URL), "unexpected EOF", "3 attempts")
+	mustFail(t, newClient(t, Options{Retry: policy}), request(data, stuck.URL), "unexpected EOF", "3 attempts")
 	stuck.wantRanges(t, "", "bytes=100-", "bytes=100-")
 }
 
 func TestSilentServer(t *testing.T) {
 	s := serve(t, func(_ int, _ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	mustFail(t, newClient(t, Options{Patience: Patience{Attempts: 2, Stall: 50 * time.Millisecond}}), request(nil, s.URL), "stalled", "2 attempts")
+	mustFail(t, newClient(t, Options{Retry: RetryPolicy{Attempts: 2, Stall: 50 * time.Millisecond}}), request(nil, s.URL), "stalled", "2 attempts")
 }
 
 func TestRetryAfter(t *testing.T) {

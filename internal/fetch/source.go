@@ -49,8 +49,8 @@ func (c *Client) Forbidden() error {
 	return nil
 }
 
-// WasForbidden reports whether err comes from a download for which Offline or MirrorOnly ruled out a source.
-func WasForbidden(err error) bool {
+// IsForbidden reports whether err comes from a download for which Offline or MirrorOnly ruled out a source.
+func IsForbidden(err error) bool {
 	return errors.Is(err, ErrOffline) || errors.Is(err, errMirrorOnly)
 }
 

@@ -27,7 +27,7 @@ const (
 // Fields are named by their json tags. They may be strings, ints, bools, structs, pointers,
 // slices, maps with string keys, or json.RawMessage for a free-form mapping. A string gets
 // its scalar's text as written, so 1.30 and 0644 are not read as numbers.
-func (d *Document) Decode(target any, _ ...any) *Result {
+func (d *Document) Decode(target any) *Result {
 	dec := newDecoder()
 	dec.structure(d.root, "", reflect.ValueOf(target).Elem())
 	return &dec.Result

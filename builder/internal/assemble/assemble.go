@@ -55,7 +55,7 @@ func Plan(ctx context.Context, root *layers.Root, o Options) (*Image, error) {
 	// The manifest covers every layer, so images that differ have different
 	// UUIDs, and a node never mistakes another image's disk for its own.
 	img.ids = disk.NewIDs(img.manifestDigest[:])
-	img.uki, err = uki.UKI(ctx, o.Cache, uki.Input{
+	img.uki, err = uki.Build(ctx, o.Cache, uki.Input{
 		Root: root.View, Arch: m.Arch, KernelVersion: m.Kernel, Agent: o.Agent,
 		Sealed: m.Sealed != nil, CommandLine: uki.CommandLineOf(m, img.ids),
 	})

@@ -91,7 +91,7 @@ func (r *sealedRoot) write(
 	if err != nil {
 		return rootHash, err
 	}
-	r.cache.Meanwhile(memo.save)
+	r.cache.Go(memo.save)
 	if _, err := to.writer.WriteAt(hashes, l.HashOffset); err != nil {
 		return rootHash, fmt.Errorf("write the root's hash tree: %w", err)
 	}
@@ -112,7 +112,7 @@ func (m *storedMemo) load(c *cache.Cache, imageName string) error {
 	stored, _ := os.ReadFile(path)
 	m.Memo, m.path = verity.LoadMemo(stored), path
 	if len(stored) > 0 && m.Empty() {
-		c.LogDamage(path, cache.ErrChecksum)
+		c.LogCorrupt(path, cache.ErrChecksum)
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func Summarize(entries []cache.Entry) []Part {
 	for _, kind := range kinds {
 		part := Part{Kind: kind.name}
 		for _, e := range entries {
-			if slices.Contains(kind.dirs, e.Folder) {
+			if slices.Contains(kind.dirs, e.Subdir) {
 				part.add(e)
 			}
 		}
@@ -86,7 +86,7 @@ func Prune(ctx context.Context, dir string, policy cache.Policy) (cache.Pruned, 
 	return pruned, nil
 }
 
-func isLeftover(e cache.Entry) bool { return e.Folder == cache.Temporary && !e.InUse }
+func isLeftover(e cache.Entry) bool { return e.Subdir == cache.Temporary && !e.InUse }
 
 // removeLeftovers starts a sandbox, because each new sandbox removes what earlier ones left.
 func removeLeftovers(ctx context.Context, dir string) error {

@@ -42,7 +42,7 @@ func checkCache(_ context.Context, o Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := apt.CheckFolder(dir); err != nil {
+	if err := apt.CheckDir(dir); err != nil {
 		return "", err
 	}
 	const advice = `make room, for example with "nodebake cache prune", or choose another directory`

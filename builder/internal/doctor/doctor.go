@@ -38,7 +38,7 @@ var checks = []struct {
 	run       func(context.Context, Options) (string, error)
 }{
 	{"system", false, checkSystem},
-	{"apt", true, func(ctx context.Context, _ Options) (string, error) { return apt.CheckPrograms(ctx) }},
+	{"apt", true, func(ctx context.Context, _ Options) (string, error) { return apt.CheckBinaries(ctx) }},
 	{"ids", true, func(ctx context.Context, _ Options) (string, error) { return sandbox.CheckIDs(ctx) }},
 	{"sandbox", true, checkSandbox},
 	{"agent", true, checkAgent},

@@ -29,7 +29,7 @@ func checkMirror(_ context.Context, o Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, isDir := fetch.MirrorFolder(o.Mirror)
+	dir, isDir := fetch.MirrorDir(o.Mirror)
 	if !isDir {
 		return name + ", which was not contacted", nil
 	}
@@ -72,8 +72,8 @@ func checkProxies(context.Context, Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if proxies.Doubts != nil {
-		return "", warnf("%s", strings.Join(proxies.Doubts, "\n"))
+	if proxies.Warnings != nil {
+		return "", warnf("%s", strings.Join(proxies.Warnings, "\n"))
 	}
 	return cmp.Or(strings.Join(proxies.Settings, " "), "none"), nil
 }

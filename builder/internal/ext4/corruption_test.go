@@ -38,7 +38,7 @@ func TestCorruptDataFailsTheWrite(t *testing.T) {
 		}{{0, 0}, {0, 8*mib + 1}, {0, 9*mib + 4}, {1, 99}, {1, 100}, {2, 4*kib - 1}, {3, 4999}} {
 			flip(files[c.file].Data.Offset + c.at)
 			err := l.Write(t.Context(), to, 0, gib, ext4.Options{}, nil)
-			if !cache.IsDamage(err) {
+			if !cache.IsCorrupt(err) {
 				t.Errorf("%s, with %+v flipped: got %v", how, c, err)
 			}
 			wantIn(t, fmt.Sprint(err), "copy "+files[c.file].Path+":")

@@ -37,7 +37,7 @@ func rawWith(t testing.TB, size int64, seed byte, editUKI func([]byte) []byte, e
 	RecordFiles(t, view, m)
 	sum := sha256.Sum256(WriteManifest(t, view, m))
 	ids := disk.NewIDs(sum[:])
-	image, err := uki.UKI(t.Context(), openCache(t), uki.Input{
+	image, err := uki.Build(t.Context(), openCache(t), uki.Input{
 		Root: view, Arch: m.Arch, KernelVersion: m.Kernel,
 		Agent: view.Stat(paths.Agent).Data.Bytes, CommandLine: uki.CommandLineOf(m, ids),
 	})
@@ -85,8 +85,8 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// Damaged is Raw with one flipped byte in /noise.
-func Damaged(t testing.TB, size int64, seed byte) string {
+// Corrupt is Raw with one flipped byte in /noise.
+func Corrupt(t testing.TB, size int64, seed byte) string {
 	t.Helper()
 	path := Raw(t, size, seed)
 	start := make([]byte, 64)

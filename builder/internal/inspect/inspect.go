@@ -115,7 +115,7 @@ func Boot(d format.Disk) (*Disk, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	sections, err := uki.ReadUKI(binary)
+	sections, err := uki.Parse(binary)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -135,7 +135,7 @@ func (e *entry) write(ctx context.Context, fill func(*os.File) error) (err error
 
 // commit gives the written files their names, unless the build was canceled or has read a corrupt cache entry.
 func (b *batch) commit(ctx context.Context) ([]File, error) {
-	if err := cmp.Or(context.Cause(ctx), b.Cache.Damage()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), b.Cache.Corruption()); err != nil {
 		return nil, err
 	}
 	var pending []*atomicfile.Pending

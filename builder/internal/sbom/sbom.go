@@ -115,7 +115,7 @@ func (b *BOM) addArtifact(subject *element, a inventory.Artifact) {
 		kind: fileKind, name: a.Name, version: a.Version, path: a.Path, sha256: a.SHA256,
 		purl: genericURL(a.Name, a.Version, a.SHA256),
 	}
-	if a.Program {
+	if a.Executable {
 		e.kind = binaryKind
 	}
 	artifact := b.add(subject, e)

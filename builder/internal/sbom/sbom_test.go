@@ -59,7 +59,7 @@ func TestAnImagesBOM(t *testing.T) {
 			{Ref: "example.com/app@sha256:" + sum, Digest: "sha256:" + sum},
 		},
 	}, inventory.Contents{Distro: "debian", DistroVersion: "13", Artifacts: []inventory.Artifact{
-		{Name: "kubelet", Version: "1.34.3", SHA256: sum, Program: true, Go: kubelet},
+		{Name: "kubelet", Version: "1.34.3", SHA256: sum, Executable: true, Go: kubelet},
 		{Name: "my tool?", Path: "/opt/my tool?", SHA256: sum},
 	}})
 	b.want(t, `node

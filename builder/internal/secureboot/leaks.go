@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/build/hostfiles"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/manifests"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/uki"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/manifests"
 )
 

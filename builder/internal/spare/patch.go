@@ -51,7 +51,7 @@ func (p *Patcher) WriteAt(data []byte, offset int64) (int, error) {
 func (p *Patcher) patch(data []byte, offset int64) error {
 	old := p.old[:len(data)]
 	if _, err := p.file.ReadAt(old, offset); err != nil {
-		return &cache.DamagedError{File: p.file.Name(), Err: err}
+		return &cache.CorruptError{File: p.file.Name(), Err: err}
 	}
 	for start := 0; start < len(data); start += grain {
 		end := start

@@ -50,9 +50,9 @@ type Input struct {
 	Sealed bool
 }
 
-// UKI returns an unsigned UKI. Command lines of one length
+// Build returns an unsigned UKI. Command lines of one length
 // give images of one size, which differ only in the command line and the checksum.
-func UKI(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
+func Build(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	a, err := arch.Lookup(in.Arch)
 	if err != nil {
 		return nil, err

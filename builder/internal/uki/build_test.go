@@ -23,10 +23,10 @@ func TestUKIIsAWellFormedBinary(t *testing.T) {
 		in := f.input(t)
 		in.Arch = arch
 		image := build(t, in)
-		c := must(ReadUKI(image))(t)
+		c := must(Parse(image))(t)
 		if string(c.Kernel) != f["/boot/vmlinuz-"+kernelVersion] || c.CommandLine != in.CommandLine ||
 			c.KernelVersion != kernelVersion || c.OSRelease != "ID=debian\n" {
-			t.Errorf("%s: ReadUKI does not give what went in", arch)
+			t.Errorf("%s: Parse does not give what went in", arch)
 		}
 		want := map[string]string{
 			".text": noise(0, 0x200), ".linux": string(c.Kernel), ".initrd": string(c.Initramfs),
@@ -67,7 +67,7 @@ func TestUKICanBeSigned(t *testing.T) {
 	}
 	f := newFiles(t)
 	image := build(t, f.input(t))
-	if c := must(ReadUKI(sign(image)))(t); c.CommandLine != f.input(t).CommandLine {
+	if c := must(Parse(sign(image)))(t); c.CommandLine != f.input(t).CommandLine {
 		t.Errorf("once signed, the command line reads %q", c.CommandLine)
 	}
 	f[stubPath] = string(sign([]byte(f[stubPath])))
@@ -105,7 +105,7 @@ func TestUKIChangesLittle(t *testing.T) {
 
 func TestNoDeviceNames(t *testing.T) {
 	in := newFiles(t).input(t)
-	c := must(ReadUKI(build(t, in)))(t)
+	c := must(Parse(build(t, in)))(t)
 	names := regexp.MustCompile(`/dev/|\b(sd|vd|xvd)[a-z][0-9]*\b|nvme[0-9]`)
 	for _, text := range []string{c.CommandLine, writableCommandLine("arm64", partUUID, nil), string(archiveOf(t, c))} {
 		if name := names.FindString(text); name != "" {
@@ -147,7 +147,7 @@ func TestUKINamesWhatIsWrong(t *testing.T) {
 	} {
 		f := newFiles(t)
 		edit(f)
-		_, err := UKI(t.Context(), newCache(t), f.input(t))
+		_, err := Build(t.Context(), newCache(t), f.input(t))
 		wantError(t, err, text)
 	}
 	for text, edit := range map[string]func(*Input){
@@ -159,7 +159,7 @@ func TestUKINamesWhatIsWrong(t *testing.T) {
 	} {
 		in := newFiles(t).input(t)
 		edit(&in)
-		_, err := UKI(t.Context(), newCache(t), in)
+		_, err := Build(t.Context(), newCache(t), in)
 		wantError(t, err, text)
 	}
 }
@@ -167,23 +167,23 @@ func TestUKINamesWhatIsWrong(t *testing.T) {
 func TestUKIStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := UKI(ctx, newCache(t), newFiles(t).input(t)); !errors.Is(err, context.Canceled) {
+	if _, err := Build(ctx, newCache(t), newFiles(t).input(t)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestReadingSurvivesCorruption(t *testing.T) {
 	f := newFiles(t)
-	_, err := ReadUKI([]byte(f[stubPath]))
+	_, err := Parse([]byte(f[stubPath]))
 	wantError(t, err, "has no section .linux")
 
 	image := build(t, f.input(t))
 	for _, size := range []int{0, 63, 100, 400, 2000, len(image) - 1} {
-		if _, err := ReadUKI(image[:size:size]); err == nil {
+		if _, err := Parse(image[:size:size]); err == nil {
 			t.Errorf("the first %d bytes pass for an image", size)
 		}
 	}
-	c := must(ReadUKI(image))(t)
+	c := must(Parse(image))(t)
 	archive := archiveOf(t, c)
 	for _, whole := range [][]byte{c.Initramfs, archive} {
 		for size := range len(whole) {
@@ -197,7 +197,7 @@ func TestReadingSurvivesCorruption(t *testing.T) {
 		bytes []byte
 		read  func() error
 	}{
-		{image[:0x240], func() error { _, err := ReadUKI(image); return err }},
+		{image[:0x240], func() error { _, err := Parse(image); return err }},
 		{archive, func() error { _, err := (&Contents{Initramfs: archive}).Files(); return err }},
 	} {
 		refused := 0

@@ -23,7 +23,7 @@ type Origin struct {
 // Check compares every byte of a UKI with the root that it was built from, and returns its sections.
 // The caller checks the command line. A signature may follow the image, and is not verified.
 func Check(image []byte, from Origin) (*Contents, error) {
-	c, err := ReadUKI(image)
+	c, err := Parse(image)
 	if err != nil {
 		return nil, err
 	}

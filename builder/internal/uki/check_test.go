@@ -55,7 +55,7 @@ func FuzzRead(f *testing.F) {
 	_, signed := signedByFirstRelease(f)
 	f.Add(signed)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := ReadUKI(data); err == nil {
+		if _, err := Parse(data); err == nil {
 			_ = Origin{Arch: "amd64", ReadFile: func(string) ([]byte, error) { return stub, nil }}.checkStub(bytes.Clone(data))
 		}
 		_, _ = SignedBy(data)

@@ -175,5 +175,5 @@ func archiveOf(t *testing.T, c *Contents) []byte {
 
 func build(t *testing.T, in Input) []byte {
 	t.Helper()
-	return must(UKI(t.Context(), newCache(t), in))(t)
+	return must(Build(t.Context(), newCache(t), in))(t)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestInitramfsSatisfiesCpio(t *testing.T) {
-	c := must(ReadUKI(build(t, newFiles(t).input(t))))(t)
+	c := must(Parse(build(t, newFiles(t).input(t))))(t)
 	archive := archiveOf(t, c)
 	content := map[string]string{"init": "the agent"}
 	want := []string{"dev", "dev/console", "init", "modules", "modules/index.json"}
@@ -49,7 +49,7 @@ func TestInitramfsSatisfiesCpio(t *testing.T) {
 }
 
 func TestIndexHasDependenciesInOrder(t *testing.T) {
-	c := must(ReadUKI(build(t, newFiles(t).input(t))))(t)
+	c := must(Parse(build(t, newFiles(t).input(t))))(t)
 	archive := archiveOf(t, c)
 	var got []initrd.Driver
 	if err := json.Unmarshal([]byte(run(t, archive, "cpio", "-i", "--to-stdout", initrd.IndexPath[1:])), &got); err != nil {
@@ -77,7 +77,7 @@ func TestInitramfsIsCachedByItsInputs(t *testing.T) {
 	c, f := newCache(t), newFiles(t)
 	check := func(change string, in Input, entries int) {
 		t.Helper()
-		if !bytes.Equal(must(UKI(t.Context(), c, in))(t), build(t, in)) {
+		if !bytes.Equal(must(Build(t.Context(), c, in))(t), build(t, in)) {
 			t.Errorf("%s: the cache changes the result", change)
 		}
 		if got := len(must(os.ReadDir(c.Path("trees")))(t)); got != entries {

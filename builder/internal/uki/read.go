@@ -26,8 +26,8 @@ type File struct {
 	SHA256 [sha256.Size]byte
 }
 
-// ReadUKI returns the sections of an image. It fails if one that UKI writes is missing.
-func ReadUKI(image []byte) (*Contents, error) {
+// Parse returns the sections of an image. It fails if one that UKI writes is missing.
+func Parse(image []byte) (*Contents, error) {
 	p, err := parsePE(image)
 	if err != nil {
 		return nil, fmt.Errorf("read the UKI: %w", err)

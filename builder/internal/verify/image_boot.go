@@ -82,7 +82,7 @@ func checkRootHash(ctx context.Context, d format.Disk, table *disk.Table, c *con
 	if err != nil {
 		return "", err
 	}
-	sections, err := uki.ReadUKI(image)
+	sections, err := uki.Parse(image)
 	if err != nil {
 		return "", err
 	}

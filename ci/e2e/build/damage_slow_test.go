@@ -25,7 +25,7 @@ func TestDamageLeavesTheCacheByNoWay(t *testing.T) {
 			p := project{t, p.dir}
 			p.sh("rm -rf sound; nodebake build --cache cache -o sound " + step.flags)
 			step.damage(p)
-			p.wantMended(step.flags)
+			p.wantRepaired(step.flags)
 		})
 	}
 }

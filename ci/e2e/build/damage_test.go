@@ -42,8 +42,8 @@ func (p project) damage(pattern, text string) {
 	}
 }
 
-// wantMended builds, and checks that it says what it discarded and that the outputs are those in the directory "sound".
-func (p project) wantMended(flags string) {
+// wantRepaired builds, and checks that it says what it discarded and that the outputs are those in the directory "sound".
+func (p project) wantRepaired(flags string) {
 	p.t.Helper()
 	r := p.try("rm -rf out; nodebake build --cache cache " + flags)
 	if r.ExitCode != 0 || !strings.Contains(r.Stderr, "discarded a damaged cache entry") {
@@ -66,7 +66,7 @@ const siteFiles = "files: [{path: /opt, from: site.tar, extract: true}]\n"
 func TestDamagedCacheIsRebuilt(t *testing.T) {
 	p := damageProject(t, siteFiles)
 	p.damage("trees/*/data", "the text of a cached file")
-	p.wantMended("")
+	p.wantRepaired("")
 	if r := p.try("nodebake build --cache cache"); strings.Contains(r.Stderr, "damaged") || !strings.Contains(r.Stdout, "node.raw (unchanged)") {
 		t.Errorf("the next build found more to do: %v", r)
 	}

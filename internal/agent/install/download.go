@@ -90,7 +90,7 @@ func openSource(ctx context.Context, o Options, source string) (*os.File, error)
 	defer c.Close()
 	o.Log.Info("downloading the bundle, unless it is in the cache")
 	client := fetch.New(fetch.Options{
-		Cache: c, Log: o.Log, Proxy: o.Proxy, RootCAs: o.RootCAs, Patience: fetch.Patience{FirstWait: o.RetryDelay},
+		Cache: c, Log: o.Log, Proxy: o.Proxy, RootCAs: o.RootCAs, Retry: fetch.RetryPolicy{InitialDelay: o.RetryDelay},
 	})
 	got, err := client.Get(ctx, fetch.Request{Name: "the bundle", URLs: []string{source}, SHA256: o.SHA256})
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -88,7 +87,7 @@ func mergeConfig(h *host.Host, settings Settings) (Config, error) {
 	yamldoc.MergePatch(config, withoutMachineSettings(settings.Cluster))
 	// This does the work of kubelet's --config-dir, so that the node config can still override
 	// the drop-ins, and so that config.yaml, which is all that scanners read, has the settings in effect.
-	for _, file := range imageDropIns(h) {
+	for _, file := range dropIns(h, paths.KubeletDropIns) {
 		if err := mergeFile(h, config, file); err != nil {
 			return nil, fault.New(fault.BadConfig, "read %s: %w", file, err).WithHint("correct it in the recipe's files")
 		}
@@ -132,17 +131,6 @@ func mergeJSON(config Config, data []byte) error {
 	}
 	yamldoc.MergePatch(config, patch)
 	return nil
-}
-
-// imageDropIns lists the image's drop-ins, in kubelet's order.
-func imageDropIns(h *host.Host) []string {
-	var files []string
-	for _, name := range h.Names(paths.KubeletDropIns) {
-		if strings.HasSuffix(name, ".conf") {
-			files = append(files, paths.KubeletDropIns+"/"+name)
-		}
-	}
-	return files
 }
 
 func withoutMachineSettings(cluster Config) Config {

@@ -52,7 +52,7 @@ func (s *Service) WriteFlags(node Node, c *manifests.NodeConfig, kubeconfigFlags
 // WriteDefaultFlags writes EnvFile for a kubelet that kubeadm configures.
 func WriteDefaultFlags(h *host.Host, node Node) error {
 	var env string
-	if len(imageDropIns(h)) > 0 {
+	if len(dropIns(h, paths.KubeletDropIns)) > 0 {
 		env = "KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n" // without it, 1.29 refuses --config-dir
 	}
 	return systemd.WriteEnvFile(h, EnvFile, env+flagsLine(defaultFlags(h, node)))
@@ -70,7 +70,7 @@ var defaultFlagNames = []string{
 func defaultFlags(h *host.Host, node Node) []string {
 	flags := slices.Concat(nodeIPFlags(node.IPs), imageFlags(h, node))
 	// kubeadm writes config.yaml, so kubelet must merge the drop-ins itself.
-	if len(imageDropIns(h)) > 0 {
+	if len(dropIns(h, paths.KubeletDropIns)) > 0 {
 		flags = append(flags, "--config-dir="+paths.KubeletDropIns)
 	}
 	return flags

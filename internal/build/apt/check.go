@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// CheckPrograms returns apt's version, if the host has every binary that locking and building run.
-func CheckPrograms(ctx context.Context) (string, error) {
+// CheckBinaries returns apt's version, if the host has every binary that locking and building run.
+func CheckBinaries(ctx context.Context) (string, error) {
 	if err := findApt(); err != nil {
 		return "", err
 	}
@@ -34,8 +34,8 @@ func findApt() error {
 	return nil
 }
 
-// CheckFolder rejects a directory that apt's configuration cannot name.
-func CheckFolder(dir string) error {
+// CheckDir rejects a directory that apt's configuration cannot name.
+func CheckDir(dir string) error {
 	if strings.ContainsAny(dir, "\"\n") {
 		return fmt.Errorf("apt cannot work in %q: choose a cache whose path has no quote or newline", dir)
 	}

@@ -58,7 +58,7 @@ func (c *Client) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := CheckFolder(dir); err != nil {
+	if err := CheckDir(dir); err != nil {
 		return err
 	}
 	c.credentials, err = readCredentials(ctx)

@@ -14,7 +14,7 @@ func TestPackagesFromAMirror(t *testing.T) {
 	r := testRepository(t)
 	packages := resolve(t, testClient(t, r, fetch.Options{}), Request{Packages: []string{"app"}})
 	download := func(o fetch.Options) error {
-		o.Patience.Attempts = 1
+		o.Retry.Attempts = 1
 		_, err := testClient(t, r, o).Download(t.Context(), packages)
 		return err
 	}
@@ -22,7 +22,7 @@ func TestPackagesFromAMirror(t *testing.T) {
 	empty := t.TempDir()
 	err := download(fetch.Options{Mirror: empty, Offline: true})
 	wantError(t, err, "the package app 1:2.0+b1~rc and 3 more", empty+"/debs/app_2.0+b1~rc_all.deb")
-	if !fetch.WasForbidden(err) {
+	if !fetch.IsForbidden(err) {
 		t.Errorf("%v is not recognized as a gap in the mirror", err)
 	}
 

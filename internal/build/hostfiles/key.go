@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodebake/nodebake/internal/build/decompress"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 )
 
 const (

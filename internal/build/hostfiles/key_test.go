@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/build/keyscan"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
 )
 

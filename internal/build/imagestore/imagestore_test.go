@@ -229,13 +229,13 @@ func TestCancel(t *testing.T) {
 
 func TestListRefusesADamagedDatabase(t *testing.T) {
 	db := fakeregistry.Must(mustBuild(t, Options{}, open(t, "app", amd64(fakeregistry.Gzip()))).ReadFile(MetaDB))
-	for name, damaged := range map[string][]byte{
+	for name, corrupt := range map[string][]byte{
 		"empty":     nil,
 		"text":      []byte(strings.Repeat("text", 10000)),
 		"cut short": db[:3*pageSize],
 		"zeroed":    append(slices.Clone(db[:2*pageSize]), make([]byte, len(db)-2*pageSize)...),
 	} {
-		if records, err := List(damaged); err == nil {
+		if records, err := List(corrupt); err == nil {
 			t.Errorf("%s: got %v", name, records)
 		}
 	}

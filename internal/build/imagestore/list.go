@@ -54,11 +54,11 @@ func viewDatabase(content []byte, read func(top *bolt.Bucket) error) (err error)
 		return err
 	}
 
-	// On a damaged file bolt panics, or reads past the end of its mapping.
+	// On a corrupt file bolt panics, or reads past the end of its mapping.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the database is damaged: %v", cause)
+			err = fmt.Errorf("the database is corrupt: %v", cause)
 		}
 	}()
 	db, err := bolt.Open(f.Name(), 0o600, &bolt.Options{ReadOnly: true})

@@ -23,8 +23,8 @@ type Artifact struct {
 	Name, Version string
 	// Path is in the image. For an archive it is the directory that it was extracted into, and SHA256 is the archive's.
 	Path, SHA256 string
-	// Program is false for a download that is not known to be executable.
-	Program bool
+	// Executable is false for a download that is not known to be executable.
+	Executable bool
 	// Go is nil unless it is a Go binary that lists its modules.
 	Go *debug.BuildInfo
 }

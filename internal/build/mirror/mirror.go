@@ -43,9 +43,9 @@ type File struct {
 type Totals struct {
 	Files int
 	Size  int64
-	// Copied counts those that had to be written, and Mended those of them that were there but damaged.
-	Copied, Mended int
-	CopiedSize     int64
+	// Copied counts those that had to be written, and Repaired those of them that were there but corrupt.
+	Copied, Repaired int
+	CopiedSize       int64
 }
 
 // Writer fills a mirror. It is safe for concurrent use.
@@ -163,8 +163,8 @@ func (w *Writer) Add(f File, content io.Reader) (string, error) {
 	}
 	// A file that the list does not know may be someone's only copy.
 	listed, known := w.sums[name]
-	damaged := other.Path != "" && (f.isBlob() || name != f.Name || known && listed != other.SHA256)
-	if other.Path != "" && !damaged {
+	corrupt := other.Path != "" && (f.isBlob() || name != f.Name || known && listed != other.SHA256)
+	if other.Path != "" && !corrupt {
 		if err := w.setAside(name, other); err != nil {
 			return "", err
 		}
@@ -176,8 +176,8 @@ func (w *Writer) Add(f File, content io.Reader) (string, error) {
 	w.note(f, name, size)
 	w.totals.Copied++
 	w.totals.CopiedSize += size
-	if damaged {
-		w.totals.Mended++
+	if corrupt {
+		w.totals.Repaired++
 	}
 	return name, nil
 }
@@ -214,7 +214,7 @@ func (w *Writer) setAside(name string, file cache.Blob) error {
 	if f := (File{name, file.SHA256}); w.verified[f] != "" {
 		w.verified[f] = aside
 	}
-	// If this run is killed, a list that still had the old digest would call the new file damaged.
+	// If this run is killed, a list that still had the old digest would call the new file corrupt.
 	delete(w.sums, name)
 	return w.writeSums()
 }

@@ -92,7 +92,7 @@ func TestEveryURLFindsAPlace(t *testing.T) {
 	} {
 		all = append(all, download{"https://user:hunter2@example.test:8443" + path, fmt.Sprint("content ", i)})
 	}
-	if got := run(t, dir, all...); got.Copied != len(all) || got.Files != len(all) || got.Mended != 0 {
+	if got := run(t, dir, all...); got.Copied != len(all) || got.Files != len(all) || got.Repaired != 0 {
 		t.Errorf("the first run: %+v", got)
 	}
 	if got := run(t, dir, all...); got.Copied != 0 || got.Files != len(all) {
@@ -108,7 +108,7 @@ func TestLocksShareAPlace(t *testing.T) {
 	dir := t.TempDir()
 	old, current := download{"https://example.test/latest", "old"}, download{"https://example.test/latest", "new"}
 	for i, d := range []download{old, current, old, current} {
-		if got := run(t, dir, d); got.Mended != 0 || (got.Copied == 1) != (i < 2) {
+		if got := run(t, dir, d); got.Repaired != 0 || (got.Copied == 1) != (i < 2) {
 			t.Errorf("run %d: %+v", i, got)
 		}
 	}
@@ -119,8 +119,8 @@ func TestLocksShareAPlace(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte("rot"), 0o600))
 	}
 	must(t, os.WriteFile(filepath.Join(dir, "files", tempPrefix+"of-a-killed-run"), nil, 0o600))
-	if got := run(t, dir, old, current); got.Mended != 2 || files(t, dir) != before {
-		t.Errorf("mending: %+v, and the files are %s", got, files(t, dir))
+	if got := run(t, dir, old, current); got.Repaired != 2 || files(t, dir) != before {
+		t.Errorf("repairing: %+v, and the files are %s", got, files(t, dir))
 	}
 	wantServed(t, dir, old, current)
 }

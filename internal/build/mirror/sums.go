@@ -13,7 +13,7 @@ import (
 	"github.com/nodebake/nodebake/internal/checksums"
 )
 
-// sumsFile lists the pinned files as sha256sum does. It tells a damaged file from
+// sumsFile lists the pinned files as sha256sum does. It tells a corrupt file from
 // another lock's, and lets people check a copy of the mirror. Builds do not read it.
 const sumsFile = "mirror.sha256"
 

@@ -29,7 +29,7 @@ func refName(d v1.Descriptor) string {
 func parseLayout(indexJSON []byte) ([]listed, error) {
 	var index v1.Index
 	if err := json.Unmarshal(indexJSON, &index); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", v1.ImageIndexFile, err)
+		return nil, fmt.Errorf("%s is corrupt: %w", v1.ImageIndexFile, err)
 	}
 	all := make([]listed, len(index.Manifests))
 	for i, d := range index.Manifests {

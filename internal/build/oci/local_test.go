@@ -152,7 +152,7 @@ func TestNotAnImage(t *testing.T) {
 		filepath.Join(t.TempDir(), "none"): "no such file",
 		tempFile(t, fakeregistry.Tar(fakeregistry.File("bin/sh", ""))):           "neither an OCI layout",
 		tempFile(t, fakeregistry.Tar(fakeregistry.File("index.json", "{}"))):     "holds no image",
-		tempFile(t, fakeregistry.Tar(fakeregistry.File("index.json", "<html>"))): "index.json is damaged",
+		tempFile(t, fakeregistry.Tar(fakeregistry.File("index.json", "<html>"))): "index.json is corrupt",
 		tempFile(t, []byte("text")):                                              "tar archive",
 		tempFile(t, saved[:1000]):                                                "unexpected EOF",
 	} {

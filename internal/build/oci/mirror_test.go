@@ -66,10 +66,10 @@ func TestFillingAMirror(t *testing.T) {
 	registry.Add("app:other", third)
 	both := Pin{Ref: old.Ref + "@" + fakeregistry.Digest(third), Digest: fakeregistry.Digest(third)}
 	repository := registry.Host + "/app@"
-	fill := func(what string, wantCopied, wantMended int, wantWarning string, pins ...Pin) {
+	fill := func(what string, wantCopied, wantRepaired int, wantWarning string, pins ...Pin) {
 		t.Helper()
 		got, warnings, err := fillMirror(t, dir, pins...)
-		if err != nil || got.Copied != wantCopied || got.Mended != wantMended || !strings.Contains(warnings, wantWarning) {
+		if err != nil || got.Copied != wantCopied || got.Repaired != wantRepaired || !strings.Contains(warnings, wantWarning) {
 			t.Fatalf("%s: %+v, %v, with the warnings %q", what, got, err, warnings)
 		}
 	}
@@ -95,7 +95,7 @@ func TestFillingAMirror(t *testing.T) {
 	for _, name := range append(fakeregistry.Must(filepath.Glob(filepath.Join(dir, "images/blobs/*/*"))), filepath.Join(dir, "images/index.json")) {
 		fakeregistry.Check(os.Truncate(name, 5))
 	}
-	fill("all is damaged", 10, 10, "index.json was corrupt", old, moved, both)
+	fill("all is corrupt", 10, 10, "index.json was corrupt", old, moved, both)
 	wantListed(t, dir, moved.Ref, repository+old.Digest, repository+both.Digest)
 }
 

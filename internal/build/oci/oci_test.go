@@ -26,7 +26,7 @@ func newClient(t *testing.T, o fetch.Options) *Client {
 	if o.Cache == nil {
 		o.Cache = fakeregistry.Cache(t, t.TempDir())
 	}
-	o.Patience.FirstWait = time.Millisecond
+	o.Retry.InitialDelay = time.Millisecond
 	return New(o)
 }
 
@@ -193,13 +193,13 @@ func TestDamageIsFound(t *testing.T) {
 	const ref = "example.test/app:1"
 	img := sample("linux/amd64", "x")
 	plainLayer := fakeregistry.Digest(fakeregistry.Must(img.Layers())[2])
-	for _, damaged := range []string{fakeregistry.Digest(img), fakeregistry.Must(img.ConfigName()).String(), plainLayer} {
+	for _, corrupt := range []string{fakeregistry.Digest(img), fakeregistry.Must(img.ConfigName()).String(), plainLayer} {
 		dir := t.TempDir()
 		layout := filepath.Join(dir, "images")
 		fakeregistry.AddToLayout(layout, ref, img)
-		data := fakeregistry.Must(os.ReadFile(blobFile(layout, damaged)))
+		data := fakeregistry.Must(os.ReadFile(blobFile(layout, corrupt)))
 		data[len(data)-1]++
-		fakeregistry.Check(os.WriteFile(blobFile(layout, damaged), data, 0o644))
+		fakeregistry.Check(os.WriteFile(blobFile(layout, corrupt), data, 0o644))
 
 		c := newClient(t, fetch.Options{Mirror: dir, Offline: true})
 		for _, open := range []func() (*Image, error){
@@ -212,7 +212,7 @@ func TestDamageIsFound(t *testing.T) {
 			if err == nil {
 				_, err = readLayers(t, got)
 			}
-			wantError(t, err, ref, damaged, "wrong sha256 digest")
+			wantError(t, err, ref, corrupt, "wrong sha256 digest")
 		}
 	}
 }

@@ -162,7 +162,7 @@ func TestTooManyRequests(t *testing.T) {
 			}
 
 			failures.Store(100)
-			err := resolveError(t, newClient(t, fetch.Options{Patience: fetch.Patience{Attempts: 2}}), ref)
+			err := resolveError(t, newClient(t, fetch.Options{Retry: fetch.RetryPolicy{Attempts: 2}}), ref)
 			wantError(t, err, ref, "429 Too Many Requests", "2 attempts")
 			if failures.Load() != 98 {
 				t.Errorf("asked %d times", 100-failures.Load())
@@ -193,7 +193,7 @@ func TestLayerResumesThroughARedirect(t *testing.T) {
 		registry.ServeHTTP(w, r)
 	})
 	want := fakeregistry.Image("linux/amd64", layer)
-	wantImage(t, pull(t, newClient(t, fetch.Options{Patience: fetch.Patience{Stall: time.Second}}), reg.Add("app:1", want)), want)
+	wantImage(t, pull(t, newClient(t, fetch.Options{Retry: fetch.RetryPolicy{Stall: time.Second}}), reg.Add("app:1", want)), want)
 	if !resumed.Load() {
 		t.Error("the layer was not resumed")
 	}

@@ -32,7 +32,7 @@ func (l *local) listSaved(ctx context.Context) ([]listed, error) {
 	}
 	var images []saved
 	if err := json.Unmarshal(data, &images); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", savedManifest, err)
+		return nil, fmt.Errorf("%s is corrupt: %w", savedManifest, err)
 	}
 	var all []listed
 	for _, img := range images {

@@ -28,7 +28,7 @@ func TestCorruptDataIsNotLoaded(t *testing.T) {
 	if err == nil {
 		s.Close()
 	}
-	if !cache.IsDamage(err) {
+	if !cache.IsCorrupt(err) {
 		t.Errorf("got %v, want an error that a build recognises as corruption", err)
 	}
 }

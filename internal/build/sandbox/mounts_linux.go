@@ -91,7 +91,7 @@ func (r *root) mountHostFiles() error {
 	if len(r.options.Files)+len(r.options.Mounts) == 0 {
 		return nil
 	}
-	if err := os.Mkdir(r.path(LentDir), 0o755); err != nil {
+	if err := os.Mkdir(r.path(HostDir), 0o755); err != nil {
 		return err
 	}
 	for p, content := range r.options.Files {

@@ -27,8 +27,8 @@ import (
 // InputDir is where commands see the host's directory Options.Input, read-only.
 const InputDir = "/run/nodebake-input"
 
-// LentDir holds Options.Files and Options.Mounts. It is in memory, and not part of what the sandbox returns.
-const LentDir = "/run/nodebake-host"
+// HostDir holds Options.Files and Options.Mounts. It is in memory, and not part of what the sandbox returns.
+const HostDir = "/run/nodebake-host"
 
 // Options configure a sandbox.
 type Options struct {
@@ -38,9 +38,9 @@ type Options struct {
 	Input string
 	// Overrides maps files of the tree to files of the host that stand in for them.
 	Overrides map[string]string
-	// Files maps paths directly in LentDir to their content, which only root may read.
+	// Files maps paths directly in HostDir to their content, which only root may read.
 	Files map[string][]byte
-	// Mounts maps paths directly in LentDir to directories of the host, which are shown read-only.
+	// Mounts maps paths directly in HostDir to directories of the host, which are shown read-only.
 	Mounts map[string]string
 }
 

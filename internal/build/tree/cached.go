@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/nodebake/nodebake/internal/atomicfile"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/internal/version"
 )
 
@@ -76,7 +76,7 @@ func store(c *cache.Cache, dir string, build func(*Builder) error) (*Tree, error
 		}
 	}
 	// build may have ignored a failed read, as of a file that is optional.
-	if err := c.Damage(); err != nil {
+	if err := c.Corruption(); err != nil {
 		return nil, err
 	}
 	if err := data.Sync(); err != nil {
@@ -102,7 +102,7 @@ func discard(ctx context.Context, c *cache.Cache, dir string, cause error) error
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	c.LogDamage(dir, cause)
+	c.LogCorrupt(dir, cause)
 	if err := os.RemoveAll(dir); err != nil {
 		return writeError(err)
 	}

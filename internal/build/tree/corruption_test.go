@@ -87,7 +87,7 @@ func TestNoReadReturnsACorruptByte(t *testing.T) {
 			got := make([]byte, min((1+random.Int64N(4))<<random.IntN(13), e.Size-from))
 			end := from + int64(len(got))
 			_, err := r.ReadAt(got, from)
-			if touched := from/BlockSize <= bad/BlockSize && bad/BlockSize <= (end-1)/BlockSize; touched != cache.IsDamage(err) {
+			if touched := from/BlockSize <= bad/BlockSize && bad/BlockSize <= (end-1)/BlockSize; touched != cache.IsCorrupt(err) {
 				t.Fatalf("with byte %d corrupt, reading [%d, %d) gave %v", bad, from, end, err)
 			}
 			if err == nil && !bytes.Equal(got, content[from:end]) {

@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 )
 
 // minHole is the shortest run of zeros that becomes a hole. Shorter ones would

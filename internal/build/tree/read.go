@@ -69,9 +69,9 @@ func (d *Data) OpenFile() (*os.File, error) {
 }
 
 func (d *Data) corruptError(cause error) error {
-	err := &cache.DamagedError{File: d.File, Err: cause}
+	err := &cache.CorruptError{File: d.File, Err: cause}
 	if d.cache != nil {
-		d.cache.ReportDamage(err)
+		d.cache.ReportCorruption(err)
 	}
 	return err
 }
@@ -149,7 +149,7 @@ func (t *Tree) checkData(ctx context.Context, file string) error {
 		size := int64(len(r.data.Sums)) / crc32.Size * BlockSize
 		for at := int64(0); at < size && ctx.Err() == nil; at += readStep {
 			err := r.readBlocks(buf[:min(readStep, size-at)], at)
-			if corrupt, ok := errors.AsType[*cache.DamagedError](err); ok {
+			if corrupt, ok := errors.AsType[*cache.CorruptError](err); ok {
 				return fmt.Errorf("%s: %w", t.Entries[i].Path, corrupt.Err)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 )
 
 func TestNoTreeKeepsTheSigningKey(t *testing.T) {

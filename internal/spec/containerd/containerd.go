@@ -43,8 +43,8 @@ type FS interface {
 
 var binDirs = []string{"/opt/containerd/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"}
 
-// FindProgram returns where systemd and containerd find a binary, or "".
-func FindProgram(name string, exists func(path string) bool) string {
+// FindBinary returns where systemd and containerd find a binary, or "".
+func FindBinary(name string, exists func(path string) bool) string {
 	candidates := []string{name}
 	if !path.IsAbs(name) {
 		candidates = nil

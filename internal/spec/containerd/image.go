@@ -62,7 +62,7 @@ func (c *Config) checkDefaultRuntime(exists func(string) bool) error {
 			parts := strings.Split(binary, ".")
 			binary = "containerd-shim-" + strings.Join(parts[max(0, len(parts)-2):], "-")
 		}
-		if binary != "" && FindProgram(binary, exists) == "" {
+		if binary != "" && FindBinary(binary, exists) == "" {
 			return c.errorf(k, "the default runtime %s needs the program %s, which is not in the image", name, binary)
 		}
 	}

@@ -133,7 +133,7 @@ func (w *memberWriter) deb(d debian.LocalDeb) error {
 	}
 	// Unlike a tree's data, this file has no checksums that reading it would check.
 	if copied, err := cache.HashFile(d.Path); err != nil || copied.SHA256 != d.Digest {
-		return &cache.DamagedError{File: d.Path, Err: cmp.Or(err, cache.ErrChecksum)}
+		return &cache.CorruptError{File: d.Path, Err: cmp.Or(err, cache.ErrChecksum)}
 	}
 	return nil
 }

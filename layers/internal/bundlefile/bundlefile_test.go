@@ -51,7 +51,7 @@ func TestWriteRejectsACorruptPackage(t *testing.T) {
 	}
 	fakeregistry.Check(c.Write(t.Context(), io.Discard, func(int64) {}))
 	fakeregistry.Check(os.WriteFile(blob.Path, []byte("wrong"), 0o600))
-	if err := c.Write(t.Context(), io.Discard, func(int64) {}); !cache.IsDamage(err) {
+	if err := c.Write(t.Context(), io.Discard, func(int64) {}); !cache.IsCorrupt(err) {
 		t.Errorf("got %v, want an error that a build recognizes as corruption", err)
 	}
 }

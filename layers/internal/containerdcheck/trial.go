@@ -34,7 +34,7 @@ var (
 
 // FindDaemon returns the containerd that systemd starts, or "". Only containerd itself searches /opt/containerd.
 func FindDaemon(exists func(path string) bool) string {
-	return containerd.FindProgram("containerd", func(name string) bool { return !strings.HasPrefix(name, "/opt/containerd/") && exists(name) })
+	return containerd.FindBinary("containerd", func(name string) bool { return !strings.HasPrefix(name, "/opt/containerd/") && exists(name) })
 }
 
 // try starts the image's containerd in a sandbox, with CRI as a required plugin.

@@ -25,7 +25,7 @@ import (
 var standIn []byte
 
 const (
-	standInPath = sandbox.LentDir + "/standin.sh"
+	standInPath = sandbox.HostDir + "/standin.sh"
 	dpkg        = "/usr/bin/dpkg"
 )
 
@@ -88,7 +88,7 @@ func (in *Installer) runWaves(ctx context.Context, seed *tree.Tree, waves []wave
 		if err != nil {
 			return err
 		}
-		defer in.cache.Meanwhile(box.Close)
+		defer in.cache.Go(box.Close)
 		for ; ok; w, ok = <-expanded {
 			if err := Run(groupCtx, box, "dpkg", w.dpkgCommand(), in.log); err != nil {
 				return err

@@ -92,7 +92,7 @@ func (x *expander) cleanup() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if dir := x.tempDir; dir != "" {
-		x.cache.Meanwhile(func() { _ = os.RemoveAll(dir) })
+		x.cache.Go(func() { _ = os.RemoveAll(dir) })
 	}
 	x.tempDir = ""
 	clear(x.expanded)

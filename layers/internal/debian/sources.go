@@ -83,7 +83,7 @@ func sourcesList(sources []apt.Source, keyring string) (list []byte, keys []tree
 // LendSources lets apt in a sandbox of view use the build's passwords, and its mirror unless the recipe has changed the
 // image's list of sources. It fills in o, which must have an Input, and returns the environment and the files to add.
 func LendSources(ctx context.Context, client *apt.Client, view *tree.View, o *sandbox.Options) (env []string, files []tree.Entry, _ error) {
-	loan, err := client.Lend(ctx, sandbox.LentDir)
+	loan, err := client.Lend(ctx, sandbox.HostDir)
 	if err != nil {
 		return nil, nil, err
 	}

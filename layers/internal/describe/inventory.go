@@ -53,7 +53,7 @@ func unpackagedComponents(stack layer.Stack, m *manifests.Manifest) (all []inven
 		if c.Version == manifests.VersionUnknown || strings.HasPrefix(c.Version, "sha256:") {
 			c.Version = ""
 		}
-		all = append(all, inventory.Artifact{Name: c.Name, Version: c.Version, Path: c.Path, SHA256: c.SHA256, Program: true})
+		all = append(all, inventory.Artifact{Name: c.Name, Version: c.Version, Path: c.Path, SHA256: c.SHA256, Executable: true})
 	}
 	return all
 }
@@ -80,7 +80,7 @@ func addReplacements(all []inventory.Artifact, m *manifests.Manifest, view *tree
 			file := view.Stat(name)
 			listed := slices.ContainsFunc(all, func(a inventory.Artifact) bool { return view.Stat(a.Path) == file })
 			if file != nil && file.Type == tree.File && !listed {
-				all = append(all, inventory.Artifact{Name: path.Base(name), Path: name, SHA256: digest(file), Program: true})
+				all = append(all, inventory.Artifact{Name: path.Base(name), Path: name, SHA256: digest(file), Executable: true})
 			}
 		}
 	}
@@ -100,12 +100,12 @@ func addGoBinaries(all []inventory.Artifact, stack layer.Stack, view *tree.View)
 		sum, listed := digest(e), false
 		for i := range all {
 			if all[i].SHA256 == sum {
-				all[i].Go, all[i].Program = info, true
+				all[i].Go, all[i].Executable = info, true
 				listed = true
 			}
 		}
 		if !listed {
-			all = append(all, inventory.Artifact{Name: path.Base(e.Path), Path: e.Path, SHA256: sum, Program: true, Go: info})
+			all = append(all, inventory.Artifact{Name: path.Base(e.Path), Path: e.Path, SHA256: sum, Executable: true, Go: info})
 		}
 	}
 	return all, nil

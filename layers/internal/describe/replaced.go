@@ -133,7 +133,7 @@ func (r replacements) effectivePath(c layer.Component) string {
 	case "containerd":
 		found = containerdcheck.FindDaemon(canRun)
 	case "runc":
-		found = containerd.FindProgram(c.Name, canRun)
+		found = containerd.FindBinary(c.Name, canRun)
 	case "cni-plugins":
 		found = path.Join(paths.CNIBinDir, path.Base(c.Path))
 	}

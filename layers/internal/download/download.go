@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/hostfiles"
-	"github.com/nodebake/nodebake/internal/build/keyscan"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/layers/internal/extract"
 	"github.com/nodebake/nodebake/layers/internal/layer"

@@ -30,7 +30,7 @@ func pinDownloads(ctx context.Context, p plan.Plan, pol *policy, client *downloa
 		}
 		pin, err := pinDownload(ctx, d, pol, client)
 		// A mirror that was filled for an older lock does not have the tool.
-		if fetch.WasForbidden(err) && !requested && pol.old.Kind != "" {
+		if fetch.IsForbidden(err) && !requested && pol.old.Kind != "" {
 			pol.omitted = append(pol.omitted, t.Name)
 			continue
 		}

@@ -50,7 +50,7 @@ func New(config Config, o fetch.Options) *Cache {
 	// The user has named these registries, so they count as mirrors.
 	o.Mirror, o.MirrorOnly = "", false
 	// Building is quicker than waiting for one.
-	o.Patience = fetch.Patience{Attempts: 2, MaxWait: 5 * time.Second, Stall: 20 * time.Second}
+	o.Retry = fetch.RetryPolicy{Attempts: 2, MaxDelay: 5 * time.Second, Stall: 20 * time.Second}
 	return &Cache{config: config, local: o.Cache, oci: oci.New(o), progress: o.Progress, log: o.Log}
 }
 
@@ -88,7 +88,7 @@ func (c *Cache) find(ctx context.Context, kind, key string) (found *tree.Tree, f
 			return t, failed, nil
 		case ctx.Err() != nil:
 			return nil, nil, context.Cause(ctx)
-		case cache.IsDamage(err): // the local cache is corrupt, not the registry
+		case cache.IsCorrupt(err): // the local cache is corrupt, not the registry
 			return nil, nil, err
 		case !errors.Is(err, fs.ErrNotExist):
 			failed = append(failed, repository)
@@ -120,7 +120,7 @@ func (c *Cache) share(ctx context.Context, kind, key string, t *tree.Tree, repla
 	c.progress.Report(progress.Event{Task: task, State: progress.Running})
 	err := c.push(ctx, a, t, replace)
 	c.progress.Finish(task, err)
-	if cache.IsDamage(err) {
+	if cache.IsCorrupt(err) {
 		return err
 	}
 	if err != nil && ctx.Err() == nil {

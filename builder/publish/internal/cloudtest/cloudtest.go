@@ -112,7 +112,7 @@ func VerifiesFirst(t *testing.T, cloud publish.Cloud, common publish.Common, cal
 	secret := imagetest.WithSecret(t, size, 1)
 	o := publish.Options{Common: common, RootSizeGiB: 1}
 	for image, want := range map[string]string{
-		imagetest.Damaged(t, size, 1):  "/noise",
+		imagetest.Corrupt(t, size, 1):  "/noise",
 		imagetest.Tampered(t, size, 1): "CN=imagetest",
 		secret:                         "/root/.netrc",
 	} {

@@ -1,4 +1,0 @@
-package manifests
-
-// Cards is the former name of NICs.
-func (i Interface) Cards() []string { return i.NICs() }
