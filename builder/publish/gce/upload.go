@@ -103,7 +103,12 @@ func (u *uploadTransport) RoundTrip(req *http.Request) (resp *http.Response, err
 }
 
 // start opens a session, or sends the whole object if it is smaller than a chunk.
-func (u *uploadTransport) start(req *http.Request) (*http.Response, error) {
+func (u *uploadTransport) start(req *http.Request) (_ *http.Response, err error) {
+	// The storage client drops the path that an endpoint has before the API's own.
+	req.URL, err = url.Parse(strings.TrimSuffix(u.storage.BasePath, "/storage/v1/") + req.URL.RequestURI())
+	if err != nil {
+		return nil, err
+	}
 	if req.URL.Query().Get("uploadType") == "multipart" {
 		return u.finish(u.http.Transport, req)
 	}

@@ -3,6 +3,7 @@
 package gce
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
 // Cloud Storage offers HTTP/2, which the fake does not.
@@ -47,4 +49,27 @@ func TestRetryLeavesASilentConnection(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	cloudtest.Must(t, send(t.Context()))
+}
+
+func TestUploadKeepsTheEndpointsPath(t *testing.T) {
+	// The first fits in one request, and the second opens a session.
+	for _, size := range []int{1, 300 << 10} {
+		w := newWorld(t)
+		var path atomic.Value
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			path.Store(r.URL.Path)
+			w.WriteHeader(http.StatusForbidden)
+		}))
+		defer server.Close()
+		account := w.options().Account
+		account.StorageEndpoint = server.URL + "/gateway"
+		c, err := connect(t.Context(), job.New(w.common), account)
+		cloudtest.Must(t, err)
+		c.chunkSize = 256 << 10
+
+		_, err = c.upload(t.Context(), "bucket", "object", bytes.NewReader(make([]byte, size)))
+		if want := "/gateway/upload/storage/v1/b/bucket/o"; status(err) != http.StatusForbidden || path.Load() != want {
+			t.Errorf("%d bytes went to %v, want %s: %v", size, path.Load(), want, err)
+		}
+	}
 }
