@@ -55,7 +55,7 @@ func (c *client) runOnce(ctx context.Context, action string, start begin) error 
 	if err != nil {
 		return convertError(action, err)
 	}
-	if err := c.Wait(ctx, "Azure to "+action, operationTimeout, func() (bool, error) { return c.poll(ctx, action, op) }); err != nil {
+	if err := c.wait(ctx, action, op); err != nil {
 		return err
 	}
 	var failure error
@@ -74,21 +74,21 @@ func (c *client) runOnce(ctx context.Context, action string, start begin) error 
 	return failure
 }
 
-// poll asks about an operation once. If that is still running, it waits as long as Azure asks.
-func (c *client) poll(ctx context.Context, action string, op operation) (done bool, err error) {
-	if op.Done() {
-		return true, nil
-	}
-	delay, err := fetch(ctx, c, action, func() (time.Duration, error) {
-		resp, err := op.Poll(ctx)
-		if err != nil {
-			return 0, err
+// wait polls an operation until it is done, and no sooner than Azure asks.
+func (c *client) wait(ctx context.Context, action string, op operation) error {
+	var due time.Time
+	return c.Wait(ctx, "Azure to "+action, operationTimeout, func() (bool, error) {
+		if op.Done() || time.Now().Before(due) {
+			return op.Done(), nil
 		}
-		defer resp.Body.Close()
-		return retry.After(resp.Header), nil
-	})
-	if err != nil || op.Done() {
+		err := c.call(ctx, action, func() error {
+			resp, err := op.Poll(ctx)
+			if err != nil {
+				return err
+			}
+			due = time.Now().Add(retry.After(resp.Header))
+			return resp.Body.Close()
+		})
 		return op.Done(), err
-	}
-	return false, retry.Sleep(ctx, delay)
+	})
 }
