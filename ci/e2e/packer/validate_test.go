@@ -48,5 +48,5 @@ func TestValidateReportsEachComponentsFaults(t *testing.T) {
 		sources = ["source.null.other"]
 		provisioner "nodebake" { bundle = "absent.tar.zst" }
 	}`)
-	mentions(t, p.fails("validate", "."), "image_name: is required", "kubernetes_version: ", `"all" is not the ID`, "for other builders", "absent.tar.zst")
+	mentions(t, p.fails("validate", "."), "image_name: is required", "kubernetes_version: ", `aws.share_with: the account "all"`, "for other builders", "absent.tar.zst")
 }
