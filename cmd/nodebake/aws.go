@@ -7,10 +7,9 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/aws"
 )
 
-type awsCLI struct{ aws.Cloud }
+type awsCLI struct{ *aws.Cloud }
 
-func (c *awsCLI) accountFlags(flags *pflag.FlagSet) {
-	a := &c.Account
+func awsAccountFlags(flags *pflag.FlagSet, a *aws.Account) {
 	flags.StringVar(&a.Region, "region", "", "the `REGION` (default: $AWS_REGION, else the profile's)")
 	flags.StringVar(&a.Profile, "profile", "", "the `NAME` of a profile in AWS's shared configuration (default: $AWS_PROFILE)")
 	flags.StringVar(&a.EC2Endpoint, "ec2-endpoint", "", "another `URL` for EC2, in which {region} stands for each region's name")
@@ -25,8 +24,9 @@ The AMI is HVM with UEFI, ENA, IMDSv2 and a gp3 root. Credentials come from the 
   nodebake publish aws out/worker.raw --parent ami-0123456789abcdef0 --copy-to us-east-1 --share-with 111122223333`
 
 	flags, o := cmd.Flags(), &c.Image
+	awsAccountFlags(flags, &o.Account)
 	setUsage(flags, "name", "the AMI's `NAME` (default: the recipe's name, a hyphen, and the version or else the digest's first 12 digits)")
-	flags.StringVar(&c.Account.EBSEndpoint, "ebs-endpoint", "",
+	flags.StringVar(&o.EBSEndpoint, "ebs-endpoint", "",
 		"another `URL` for the EBS direct APIs, in which {region} stands for each region's name")
 	flags.BoolVar(&o.Encrypt, "encrypt", false, "encrypt the snapshots, with each region's default key unless --kms-key is given")
 	flags.StringSliceVar(&o.KMSKeys, "kms-key", nil, "encrypt with the key that has this `ARN`, not an alias; give one for each region")
@@ -48,6 +48,7 @@ Its root and a new data disk are encrypted. It has no public IPv4 address withou
 	cmd.Example = "  nodebake launch aws ami-0123456789abcdef0 --config node.yaml --name trial --subnet subnet-0123456789abcdef0"
 
 	flags, o := cmd.Flags(), &c.Machine
+	awsAccountFlags(flags, &o.Account)
 	setUsage(flags, "machine-type", "the instance `TYPE`, which must boot with UEFI (default: m6i.large, or m6g.large for an arm64 AMI)")
 	setUsage(flags, "reserved-address", "an Elastic IP that is not in use: its `ADDRESS`, allocation ID or Name tag")
 	setUsage(flags, "spot", "make a one-time Spot request; AWS terminates the machine when it reclaims it")

@@ -12,12 +12,11 @@ import (
 )
 
 type azureCLI struct {
-	azure.Cloud
+	*azure.Cloud
 	sshKeyFile string
 }
 
-func (c *azureCLI) accountFlags(flags *pflag.FlagSet) {
-	a := &c.Account
+func azureAccountFlags(flags *pflag.FlagSet, a *azure.Account) {
 	flags.StringVar(&a.Subscription, "subscription", "", "the subscription's `ID` (default: $AZURE_SUBSCRIPTION_ID)")
 	flags.StringVar(&a.ResourceGroup, "resource-group", "", "the `NAME` of the existing resource group to create resources in (required)")
 	flags.StringVar(&a.Location, "location", "", "the `REGION` to create resources in, such as westeurope (required)")
@@ -39,6 +38,7 @@ come from DefaultAzureCredential: the environment, a workload or managed identit
 	cmd.Example = "  nodebake publish azure out/worker.raw --resource-group images --location westeurope --gallery nodes"
 
 	flags, o := cmd.Flags(), &c.Image
+	azureAccountFlags(flags, &o.Account)
 	setUsage(flags, "name", "the image definition's `NAME`; it is created if it does not exist (default: the recipe's name)")
 	setUsage(flags, "version", "the gallery version, `X.Y.Z` (default: the highest that has this digest, "+
 		"preferably with this root size; else the highest with Z raised; else 1.0.0)")
@@ -61,6 +61,7 @@ are given by ID, or by name if they are in the resource group.`
 		"--resource-group images --location westeurope --subnet cluster/nodes"
 
 	flags, o := cmd.Flags(), &c.Machine
+	azureAccountFlags(flags, &o.Account)
 	setUsage(flags, "machine-type",
 		"the machine's `TYPE` (default: Standard_D2s_v5; for arm64 Standard_D2ps_v5, or Standard_D2ps_v6 with Secure Boot)")
 	setUsage(flags, "reserved-address",

@@ -12,6 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws"
+	"github.com/nodebake/nodebake/builder/publish/azure"
+	"github.com/nodebake/nodebake/builder/publish/gce"
 	"github.com/nodebake/nodebake/cmd/nodebake/internal/ui"
 	"github.com/nodebake/nodebake/internal/usage"
 )
@@ -19,23 +22,25 @@ import (
 // cloudCLI is a cloud with the flags that fill in its settings.
 type cloudCLI interface {
 	publish.Cloud
-	// accountFlags adds the flags that every command of the cloud has.
-	accountFlags(*pflag.FlagSet)
 	// These add the cloud's help and its own flags to a command that already has the common ones.
 	publishFlags(*cobra.Command)
 	launchFlags(*cobra.Command)
 }
 
 // clouds returns a new value for each cloud, since flags write to it.
-func clouds() []cloudCLI { return []cloudCLI{&awsCLI{}, &azureCLI{}, &gceCLI{}} }
+func clouds() []cloudCLI {
+	return []cloudCLI{
+		&awsCLI{Cloud: aws.New(aws.Options{}, aws.LaunchOptions{})},
+		&azureCLI{Cloud: azure.New(azure.Options{}, azure.LaunchOptions{})},
+		&gceCLI{Cloud: gce.New(gce.Options{}, gce.LaunchOptions{})},
+	}
+}
 
 // withClouds gives parent a subcommand for each cloud.
 func withClouds(parent *cobra.Command, subcommand func(cloudCLI) *cobra.Command) *cobra.Command {
 	var names []string
 	for _, cloud := range clouds() {
-		cmd := subcommand(cloud)
-		cloud.accountFlags(cmd.Flags())
-		parent.AddCommand(cmd)
+		parent.AddCommand(subcommand(cloud))
 		names = append(names, cloud.Name())
 	}
 	choices := strings.Join(names, ", ")

@@ -7,10 +7,9 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/gce"
 )
 
-type gceCLI struct{ gce.Cloud }
+type gceCLI struct{ *gce.Cloud }
 
-func (c *gceCLI) accountFlags(flags *pflag.FlagSet) {
-	a := &c.Account
+func gceAccountFlags(flags *pflag.FlagSet, a *gce.Account) {
 	setUsage(flags, "tag", "a `KEY=VALUE` label for every resource that is created, in lower-case letters, digits, - and _; "+
 		"keys that start with nodebake- are reserved (may be repeated)")
 	flags.StringVar(&a.Project, "project", "", "the project's `ID` (default: $GOOGLE_CLOUD_PROJECT, else that of the credentials)")
@@ -27,9 +26,10 @@ from the bucket. The image's ID is projects/P/global/images/NAME.`
 	cmd.Example = "  nodebake publish gce out/worker.raw --project fleet --bucket fleet-staging --family worker"
 
 	flags, o := cmd.Flags(), &c.Image
+	gceAccountFlags(flags, &o.Account)
 	setUsage(flags, "name",
 		"the image's `NAME` (default: the recipe's name with the version, as in worker-1-2-3, or else with the digest's first 12 digits)")
-	flags.StringVar(&c.Account.StorageEndpoint, "storage-endpoint", "", "use this `URL` instead of https://storage.googleapis.com")
+	flags.StringVar(&o.StorageEndpoint, "storage-endpoint", "", "use this `URL` instead of https://storage.googleapis.com")
 	flags.StringVar(&o.Bucket, "bucket", "",
 		"an existing `BUCKET` that holds the disk until it is imported; --dry-run does not check that it exists (required)")
 	flags.StringVar(&o.Family, "family", "", "the image `FAMILY` to join")
@@ -47,6 +47,7 @@ IMAGE-ID is NAME or family/NAME. For an image of another project, put projects/P
 	cmd.Example = "  nodebake launch gce family/worker --config node.yaml --zone europe-west4-a --name trial"
 
 	flags, o := cmd.Flags(), &c.Machine
+	gceAccountFlags(flags, &o.Account)
 	setUsage(flags, "machine-type", "the machine's `TYPE` (default: e2-standard-2, or t2a-standard-2 for an Arm image)")
 	setUsage(flags, "reserved-address", "a reserved external `ADDRESS`, by name or, in the project's default tier, as an IP; "+
 		"without one the machine needs Cloud NAT to reach the internet")

@@ -39,7 +39,7 @@ func newLaunch(w *world) *launch {
 
 func (l *launch) run() *publish.Machine {
 	l.t.Helper()
-	cloud := &Cloud{Account: l.o.Account, Machine: l.o}
+	cloud := New(Options{}, l.o)
 	m, err := cloud.Launch(l.t.Context(), l.ami.ID, l.o.LaunchOptions)
 	cloudtest.Must(l.t, err)
 	return m

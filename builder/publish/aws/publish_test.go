@@ -49,7 +49,7 @@ func TestPublishFiles(t *testing.T) {
 
 func TestImageIsVerifiedFirst(t *testing.T) {
 	w := newWorld(t)
-	cloudtest.VerifiesFirst(t, &Cloud{Account: w.o.Account}, w.o.Common, w.Calls)
+	cloudtest.VerifiesFirst(t, New(Options{Account: w.o.Account}, LaunchOptions{}), w.o.Common, w.Calls)
 }
 
 func TestImageSettings(t *testing.T) {

@@ -60,7 +60,7 @@ func (w *world) fullLaunch() LaunchOptions {
 }
 
 func (w *world) tryLaunch(ctx context.Context, o LaunchOptions) (*publish.Machine, error) {
-	cloud := &Cloud{Account: o.Account, Machine: o}
+	cloud := New(Options{}, o)
 	machine, err := cloud.Launch(ctx, versionID, o.LaunchOptions)
 	w.noSecret(machine, err)
 	return machine, err

@@ -74,7 +74,7 @@ func TestPublish(t *testing.T) {
 
 func TestImageIsVerifiedFirst(t *testing.T) {
 	w := newWorld(t)
-	cloudtest.VerifiesFirst(t, &Cloud{Account: w.account(), Image: Options{Gallery: "nodes"}}, w.common(), w.Calls)
+	cloudtest.VerifiesFirst(t, New(Options{Account: w.account(), Gallery: "nodes"}, LaunchOptions{}), w.common(), w.Calls)
 }
 
 func TestBadSettingsMakeNoRequest(t *testing.T) {

@@ -32,7 +32,7 @@ func (w *world) launchOptions() LaunchOptions {
 }
 
 func (w *world) launch(ctx context.Context, image string, o LaunchOptions) (*publish.Machine, error) {
-	cloud := &Cloud{Account: o.Account, Machine: o}
+	cloud := New(Options{}, o)
 	m, err := cloud.Launch(ctx, image, o.LaunchOptions)
 	w.noSecrets(fmt.Sprint(m, err))
 	return m, err

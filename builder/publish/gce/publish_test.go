@@ -75,7 +75,7 @@ func TestPublish(t *testing.T) {
 
 func TestImageIsVerifiedFirst(t *testing.T) {
 	w := newWorld(t)
-	cloudtest.VerifiesFirst(t, &Cloud{Account: w.options().Account, Image: Options{Bucket: fakegce.Bucket}}, w.common, w.Calls)
+	cloudtest.VerifiesFirst(t, New(Options{Account: w.options().Account, Bucket: fakegce.Bucket}, LaunchOptions{}), w.common, w.Calls)
 }
 
 func TestSettingsAreCheckedFirst(t *testing.T) {

@@ -23,12 +23,10 @@ type AWS struct {
 }
 
 func (b *AWS) cloud() publish.Cloud {
-	return &aws.Cloud{
+	return aws.New(aws.Options{
 		Account: aws.Account{Region: b.Region, Profile: b.Profile, EC2Endpoint: b.EC2Endpoint, EBSEndpoint: b.EBSEndpoint},
-		Image: aws.Options{
-			Encrypt: b.Encrypt, KMSKeys: b.KMSKeys, CopyTo: b.CopyTo, ShareWith: b.ShareWith, Parent: b.Parent, ParentImage: b.ParentImage,
-		},
-	}
+		Encrypt: b.Encrypt, KMSKeys: b.KMSKeys, CopyTo: b.CopyTo, ShareWith: b.ShareWith, Parent: b.Parent, ParentImage: b.ParentImage,
+	}, aws.LaunchOptions{})
 }
 
 // artifact follows the builder amazon-ebs.

@@ -21,16 +21,14 @@ type Azure struct {
 }
 
 func (b *Azure) cloud() publish.Cloud {
-	return &azure.Cloud{
+	return azure.New(azure.Options{
 		Account: azure.Account{
 			Subscription: b.Subscription, ResourceGroup: b.ResourceGroup, Location: b.Location, Environment: b.Environment,
 			ResourceManagerEndpoint: b.ResourceManagerEndpoint, AuthorityEndpoint: b.AuthorityEndpoint,
 		},
-		Image: azure.Options{
-			Gallery: b.Gallery, TargetRegions: b.TargetRegions,
-			StorageAccount: b.StorageAccount, Container: b.Container, BlobEndpoint: b.BlobEndpoint,
-		},
-	}
+		Gallery: b.Gallery, TargetRegions: b.TargetRegions,
+		StorageAccount: b.StorageAccount, Container: b.Container, BlobEndpoint: b.BlobEndpoint,
+	}, azure.LaunchOptions{})
 }
 
 // artifact follows the builder azure-arm.

@@ -19,10 +19,10 @@ type GCE struct {
 }
 
 func (b *GCE) cloud() publish.Cloud {
-	return &gce.Cloud{
+	return gce.New(gce.Options{
 		Account: gce.Account{Project: b.Project, ComputeEndpoint: b.ComputeEndpoint, StorageEndpoint: b.StorageEndpoint},
-		Image:   gce.Options{Bucket: b.Bucket, Family: b.Family, StorageLocation: b.StorageLocation, GuestFeatures: b.GuestFeatures},
-	}
+		Bucket:  b.Bucket, Family: b.Family, StorageLocation: b.StorageLocation, GuestFeatures: b.GuestFeatures,
+	}, gce.LaunchOptions{})
 }
 
 // artifact follows the builder googlecompute.

@@ -61,10 +61,7 @@ func TestNoSettingIsDropped(t *testing.T) {
 				value.Set(reflect.ValueOf([]string{field.Name}))
 			}
 		}
-		// The options embed an account, which the cloud's own replaces.
-		cloud := reflect.ValueOf(block.cloud()).Elem()
-		to := cloud.FieldByName("Image")
-		to.FieldByName("Account").Set(cloud.FieldByName("Account"))
+		to := reflect.ValueOf(block.cloud()).Elem().FieldByName("Image")
 		for field, value := range from.Fields() {
 			if got := to.FieldByName(field.Name); !reflect.DeepEqual(got.Interface(), value.Interface()) {
 				t.Errorf("%T.%s arrives as %v", block, field.Name, got)
