@@ -1,7 +1,7 @@
 // Package publish has the types that all clouds share. Each package below it is one cloud, so that
 // a binary links only the SDKs that it uses. Such a package has Publish, which turns an image
 // file of any format into the cloud's own kind of image, Launch, which starts a machine
-// from that image, and a type Cloud for callers that work with several clouds.
+// from that image, and New, which returns a Cloud for callers that work with several clouds.
 package publish
 
 import (

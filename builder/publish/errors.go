@@ -27,11 +27,6 @@ func (e *APIError) Error() string {
 	return text
 }
 
-// RefusedError is the name that APIError had in 0.1.0.
-//
-// Deprecated: Use APIError.
-type RefusedError = APIError
-
 // LeftoverError lists resources that could not be removed, and that may cost money.
 type LeftoverError struct {
 	// Err is the failure that led to the cleanup. It is nil if only the cleanup
