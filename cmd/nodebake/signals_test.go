@@ -52,7 +52,8 @@ func TestCleanUpOutlivesTheTerminal(t *testing.T) {
 		cmd.Stderr = unread
 		out, err := cmd.Output()
 		unread.Close()
-		if want = "cleaned up after: " + want + " signal received"; err != nil || string(out) != want {
+		want = "cleaned up after: " + want + " signal received"
+		if err != nil || string(out) != want {
 			t.Errorf("%v: got %q and the error %v, want %q", args, out, err, want)
 		}
 	}

@@ -46,14 +46,7 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 		if ctx.Err() != nil {
 			return out, context.Cause(ctx)
 		}
-		unwanted := p.All || e.LastUsed.Before(p.UnusedSince) || p.MaxSize > 0 && size > p.MaxSize
-		switch {
-		case e.Subdir == Temporary:
-			unwanted = true
-		case e.Subdir == OtherLayouts && layoutNumber(filepath.Base(e.Path)) > layoutNumber(layout):
-			// There is no knowing how a later release marks what it uses.
-			unwanted = false
-		}
+		unwanted := e.Subdir == Temporary || p.All || e.LastUsed.Before(p.UnusedSince) || p.MaxSize > 0 && size > p.MaxSize
 		gone := unwanted && !e.InUse
 		if gone && !p.DryRun {
 			if gone, err = remove(&e); err != nil {
@@ -77,11 +70,8 @@ func Prune(ctx context.Context, dir string, p Policy) (Pruned, error) {
 func remove(e *Entry) (gone bool, err error) {
 	root := filepath.Dir(filepath.Dir(e.Path))
 	gate, how := root, removeEntry
-	switch e.Subdir {
-	case Temporary:
+	if e.Subdir == Temporary {
 		gate, how = filepath.Dir(e.Path), removeTemporary
-	case OtherLayouts:
-		root, gate, how = e.Path, filepath.Join(e.Path, Temporary), removeLayout
 	}
 	err = withLockedDir(gate, func() error {
 		running, err := runningBuilds(root)
@@ -126,18 +116,4 @@ func removeEntry(e *Entry, running builds) (bool, error) {
 func removeTemporary(e *Entry, running builds) (bool, error) {
 	e.InUse = running.used[e.name()]
 	return !e.InUse && os.RemoveAll(e.Path) == nil, nil
-}
-
-// removeLayout removes the directories that mark a cache last, so that a Prune that is killed can be repeated.
-func removeLayout(e *Entry, running builds) (bool, error) {
-	e.InUse = running.count > 0
-	if e.InUse {
-		return false, nil
-	}
-	for _, sub := range []string{Blobs, Trees, Spare, ""} {
-		if err := os.RemoveAll(filepath.Join(e.Path, sub)); err != nil {
-			return false, err
-		}
-	}
-	return true, nil
 }

@@ -137,20 +137,6 @@ func TestRemoveLooksAgain(t *testing.T) {
 	}
 }
 
-func TestOtherLayouts(t *testing.T) {
-	dir := aged(t, Blobs)
-	older := open(t, filepath.Join(dir, "older"))
-	must(t, os.Rename(older.root, filepath.Join(dir, "v0")))
-	must(t, os.Rename(filepath.Join(aged(t, Blobs), layout), filepath.Join(dir, "v99")))
-	if got := prune(t, dir, Policy{All: true}); got != Blobs {
-		t.Errorf("with a build of the older release running, removed %q", got)
-	}
-	must(t, older.scratch.held.Close())
-	if got := prune(t, dir, Policy{All: true}); got != OtherLayouts || exists(filepath.Join(dir, "v0")) {
-		t.Errorf("removed %q", got)
-	}
-}
-
 func TestPruneLeavesOthersFilesAlone(t *testing.T) {
 	others := []string{"notes.txt", "v1/blobs/mine", "v1/trees/oak/leaf", "v1/tmp/build-notes/file", "v0/tmp/x", "v2/blobs/" + Key("x"), "blobs/" + Key("x")}
 	cache, foreign, target := aged(t, Blobs), t.TempDir(), filepath.Join(t.TempDir(), "file")

@@ -8,14 +8,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
-
-// OtherLayouts stands for a directory in an Entry that is the whole cache of a release with another layout.
-const OtherLayouts = "other layouts"
 
 var digestName = regexp.MustCompile(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
 
@@ -39,24 +34,12 @@ type Contents struct {
 // ErrNotACache is the error for a directory that holds other things and no cache.
 var ErrNotACache = errors.New("it is not a nodebake cache")
 
-// Exists reports whether a build of this release has used dir as its cache.
-func Exists(dir string) bool { return isLayout(filepath.Join(dir, layout)) }
-
-// isLayout goes by the directories that nobody deletes to free space.
-func isLayout(root string) bool {
+// Exists reports whether a build has used dir as its cache. It goes by the directories that nobody deletes to free space.
+func Exists(dir string) bool {
 	return !slices.ContainsFunc([]string{Partial, Locks, Temporary}, func(sub string) bool {
-		info, err := os.Lstat(filepath.Join(root, sub))
+		info, err := os.Lstat(filepath.Join(dir, layout, sub))
 		return err != nil || !info.IsDir()
 	})
-}
-
-// layoutNumber returns N for the directory vN, and -1 for any other.
-func layoutNumber(name string) int {
-	n, err := strconv.Atoi(strings.TrimPrefix(name, "v"))
-	if err != nil || name != "v"+strconv.Itoa(n) {
-		return -1
-	}
-	return n
 }
 
 // Survey lists the cache in dir without changing it. It leaves out whatever nodebake did not put there.
@@ -70,42 +53,30 @@ func Survey(dir string) (Contents, error) {
 	if err != nil {
 		return c, err
 	}
-	found := false
-	for _, e := range top {
-		root := filepath.Join(dir, e.Name())
-		if layoutNumber(e.Name()) < 0 {
-			continue
-		}
-		if _, err := os.Lstat(filepath.Join(root, Temporary)); errors.Is(err, fs.ErrPermission) {
-			return c, fmt.Errorf("%w; a cache is private to its owner", err)
-		}
-		if !isLayout(root) {
-			continue
-		}
-		found = true
-		if e.Name() == layout {
-			err = c.addLayout(root)
-		} else {
-			err = c.addOtherLayout(root)
-		}
-		if err != nil {
-			return c, err
-		}
+	root := filepath.Join(dir, layout)
+	if _, err := os.Lstat(filepath.Join(root, Temporary)); errors.Is(err, fs.ErrPermission) {
+		return c, fmt.Errorf("%w; a cache is private to its owner", err)
 	}
-	// A file system of its own starts with lost+found.
-	if !found && slices.ContainsFunc(top, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }) {
-		return c, ErrNotACache
+	if !Exists(dir) {
+		// A file system of its own starts with lost+found.
+		if slices.ContainsFunc(top, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }) {
+			return c, ErrNotACache
+		}
+		return c, nil
+	}
+	if err := c.addEntries(root); err != nil {
+		return c, err
 	}
 	slices.SortStableFunc(c.Entries, func(a, b Entry) int { return a.LastUsed.Compare(b.LastUsed) })
 	return c, nil
 }
 
-func (c *Contents) addLayout(root string) error {
+func (c *Contents) addEntries(root string) error {
 	running, err := runningBuilds(root)
 	if err != nil {
 		return err
 	}
-	c.Builds += running.count
+	c.Builds = running.count
 	for _, subdir := range []string{Blobs, Trees, Partial, Spare, Aliases, Stamps, Locks, Temporary} {
 		names, err := os.ReadDir(filepath.Join(root, subdir))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -127,23 +98,6 @@ func (c *Contents) addLayout(root string) error {
 			})
 		}
 	}
-	return nil
-}
-
-func (c *Contents) addOtherLayout(root string) error {
-	running, err := runningBuilds(root)
-	if err != nil {
-		return err
-	}
-	// Every build makes and removes a directory here.
-	info, err := os.Stat(filepath.Join(root, Temporary))
-	if err != nil {
-		return err
-	}
-	c.Builds += running.count
-	c.Entries = append(c.Entries, Entry{
-		Subdir: OtherLayouts, Path: root, Size: diskUsage(root), LastUsed: info.ModTime(), InUse: running.count > 0,
-	})
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 // Part sums up the cache entries of one kind.
 type Part struct {
-	// Kind is downloads, layers, partial, spare, notes, temporary or other-formats.
+	// Kind is downloads, layers, partial, spare, notes or temporary.
 	Kind    string
 	Entries int
 	// Size is their disk usage, and InUse that of the ones that running builds use.
@@ -34,7 +34,6 @@ var kinds = []struct {
 	{"spare", []string{cache.Spare}},
 	{"notes", []string{cache.Aliases, cache.Stamps, cache.Locks}},
 	{"temporary", []string{cache.Temporary}},
-	{"other-formats", []string{cache.OtherLayouts}},
 }
 
 // Summarize returns a Part for each kind that has entries.
