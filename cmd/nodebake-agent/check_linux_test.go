@@ -51,11 +51,12 @@ func newTestNode(t *testing.T) testNode {
 			UID: uint32(os.Getuid()), GID: uint32(os.Getgid()),
 		}
 		e.Target, _ = os.Readlink(real)
-		if e.Target != "" {
+		switch {
+		case e.Target != "":
 			e.Type = mtree.Symlink
-		} else if info.IsDir() {
+		case info.IsDir():
 			e.Type = mtree.Dir
-		} else if info.Size() > 0 {
+		case info.Size() > 0:
 			e.Size, e.SHA256 = info.Size(), fmt.Sprintf("%x", sha256.Sum256([]byte("one\n")))
 		}
 		w.Add(&e)

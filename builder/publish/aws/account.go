@@ -31,7 +31,7 @@ type Account struct {
 	EC2Endpoint, EBSEndpoint string
 }
 
-func (a Account) validate() error {
+func (a Account) validateAccount() error {
 	return cmp.Or(
 		regionRule.Optional("Region", "region", a.Region),
 		validate.Endpoint("EC2Endpoint", "EC2", endpointIn(a.EC2Endpoint, "region"), "http", "https"),

@@ -39,7 +39,7 @@ func (o Options) Validate() error {
 	}
 	return cmp.Or(
 		validate.Publish(o.Options, maxVolumeGiB),
-		o.Account.validate(),
+		o.validateAccount(),
 		validateTags(o.Tags),
 		amiNameRule.Optional("Name", "name", o.Name),
 		parentRule.Optional("Parent", "parent", o.Parent),
@@ -100,7 +100,7 @@ type LaunchOptions struct {
 func (o LaunchOptions) validate() error {
 	err := cmp.Or(
 		validate.Launch(o.LaunchOptions),
-		o.Account.validate(),
+		o.validateAccount(),
 		validateTags(o.Tags),
 		subnetRule.Optional("Subnet", "subnet", o.Subnet),
 		groupRule.Required("SecurityGroups", "security group", o.SecurityGroups...),

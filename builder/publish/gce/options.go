@@ -25,7 +25,7 @@ type Account struct {
 	StorageEndpoint string
 }
 
-func (a Account) validate() error {
+func (a Account) validateAccount() error {
 	return cmp.Or(
 		validate.Endpoint("ComputeEndpoint", "Compute Engine", a.ComputeEndpoint, "http", "https"),
 		validate.Endpoint("StorageEndpoint", "Cloud Storage", a.StorageEndpoint, "http", "https"),
@@ -55,7 +55,7 @@ func (o Options) Validate() error {
 	}
 	return cmp.Or(
 		validate.Publish(o.Options, maxImageGiB),
-		o.Account.validate(),
+		o.validateAccount(),
 		validateLabels(o.Tags),
 		nameRule.Optional("Name", "name", o.Name),
 		nameRule.Optional("Family", "family", o.Family),
@@ -107,7 +107,7 @@ func (o LaunchOptions) validate() error {
 			"the reserved address %q is neither an address's name nor an IPv4 address", o.ReservedAddress)
 	}
 	return cmp.Or(
-		o.Account.validate(),
+		o.validateAccount(),
 		validateLabels(o.Tags),
 		zoneRule.Required("Zone", "zone", o.Zone),
 		nameRule.Required("Name", "name", o.Name),

@@ -141,7 +141,8 @@ func inspectExposedData(ctx context.Context, p platform.Platform, log *slog.Logg
 	if err != nil {
 		return "", err
 	}
-	documents, unpackErr := source.Inspect(exposed.Data)
+	documents, err := source.Inspect(exposed.Data)
+	unreadable := err != nil
 
 	// cloud-init, if it runs beside the agent, may not have written the setting yet.
 	var deferred []source.File
@@ -153,7 +154,7 @@ func inspectExposedData(ctx context.Context, p platform.Platform, log *slog.Logg
 		return setting, nil
 	}
 
-	if unpackErr != nil || slices.ContainsFunc(documents, documentHasSecret) {
+	if unreadable || slices.ContainsFunc(documents, documentHasSecret) {
 		log.Info("the metadata service may serve a secret", "in", exposed.Source)
 		return deny, nil
 	}
