@@ -46,7 +46,7 @@ func (p project) damage(pattern, text string) {
 func (p project) wantRepaired(flags string) {
 	p.t.Helper()
 	r := p.try("rm -rf out; nodebake build --cache cache " + flags)
-	if r.ExitCode != 0 || !strings.Contains(r.Stderr, "discarded a damaged cache entry") {
+	if r.ExitCode != 0 || !strings.Contains(r.Stderr, "discarded a corrupt cache entry") {
 		p.t.Errorf("want a warning and exit 0, got %v", r)
 	}
 	p.sh("diff -r sound out >&2")
@@ -67,7 +67,7 @@ func TestDamagedCacheIsRebuilt(t *testing.T) {
 	p := damageProject(t, siteFiles)
 	p.damage("trees/*/data", "the text of a cached file")
 	p.wantRepaired("")
-	if r := p.try("nodebake build --cache cache"); strings.Contains(r.Stderr, "damaged") || !strings.Contains(r.Stdout, "node.raw (unchanged)") {
+	if r := p.try("nodebake build --cache cache"); strings.Contains(r.Stderr, "corrupt") || !strings.Contains(r.Stdout, "node.raw (unchanged)") {
 		t.Errorf("the next build found more to do: %v", r)
 	}
 }

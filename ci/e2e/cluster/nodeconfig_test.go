@@ -53,7 +53,7 @@ func TestNodeConfig(t *testing.T) {
 			t.Fatal("copy the certificates:", err)
 		}
 		for want, r := range map[string]testenv.Result{
-			"2 base.yaml: node.name: want": nodeConfig(t, c, []byte("node: {name: A}")),
+			"2 base.yaml: node.name: want": nodeConfig(t, c, []byte("node: {name: a_b}")),
 			"2 no other role joins":        nodeConfig(t, c, []byte("role: standalone")),
 			"1 which no API serves":        nodeConfig(t, c, []byte(member), "--certs-dir", t.TempDir()),
 			"1 is not this cluster's CA":   nodeConfig(t, c, []byte(member), "--certs-dir", other),

@@ -110,11 +110,19 @@ func (p project) verify(t *testing.T) {
 			t.Errorf("%s got the checks %q, and gets %q", name, was, now)
 		}
 	}
-	p.today.run(t, `cp --sparse=always old-out/node.raw damaged.raw
-		at=$(grep --byte-offset --only-matching --text --max-count=1 'A local file\.' damaged.raw)
-		printf B | dd of=damaged.raw bs=1 seek="${at%%:*}" conv=notrunc`, "LC_ALL=C")
-	if r := p.today.try(t, "trap 'rm damaged.raw' EXIT; nodebake verify damaged.raw"); r.ExitCode != 1 || !strings.Contains(r.String(), "/opt/site/index.txt") {
-		t.Errorf("with a changed byte: %v", r)
+	// Each offset is a shell expression.
+	for _, c := range []struct{ offset, want string }{
+		{`$(grep --byte-offset --only-matching --text --max-count=1 'A local file\.' changed.raw | cut -d: -f1)`, "/opt/site/index.txt"},
+		{"1024 + 56", "partition table"},                       // the first partition's name
+		{"$(stat -c %s changed.raw) - 500", "partition table"}, // the backup GPT header
+		{"1048576 + 32 * 512 + 20", "boot records"},            // the first FAT
+	} {
+		r := p.today.try(t, `trap 'rm changed.raw' EXIT; cp --sparse=always old-out/node.raw changed.raw
+			printf '\102' | dd of=changed.raw bs=1 seek=$((`+c.offset+`)) conv=notrunc status=none
+			nodebake verify changed.raw`, "LC_ALL=C")
+		if r.ExitCode != 1 || !strings.Contains(r.Stderr, c.want) {
+			t.Errorf("with a changed byte at %s, want %q, got %v", c.offset, c.want, r)
+		}
 	}
 }
 
