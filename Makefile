@@ -107,9 +107,9 @@ RACE := ./builder ./builder/internal/assemble ./builder/internal/output ./builde
 race: setup
 	CGO_ENABLED=1 go test -race -timeout $(TIMEOUT) $(RACE)
 
-# One package at a time: each of them keeps two cores busy.
+# A guest uses one core, so the quick suites run in pairs. The slow ones have guests with two, and run one at a time.
 e2e: setup build
-	NODEBAKE_TEST_ROOT=$(ROOT) go test -tags 'e2e $(TAGS)' -timeout $(TIMEOUT) -p 1 -count 1 -v $(SUITES)
+	NODEBAKE_TEST_ROOT=$(ROOT) go test -tags 'e2e $(TAGS)' -timeout $(TIMEOUT) -p $(if $(TAGS),1,2) -count 1 -v $(SUITES)
 
 CASES  := build,export,scale,size,sealed,boot
 ROUNDS := 3
