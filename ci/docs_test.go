@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -70,6 +71,19 @@ func TestLinksResolve(t *testing.T) {
 			for _, name := range pageName.FindAllString(read(t, source), -1) {
 				file, anchor, _ := strings.Cut(name, "#")
 				check(source, file, anchor)
+			}
+		}
+	}
+}
+
+// sourcePath matches a path in the repository that a page sets as code. One with a placeholder, such as NAME, does not match.
+var sourcePath = regexp.MustCompile("`((?:builder|ci|cmd|internal|layers|manifests)/[a-z0-9_./*-]+)`")
+
+func TestContributorPagesNameRealFiles(t *testing.T) {
+	for _, page := range []string{"docs/architecture.md", "docs/design-notes.md", "docs/testing.md"} {
+		for _, match := range sourcePath.FindAllStringSubmatch(read(t, page), -1) {
+			if found, _ := filepath.Glob("../" + match[1]); len(found) == 0 {
+				t.Errorf("%s names %s, which does not exist", page, match[1])
 			}
 		}
 	}
