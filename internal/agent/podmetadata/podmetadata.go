@@ -141,8 +141,7 @@ func inspectExposedData(ctx context.Context, p platform.Platform, log *slog.Logg
 	if err != nil {
 		return "", err
 	}
-	documents, err := source.Inspect(exposed.Data)
-	unreadable := err != nil
+	documents, complete := source.Inspect(exposed.Data)
 
 	// cloud-init, if it runs beside the agent, may not have written the setting yet.
 	var deferred []source.File
@@ -154,7 +153,7 @@ func inspectExposedData(ctx context.Context, p platform.Platform, log *slog.Logg
 		return setting, nil
 	}
 
-	if unreadable || slices.ContainsFunc(documents, documentHasSecret) {
+	if !complete || slices.ContainsFunc(documents, documentHasSecret) {
 		log.Info("the metadata service may serve a secret", "in", exposed.Source)
 		return deny, nil
 	}

@@ -17,10 +17,9 @@ type Document struct {
 }
 
 // Inspect describes each document in user data. If the data cannot be
-// unpacked, it returns the error with the documents that came before it.
-func Inspect(userData []byte) ([]Document, error) {
+// unpacked, complete is false, and it returns the documents before the bad one.
+func Inspect(userData []byte) (documents []Document, complete bool) {
 	parts, err := userdata.Unpack(userData)
-	var documents []Document
 	for _, part := range parts {
 		d := Document{Text: string(part.Data), Opaque: true}
 		if reader, _ := findInParts([]userdata.Part{part}); reader != nil {
@@ -29,7 +28,7 @@ func Inspect(userData []byte) ([]Document, error) {
 		}
 		documents = append(documents, d)
 	}
-	return documents, err
+	return documents, err == nil
 }
 
 // SavedSecrets returns the secrets in the config that provisioning saved, whatever its dialect.

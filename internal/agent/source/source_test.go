@@ -45,9 +45,8 @@ func TestInspect(t *testing.T) {
 			"write_files: [{path: /b}]\nruncmd: [go]"
 	)
 	parts := strings.Join([]string{node, cloud, "#!/bin/sh", "#cloud-config\nruncmd: 1"}, "\n--b\n\n")
-	got, err := Inspect([]byte("Content-Type: multipart/mixed; boundary=b\n\n--b\n\n" + parts + "\n--b--\n"))
-	hosttest.Must(t, err)
-	if len(got) != 4 || got[0].Opaque || got[1].Opaque || !got[2].Opaque || !got[3].Opaque {
+	got, complete := Inspect([]byte("Content-Type: multipart/mixed; boundary=b\n\n--b\n\n" + parts + "\n--b--\n"))
+	if !complete || len(got) != 4 || got[0].Opaque || got[1].Opaque || !got[2].Opaque || !got[3].Opaque {
 		t.Fatalf("want two documents that parse and two that do not, got %+v", got)
 	}
 	if d := got[0]; !d.HasCredentials || len(d.Files) != 1 || d.Files[0].Path != "/a" || d.Files[0].Mode != 0 {
