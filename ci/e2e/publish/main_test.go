@@ -38,7 +38,7 @@ func largeImage(t *testing.T) string {
 	// The script gives the same bytes each time, so the cache keeps one copy of its layer.
 	return harness.Build(t, harness.Stock(t, "minimal")+`disk: {size: 16GiB}
 run:
-  - head -c 1G /dev/zero | openssl enc -aes-128-ctr -K 00 -iv 00 -out /opt/noise
+  - script: head -c 1G /dev/zero | openssl enc -aes-128-ctr -K 00 -iv 00 -out /opt/noise
 `).Raw
 }
 

@@ -52,7 +52,7 @@ func TestInstall(t *testing.T) {
 		// Nothing but the CLI itself can then supply the agent.
 		m.admin(t, `test -z "$(dpkg --verify nodebake)"; cmp /usr/lib/nodebake/nodebake-agent /downloads/`+agent+"; rm /usr/lib/nodebake/nodebake-agent")
 		builds(t, "", agent)
-		wantAll(t, m.user(t, "source /usr/share/bash-completion/completions/nodebake; complete -p nodebake; ls /usr/share/doc/nodebake/docs"), "__start_nodebake", "install.md")
+		wantAll(t, m.user(t, "source /usr/share/bash-completion/completions/nodebake; complete -p nodebake; ls /usr/share/doc/nodebake/docs/reference"), "__start_nodebake", "install.md")
 		wantAll(t, m.admin(t, `apt-get install --simulate $(dpkg-query -W -f '${Recommends}' nodebake | tr -d ,)`), "Inst qemu-system-x86 ", "Inst qemu-utils ", "Inst ovmf ")
 		m.admin(t, "dpkg --purge nodebake; test ! -e /usr/bin/nodebake; test ! -e /usr/share/doc/nodebake")
 	})

@@ -7,7 +7,9 @@ mkdir -p "$versions" "$WORK"/{upper,work}
 echo "v$NUMBER" >"$versions/list"
 echo "{\"Version\": \"v$NUMBER\"}" >"$versions/v$NUMBER.info"
 cp go.mod "$versions/v$NUMBER.mod"
-git archive --format=zip --prefix="$module@v$NUMBER/" -o "$versions/v$NUMBER.zip" HEAD
+# A proxy leaves out the directories that are modules of their own.
+mapfile -t nested < <(git ls-files '*/go.mod' | sed 's|^|:(exclude)|; s|/go.mod$||')
+git archive --format=zip --prefix="$module@v$NUMBER/" -o "$versions/v$NUMBER.zip" HEAD -- . "${nested[@]}"
 
 mount -t overlay overlay -o "lowerdir=$modules,upperdir=$WORK/upper,workdir=$WORK/work" "$modules"
 trap 'umount "$modules"; rm -rf "$WORK"/{upper,work}' EXIT
