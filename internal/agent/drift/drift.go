@@ -94,7 +94,7 @@ func (r *Report) add(c mtree.Change, provisioned *mtree.Entry) {
 }
 
 func (r *Report) addUnreported(ctx context.Context, w *walker, provisioned *mtree.Entry) error {
-	now, err := stat(w.hostPath(provisioned.Path), provisioned.Path)
+	now, err := w.stat(w.hostPath(provisioned.Path), provisioned.Path)
 	if err != nil && w.exists(provisioned.Path) {
 		return err
 	}

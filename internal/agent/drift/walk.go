@@ -33,6 +33,8 @@ type walker struct {
 	root         string
 	scope        scope
 	thoroughness thoroughness
+	// stat is replaced in tests, which cannot set a change time.
+	stat func(hostPath, p string) (file, error)
 
 	compare *mtree.Comparer
 	// changes are the differences from the image, in the order of the list.
@@ -64,7 +66,11 @@ func walk(ctx context.Context, h *host.Host, m *manifests.Manifest, s scope, t t
 	if err != nil {
 		return nil, fileListError(m, err)
 	}
-	w := &walker{root: root, scope: s, thoroughness: t}
+	w := &walker{root: root, scope: s, thoroughness: t, stat: stat}
+	return w, w.run(ctx, list)
+}
+
+func (w *walker) run(ctx context.Context, list *mtree.Reader) (err error) {
 	w.compare, err = mtree.Compare(list, func(c mtree.Change) error {
 		relevant, err := w.refine(ctx, c)
 		if relevant {
@@ -73,12 +79,12 @@ func walk(ctx context.Context, h *host.Host, m *manifests.Manifest, s scope, t t
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := w.visit(ctx, "/", 0); err != nil {
-		return nil, err
+		return err
 	}
-	return w, w.compare.Finish()
+	return w.compare.Finish()
 }
 
 func fileListError(m *manifests.Manifest, err error) error {
@@ -106,7 +112,7 @@ func (w *walker) visit(ctx context.Context, p string, parentDevice uint64) error
 		_, err := w.compare.Find(p)
 		return errors.Join(err, w.compare.Skip(p))
 	}
-	now, err := stat(w.hostPath(p), p)
+	now, err := w.stat(w.hostPath(p), p)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // it has just been removed, and is reported as missing
 	}
@@ -176,7 +182,8 @@ func (w *walker) visitChildren(ctx context.Context, dir file) error {
 			return err
 		}
 	}
-	return nil
+	// A trusted parent would take whatever is left for granted.
+	return w.compare.FinishDir(dir.Path)
 }
 
 func readDirNames(dir string) ([]string, error) {
