@@ -115,7 +115,7 @@ func TestChangedKubeletNeverRuns(t *testing.T) {
 	block := must(strconv.ParseInt(debugfs(fmt.Sprint("bmap ", kubelet, " ", (program.Entry-text.Addr+text.Offset)/4096)), 10, 64))(t)
 
 	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{{Image: changed(t, image.Raw, root.start+block*4096+4095)}}, SecureBoot: k.Certificate(t)})
-	g.Expect(t, "kubectl version --client | head -1", "Client Version: v"+harness.Kubernetes)
+	g.Expect(t, "kubectl version --client | sed -n 1p", "Client Version: v"+harness.Kubernetes)
 	const killedByBusError = 128 + 7
 	if r := g.Try(t, "kubelet --version"); r.ExitCode != killedByBusError {
 		t.Errorf("kubelet --version: %+v", r)
