@@ -49,7 +49,7 @@ func checkFiles(ctx context.Context, root *ext4.FS, recorded *manifests.FileList
 	if err != nil {
 		return "", err
 	}
-	if err := c.Finish(); err != nil {
+	if err := c.Finish("/"); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("all %d are as recorded", entries), found.err()

@@ -84,7 +84,7 @@ func (w *walker) run(ctx context.Context, list *mtree.Reader) (err error) {
 	if err := w.visit(ctx, "/", 0); err != nil {
 		return err
 	}
-	return w.compare.Finish()
+	return w.compare.Finish("/")
 }
 
 func fileListError(m *manifests.Manifest, err error) error {
@@ -183,7 +183,7 @@ func (w *walker) visitChildren(ctx context.Context, dir file) error {
 		}
 	}
 	// A trusted parent would take whatever is left for granted.
-	return w.compare.FinishDir(dir.Path)
+	return w.compare.Finish(dir.Path)
 }
 
 func readDirNames(dir string) ([]string, error) {

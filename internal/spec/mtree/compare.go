@@ -102,19 +102,9 @@ func (c *Comparer) Skip(dir string) error {
 	return nil
 }
 
-// FinishDir reports the rest of what is listed below dir as missing.
-func (c *Comparer) FinishDir(dir string) error {
+// Finish reports the rest of what is listed below dir as missing. A walk ends with Finish("/").
+func (c *Comparer) Finish(dir string) error {
 	for c.next != nil && IsBelow(c.next.Path, dir) {
-		if err := c.reportMissing(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Finish reports the rest of the list as missing.
-func (c *Comparer) Finish() error {
-	for c.next != nil {
 		if err := c.reportMissing(); err != nil {
 			return err
 		}
