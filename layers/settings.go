@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/spec/sysctl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
@@ -52,7 +53,7 @@ func kubeletDropIn(r *manifests.Recipe) (tree.Entry, error) {
 	}
 	config := map[string]any{}
 	maps.Copy(config, objects[0])
-	config["apiVersion"], config["kind"] = "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"
+	config["apiVersion"], config["kind"] = kubeletconfig.APIVersion, kubeletconfig.Kind
 	text, err := yamldoc.JSON(config)
 	// staticPodURLHeader, for one, may hold a secret.
 	return tree.NewFile(paths.RecipeKubeletConfig, 0o600, text), err

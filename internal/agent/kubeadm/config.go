@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
@@ -147,8 +148,8 @@ func New(in Input) (*Config, error) {
 	for _, doc := range documents {
 		version := apiVersion
 		switch doc["kind"] {
-		case "KubeletConfiguration":
-			version, kubelet = "kubelet.config.k8s.io/v1beta1", doc
+		case kubeletconfig.Kind:
+			version, kubelet = kubeletconfig.APIVersion, doc
 		case "KubeProxyConfiguration":
 			version = "kubeproxy.config.k8s.io/v1alpha1"
 		case "ClusterConfiguration":

@@ -84,7 +84,7 @@ func (g given) hasItems(key string) bool {
 
 // complete returns the defaults for what is not given: a drop-in, and flags for what a drop-in cannot say.
 func (g given) complete(machine capacity, imageName string) (defaults, commandLine) {
-	d := defaults{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration"}
+	d := defaults{APIVersion: kubeletconfig.APIVersion, Kind: kubeletconfig.Kind}
 	var flags commandLine
 	if reserved := g.missingReservations(machine); g.flags.has("--kube-reserved") {
 		flags = pairsFlag("--kube-reserved", reserved)

@@ -16,6 +16,12 @@ import (
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
+// APIVersion and Kind identify kubelet's configuration file.
+const (
+	APIVersion = "kubelet.config.k8s.io/v1beta1"
+	Kind       = "KubeletConfiguration"
+)
+
 //go:generate go run -C ../../../ci/tools/kubeletfields . ../../../internal/spec/kubeletconfig/fields.json
 
 //go:embed fields.json

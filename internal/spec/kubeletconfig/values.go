@@ -49,8 +49,8 @@ var (
 )
 
 var stringRules = map[string]stringRule{
-	"apiVersion":              {want: exactly("kubelet.config.k8s.io/v1beta1")},
-	"kind":                    {want: exactly("KubeletConfiguration")},
+	"apiVersion":              {want: exactly(APIVersion)},
+	"kind":                    {want: exactly(Kind)},
 	"containerLogMaxSize":     {want: quantity},
 	"evictionHard":            {signals, threshold},
 	"evictionMinimumReclaim":  {signals, threshold},
