@@ -15,8 +15,6 @@ import (
 	"sync"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/nodebake/nodebake/ci/internal/harness"
 	"github.com/nodebake/nodebake/internal/build/vm"
 	"github.com/nodebake/nodebake/internal/testenv"
@@ -29,7 +27,6 @@ const (
 	addressBytes = 12
 	tagBytes     = 4
 	tagType      = 0x8100
-	maxFrame     = 1 << 16
 )
 
 // lan is a switch between a guest's NICs and tap devices, one for each VLAN.
@@ -70,15 +67,7 @@ func (l *lan) tap(t *testing.T, vlan uint16, addresses ...string) string {
 	t.Helper()
 	// The port tells the taps of two switches apart.
 	name := fmt.Sprintf("tap%d.%d", l.listener.Addr().(*net.TCPAddr).Port, vlan)
-	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	must(t, os.NewSyscallError("open /dev/net/tun", err))
-	request, err := unix.NewIfreq(name)
-	must(t, err)
-	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI)
-	must(t, unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
-	tap := os.NewFile(uintptr(fd), name)
-	t.Cleanup(func() { _ = tap.Close() })
-	testenv.Output(t, "ip", "link", "set", name, "up")
+	tap := harness.OpenTap(t, name)
 	for _, address := range addresses {
 		testenv.Output(t, "ip", "address", "add", address, "dev", name)
 	}
@@ -91,17 +80,9 @@ func (l *lan) tap(t *testing.T, vlan uint16, addresses ...string) string {
 
 func (l *lan) fromNIC(nic net.Conn) {
 	defer nic.Close()
-	for {
-		var size uint32
-		if binary.Read(nic, binary.BigEndian, &size) != nil || size > maxFrame {
-			return
-		}
-		frame := make([]byte, size)
-		if _, err := io.ReadFull(nic, frame); err != nil {
-			return
-		}
+	for frame, err := harness.ReadFrame(nic); err == nil; frame, err = harness.ReadFrame(nic) {
 		var vlan uint16
-		if size >= addressBytes+tagBytes && binary.BigEndian.Uint16(frame[addressBytes:]) == tagType {
+		if len(frame) >= addressBytes+tagBytes && binary.BigEndian.Uint16(frame[addressBytes:]) == tagType {
 			vlan = binary.BigEndian.Uint16(frame[addressBytes+2:]) & 0xfff
 			frame = slices.Delete(frame, addressBytes, addressBytes+tagBytes)
 		}
@@ -115,7 +96,7 @@ func (l *lan) fromNIC(nic net.Conn) {
 }
 
 func (l *lan) fromTap(tap *os.File, vlan uint16) {
-	buf := make([]byte, maxFrame)
+	buf := make([]byte, harness.MaxFrame)
 	for n, err := tap.Read(buf); err == nil; n, err = tap.Read(buf) {
 		frame := buf[:n]
 		if vlan != 0 {
