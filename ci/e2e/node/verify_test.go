@@ -10,9 +10,17 @@ import (
 )
 
 func TestOtherStockRecipes(t *testing.T) {
-	for _, name := range []string{"control-plane", "hardened", "minimal"} {
+	for _, name := range []string{"control-plane", "hardened", "minimal", "sealed"} {
 		t.Run(name, func(t *testing.T) { checkVerifyBoot(t, harness.Build(t, harness.Stock(t, name))) })
 	}
+}
+
+func TestHardenedWithASealedRoot(t *testing.T) {
+	image := harness.Build(t, strings.Replace(harness.Stock(t, "hardened"), "\ndisk:\n", "\ndisk:\n  mode: sealed\n", 1))
+	if image.Manifest.Sealed == nil {
+		t.Fatal("the root is not sealed")
+	}
+	checkVerifyBoot(t, image)
 }
 
 func TestVerifyBootNamesTheCause(t *testing.T) {
