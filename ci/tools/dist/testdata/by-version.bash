@@ -14,4 +14,5 @@ git archive --format=zip --prefix="$module@v$NUMBER/" -o "$versions/v$NUMBER.zip
 mount -t overlay overlay -o "lowerdir=$modules,upperdir=$WORK/upper,workdir=$WORK/work" "$modules"
 trap 'umount "$modules"; rm -rf "$WORK"/{upper,work}' EXIT
 cd /
-GOPROXY=file://$WORK/proxy GOSUMDB=off GOBIN=$DOWNLOADS/module go install "$module"/cmd/nodebake{,-agent}@"v$NUMBER"
+# The build cache indexes each module by its version, and an earlier run gave this version other files.
+GODEBUG=goindex=0 GOPROXY=file://$WORK/proxy GOSUMDB=off GOBIN=$DOWNLOADS/module go install "$module"/cmd/nodebake{,-agent}@"v$NUMBER"
