@@ -25,7 +25,7 @@ import (
 // the release sites, and its own servers want a password. bundle.yaml is the same recipe without the feature.
 func remoteProject(t *testing.T) (p project, requests func() int64) {
 	p = everythingProject(t)
-	recipe := withoutUsers(p.read("nodebake.yaml"))
+	recipe := forBundle(p.read("nodebake.yaml"))
 	repository := fakeregistry.Must(url.Parse(regexp.MustCompile(`http://[0-9.:]+`).FindString(recipe)))
 	var asked atomic.Int64
 	guard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -74,8 +74,10 @@ func remoteProject(t *testing.T) (p project, requests func() int64) {
 	return p, func() int64 { return asked.Load() + registry.Requests.Load() }
 }
 
-// withoutUsers removes from everything.yaml the one key that a bundle cannot have.
-func withoutUsers(recipe string) string { return strings.Replace(recipe, "\nusers:", "\n# users:", 1) }
+// forBundle removes from everything.yaml the keys that a bundle cannot have.
+func forBundle(recipe string) string {
+	return regexp.MustCompile(`(?m)^(users|trustedCAs):.*\n`).ReplaceAllString(recipe, "")
+}
 
 // fill runs a script that ends in "nodebake mirror".
 func (p project) fill(script string) (r struct{ Files, Copied, Mended int }) {

@@ -14,7 +14,7 @@ import (
 
 func TestEveryFormatIsTheSameElsewhere(t *testing.T) {
 	p := everythingProject(t)
-	p.write("nodebake.yaml", withoutUsers(p.read("nodebake.yaml"))+"formats: ["+strings.Join(manifests.Formats(), ", ")+"]\n")
+	p.write("nodebake.yaml", forBundle(p.read("nodebake.yaml"))+"formats: ["+strings.Join(manifests.Formats(), ", ")+"]\n")
 	const build, sums = "GOMAXPROCS=8 nodebake build --mirror-only=false --json" + records + " -o ", "sha256sum *"
 	start := time.Now()
 	p.build(build + "first --cache cache")
