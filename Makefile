@@ -89,12 +89,13 @@ generate: $(PACKER_SDC_DIR)/installed
 	go generate ./manifests ./internal/spec/... ./cmd/nodebake ./cmd/nodebake-agent
 	PATH=$(abspath $(PACKER_SDC_DIR))/bin:$$PATH go generate ./cmd/packer-plugin-nodebake/...
 
-demo: packages $(TOOLS)/mirror.done build
+demo: packages $(TOOLS)/mirror-demo.done build
 	rm -rf out/demo && mkdir -p out/demo
 	cd out/demo && ../../bin/nodebake init
-	@echo "The demo uses Kubernetes $(QUICK_KUBERNETES), which installs ready-made, in place of the recipe's $(KUBERNETES)."
-	sed -i 's/version: $(KUBERNETES)/version: $(QUICK_KUBERNETES)/' out/demo/nodebake.yaml
-	bin/nodebake build out/demo/nodebake.yaml -o out/demo --cache $(TOOLS)/cache --mirror $(MIRROR) --mirror-only
+	@echo "The demo uses Kubernetes $(QUICK_KUBERNETES) and Debian's container runtime, which install ready-made. Both are past their end of life."
+	@echo "The recipe itself has Kubernetes $(KUBERNETES) and containerd $(CONTAINERD)."
+	bin/nodebake build out/demo/nodebake.yaml -o out/demo --cache $(TOOLS)/cache --mirror $(MIRROR) --mirror-only \
+		--set kubernetes.version=$(QUICK_KUBERNETES) --set containerd.version=distro --set runc.version=distro --set cni.version=distro
 	bin/nodebake verify out/demo/worker.raw --boot
 
 test: setup lint unit race e2e
@@ -173,9 +174,12 @@ $(KUBE_DIR)/installed $(COREDNS_DIR:=/installed): export FROM_MODULE := yes
 # A host that reaches Kubernetes' releases reaches its registry too, and needs no stand-ins.
 ASSEMBLE := go run ./ci/tools/mirror -out $(MIRROR) $(if $(filter upstream,$(TOOL_SOURCE)),-upstream)
 
-$(TOOLS)/mirror.done: $(addsuffix /installed,$(QUICK_KUBE_DIR) $(QUICK_COREDNS_DIR) $(CONTAINERD_DIR) $(RUNC_DIR) $(CNI_DIR) $(CRICTL_DIR)) $(MIRROR_SOURCES) | packages
-	$(ASSEMBLE) -kubernetes $(QUICK_KUBE_DIR)/bin $(QUICK_COREDNS_DIR:%=-coredns %/bin) -test-images \
-		-containerd $(CONTAINERD_DIR)/bin -runc $(RUNC_DIR)/bin -cni $(CNI_DIR)/bin -crictl $(CRICTL_DIR)/bin
+$(TOOLS)/mirror-demo.done: $(addsuffix /installed,$(QUICK_KUBE_DIR) $(QUICK_COREDNS_DIR) $(CRICTL_DIR)) $(MIRROR_SOURCES) | packages
+	$(ASSEMBLE) -kubernetes $(QUICK_KUBE_DIR)/bin $(QUICK_COREDNS_DIR:%=-coredns %/bin) -crictl $(CRICTL_DIR)/bin
+	@touch $@
+
+$(TOOLS)/mirror.done: $(TOOLS)/mirror-demo.done $(addsuffix /installed,$(CONTAINERD_DIR) $(RUNC_DIR) $(CNI_DIR))
+	$(ASSEMBLE) -test-images -containerd $(CONTAINERD_DIR)/bin -runc $(RUNC_DIR)/bin -cni $(CNI_DIR)/bin
 	@touch $@
 
 $(TOOLS)/mirror-all.done: $(addsuffix /installed,$(KUBE_DIR) $(ETCD_DIR) $(COREDNS_DIR)) $(MIRROR_SOURCES) | packages

@@ -39,7 +39,7 @@ var groups = []group{
 	{name: "slow", labels: "Slow", procs: 4, want: expectation{
 		passed: 16,
 		leftOut: map[string]string{
-			"PLR Pod InPlace Resize": "these 127 limit their containers to a few hundredths of a CPU, and an emulated node needs seconds of CPU to start one",
+			"PLR Pod InPlace Resize": "these 127 limit their containers to a fiftieth of a CPU, so each takes many minutes on an emulated node",
 		},
 	}},
 }
