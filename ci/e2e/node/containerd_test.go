@@ -71,7 +71,8 @@ func checkFragments(t *testing.T, kubernetes, version, diskMode string) {
 	t.Run("pulled layers are stored only unpacked", func(t *testing.T) {
 		const compressed = `for blob in /var/lib/containerd/*.content/blobs/*/*; do if gzip -t $blob 2>/dev/null; then echo $blob; fi; done`
 		// Deleting a lease with --sync runs the garbage collector.
-		g.Expect(t, "ctr leases create --id gc >/dev/null; ctr leases delete --sync gc >/dev/null; "+compressed, "")
+		g.Sh(t, "ctr leases create --id gc; ctr leases delete --sync gc")
+		g.Expect(t, compressed, "")
 	})
 	t.Run("no drift", func(t *testing.T) { g.Sh(t, "systemctl restart containerd; nodebake-agent check --quick") })
 	t.Run("config dump shows what runs", func(t *testing.T) {
