@@ -68,6 +68,9 @@ func (n labNode) checkRuntime(t *testing.T, containerd, kubelet string) {
 		}
 	})
 	t.Run("CDI", n.checkCDI)
+	t.Run("kubelet removes that container, which has no log path, and nothing else", func(t *testing.T) {
+		n.Expect(t, `while test -e /bin && test -n "$(crictl ps --all --quiet --name cdi)"; do sleep 1; done; readlink /bin`, "usr/bin")
+	})
 	t.Run("both use systemd's cgroups", func(t *testing.T) {
 		n.Sh(t, `crictl info | grep '"SystemdCgroup": true'`)
 		n.Sh(t, `journalctl --boot --unit=kubelet | grep '"CgroupDriver":"systemd"'`)
