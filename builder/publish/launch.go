@@ -45,3 +45,16 @@ type Machine struct {
 	// Plan is set by a dry run, and has a line for each change that a real run would make.
 	Plan []string `json:"plan,omitempty"`
 }
+
+// Termination is the result of Terminate.
+type Termination struct {
+	// Cloud is the Cloud's Name.
+	Cloud string `json:"cloud"`
+	Name  string `json:"name"`
+	// Removed describes each resource that is now gone. It is empty in a dry run, and if there was nothing to remove.
+	Removed []string `json:"removed,omitempty"`
+	// Kept describes what outlives the machine: its data disk and its reserved address.
+	Kept []string `json:"kept,omitempty"`
+	// Plan is set by a dry run, and has a line for each change that a real run would make.
+	Plan []string `json:"plan,omitempty"`
+}

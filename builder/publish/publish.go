@@ -6,6 +6,10 @@ const (
 	DigestTag = "nodebake-digest"
 	// VersionTag holds Options.Version, if there is one.
 	VersionTag = "nodebake-version"
+	// FamilyTag holds the image's family, where the cloud itself does not.
+	FamilyTag = "nodebake-family"
+	// StateTag holds the image's State, where the cloud's own fields cannot tell it.
+	StateTag = "nodebake-state"
 )
 
 // DefaultRootSizeGiB leaves room for pods on a node from Cluster API or Karpenter, which specify no disk size.
@@ -21,6 +25,8 @@ type Options struct {
 	// RootSizeGiB is the default boot disk size of the image's machines. It cannot be below the image's size. By
 	// default a new image gets DefaultRootSizeGiB, or its own size if that is more, and an existing one keeps its size.
 	RootSizeGiB int
+	// Candidate makes an image that nothing picks up until it is promoted. It does not change an image that exists.
+	Candidate bool
 	// AllowSecrets are as in builder.VerifyOptions. Publish runs Verify's checks before its first request, in a dry run too.
 	AllowSecrets []string
 }
@@ -38,6 +44,8 @@ type Result struct {
 	RootSizeGiB int `json:"rootSizeGiB"`
 	// Enrolled is the certificate of a signed image, which its machines trust under Secure Boot. A dry run sets it too.
 	Enrolled *Signer `json:"enrolled,omitempty"`
+	// Candidate says that the image waits to be promoted.
+	Candidate bool `json:"candidate,omitempty"`
 	// Existed says that the image was already there.
 	Existed bool `json:"existed"`
 	// Uploaded counts the bytes of the image that were sent, not counting retries.

@@ -1,10 +1,6 @@
 package main
 
 import (
-	"regexp"
-	"strconv"
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/nodebake/nodebake/builder"
@@ -92,20 +88,4 @@ that they use, even if the cache then stays above --max-size.`,
 	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "only print what would be removed")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the sizes as JSON")
 	return cmd
-}
-
-var daysOrWeeks = regexp.MustCompile(`^([0-9]{1,4})([dw])$`)
-
-// parseAge adds days and weeks to Go's units. It returns 0 for anything else.
-func parseAge(s string) time.Duration {
-	m := daysOrWeeks.FindStringSubmatch(s)
-	if m == nil {
-		age, _ := time.ParseDuration(s)
-		return age
-	}
-	days, _ := strconv.Atoi(m[1])
-	if m[2] == "w" {
-		days *= 7
-	}
-	return time.Duration(days) * 24 * time.Hour
 }

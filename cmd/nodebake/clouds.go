@@ -27,6 +27,26 @@ type cloudCLI interface {
 	launchFlags(*cobra.Command)
 }
 
+// lifecycleCLI is what a cloud has for "images" and "terminate".
+type lifecycleCLI interface {
+	Name() string
+	publish.Catalog
+	Terminate(ctx context.Context, name string, o publish.Common) (*publish.Termination, error)
+	listFlags(*cobra.Command)
+	promoteFlags(*cobra.Command)
+	retireFlags(*cobra.Command)
+	terminateFlags(*cobra.Command)
+}
+
+func withLifecycle(parent *cobra.Command, subcommand func(lifecycleCLI) *cobra.Command) *cobra.Command {
+	return withClouds(parent, func(cloud cloudCLI) *cobra.Command {
+		if lifecycle, ok := cloud.(lifecycleCLI); ok {
+			return subcommand(lifecycle)
+		}
+		return &cobra.Command{Use: cloud.Name(), Hidden: true}
+	})
+}
+
 // clouds returns a new value for each cloud, since flags write to it.
 func clouds() []cloudCLI {
 	return []cloudCLI{
@@ -64,10 +84,20 @@ type cloudFlags struct {
 	asJSON, verbose bool
 }
 
-func (f *cloudFlags) register(flags *pflag.FlagSet, c *publish.Common) {
+// registerCreate adds the flags of a command that creates resources.
+func (f *cloudFlags) registerCreate(flags *pflag.FlagSet, c *publish.Common) {
 	flags.StringArrayVar(&f.tags, "tag", nil,
 		"a `KEY=VALUE` tag for every resource that is created; keys that start with nodebake- are reserved (may be repeated)")
+	f.registerChange(flags, c)
+}
+
+// registerChange adds the flags of a command that changes or removes resources.
+func (f *cloudFlags) registerChange(flags *pflag.FlagSet, c *publish.Common) {
 	flags.BoolVar(&c.DryRun, "dry-run", false, "validate the settings, read the cloud's state, and list what a real run would change")
+	f.registerRead(flags, c)
+}
+
+func (f *cloudFlags) registerRead(flags *pflag.FlagSet, c *publish.Common) {
 	flags.DurationVar(&c.RetryFor, "retry-for", publish.DefaultRetryFor,
 		"how long to retry a request after throttling, a server error, a broken connection or a lack of capacity")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")

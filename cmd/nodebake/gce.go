@@ -9,9 +9,10 @@ import (
 
 type gceCLI struct{ *gce.Cloud }
 
+const gceTagUsage = "a `KEY=VALUE` label for every resource that is created, in lower-case letters, digits, - and _; " +
+	"keys that start with nodebake- are reserved (may be repeated)"
+
 func gceAccountFlags(flags *pflag.FlagSet, a *gce.Account) {
-	setUsage(flags, "tag", "a `KEY=VALUE` label for every resource that is created, in lower-case letters, digits, - and _; "+
-		"keys that start with nodebake- are reserved (may be repeated)")
 	flags.StringVar(&a.Project, "project", "", "the project's `ID` (default: $GOOGLE_CLOUD_PROJECT, else that of the credentials)")
 	flags.StringVar(&a.ComputeEndpoint, "compute-endpoint", "", "use this `URL` instead of https://compute.googleapis.com")
 }
@@ -27,6 +28,7 @@ from the bucket. The image's ID is projects/P/global/images/NAME.`
 
 	flags, o := cmd.Flags(), &c.Image
 	gceAccountFlags(flags, &o.Account)
+	setUsage(flags, "tag", gceTagUsage)
 	setUsage(flags, "name",
 		"the image's `NAME` (default: the recipe's name with the version, as in worker-1-2-3, or else with the digest's first 12 digits)")
 	flags.StringVar(&o.StorageEndpoint, "storage-endpoint", "", "use this `URL` instead of https://storage.googleapis.com")
@@ -48,6 +50,7 @@ IMAGE-ID is NAME or family/NAME. For an image of another project, put projects/P
 
 	flags, o := cmd.Flags(), &c.Machine
 	gceAccountFlags(flags, &o.Account)
+	setUsage(flags, "tag", gceTagUsage)
 	setUsage(flags, "machine-type", "the machine's `TYPE` (default: e2-standard-2, or t2a-standard-2 for an Arm image)")
 	setUsage(flags, "reserved-address", "a reserved external `ADDRESS`, by name or, in the project's default tier, as an IP; "+
 		"without one the machine needs Cloud NAT to reach the internet")

@@ -50,7 +50,7 @@ func launchOnCommand(cloud cloudCLI) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	common.register(flags, &o.Common)
+	common.registerCreate(flags, &o.Common)
 	flags.StringVar(&configFile, "config", "",
 		"a `FILE` with a node config, which is validated first, or other user data; - is standard input (required)")
 	flags.StringVar(&o.Name, "name", "",

@@ -58,7 +58,10 @@ The exit status is 0 on success, 1 if the command failed or was interrupted, and
 		SilenceErrors: true,
 		Annotations:   map[string]string{afterInterrupt: "earlier outputs are unchanged"},
 	}
-	const rolledBack = "what this run had created in the cloud is deleted"
+	const (
+		rolledBack = "what this run had created in the cloud is deleted"
+		unfinished = "run the same command again to finish"
+	)
 	root.AddCommand(
 		initCommand(), validateCommand(), schemaCommand(), keygenCommand(),
 		lockCommand(), buildCommand(), mirrorCommand(), doctorCommand(),
@@ -66,6 +69,8 @@ The exit status is 0 on success, 1 if the command failed or was interrupted, and
 		withInterruptNote(cacheCommand(), "the cache is intact"),
 		withInterruptNote(publishCommand(), rolledBack),
 		withInterruptNote(launchCommand(), rolledBack),
+		withInterruptNote(imagesCommand(), unfinished),
+		withInterruptNote(terminateCommand(), unfinished),
 	)
 	completion.Register(root, defaultLock)
 	return root

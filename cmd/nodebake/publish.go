@@ -43,11 +43,12 @@ func publishToCommand(cloud cloudCLI) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	common.register(flags, &o.Common)
+	common.registerCreate(flags, &o.Common)
 	flags.StringVar(&o.Name, "name", "", "the image's `NAME` in the cloud (default: from the recipe's name)")
 	flags.StringVar(&o.Version, "version", "", "the image's version, `X.Y.Z`, which also goes in the tag nodebake-version")
 	flags.IntVar(&o.RootSizeGiB, "root-size", 0,
 		"the boot disk size in `GiB` of a machine that specifies none (default: 20, or the image's size if that is more)")
+	flags.BoolVar(&o.Candidate, "candidate", false, "make an image that nothing picks up until \"nodebake images promote\"")
 	allowSecretFlag(cmd, &o.AllowSecrets)
 	cloud.publishFlags(cmd)
 	return cmd

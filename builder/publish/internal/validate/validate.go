@@ -33,7 +33,7 @@ func Publish(o publish.Options, maxRootGiB int) error {
 	if _, err := verify.ParseAllowed(o.AllowSecrets); err != nil {
 		return Errorf(usage.AllowSecrets, "%v", err)
 	}
-	return common(o.Common)
+	return Common(o.Common)
 }
 
 // Launch applies the rules that hold on every cloud.
@@ -52,10 +52,11 @@ func Launch(o publish.LaunchOptions) error {
 	case o.InternalAddress != "" && !IsIPv4(o.InternalAddress):
 		return Errorf("InternalAddress", "the internal address %q is not an IPv4 address", o.InternalAddress)
 	}
-	return common(o.Common)
+	return Common(o.Common)
 }
 
-func common(c publish.Common) error {
+// Common applies the rules of every operation.
+func Common(c publish.Common) error {
 	for key := range c.Tags {
 		if strings.HasPrefix(strings.ToLower(key), "nodebake-") {
 			return Errorf("Tags", `the tag %s starts with "nodebake-", which is reserved for nodebake's own tags`, key)

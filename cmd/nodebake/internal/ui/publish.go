@@ -33,6 +33,9 @@ func Published(out io.Writer, r *publish.Result, dryRun bool) {
 	fmt.Fprintf(out, "The root size is %d GiB\n", r.RootSizeGiB)
 	fmt.Fprintf(out, "The disk's SHA-256 is %s\n", r.Digest)
 	printEnrolled(out, r)
+	if r.Candidate {
+		fmt.Fprintf(out, "It is a candidate until \"nodebake images promote %s\" makes it the latest\n", r.Cloud)
+	}
 }
 
 // Launched prints the result of "nodebake launch".
@@ -53,6 +56,24 @@ func Launched(out io.Writer, m *publish.Machine, dryRun bool) {
 		if row.value != "" {
 			fmt.Fprintf(out, "  %-18s%s\n", row.label, row.value)
 		}
+	}
+}
+
+// Terminated prints the result of "nodebake terminate".
+func Terminated(out io.Writer, t *publish.Termination, dryRun bool) {
+	var p page
+	for _, resource := range t.Removed {
+		p.linef("Removed %s", resource)
+	}
+	if len(t.Removed)+len(t.Plan) == 0 {
+		p.linef("There is no machine %s", t.Name)
+	}
+	for _, resource := range t.Kept {
+		p.linef("Kept %s", resource)
+	}
+	fmt.Fprint(out, p.text.String())
+	if dryRun {
+		printPlan(out, t.Plan)
 	}
 }
 
