@@ -34,7 +34,7 @@ from the bucket. The image's ID is projects/P/global/images/NAME.`
 	flags.StringVar(&o.StorageEndpoint, "storage-endpoint", "", "use this `URL` instead of https://storage.googleapis.com")
 	flags.StringVar(&o.Bucket, "bucket", "",
 		"an existing `BUCKET` that holds the disk until it is imported; --dry-run does not check that it exists (required)")
-	flags.StringVar(&o.Family, "family", "", "the image `FAMILY` to join")
+	flags.StringVar(&o.Family, "family", "", "the image `FAMILY` to join; a candidate joins it when it is promoted (default: none, or the recipe's name for a candidate)")
 	flags.StringVar(&o.StorageLocation, "storage-location", "", "the `REGION` or multi-region that stores the image (default: GCE's choice)")
 	flags.StringSliceVar(&o.GuestFeatures, "guest-feature", nil,
 		"a guest OS `FEATURE` besides UEFI_COMPATIBLE, GVNIC, IDPF and VIRTIO_SCSI_MULTIQUEUE (may be repeated)")
@@ -51,7 +51,8 @@ IMAGE-ID is NAME or family/NAME. For an image of another project, put projects/P
 	flags, o := cmd.Flags(), &c.Machine
 	gceAccountFlags(flags, &o.Account)
 	setUsage(flags, "tag", gceTagUsage)
-	setUsage(flags, "machine-type", "the machine's `TYPE` (default: e2-standard-2, or t2a-standard-2 for an Arm image)")
+	setUsage(flags, "machine-type", "the machine's `TYPE` (default: e2-standard-2, or t2a-standard-2 for an Arm image, "+
+		"or the standard-2 of N1, N2 or N2D that has --min-cpu-platform)")
 	setUsage(flags, "reserved-address", "a reserved external `ADDRESS`, by name or, in the project's default tier, as an IP; "+
 		"without one the machine needs Cloud NAT to reach the internet")
 	setUsage(flags, "spot", "use a Spot machine; GCE stops it when it reclaims it")
@@ -66,4 +67,52 @@ IMAGE-ID is NAME or family/NAME. For an image of another project, put projects/P
 		"let the machine send and receive packets for other addresses, for pod networks that use VPC routes")
 	flags.StringVar(&o.DiskType, "disk-type", "",
 		"the `TYPE` of new disks (default: pd-balanced on E2, N1, N2, N2D, T2A, T2D, C2, C2D and A2, else GCE's choice)")
+	flags.StringSliceVar(&o.AliasRanges, "alias-range", nil,
+		"an alias IP `RANGE` as a size, a CIDR or an address, after NAME: for a secondary range of the subnet, as in pods:/24 (may be repeated)")
+	flags.StringVar(&o.MinCPUPlatform, "min-cpu-platform", "", "the oldest `CPU` that will do, such as \"Intel Ice Lake\"; E2 machine types take none")
+}
+
+func (c *gceCLI) listFlags(cmd *cobra.Command) {
+	cmd.Short = "List the Compute Engine images of a project"
+	cmd.Example = "  nodebake images list gce --project fleet --family worker --usage"
+	c.usageFlags(cmd.Flags())
+}
+
+func (c *gceCLI) promoteFlags(cmd *cobra.Command) {
+	cmd.Short = "Make an image family resolve to an image"
+	cmd.Long = `Make an image family resolve to an image. The image becomes an active member of the family,
+and the family's newer images are deprecated.
+
+IMAGE-ID is NAME or projects/P/global/images/NAME.`
+	cmd.Example = "  nodebake images promote gce worker-1-2-3 --project fleet"
+	gceAccountFlags(cmd.Flags(), &c.Account)
+	cmd.Flags().StringVar(&c.Family, "family", "",
+		"the `FAMILY` for an image that has none (default: the recipe's name, if the image has its default name)")
+}
+
+func (c *gceCLI) retireFlags(cmd *cobra.Command) {
+	cmd.Short = "Deprecate or delete old Compute Engine images"
+	cmd.Long = `Deprecate or delete old Compute Engine images.
+
+An image is in use while a disk that was made from it exists, or an instance template names it, in the
+project or in one of --used-in. It is shared if it has an IAM policy of its own, or if the project grants
+roles/compute.imageUser. Grants on a folder or on the organisation are not seen.`
+	cmd.Example = "  nodebake images retire gce --project fleet --used-in shop --keep 3 --older-than 90d --delete"
+	c.usageFlags(cmd.Flags())
+}
+
+// usageFlags are those of the commands that find out who uses an image.
+func (c *gceCLI) usageFlags(flags *pflag.FlagSet) {
+	gceAccountFlags(flags, &c.Account)
+	flags.StringSliceVar(&c.UsedIn, "used-in", nil, "another `PROJECT` whose disks and instance templates may use the images (may be repeated)")
+	flags.StringVar(&c.ResourceManagerEndpoint, "resource-manager-endpoint", "",
+		"use this `URL` instead of https://cloudresourcemanager.googleapis.com")
+}
+
+func (c *gceCLI) terminateFlags(cmd *cobra.Command) {
+	cmd.Use += " --zone ZONE"
+	cmd.Short = "Delete a Compute Engine instance"
+	cmd.Example = "  nodebake terminate gce trial --zone europe-west4-a"
+	gceAccountFlags(cmd.Flags(), &c.Machine.Account)
+	cmd.Flags().StringVar(&c.Machine.Zone, "zone", "", "the machine's `ZONE` (required)")
 }

@@ -54,6 +54,7 @@ const (
 	tokenService service = iota
 	computeService
 	storageService
+	resourceManagerService
 )
 
 func connect(ctx context.Context, j *job.Job, a Account) (*client, error) {
@@ -160,4 +161,19 @@ func fetch[T any](ctx context.Context, c *client, action string, request func(co
 func find[T any](ctx context.Context, c *client, action string, request func(context.Context) (*T, error)) (*T, error) {
 	found, err := fetch(ctx, c, action, request)
 	return found, ignoreNotFound(err)
+}
+
+// eachPage calls read with "", and then with each page token that it returns. A call that fails is repeated with the same token.
+func (c *client) eachPage(ctx context.Context, action string, read func(ctx context.Context, token string) (next string, _ error)) error {
+	for token := ""; ; {
+		var next string
+		err := c.call(ctx, computeService, action, func(ctx context.Context) (err error) {
+			next, err = read(ctx, token)
+			return err
+		})
+		if err != nil || next == "" {
+			return err
+		}
+		token = next
+	}
 }

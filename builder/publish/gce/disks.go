@@ -14,6 +14,9 @@ import (
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
+// bootSuffixLength is how much of the run's ID is in a boot disk's name.
+const bootSuffixLength = 8
+
 // olderSeries default to pd-standard, which is too slow for etcd. The newest series take no pd type at all.
 var olderSeries = []string{"e2", "n1", "n2", "n2d", "t2a", "t2d", "c2", "c2d", "a2", "custom"}
 
@@ -32,7 +35,7 @@ func (m *machine) diskType() string {
 func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 	boot := &compute.AttachedDisk{Boot: true, AutoDelete: true, InitializeParams: &compute.AttachedDiskInitializeParams{
 		// The name is unique: GCE would attach an existing disk with that name, and delete it with the machine.
-		DiskName:    makeName(m.o.Name, m.runID[:8]),
+		DiskName:    makeName(m.o.Name, m.runID[:bootSuffixLength]),
 		DiskType:    m.diskType(),
 		DiskSizeGb:  int64(m.o.BootDiskGiB),
 		SourceImage: m.imageLink,
@@ -43,6 +46,13 @@ func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 	}
 	data, err := m.dataDisk(ctx)
 	return []*compute.AttachedDisk{boot, data}, err
+}
+
+// isOwnBootDisk tells the boot disk that Launch created from one that someone has put in its place.
+func isOwnBootDisk(instance *compute.Instance, d *compute.AttachedDisk) bool {
+	name := path.Base(d.Source)
+	suffix := name[strings.LastIndex(name, "-")+1:]
+	return d.Boot && len(suffix) == bootSuffixLength && name == makeName(instance.Name, suffix)
 }
 
 func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {

@@ -27,6 +27,8 @@ import (
 
 var (
 	errProtocol = errors.New("the response is not one that Google's service gives")
+	// errChanged is for a request that was not sent, because it is no longer safe.
+	errChanged = errors.New("something has changed since this run began")
 
 	// retryableReasons come with a status that is otherwise permanent: Compute Engine throttles with 403.
 	retryableReasons        = []string{"rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady"}
@@ -130,7 +132,7 @@ func isConnectionError(err error, to service) bool {
 	wrongTLS := errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
 		errors.Is(err, http.ErrSchemeMismatch)
 	wrongBody := errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError)) || errors.Is(err, errProtocol)
-	if wrongTLS || wrongBody {
+	if wrongTLS || wrongBody || errors.Is(err, errChanged) || errors.Is(err, errPartialList) {
 		return false
 	}
 	if to != tokenService {

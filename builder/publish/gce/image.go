@@ -1,8 +1,10 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,10 +50,6 @@ func featuresOf(i *compute.Image) (names []string) {
 	return names
 }
 
-func isObsolete(i *compute.Image) bool {
-	return i.Deprecated != nil && (i.Deprecated.State == "OBSOLETE" || i.Deprecated.State == "DELETED")
-}
-
 func (i *image) get(ctx context.Context) (*state, error) {
 	found, err := find(ctx, i.client, "look for the image "+i.o.Name, func(ctx context.Context) (*compute.Image, error) {
 		return i.compute.Images.Get(i.project, i.o.Name).Context(ctx).Do()
@@ -75,7 +73,7 @@ func (i *image) mismatch(found *compute.Image, s *state) string {
 	wrongSize := i.source.RootSize.Match(int(found.DiskSizeGb))
 	missing := without(i.o.GuestFeatures, featuresOf(found))
 	switch {
-	case found.Labels[publish.DigestTag] == "":
+	case !isOurs(found):
 		return "nodebake did not publish it"
 	case !i.holdsDisk(found):
 		return "it holds another disk"
@@ -91,6 +89,8 @@ func (i *image) mismatch(found *compute.Image, s *state) string {
 		return "it is stored in " + strings.Join(found.StorageLocations, ", ")
 	case i.o.Family != "" && found.Family != "" && found.Family != i.o.Family:
 		return "it is in the family " + found.Family
+	case i.o.Family != "" && isCandidate(found) && assignedFamily(found) != i.o.Family:
+		return "it is a candidate for the family " + assignedFamily(found)
 	case isObsolete(found):
 		return "it is marked " + found.Deprecated.State
 	}
@@ -114,6 +114,13 @@ func (i *image) prepare(ctx context.Context, labels map[string]string) (sender, 
 	}
 	if err := i.setSource(ctx, spec); err != nil {
 		return nil, err
+	}
+	if i.o.Candidate {
+		// These labels are set only here, so that publishing again cannot put them back on a promoted image.
+		family := cmp.Or(i.o.Family, makeFamily(i.source.Name))
+		spec.Family, spec.Labels = "", candidateLabels(family)
+		maps.Copy(spec.Labels, labels)
+		i.Would("label it as a candidate for the family %s", family)
 	}
 	i.WouldEnroll(i.source)
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
@@ -145,22 +152,11 @@ func (i *image) setSource(ctx context.Context, spec *compute.Image) error {
 
 // findIdentical returns the name of an image that GCE can copy, or "".
 func (i *image) findIdentical(ctx context.Context) (string, error) {
-	list := i.compute.Images.List(i.project).Filter(fmt.Sprintf("labels.%s = %q", publish.DigestTag, i.digestLabel()))
-	for {
-		page, err := fetch(ctx, i.client, "look for images of the same disk", func(ctx context.Context) (*compute.ImageList, error) {
-			return list.Context(ctx).Do()
-		})
-		if err != nil {
-			return "", err
-		}
-		if n := slices.IndexFunc(page.Items, i.canCopy); n >= 0 {
-			return page.Items[n].Name, nil
-		}
-		if page.NextPageToken == "" {
-			return "", nil
-		}
-		list.PageToken(page.NextPageToken)
+	others, err := i.listImages(ctx, "look for images of the same disk", fmt.Sprintf("labels.%s = %q", publish.DigestTag, i.digestLabel()))
+	if n := slices.IndexFunc(others, i.canCopy); n >= 0 && err == nil {
+		return others[n].Name, nil
 	}
+	return "", err
 }
 
 func (i *image) canCopy(other *compute.Image) bool {
@@ -177,6 +173,11 @@ func (i *image) warnAboutExisting(id string) {
 		i.Log.Warn("the image exists without the guest feature " + metalFeature +
 			"; for bare-metal machines, publish under another name or version")
 	}
+	if isDeprecated(i.seen) {
+		i.Log.Warn("the image exists and stays deprecated; promote it to make it current again")
+	} else if i.o.Candidate && !isCandidate(i.seen) {
+		i.Log.Warn("the image exists, and does not become a candidate")
+	}
 	if runID := i.seen.Labels[job.RunTag]; runID != "" {
 		// This run must not delete the archive: the other one may still be running.
 		i.Log.Warn("the run that created the image has not finished; if it was killed, its archive may be left",
@@ -184,27 +185,17 @@ func (i *image) warnAboutExisting(id string) {
 	}
 }
 
-// joinFamily is for an existing image that was published without a family.
+// joinFamily is for an existing image that was published without a family. Only Promote puts a candidate in one.
 func (i *image) joinFamily(ctx context.Context) error {
 	family := i.o.Family
-	if family == "" || i.seen.Family == family || i.Would("put the image %s in the family %s", i.o.Name, family) {
+	if family == "" || i.seen.Family == family || i.o.Candidate || isCandidate(i.seen) {
 		return nil
 	}
-	return i.do(ctx, "put the image in the family "+family, func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return i.compute.Images.Patch(i.project, i.o.Name, &compute.Image{Family: family}).RequestId(requestID).Context(ctx).Do()
-	})
+	return i.step(ctx, "put the image "+i.o.Name+" in the family "+family, i.setFamily(i.seen, family))
 }
 
-// setLabels takes no request ID. A repeat of one that took effect fails on the fingerprint, as if a parallel run had come first.
 func (i *image) setLabels(labels map[string]string, fingerprint string) sender {
-	return func(ctx context.Context, _ string) (*compute.Operation, error) {
-		request := &compute.GlobalSetLabelsRequest{Labels: labels, LabelFingerprint: fingerprint}
-		return i.compute.Images.SetLabels(i.project, i.o.Name, request).Context(ctx).Do()
-	}
+	return i.setImageLabels(i.o.Name, labels, fingerprint)
 }
 
-func (i *image) delete(id string) sender {
-	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return i.compute.Images.Delete(i.project, id).RequestId(requestID).Context(ctx).Do()
-	}
-}
+func (i *image) delete(id string) sender { return i.deleteImage(id) }

@@ -36,7 +36,7 @@ func (c *client) launch(ctx context.Context, imageID string, o LaunchOptions) (*
 		return nil, validate.Errorf("BootDiskGiB",
 			"a boot disk of %d GiB cannot hold the image %s, which has %d", o.BootDiskGiB, imageID, image.DiskSizeGb)
 	}
-	o.MachineType = cmp.Or(o.MachineType, defaultMachineType(image))
+	o.MachineType = o.machineTypeFor(image)
 	m := &machine{
 		client: c, o: o, imageLink: link, fingerprint: job.Fingerprint(link, o.LaunchOptions),
 		secureBoot: onlyKey(image.ShieldedInstanceInitialState) != "",
@@ -52,8 +52,8 @@ func (c *client) launch(ctx context.Context, imageID string, o LaunchOptions) (*
 
 // launchableImage resolves a valid imageID, and returns the image with its link.
 func (c *client) launchableImage(ctx context.Context, imageID string) (*compute.Image, string, error) {
-	match := imageRule.FindStringSubmatch(imageID)
-	project, isFamily, name := cmp.Or(match[1], c.project), match[2] != "", match[3]
+	project, isFamily, name := parseImageID(imageID)
+	project = cmp.Or(project, c.project)
 	image, err := fetch(ctx, c, "look up the image "+imageID, func(ctx context.Context) (*compute.Image, error) {
 		if isFamily {
 			return c.compute.Images.GetFromFamily(project, name).Context(ctx).Do()
@@ -67,11 +67,4 @@ func (c *client) launchableImage(ctx context.Context, imageID string) (*compute.
 		return nil, "", fmt.Errorf("the image %s is not ready: its status is %q", imageID, image.Status)
 	}
 	return image, imageLink(project, image.Name), nil
-}
-
-func defaultMachineType(image *compute.Image) string {
-	if image.Architecture == "ARM64" {
-		return "t2a-standard-2"
-	}
-	return "e2-standard-2"
 }

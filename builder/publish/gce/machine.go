@@ -37,13 +37,17 @@ func (m *machine) zonal(collection, name string) string {
 
 func (m *machine) region() string { return m.o.Zone[:strings.LastIndex(m.o.Zone, "-")] }
 
-func (m *machine) get(ctx context.Context) (*state, error) {
-	found, err := find(ctx, m.client, "look for the machine "+m.o.Name, func(ctx context.Context) (*compute.Instance, error) {
-		return m.compute.Instances.Get(m.project, m.o.Zone, m.o.Name).Context(ctx).Do()
+func (c *client) getInstance(ctx context.Context, zone, nameOrID string) (*compute.Instance, error) {
+	return fetch(ctx, c, "look for the machine "+nameOrID, func(ctx context.Context) (*compute.Instance, error) {
+		return c.compute.Instances.Get(c.project, zone, nameOrID).Context(ctx).Do()
 	})
+}
+
+func (m *machine) get(ctx context.Context) (*state, error) {
+	found, err := m.getInstance(ctx, m.o.Zone, m.o.Name)
 	m.seen = found
-	if found == nil {
-		return nil, err
+	if err != nil {
+		return nil, ignoreNotFound(err)
 	}
 	if found.Labels[job.LaunchTag] != m.fingerprint {
 		return nil, fmt.Errorf("%s already has a machine %s, and it was not launched from this image and node config: %w",
@@ -69,6 +73,7 @@ func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender
 	spec := &compute.Instance{
 		Name:              m.o.Name,
 		MachineType:       m.zonal("machineTypes", m.o.MachineType),
+		MinCpuPlatform:    m.o.minCPUPlatform(),
 		Labels:            labels,
 		Disks:             disks,
 		NetworkInterfaces: []*compute.NetworkInterface{nic},
@@ -103,10 +108,15 @@ func userDataItems(data []byte) []*compute.MetadataItems {
 }
 
 func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterface, error) {
+	aliases, err := parseAliasRanges(m.o.AliasRanges)
+	if err != nil {
+		return nil, err
+	}
 	nic := &compute.NetworkInterface{
-		Network:    qualify("projects/"+m.project+"/global/networks/", m.o.Network),
-		Subnetwork: qualify("projects/"+m.project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
-		NetworkIP:  m.o.InternalAddress,
+		Network:       qualify("projects/"+m.project+"/global/networks/", m.o.Network),
+		Subnetwork:    qualify("projects/"+m.project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
+		NetworkIP:     m.o.InternalAddress,
+		AliasIpRanges: aliases,
 	}
 	if nic.Network == "" && nic.Subnetwork == "" {
 		nic.Network = "global/networks/default"
@@ -171,9 +181,11 @@ func (m *machine) setLabels(labels map[string]string, fingerprint string) sender
 	}
 }
 
-func (m *machine) delete(id string) sender {
+func (m *machine) delete(id string) sender { return m.deleteInstance(m.o.Zone, id) }
+
+func (c *client) deleteInstance(zone, id string) sender {
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return m.compute.Instances.Delete(m.project, m.o.Zone, id).RequestId(requestID).Context(ctx).Do()
+		return c.compute.Instances.Delete(c.project, zone, id).RequestId(requestID).Context(ctx).Do()
 	}
 }
 

@@ -17,6 +17,10 @@ const (
 	scopePattern = `(?:https?://[^/]+/compute/\w+/)?(?:projects/(` + projectPattern + `)/)?`
 	// maxLabels leaves room, among GCE's 64, for nodebake's own.
 	maxLabels = 61
+	// maxCandidateLabels leaves room for a candidate's two more.
+	maxCandidateLabels = maxLabels - 2
+	// shortDigest is how much of the digest is in a default name.
+	shortDigest = 12
 )
 
 var (
@@ -26,6 +30,7 @@ var (
 	locationRule = validate.NewRule(`[a-z]+\d*(-[a-z]+\d+)?`, "a region or multi-region, such as europe-west4 or eu")
 	zoneRule     = validate.NewRule(`[a-z]+(-[a-z]+)+\d+-[a-z0-9]+`, "a zone, such as europe-west4-a")
 	featureRule  = validate.NewRule(`[A-Z][A-Z0-9_]*`, "a name such as SEV_CAPABLE")
+	platformRule = validate.NewRule(`[A-Za-z][A-Za-z0-9]*( [A-Za-z0-9]+)*`, `a name such as "Intel Ice Lake" or "AMD Milan"`)
 	accountRule  = validate.NewRule(`default|[^@\s]+@[^@\s]+`, `an e-mail address, or "default"`)
 
 	labelKeyRule = validate.NewRule(`[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}`,
@@ -45,9 +50,9 @@ var (
 	notInName = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-func validateLabels(labels map[string]string) error {
-	if len(labels) > maxLabels {
-		return validate.Errorf("Tags", "there are %d labels, and GCE has room for %d beside nodebake's own", len(labels), maxLabels)
+func validateLabels(labels map[string]string, limit int) error {
+	if len(labels) > limit {
+		return validate.Errorf("Tags", "there are %d labels, and GCE has room for %d beside nodebake's own", len(labels), limit)
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		err := cmp.Or(labelKeyRule.Required("Tags", "label", key), labelValueRule.Required("Tags", "label "+key+"'s value", labels[key]))
@@ -59,15 +64,29 @@ func validateLabels(labels map[string]string) error {
 }
 
 // makeName joins stem and suffix into a valid name, altering only the stem.
-func makeName(stem, suffix string) string {
+func makeName(stem, suffix string) string { return fitName(stem, 62-len(suffix)) + "-" + suffix }
+
+// makeFamily returns the family for a recipe's name.
+func makeFamily(recipe string) string { return fitName(recipe, 63) }
+
+func fitName(stem string, length int) string {
 	stem = strings.Trim(notInName.ReplaceAllString(strings.ToLower(stem), "-"), "-")
 	if stem == "" || stem[0] < 'a' {
 		stem = "image-" + stem
 	}
-	return strings.TrimRight(stem[:min(len(stem), 62-len(suffix))], "-") + "-" + suffix
+	return strings.TrimRight(stem[:min(len(stem), length)], "-")
 }
 
 func imageLink(project, name string) string { return "projects/" + project + "/global/images/" + name }
+
+// parseImageID takes what imageRule accepts. project is "" if the ID names none.
+func parseImageID(id string) (project string, isFamily bool, name string) {
+	match := imageRule.FindStringSubmatch(id)
+	return match[1], match[2] != "", match[3]
+}
+
+// relativeLink returns a link from "projects/" on.
+func relativeLink(link string) string { return link[max(0, strings.Index(link, "projects/")):] }
 
 // qualify puts prefix before a bare name, and leaves a link alone.
 func qualify(prefix, name string) string {

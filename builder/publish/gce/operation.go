@@ -16,6 +16,16 @@ const operationTimeout = 3 * time.Hour
 // sender sends a request that starts an operation.
 type sender func(ctx context.Context, requestID string) (*compute.Operation, error)
 
+// guarded calls check before each attempt at a request, since retries can last for minutes.
+func guarded(check func(context.Context) error, send sender) sender {
+	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
+		if err := check(ctx); err != nil {
+			return nil, err
+		}
+		return send(ctx, requestID)
+	}
+}
+
 // change is a request and the state of its operation.
 type change struct {
 	action    string
@@ -34,6 +44,14 @@ func (ch *change) succeeded() bool { return ch.done() && ch.op.Error == nil }
 // do sends a request and waits for its operation.
 func (c *client) do(ctx context.Context, action string, send sender) error {
 	return c.apply(ctx, &change{action: action, send: send})
+}
+
+// step is do with a task in the progress display. In a dry run it only adds action to the plan.
+func (c *client) step(ctx context.Context, action string, send sender) error {
+	if c.Would("%s", action) {
+		return nil
+	}
+	return c.Task(action, func() error { return c.do(ctx, action, send) })
 }
 
 // apply is do for a caller that needs the change's state afterwards. A request ID returns its first

@@ -40,7 +40,7 @@ type Options struct {
 	Account
 	// Bucket is required. It holds the archive until GCE has imported it.
 	Bucket string
-	// Family is the image family to join.
+	// Family is the image family to join. A candidate joins it when it is promoted, and its default is the recipe's name.
 	Family string
 	// StorageLocation is the region or multi-region that stores the image. By default GCE chooses.
 	StorageLocation string
@@ -53,10 +53,14 @@ func (o Options) Validate() error {
 	if o.Bucket == "" {
 		return validate.Errorf("Bucket", "GCE imports an image from Cloud Storage: name a bucket that can hold it until then")
 	}
+	labelLimit := maxLabels
+	if o.Candidate {
+		labelLimit = maxCandidateLabels
+	}
 	return cmp.Or(
 		validate.Publish(o.Options, maxImageGiB),
 		o.validateAccount(),
-		validateLabels(o.Tags),
+		validateLabels(o.Tags, labelLimit),
 		nameRule.Optional("Name", "name", o.Name),
 		nameRule.Optional("Family", "family", o.Family),
 		bucketRule.Required("Bucket", "bucket", o.Bucket),
@@ -85,10 +89,18 @@ type LaunchOptions struct {
 	IPForwarding bool
 	// DiskType is that of new disks. It defaults to pd-balanced on the older machine series, and to GCE's choice on the others.
 	DiskType string
+	// AliasRanges are further addresses of the machine, such as those of its pods. Each is a size such as /24, a
+	// range or an address. It is from the subnet's primary range, unless it follows a secondary range's name and a colon.
+	AliasRanges []string
+	// MinCPUPlatform is a name such as "Intel Ice Lake". With it, MachineType defaults to one of N1, N2 or N2D.
+	MinCPUPlatform string
 }
 
 func (o LaunchOptions) validate() error {
 	if err := validate.Launch(o.LaunchOptions); err != nil {
+		return err
+	}
+	if _, err := parseAliasRanges(o.AliasRanges); err != nil {
 		return err
 	}
 	size := len(*userDataItems(o.UserData)[0].Value)
@@ -108,10 +120,11 @@ func (o LaunchOptions) validate() error {
 	}
 	return cmp.Or(
 		o.validateAccount(),
-		validateLabels(o.Tags),
+		validateLabels(o.Tags, maxLabels),
 		zoneRule.Required("Zone", "zone", o.Zone),
 		nameRule.Required("Name", "name", o.Name),
 		nameRule.Optional("MachineType", "machine type", o.MachineType),
+		o.validateCPUPlatform(),
 		nameRule.Optional("DiskType", "disk type", o.DiskType),
 		nameRule.Optional("DataDisk", "data disk", o.DataDisk),
 		nameRule.Required("NetworkTags", "network tag", o.NetworkTags...),

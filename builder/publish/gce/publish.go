@@ -38,7 +38,7 @@ func Publish(ctx context.Context, imageFile string, o Options) (*publish.Result,
 
 func (c *client) publish(ctx context.Context, source *job.Image, o Options) (*publish.Result, error) {
 	version := strings.ReplaceAll(o.Version, ".", "-")
-	o.Name = cmp.Or(o.Name, makeName(source.Name, cmp.Or(version, source.Digest[:12])))
+	o.Name = cmp.Or(o.Name, makeName(source.Name, cmp.Or(version, source.Digest[:shortDigest])))
 	o.GuestFeatures = slices.Concat(requiredFeatures, o.GuestFeatures)
 	id := imageLink(c.project, o.Name)
 
@@ -58,5 +58,6 @@ func (c *client) publish(ctx context.Context, source *job.Image, o Options) (*pu
 	}
 	result := c.NewResult(cloudName, o.Name, source)
 	result.ID, result.Existed, result.RootSizeGiB, result.Uploaded = id, existed, rootGiB, i.archive.size
+	result.Candidate = o.Candidate && !existed || existed && isCandidate(i.seen)
 	return result, nil
 }

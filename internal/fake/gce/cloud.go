@@ -1,5 +1,5 @@
 // Package gce is a strict fake of Google's token endpoint, and of the parts of
-// Compute Engine and Cloud Storage that nodebake uses. Operations advance with
+// Compute Engine, Cloud Storage and Resource Manager that nodebake uses. Operations advance with
 // requests and not with time, so that no test depends on speed.
 package gce
 
@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nodebake/nodebake/internal/fake/audit"
 )
@@ -20,18 +21,22 @@ import (
 // What the fake's account has from the start.
 const (
 	Project = "fleet"
-	Bucket  = "fleet-staging"
-	Region  = "europe-west4"
-	Zone    = Region + "-a"
+	// OtherProject can hold disks and templates, and only list them.
+	OtherProject = "shop"
+	Bucket       = "fleet-staging"
+	Region       = "europe-west4"
+	Zone         = Region + "-a"
 	// Subnet is in the custom-mode network Network. There is also the auto-mode network "default".
 	Network = "vpc"
 	Subnet  = "nodes"
+	// PodRange is the name of Subnet's secondary range, 10.4.0.0/14. Its primary range is 10.0.0.0/16.
+	PodRange = "pods"
 	// Address is a reserved external address, in the standard tier.
 	Address   = "api"
 	AddressIP = "203.0.113.7"
 )
 
-// Cloud serves all three APIs at one address.
+// Cloud serves all the APIs at one address.
 type Cloud struct {
 	// Log names calls as the API's reference does, such as images.insert.
 	audit.Log
@@ -47,7 +52,11 @@ type Cloud struct {
 	tokens     map[string]bool
 	resources  map[string]*entry
 	operations []*operation
+	ticks      int
+	clock      time.Time
 	failures   []apiError
+	outage     Outage
+	bindings   []Binding
 	objects    map[string]*object
 	sessions   map[string]*session
 }
@@ -55,11 +64,12 @@ type Cloud struct {
 // New returns a cloud with no images and no machines. A request that it does not know fails the test.
 func New(t testing.TB) *Cloud {
 	c := &Cloud{
-		t: t, dir: t.TempDir(), mux: http.NewServeMux(), serial: 7000000000000000000,
+		t: t, dir: t.TempDir(), mux: http.NewServeMux(), serial: 7000000000000000000, ticks: operationTicks,
 		tokens:    map[string]bool{},
 		resources: map[string]*entry{}, objects: map[string]*object{}, sessions: map[string]*session{},
 	}
 	const global, zonal = "/compute/v1/projects/{project}/global/", "/compute/v1/projects/{project}/zones/{zone}/"
+	const aggregated = "/compute/v1/projects/{project}/aggregated/"
 	for _, route := range []struct {
 		call, pattern string
 		handle        handler
@@ -70,17 +80,24 @@ func New(t testing.TB) *Cloud {
 		{"images.list", "GET " + global + "images", c.listImages},
 		{"images.insert", "POST " + global + "images", c.once(c.insertImage)},
 		{"images.patch", "PATCH " + global + "images/{name}", c.once(c.patchImage)},
+		{"images.deprecate", "POST " + global + "images/{name}/deprecate", c.once(c.deprecateImage)},
+		{"images.getIamPolicy", "GET " + global + "images/{name}/{method}", c.getImagePolicy},
 		{"images.setLabels", "POST " + global + "images/{name}/setLabels", c.once(c.setLabels("images"))},
 		{"images.delete", "DELETE " + global + "images/{name}", c.once(c.delete("images"))},
 		{"globalOperations.get", "GET " + global + "operations/{name}", c.getOperation},
+		{"globalOperations.list", "GET " + global + "operations", c.listOperations},
+		{"instanceTemplates.list", "GET " + aggregated + "instanceTemplates", c.aggregatedList("instanceTemplates")},
 		{"instances.get", "GET " + zonal + "instances/{name}", c.get("instances")},
 		{"instances.insert", "POST " + zonal + "instances", c.once(c.insertInstance)},
 		{"instances.setLabels", "POST " + zonal + "instances/{name}/setLabels", c.once(c.setLabels("instances"))},
+		{"instances.setDiskAutoDelete", "POST " + zonal + "instances/{name}/setDiskAutoDelete", c.once(c.setDiskAutoDelete)},
 		{"instances.delete", "DELETE " + zonal + "instances/{name}", c.once(c.delete("instances"))},
 		{"disks.get", "GET " + zonal + "disks/{name}", c.get("disks")},
+		{"disks.list", "GET " + aggregated + "disks", c.aggregatedList("disks")},
 		{"disks.delete", "DELETE " + zonal + "disks/{name}", c.once(c.delete("disks"))},
 		{"zoneOperations.get", "GET " + zonal + "operations/{name}", c.getOperation},
 		{"addresses.get", "GET /compute/v1/projects/{project}/regions/{region}/addresses/{name}", c.getAddress},
+		{"projects.getIamPolicy", "POST /v1/projects/{method}", c.getProjectPolicy},
 		{"objects.insert", "POST /upload/storage/v1/b/{bucket}/o", c.startUpload},
 		{"upload.chunk", "POST " + sessionPath, c.putChunk},
 		{"upload.cancel", "DELETE " + sessionPath, c.cancelUpload},
@@ -146,6 +163,9 @@ func (c *Cloud) authorize(call string, r *http.Request) *apiError {
 	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !c.tokens[token] {
 		return &apiError{http.StatusUnauthorized, "authError", "Request had invalid authentication credentials."}
 	}
+	if call == "projects.getIamPolicy" { // it has its own way to deny
+		return nil
+	}
 	permission := strings.Replace(call, ".insert", ".create", 1)
 	if bucket := r.PathValue("bucket"); bucket != "" {
 		if bucket != Bucket {
@@ -153,7 +173,7 @@ func (c *Cloud) authorize(call string, r *http.Request) *apiError {
 		}
 		return c.need("", "storage."+permission)
 	}
-	if project := r.PathValue("project"); project != Project {
+	if project := r.PathValue("project"); project != Project && (project != OtherProject || !strings.Contains(r.URL.Path, "/aggregated/")) {
 		return notFound("projects/" + project)
 	}
 	if zone := r.PathValue("zone"); zone != "" && zone != Zone {
@@ -209,7 +229,7 @@ func checkNamed(name string, labels map[string]string) *apiError {
 func (c *Cloud) Billable() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for range operationTicks {
+	for slices.ContainsFunc(c.operations, func(op *operation) bool { return op.Status != "DONE" }) {
 		c.tick()
 	}
 	all := slices.Collect(maps.Keys(c.resources))

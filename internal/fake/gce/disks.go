@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
+	"strconv"
 	"strings"
 )
 
 // Disk is a persistent disk.
 type Disk struct {
 	Resource
-	SizeGb      int64    `json:"sizeGb,string"`
-	Type        string   `json:"type"`
-	SourceImage string   `json:"sourceImage,omitempty"`
-	Users       []string `json:"users,omitempty"`
+	SizeGb        int64    `json:"sizeGb,string"`
+	Type          string   `json:"type"`
+	SourceImage   string   `json:"sourceImage,omitempty"`
+	SourceImageID uint64   `json:"sourceImageId,string,omitempty"`
+	Users         []string `json:"users,omitempty"`
 }
 
 // AttachedDisk is a disk as an instance lists it.
@@ -22,6 +26,7 @@ type AttachedDisk struct {
 	AutoDelete       bool   `json:"autoDelete"`
 	DeviceName       string `json:"deviceName"`
 	Source           string `json:"source"`
+	Type             string `json:"type,omitempty"`
 	Index            int    `json:"index"`
 	Interface        string `json:"interface"`
 	InitializeParams *struct {
@@ -38,6 +43,14 @@ func (c *Cloud) AddDisk(name string, gib int64) string {
 	disk := &Disk{Resource: Resource{Name: name}, SizeGb: gib}
 	c.add(Zonal+"disks/"+name, &disk.Resource, disk, "READY")
 	return Zonal + "disks/" + name
+}
+
+// AddDiskFrom makes a zonal or regional disk in either project, from the image with a link.
+func (c *Cloud) AddDiskFrom(link, image string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	disk := &Disk{Resource: Resource{Name: path.Base(link)}, SourceImage: linkPrefix + image, SourceImageID: c.resources[image].ID}
+	c.add(link, &disk.Resource, disk, "READY")
 }
 
 func inUse(link string, disk *Disk) *apiError {
@@ -109,6 +122,9 @@ func (c *Cloud) attach(i *Instance, link, series string) {
 			params := d.InitializeParams
 			disk := &Disk{Resource: Resource{Name: params.DiskName, Labels: params.Labels}, SizeGb: params.DiskSizeGb,
 				Type: params.DiskType, SourceImage: params.SourceImage}
+			if image := c.resources[params.SourceImage]; image != nil {
+				disk.SourceImageID = image.ID
+			}
 			c.add(d.Source, &disk.Resource, disk, "READY")
 		}
 		c.resources[d.Source].body.(*Disk).Users = []string{linkPrefix + link}
@@ -120,10 +136,33 @@ func (c *Cloud) attach(i *Instance, link, series string) {
 
 func (c *Cloud) detach(i *Instance) {
 	for _, d := range i.Disks {
+		if d.Type == "SCRATCH" {
+			continue
+		}
 		link := strings.TrimPrefix(d.Source, linkPrefix)
 		c.resources[link].body.(*Disk).Users = nil
 		if d.AutoDelete {
 			delete(c.resources, link)
 		}
 	}
+}
+
+func (c *Cloud) setDiskAutoDelete(r *http.Request) (func() *apiError, *apiError) {
+	_, t, p := c.lookUp(r, "instances")
+	if p != nil {
+		return nil, p
+	}
+	disks, device := t.body.(*Instance).Disks, r.FormValue("deviceName")
+	n := slices.IndexFunc(disks, func(d *AttachedDisk) bool { return d.DeviceName == device })
+	autoDelete, err := strconv.ParseBool(r.FormValue("autoDelete"))
+	switch {
+	case n < 0:
+		return nil, invalid("deviceName", device, "No attached disk found with this device name.")
+	case err != nil, disks[n].Type == "SCRATCH" && !autoDelete:
+		return nil, invalid("autoDelete", r.FormValue("autoDelete"), "")
+	}
+	return func() *apiError {
+		disks[n].AutoDelete = autoDelete
+		return nil
+	}, c.need(disks[n].Source, "compute.disks.update")
 }

@@ -2,9 +2,7 @@ package gce
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,6 +25,8 @@ type Image struct {
 	} `json:"rawDisk,omitempty"`
 	// Archive is the file that it was imported from.
 	Archive string `json:"-"`
+	// Bindings are those of its own IAM policy.
+	Bindings []Binding `json:"-"`
 }
 
 // Feature is a guest OS feature.
@@ -34,19 +34,14 @@ type Feature struct {
 	Type string `json:"type"`
 }
 
-// Deprecation has the state DEPRECATED, OBSOLETE or DELETED.
-type Deprecation struct {
-	State string `json:"state"`
-}
-
 // Images is what the link of each image starts with.
 const Images = "projects/" + Project + "/global/images/"
 
-// AddImage makes an image that is ready and has no data, and returns its link.
+// AddImage makes an image that has no data, and returns its link. By default it is ready, and the newest.
 func (c *Cloud) AddImage(image Image) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.add(Images+image.Name, &image.Resource, &image, "READY")
+	c.add(Images+image.Name, &image.Resource, &image, cmp.Or(image.Status, "READY"))
 	return Images + image.Name
 }
 
@@ -126,63 +121,8 @@ func (c *Cloud) useImage(link string) (*Image, *apiError) {
 		return nil, notReady(link)
 	}
 	image := t.body.(*Image)
-	if image.Deprecated != nil && image.Deprecated.State != "DEPRECATED" {
+	if !image.isActive() && image.Deprecated.State != "DEPRECATED" {
 		return nil, invalid("resource.sourceImage", link, "The referenced image resource is obsolete.")
 	}
 	return image, c.need(link, "compute.images.useReadOnly")
-}
-
-func (c *Cloud) patchImage(r *http.Request) (func() *apiError, *apiError) {
-	var request struct{ Family string }
-	_, t, p := c.lookUp(r, "images")
-	p = cmp.Or(p, decode(r, &request), checkNamed(request.Family, nil))
-	if p != nil {
-		return nil, p
-	}
-	return func() *apiError {
-		t.body.(*Image).Family = request.Family
-		return nil
-	}, nil
-}
-
-// images lists them in the order of their names.
-func (c *Cloud) images() (all []*Image) {
-	for _, link := range slices.Sorted(maps.Keys(c.resources)) {
-		if image, ok := c.resources[link].body.(*Image); ok {
-			all = append(all, image)
-		}
-	}
-	return all
-}
-
-func (c *Cloud) getFromFamily(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
-	members := slices.DeleteFunc(c.images(), func(i *Image) bool {
-		return i.Family != r.PathValue("name") || i.Status != "READY" || i.Deprecated != nil
-	})
-	if len(members) == 0 {
-		return nil, notFound(Images + "family/" + r.PathValue("name"))
-	}
-	return slices.MaxFunc(members, func(a, b *Image) int { return cmp.Compare(a.ID, b.ID) }), nil
-}
-
-var filterForm = regexp.MustCompile(`^labels\.([-\w]+) = "([-\w]*)"$`)
-
-// listImages filters after it has cut a page of one, so that pages may be empty, as the real ones may.
-func (c *Cloud) listImages(_ http.ResponseWriter, r *http.Request) (any, *apiError) {
-	filter := filterForm.FindStringSubmatch(r.FormValue("filter"))
-	if filter == nil {
-		return nil, invalid("filter", r.FormValue("filter"), "Invalid list filter expression.")
-	}
-	var page struct {
-		Items         []*Image `json:"items,omitempty"`
-		NextPageToken string   `json:"nextPageToken,omitempty"`
-	}
-	rest := slices.DeleteFunc(c.images(), func(i *Image) bool { return i.Name < r.FormValue("pageToken") })
-	if len(rest) > 0 && rest[0].Labels[filter[1]] == filter[2] {
-		page.Items = rest[:1]
-	}
-	if len(rest) > 1 {
-		page.NextPageToken = rest[1].Name
-	}
-	return page, nil
 }

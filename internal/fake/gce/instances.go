@@ -16,12 +16,14 @@ const Zonal = "projects/" + Project + "/zones/" + Zone + "/"
 // Instance is a Compute Engine machine.
 type Instance struct {
 	Resource
-	MachineType       string              `json:"machineType"`
-	CanIPForward      bool                `json:"canIpForward"`
-	Disks             []*AttachedDisk     `json:"disks"`
-	NetworkInterfaces []*NetworkInterface `json:"networkInterfaces"`
-	Shielding         *Shielding          `json:"shieldedInstanceConfig,omitempty"`
-	Metadata          struct {
+	MachineType        string              `json:"machineType"`
+	CanIPForward       bool                `json:"canIpForward"`
+	MinCPUPlatform     string              `json:"minCpuPlatform,omitempty"`
+	DeletionProtection bool                `json:"deletionProtection"`
+	Disks              []*AttachedDisk     `json:"disks"`
+	NetworkInterfaces  []*NetworkInterface `json:"networkInterfaces"`
+	Shielding          *Shielding          `json:"shieldedInstanceConfig,omitempty"`
+	Metadata           struct {
 		Items []struct {
 			Key   string `json:"key"`
 			Value string `json:"value"`
@@ -45,9 +47,13 @@ type Instance struct {
 
 // NetworkInterface is an instance's.
 type NetworkInterface struct {
-	Network       string `json:"network"`
-	Subnetwork    string `json:"subnetwork"`
-	NetworkIP     string `json:"networkIP"`
+	Network     string `json:"network"`
+	Subnetwork  string `json:"subnetwork"`
+	NetworkIP   string `json:"networkIP"`
+	AliasRanges []struct {
+		Name string `json:"subnetworkRangeName"`
+		CIDR string `json:"ipCidrRange"`
+	} `json:"aliasIpRanges"`
 	AccessConfigs []struct {
 		Type        string `json:"type"`
 		NatIP       string `json:"natIP"`
@@ -55,7 +61,7 @@ type NetworkInterface struct {
 	} `json:"accessConfigs"`
 }
 
-var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(e2|n2|t2a|c4|g2)-standard-\d+$`)
+var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(e2|n1|n2|n2d|t2a|c4|g2)-standard-\d+$`)
 
 func (c *Cloud) insertInstance(r *http.Request) (func() *apiError, *apiError) {
 	i := &Instance{}
@@ -69,7 +75,7 @@ func (c *Cloud) insertInstance(r *http.Request) (func() *apiError, *apiError) {
 		return nil, p
 	}
 	series := machineType[1]
-	if p := cmp.Or(c.checkSettings(i, link), i.checkScheduling(series), c.connect(i), c.checkDisks(i, series)); p != nil {
+	if p := cmp.Or(c.checkSettings(i, link), i.checkScheduling(series), i.checkCPUPlatform(series), c.connect(i), c.checkDisks(i, series)); p != nil {
 		return nil, p
 	}
 	if p := c.checkShielding(i); p != nil {
@@ -132,6 +138,45 @@ func (i *Instance) checkScheduling(series string) *apiError {
 	return nil
 }
 
+var cpuPlatforms = map[string][]string{
+	"n1":  {"Intel Sandy Bridge", "Intel Ivy Bridge", "Intel Haswell", "Intel Broadwell", "Intel Skylake"},
+	"n2":  {"Intel Cascade Lake", "Intel Ice Lake"},
+	"n2d": {"AMD Rome", "AMD Milan"},
+	"c4":  {"Intel Emerald Rapids", "Intel Granite Rapids"},
+}
+
+func (i *Instance) checkCPUPlatform(series string) *apiError {
+	if i.MinCPUPlatform == "" || slices.Contains(cpuPlatforms[series], i.MinCPUPlatform) {
+		return nil
+	}
+	return invalid("resource.minCpuPlatform", i.MinCPUPlatform, "This minimum CPU platform is not supported for the selected machine type.")
+}
+
+var primaryRange = netip.MustParsePrefix("10.0.0.0/16")
+
+func (nic *NetworkInterface) checkAliasRanges() *apiError {
+	ranges := map[string]netip.Prefix{"": primaryRange}
+	if nic.Subnetwork != "" {
+		ranges[PodRange] = netip.MustParsePrefix("10.4.0.0/14")
+	}
+	for _, alias := range nic.AliasRanges {
+		within, ok := ranges[alias.Name]
+		if !ok {
+			return invalid("resource.networkInterfaces[0].aliasIpRanges.subnetworkRangeName", alias.Name, "The subnetwork has no such secondary range.")
+		}
+		cidr := alias.CIDR
+		if strings.HasPrefix(cidr, "/") {
+			cidr = within.Addr().String() + cidr
+		} else if !strings.Contains(cidr, "/") {
+			cidr += "/32"
+		}
+		if p, err := netip.ParsePrefix(cidr); err != nil || p != p.Masked() || p.Bits() < within.Bits() || !within.Contains(p.Addr()) {
+			return invalid("resource.networkInterfaces[0].aliasIpRanges.ipCidrRange", alias.CIDR, "The range is not within that of the subnetwork.")
+		}
+	}
+	return nil
+}
+
 func (c *Cloud) connect(i *Instance) *apiError {
 	if len(i.NetworkInterfaces) != 1 {
 		return invalid("resource.networkInterfaces", "", "Exactly one network interface is required.")
@@ -147,7 +192,7 @@ func (c *Cloud) connect(i *Instance) *apiError {
 		return invalid("resource.networkInterfaces[0].subnetwork", nic.Subnetwork, "The referenced subnetwork resource cannot be found.")
 	}
 	nic.NetworkIP = cmp.Or(nic.NetworkIP, fmt.Sprint("10.0.1.", c.next()%250+2))
-	if ip, err := netip.ParseAddr(nic.NetworkIP); err != nil || !netip.MustParsePrefix("10.0.0.0/16").Contains(ip) {
+	if ip, err := netip.ParseAddr(nic.NetworkIP); err != nil || !primaryRange.Contains(ip) {
 		return invalid("resource.networkInterfaces[0].networkIP", nic.NetworkIP, "Requested internal IP is outside the subnetwork CIDR range.")
 	}
 	needs := []string{"compute.subnetworks.use"}
@@ -158,7 +203,7 @@ func (c *Cloud) connect(i *Instance) *apiError {
 		}
 		needs = append(needs, "compute.subnetworks.useExternalIp", "compute.addresses.use")
 	}
-	return c.need(cmp.Or(nic.Subnetwork, nic.Network), needs...)
+	return cmp.Or(nic.checkAliasRanges(), c.need(cmp.Or(nic.Subnetwork, nic.Network), needs...))
 }
 
 func (c *Cloud) getAddress(_ http.ResponseWriter, r *http.Request) (any, *apiError) {

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/google/uuid"
 )
 
-// operationTicks is the number of Compute Engine requests that an operation lasts.
+// operationTicks is the number of Compute Engine requests that an operation lasts by default.
 const operationTicks = 2
 
 const linkPrefix = "https://www.googleapis.com/compute/v1/"
@@ -18,6 +21,8 @@ const linkPrefix = "https://www.googleapis.com/compute/v1/"
 type operation struct {
 	Name   string          `json:"name"`
 	Zone   string          `json:"zone,omitempty"`
+	Type   string          `json:"operationType"`
+	Target string          `json:"targetLink"`
 	Status string          `json:"status"`
 	Error  *operationError `json:"error,omitempty"`
 	Code   int             `json:"httpErrorStatusCode,omitempty"`
@@ -54,13 +59,33 @@ func (c *Cloud) once(start starter) handler {
 			return nil, p
 		}
 		op := &operation{Name: fmt.Sprint("operation-", len(c.operations)), Status: "RUNNING", requestID: id,
-			request: request, ticks: operationTicks, finish: finish}
+			request: request, ticks: c.ticks, finish: finish}
+		op.Type, op.Target = describeRequest(r)
 		if r.PathValue("zone") != "" {
 			op.Zone = linkPrefix + scope(r)
 		}
 		c.operations = append(c.operations, op)
 		return op, nil
 	}
+}
+
+// describeRequest returns an operation's type and target. The target of an insert is its collection.
+func describeRequest(r *http.Request) (kind, target string) {
+	target = linkPrefix + strings.TrimPrefix(r.URL.Path, "/compute/v1/")
+	switch {
+	case r.PathValue("name") == "":
+		return "insert", target + "/"
+	case r.Method == http.MethodPost:
+		return path.Base(target), strings.TrimSuffix(target, "/"+path.Base(target))
+	}
+	return strings.ToLower(r.Method), target
+}
+
+// SetOperationLength sets for how many requests the next operations run.
+func (c *Cloud) SetOperationLength(requests int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ticks = requests
 }
 
 func (c *Cloud) tick() {
@@ -103,11 +128,13 @@ func (c *Cloud) nextFailure() *apiError {
 
 // Resource has the fields that images, instances and disks share.
 type Resource struct {
-	ID               uint64            `json:"id,string,omitempty"`
-	Name             string            `json:"name"`
-	Status           string            `json:"status"`
-	Labels           map[string]string `json:"labels,omitempty"`
-	LabelFingerprint string            `json:"labelFingerprint"`
+	ID                uint64            `json:"id,string,omitempty"`
+	Name              string            `json:"name"`
+	Status            string            `json:"status"`
+	Labels            map[string]string `json:"labels,omitempty"`
+	LabelFingerprint  string            `json:"labelFingerprint"`
+	SelfLink          string            `json:"selfLink,omitempty"`
+	CreationTimestamp string            `json:"creationTimestamp,omitempty"`
 }
 
 type entry struct {
@@ -131,8 +158,15 @@ func (c *Cloud) next() uint64 {
 	return c.serial
 }
 
+// now never repeats itself. Like the real timestamps, it has milliseconds and is not in UTC.
+func (c *Cloud) now() string {
+	c.clock = slices.MaxFunc([]time.Time{time.Now(), c.clock.Add(time.Millisecond)}, time.Time.Compare)
+	return c.clock.In(time.FixedZone("PST", -8*60*60)).Format("2006-01-02T15:04:05.000-07:00")
+}
+
 func (c *Cloud) add(link string, r *Resource, body any, status string) *entry {
 	r.ID, r.Status, r.LabelFingerprint = c.next(), status, fmt.Sprintf("%016x", c.next())
+	r.SelfLink, r.CreationTimestamp = linkPrefix+link, cmp.Or(r.CreationTimestamp, c.now())
 	c.resources[link] = &entry{Resource: r, body: body}
 	return c.resources[link]
 }
@@ -206,6 +240,9 @@ func (c *Cloud) delete(collection string) starter {
 		}
 		if disk, ok := t.body.(*Disk); ok && len(disk.Users) > 0 {
 			return nil, inUse(link, disk)
+		}
+		if instance, ok := t.body.(*Instance); ok && instance.DeletionProtection {
+			return nil, &apiError{http.StatusBadRequest, "invalidResourceUsage", "Resource cannot be deleted if it's protected against deletion."}
 		}
 		t.busy, t.Status = true, cmp.Or(map[string]string{"instances": "STOPPING"}[collection], "DELETING")
 		return func() *apiError {
