@@ -64,6 +64,7 @@ func (o LaunchOptions) withEverything() LaunchOptions {
 	o.InternalAddress, o.ReservedAddress = "10.0.0.5", fakegce.Address
 	o.ServiceAccount, o.Scopes = "node@fleet.iam.gserviceaccount.com", []string{"devstorage.read_only"}
 	o.Spot, o.IPForwarding = true, true
+	o.AliasRanges, o.MinCPUPlatform = []string{"pods:/24;/32", "pods:10.5.0.0/28", "10.0.9.9"}, "Intel Ice Lake"
 	return o
 }
 
@@ -97,6 +98,7 @@ func TestLaunchWithEverything(t *testing.T) {
 	m := w.mustLaunch("https://www.googleapis.com/compute/v1/"+baseID, o)
 	i, boot := w.theMachine()
 	equal(t, "n2-standard-4 50 pd-ssd [api node] true SPOT STOP", path.Base(i.MachineType), boot.SizeGb, path.Base(boot.Type), i.Tags.Items, i.CanIPForward, i.Scheduling.ProvisioningModel, i.Scheduling.InstanceTerminationAction)
+	equal(t, "Intel Ice Lake [{pods /24} { /32} {pods 10.5.0.0/28} { 10.0.9.9}]", i.MinCPUPlatform, i.NetworkInterfaces[0].AliasRanges)
 	equal(t, "[{user-data H4sA} {user-data-encoding base64}]", i.Metadata.Items)
 	equal(t, "[{node@fleet.iam.gserviceaccount.com [https://www.googleapis.com/auth/devstorage.read_only]}]", i.ServiceAccounts)
 	equal(t, "10.0.0.5 203.0.113.7 nodes 100 false", m.InternalAddress, m.PublicAddress, path.Base(i.NetworkInterfaces[0].Subnetwork), fakegce.Get[fakegce.Disk](w.Cloud, dataID).SizeGb, i.Disks[1].AutoDelete)
@@ -118,6 +120,20 @@ func TestLaunchOtherSeries(t *testing.T) {
 		o.MachineType = machineType
 		w.mustLaunch(baseID, o)
 		w.theMachine()
+	}
+}
+
+// The fake rejects a platform that the machine type does not have.
+func TestCPUPlatformChoosesTheMachineType(t *testing.T) {
+	for platform, want := range map[string]string{
+		"Automatic": "e2-standard-2", "Intel Skylake": "n1-standard-2", "Intel Cascade Lake": "n2-standard-2", "AMD Milan": "n2d-standard-2",
+	} {
+		w := newWorld(t)
+		o := w.launchOptions()
+		o.MinCPUPlatform = platform
+		w.mustLaunch("base", o)
+		i, _ := w.theMachine()
+		equal(t, want+" "+fmt.Sprint(platform != "Automatic"), path.Base(i.MachineType), i.MinCPUPlatform == platform)
 	}
 }
 
@@ -150,6 +166,17 @@ func TestLaunchSettingsAreCheckedFirst(t *testing.T) {
 		`NetworkTags: network tag "A"`:      func(o *LaunchOptions) { o.NetworkTags = []string{"A"} },
 		`Subnet: subnet "a/b"`:              func(o *LaunchOptions) { o.Subnet = "a/b" },
 		`DataDisk: data disk "a_b"`:         func(o *LaunchOptions) { o.DataDisk = "a_b" },
+		`AliasRanges: range "24"`:           func(o *LaunchOptions) { o.AliasRanges = []string{"24"} },
+		`AliasRanges: range "pods:/33"`:     func(o *LaunchOptions) { o.AliasRanges = []string{"pods:/33"} },
+		`AliasRanges: range "/0"`:           func(o *LaunchOptions) { o.AliasRanges = []string{"/0"} },
+		`AliasRanges: range "Pods:/24"`:     func(o *LaunchOptions) { o.AliasRanges = []string{"Pods:/24"} },
+		`AliasRanges: range "a:fd00::/64"`:  func(o *LaunchOptions) { o.AliasRanges = []string{"a:fd00::/64"} },
+		`AliasRanges: range ""`:             func(o *LaunchOptions) { o.AliasRanges = []string{"/24;"} },
+		"AliasRanges: mean 10.4.0.0/24":     func(o *LaunchOptions) { o.AliasRanges = []string{"10.4.0.1/24"} },
+		"AliasRanges: overlap":              func(o *LaunchOptions) { o.AliasRanges = []string{"10.4.0.0/24", "/24", "10.4.0.7"} },
+		"MinCPUPlatform: is not valid":      func(o *LaunchOptions) { o.MinCPUPlatform = `"AMD Milan"` },
+		"MachineType: no default machine":   func(o *LaunchOptions) { o.MinCPUPlatform = "Intel Emerald Rapids" },
+		"MachineType: takes no minimum":     func(o *LaunchOptions) { o.MinCPUPlatform, o.MachineType = "AMD Milan", "e2-medium" },
 	} {
 		o := good
 		change(&o)

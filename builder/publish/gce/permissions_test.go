@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
@@ -31,7 +32,14 @@ func role(t *testing.T, title string) []string {
 
 // checkRole requires that tour need exactly the role's permissions, and that it name each one that it lacks.
 func checkRole(t *testing.T, title string, tour func(*world) error) {
+	checkRoleAfter(t, title, func(*world) {}, tour)
+}
+
+// checkRoleAfter lets prepare use any permission.
+func checkRoleAfter(t *testing.T, title string, prepare func(*world), tour func(*world) error) {
 	w, permissions := newWorld(t), role(t, title)
+	prepare(w)
+	w.Permissions()
 	cloudtest.Must(t, tour(w))
 	if used := w.Permissions(); !slices.Equal(used, permissions) {
 		t.Errorf("the calls need %q\nthe page lists %q", used, permissions)
@@ -39,6 +47,7 @@ func checkRole(t *testing.T, title string, tour func(*world) error) {
 	for _, permission := range permissions {
 		t.Run(permission, func(t *testing.T) {
 			w := newWorld(t)
+			prepare(w)
 			w.Deny(permission)
 			err := tour(w)
 			cloudtest.WantError(t, err, "this needs the permission "+permission)
@@ -79,6 +88,39 @@ func TestLaunchRole(t *testing.T) {
 		}
 		fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Labels[job.RunTag] = abandoned })
 		_, err := w.launch(w.t.Context(), "base", o)
+		return err
+	})
+}
+
+func TestListRole(t *testing.T) {
+	checkRole(t, "nodebake images list", func(w *world) error {
+		w.addFleet()
+		_, err := w.catalog().List(w.t.Context(), publish.ListOptions{Common: w.common, Usage: true})
+		return err
+	})
+}
+
+func TestPromoteRole(t *testing.T) {
+	checkRole(t, "nodebake images promote", func(w *world) error {
+		w.addFleet()
+		if err := w.promote(w.t.Context(), "next"); err != nil {
+			return err
+		}
+		return w.promote(w.t.Context(), "current")
+	})
+}
+
+func TestRetireRole(t *testing.T) {
+	checkRole(t, "nodebake images retire", func(w *world) error {
+		w.addFleet()
+		_, err := w.retire(w.t.Context(), publish.RetireOptions{Keep: 1, Delete: true})
+		return err
+	})
+}
+
+func TestTerminateRole(t *testing.T) {
+	checkRoleAfter(t, "nodebake terminate", func(w *world) { w.launchAtRisk() }, func(w *world) error {
+		_, err := w.terminate(w.t.Context())
 		return err
 	})
 }

@@ -225,6 +225,13 @@ func checkNamed(name string, labels map[string]string) *apiError {
 	return nil
 }
 
+// Links lists Compute Engine's resources as they are now, whatever operations are running.
+func (c *Cloud) Links() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.resources))
+}
+
 // Billable lets all operations end, and lists the links of what exists. An open upload costs nothing, but is listed if it holds data.
 func (c *Cloud) Billable() []string {
 	c.mu.Lock()
