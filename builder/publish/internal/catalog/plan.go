@@ -20,7 +20,7 @@ func plan(images []publish.Image, o publish.RetireOptions, now time.Time) []publ
 }
 
 // newestOf returns the IDs of the n newest usable images of each family and architecture, and of the n newest
-// that are not candidates. A run of failed candidates therefore cannot displace the image to roll back to.
+// that are neither candidates nor deprecated. A run of failed images therefore cannot displace the one to roll back to.
 func newestOf(images []publish.Image, n int) map[string]bool {
 	type series struct{ family, arch string }
 	all, released := map[series]int{}, map[series]int{}
@@ -30,7 +30,7 @@ func newestOf(images []publish.Image, n int) map[string]bool {
 		switch image.State {
 		case publish.Pending, publish.Failed, publish.Deleting:
 			continue
-		case publish.Candidate:
+		case publish.Candidate, publish.Deprecated:
 			newest[image.ID] = all[s] < n
 		default:
 			newest[image.ID] = released[s] < n
