@@ -22,6 +22,13 @@ func (l *Log) Deny(permissions ...string) {
 	l.denied = permissions
 }
 
+// Denied returns the permissions that Deny has taken away.
+func (l *Log) Denied() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.denied
+}
+
 // Allow records that a request needs a permission, and reports whether the client has it.
 func (l *Log) Allow(permission string) bool {
 	l.mu.Lock()

@@ -1,5 +1,5 @@
-// Package azure is a strict fake of Microsoft Entra ID, Resource Manager and page blobs, for
-// one subscription. It follows Azure's REST reference, and where that is silent takes the stricter reading.
+// Package azure is a strict fake of Microsoft Entra ID, Resource Manager and page blobs, for one subscription
+// and the machines of a second. It follows Azure's REST reference, and where that is silent takes the stricter reading.
 package azure
 
 import (
@@ -24,16 +24,18 @@ import (
 
 // What exists from the start, all in Group and Location.
 const (
-	Subscription   = "5a0e1c52-7f3b-4d59-9d53-000000000001"
-	Group          = "images"
-	Location       = "westeurope"
-	Subnet         = "cluster/nodes" // 10.0.0.0/24
-	SecurityGroup  = "nodes"
-	Identity       = "kubelet"
-	PublicAddress  = "api"
-	PublicIP       = "203.0.113.7"
-	StorageAccount = "staging"
-	Container      = "vhds"
+	Subscription = "5a0e1c52-7f3b-4d59-9d53-000000000001"
+	// OtherSubscription has only what Add puts there.
+	OtherSubscription = "5a0e1c52-7f3b-4d59-9d53-000000000004"
+	Group             = "images"
+	Location          = "westeurope"
+	Subnet            = "cluster/nodes" // 10.0.0.0/24
+	SecurityGroup     = "nodes"
+	Identity          = "kubelet"
+	PublicAddress     = "api"
+	PublicIP          = "203.0.113.7"
+	StorageAccount    = "staging"
+	Container         = "vhds"
 
 	// Prefix starts the ID of everything in Group.
 	Prefix = "/subscriptions/" + Subscription + "/resourceGroups/" + Group + "/providers/"
@@ -62,6 +64,8 @@ type Cloud struct {
 	clock      int
 	changes    int
 	pollAfter  time.Duration
+	// groupOnly says that the caller's role is assigned on Group, and not on the subscriptions.
+	groupOnly bool
 }
 
 // New starts a fake, and sets the environment so that DefaultAzureCredential, in this

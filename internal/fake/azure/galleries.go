@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 )
@@ -20,11 +21,14 @@ type version struct {
 	armcompute.GalleryImageVersionProperties
 	// file holds the raw disk.
 	file string
+	// served is the publishing profile of the last operation that succeeded, which is what machines see.
+	served *armcompute.GalleryImageVersionPublishingProfile
 }
 
 func (c *Cloud) putGallery(call *call) (*resource, func(), *apiError) {
 	var g armcompute.GalleryProperties
 	e, apiErr := decode(call, &g)
+	g.Identifier = &armcompute.GalleryIdentifier{UniqueName: new(Subscription + "-" + strings.ToUpper(e.Name))}
 	return &resource{envelope: e, body: &g}, nil, apiErr
 }
 
@@ -63,7 +67,7 @@ func (c *Cloud) putDefinition(call *call) (*resource, func(), *apiError) {
 func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 	v := &version{}
 	e, apiErr := decode(call, &v.GalleryImageVersionProperties)
-	if apiErr = cmp.Or(apiErr, v.checkRegions(e.Location)); apiErr != nil {
+	if apiErr = cmp.Or(apiErr, v.checkProfile(e.Location)); apiErr != nil {
 		return nil, nil, apiErr
 	}
 	storage := value(v.StorageProfile)
@@ -125,6 +129,7 @@ func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 	}
 	v.StorageProfile.OSDiskImage = cmp.Or(v.StorageProfile.OSDiskImage, &armcompute.GalleryOSDiskImage{})
 	v.StorageProfile.OSDiskImage.SizeInGB = new(int32((size + 1<<30 - 1) >> 30))
+	v.PublishingProfile.PublishedDate = new(time.Now())
 	r := &resource{envelope: e, body: v}
 	// The source is read last, so that one that is removed too early is missed.
 	return r, func() {
@@ -152,76 +157,4 @@ func (c *Cloud) copyOut(blob string, size int64) string {
 	}
 	c.must(f.Truncate(size))
 	return f.Name()
-}
-
-func (v *version) targets() []*armcompute.TargetRegion {
-	return value(v.PublishingProfile).TargetRegions
-}
-
-func (v *version) isIn(region string) bool {
-	return slices.ContainsFunc(v.targets(), func(t *armcompute.TargetRegion) bool { return *t.Name == regions[region] })
-}
-
-func (v *version) checkRegions(home string) *apiError {
-	seen := map[string]bool{}
-	for _, target := range v.targets() {
-		name := regions[strings.ToLower(strings.ReplaceAll(value(target.Name), " ", ""))]
-		if name == "" || seen[name] {
-			return invalid("The target region '%s' is not valid, or is given twice.", value(target.Name))
-		}
-		target.Name, target.RegionalReplicaCount, seen[name] = &name, cmp.Or(target.RegionalReplicaCount, new(int32(1))), true
-	}
-	if !v.isIn(home) {
-		return invalid("Gallery image version publishing profile regions must contain the location of image version '%s'.", home)
-	}
-	return nil
-}
-
-func (v *version) replicate() {
-	v.ReplicationStatus = &armcompute.ReplicationStatus{}
-	for _, target := range v.targets() {
-		v.ReplicationStatus.Summary = append(v.ReplicationStatus.Summary,
-			&armcompute.RegionalReplicationStatus{Region: target.Name, State: new(armcompute.ReplicationStateCompleted)})
-	}
-}
-
-// patchVersion replaces the tags and the regions.
-func (c *Cloud) patchVersion(call *call, r *resource) *apiError {
-	v, change := r.body.(*version), &version{}
-	e, apiErr := decode(call, &change.GalleryImageVersionProperties)
-	if apiErr = cmp.Or(apiErr, change.checkRegions(r.Location)); apiErr != nil {
-		return apiErr
-	}
-	if change.StorageProfile == nil || change.StorageProfile.OSDiskImage != nil || change.StorageProfile.Source != nil || v.file == "" {
-		return invalid("The storage profile is required, and its source was not found.")
-	}
-	for name := range regions {
-		if v.isIn(name) && !change.isIn(name) {
-			return newError(http.StatusConflict, "OperationNotAllowed", "Removing the replica in %s needs allowDeletionOfReplicatedLocations.", name)
-		}
-	}
-	r.Tags, r.state, v.PublishingProfile = e.Tags, "Updating", change.PublishingProfile
-	c.write(call, r, http.StatusOK, v.replicate)
-	return nil
-}
-
-// view leaves out what a request has not asked to expand, and what is not known yet.
-func view(r *resource, request *http.Request) *resource {
-	v, ok := r.body.(*version)
-	if !ok {
-		return r
-	}
-	short, body, expand := *r, *v, request.URL.Query().Get("$expand")
-	if expand != "ReplicationStatus" {
-		body.ReplicationStatus = nil
-	}
-	if expand != "UefiSettings" {
-		body.SecurityProfile = nil
-	}
-	if r.state == "Creating" { // the source has yet to be read
-		storage, boot := *v.StorageProfile, *v.StorageProfile.OSDiskImage
-		body.StorageProfile, storage.OSDiskImage, boot.SizeInGB = &storage, &boot, nil
-	}
-	short.body = &body
-	return &short
 }

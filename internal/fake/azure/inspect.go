@@ -2,8 +2,6 @@ package azure
 
 import (
 	"encoding/json"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"time"
 )
@@ -31,12 +29,19 @@ func (c *Cloud) Fail(kind string, codes ...string) { c.configure(func() { c.fail
 // PollAfter is sent as Retry-After with an operation's status. To ask again sooner fails the test.
 func (c *Cloud) PollAfter(d time.Duration) { c.configure(func() { c.pollAfter = d }) }
 
-// Age lets time pass for the disks, the blobs and their signatures.
+// Age lets time pass for the disks, the image versions, the blobs and their signatures.
 func (c *Cloud) Age(d time.Duration) {
 	c.configure(func() {
 		for _, r := range c.resources {
 			if disk, ok := r.body.(*disk); ok {
 				disk.TimeCreated, disk.expiry = new(disk.TimeCreated.Add(-d)), disk.expiry.Add(-d)
+			}
+			if v, ok := r.body.(*version); ok {
+				profile := v.PublishingProfile
+				profile.PublishedDate = new(profile.PublishedDate.Add(-d))
+				if profile.EndOfLifeDate != nil {
+					profile.EndOfLifeDate = new(profile.EndOfLifeDate.Add(-d))
+				}
 			}
 		}
 		for _, b := range c.blobs.all {
@@ -78,6 +83,25 @@ func (c *Cloud) Read(id string, into any) bool {
 	})
 }
 
+// Peek returns each resource as a GET would, by its ID. Unlike the other methods, it lets no operation end.
+func (c *Cloud) Peek() map[string]string {
+	all := map[string]string{}
+	c.configure(func() {
+		for _, r := range c.resources {
+			text, err := json.Marshal(r)
+			c.must(err)
+			all[r.ID] = string(text)
+		}
+	})
+	return all
+}
+
+// Latest returns the name of the version that a machine in a region would get from a definition, or "". It lets no operation end.
+func (c *Cloud) Latest(definitionID, region string) (name string) {
+	c.configure(func() { name = c.latest(definitionID, region) })
+	return name
+}
+
 // Disk returns the path of a file with an image version's raw disk, or nothing. Do not change the file.
 func (c *Cloud) Disk(id string) string {
 	return inspect(c, func() string {
@@ -85,18 +109,5 @@ func (c *Cloud) Disk(id string) string {
 			return v.file
 		}
 		return ""
-	})
-}
-
-// Put creates a resource as someone else would.
-func (c *Cloud) Put(id, body string) {
-	c.t.Helper()
-	c.configure(func() {
-		request := httptest.NewRequest(http.MethodPut, id, nil)
-		if apiErr := c.put(&call{w: httptest.NewRecorder(), r: request, body: []byte(body), id: id, kind: kindOf(id)}); apiErr != nil {
-			c.t.Fatalf("fakeazure: put %s: %s: %s", id, apiErr.Code, apiErr.Message)
-		}
-		c.advance(operationTicks)
-		c.find(id).unseen = false
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -94,7 +95,48 @@ func (c *Cloud) putMachine(call *call) (*resource, func(), *apiError) {
 	for _, d := range m.StorageProfile.DataDisks {
 		c.find(*d.ManagedDisk.ID).ManagedBy = e.ID
 	}
+	e.Etag = c.newEtag()
 	return &resource{envelope: e, body: m}, nil, nil
+}
+
+func (c *Cloud) newEtag() string { return strconv.Quote(strconv.Itoa(c.clock)) }
+
+// patchMachine replaces the list of data disks or of interfaces. It can change their settings, and can attach further ones.
+func (c *Cloud) patchMachine(call *call, r *resource) *apiError {
+	m, change := r.body.(*machine), &machine{}
+	if _, apiErr := decode(call, &change.VirtualMachineProperties); apiErr != nil {
+		return apiErr
+	}
+	if etag := call.r.Header.Get("If-Match"); etag != "" && etag != r.Etag {
+		return newError(http.StatusPreconditionFailed, "PreconditionFailed", "The ETag %s is not that of '%s'.", etag, r.Name)
+	}
+	storage, network := cmp.Or(change.StorageProfile, m.StorageProfile), cmp.Or(change.NetworkProfile, m.NetworkProfile)
+	if len(storage.DataDisks) < len(m.StorageProfile.DataDisks) || len(network.NetworkInterfaces) < len(m.NetworkProfile.NetworkInterfaces) {
+		return c.unknown(call.r)
+	}
+	for _, d := range storage.DataDisks {
+		if apiErr := c.link(call, r.envelope, value(value(d.ManagedDisk).ID), diskKind, "write"); apiErr != nil {
+			return apiErr
+		}
+	}
+	for _, n := range network.NetworkInterfaces {
+		if apiErr := c.link(call, r.envelope, value(n.ID), nicKind, "join/action"); apiErr != nil {
+			return apiErr
+		}
+	}
+	r.state, r.Etag = "Updating", c.newEtag()
+	c.write(call, r, http.StatusOK, func() {
+		m.StorageProfile.DataDisks, m.NetworkProfile = storage.DataDisks, network
+		m.StorageProfile.OSDisk.DeleteOption = cmp.Or(value(storage.OSDisk).DeleteOption, m.StorageProfile.OSDisk.DeleteOption)
+		for _, d := range storage.DataDisks {
+			c.find(*d.ManagedDisk.ID).ManagedBy = r.ID
+		}
+		for _, attached := range network.NetworkInterfaces {
+			_, n := lookup[*nic](c, *attached.ID)
+			n.Machine.ID = r.ID
+		}
+	})
+	return nil
 }
 
 func (m *machine) checkOS() *apiError {
@@ -132,8 +174,11 @@ func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError
 	if apiErr := c.authorizeLink(call, versionKind+"/read", id); apiErr != nil {
 		return apiErr
 	}
+	if kindOf(id) == definitionKind {
+		id += "/versions/" + c.latest(id, e.Location)
+	}
 	r, v := lookup[*version](c, id)
-	if r == nil || v.file == "" || !v.isIn(e.Location) {
+	if r == nil || r.state == "Deleting" || v.file == "" || !v.isIn(e.Location) {
 		return newError(http.StatusNotFound, "GalleryImageNotFound", "The gallery image %s is not available in %s region.", id, e.Location)
 	}
 	_, d := lookup[*definition](c, parentOf(id))
@@ -157,7 +202,7 @@ func (c *Cloud) checkImage(call *call, e envelope, m *machine, s size) *apiError
 	case value(boot.ManagedDisk.StorageAccountType) == armcompute.StorageAccountTypesPremiumLRS && !s.premium:
 		return invalid("Storage account type Premium_LRS is not supported for the VM size.")
 	}
-	m.StorageProfile.DiskControllerType = &controller
+	m.StorageProfile.DiskControllerType, m.StorageProfile.ImageReference.ExactVersion = &controller, &r.Name
 	return m.checkSecurity(d, s)
 }
 
@@ -207,11 +252,15 @@ func (c *Cloud) releaseMachine(m *machine) {
 	for _, d := range m.StorageProfile.DataDisks {
 		releaseDisk(d.ManagedDisk.ID, d.DeleteOption)
 	}
-	attached := m.NetworkProfile.NetworkInterfaces[0]
-	r, n := lookup[*nic](c, *attached.ID)
-	n.Machine.ID = ""
-	if value(value(attached.Properties).DeleteOption) == armcompute.DeleteOptionsDelete {
-		c.remove(r)
+	for _, attached := range m.NetworkProfile.NetworkInterfaces {
+		r, n := lookup[*nic](c, *attached.ID)
+		n.Machine.ID = ""
+		if value(value(attached.Properties).DeleteOption) == armcompute.DeleteOptionsDelete {
+			c.remove(r)
+		}
+		if address, properties := lookup[map[string]string](c, n.Configurations[0].IP.Public.ID); properties["deleteOption"] == "Delete" {
+			c.remove(address)
+		}
 	}
 }
 

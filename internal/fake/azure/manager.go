@@ -2,11 +2,9 @@ package azure
 
 import (
 	"encoding/json"
-	"maps"
 	"net/http"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +18,9 @@ const (
 	definitionKind   = galleryKind + "/images"
 	versionKind      = definitionKind + "/versions"
 	machineKind      = "Microsoft.Compute/virtualMachines"
+	scaleSetKind     = "Microsoft.Compute/virtualMachineScaleSets"
+	instanceKind     = scaleSetKind + "/virtualMachines"
+	permissionKind   = "Microsoft.Authorization/permissions"
 	nicKind          = "Microsoft.Network/networkInterfaces"
 	addressKind      = "Microsoft.Network/publicIPAddresses"
 
@@ -40,11 +41,14 @@ var kinds = map[string]struct {
 	versionKind:      {"2024-03-03", "capsOperations", regexp.MustCompile(`^\d{1,10}\.\d{1,10}\.\d{1,10}$`)},
 	machineKind:      {"2024-07-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,62}\w)?$`)},
 	nicKind:          {"2024-05-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,78}\w)?$`)},
+	scaleSetKind:     {api: "2024-07-01"},
+	instanceKind:     {api: "2024-07-01"},
+	permissionKind:   {api: "2022-04-01"},
 	addressKind:      {"2024-05-01", "operations", regexp.MustCompile(`^$`)},
 }
 
 // regions maps names to the display names that galleries answer with.
-var regions = map[string]string{"westeurope": "West Europe", "northeurope": "North Europe", "eastus": "East US"}
+var regions = map[string]string{"westeurope": "West Europe", "northeurope": "North Europe", "eastus": "East US", "westus": regionWithoutZones}
 
 // envelope is what every resource has beside its properties.
 type envelope struct {
@@ -54,6 +58,7 @@ type envelope struct {
 	Tags      map[string]string                  `json:"tags,omitempty"`
 	Zones     []string                           `json:"zones,omitempty"`
 	ManagedBy string                             `json:"managedBy,omitempty"`
+	Etag      string                             `json:"etag,omitempty"`
 	SKU       *armcompute.DiskSKU                `json:"sku,omitempty"`
 	Identity  *armcompute.VirtualMachineIdentity `json:"identity,omitempty"`
 }
@@ -128,13 +133,13 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	c.advance(1)
 	parts := strings.Split(r.URL.Path, "/")
 	switch {
-	case len(parts) < 8:
+	case len(parts) < 6:
 		return c.unknown(r)
-	case !strings.EqualFold(parts[2], Subscription):
+	case !strings.EqualFold(parts[2], Subscription) && !strings.EqualFold(parts[2], OtherSubscription):
 		return newError(http.StatusNotFound, "SubscriptionNotFound", "The subscription '%s' could not be found.", parts[2])
-	case parts[3] == "providers":
+	case parts[3] == "providers" && len(parts) > 6:
 		return c.serveOperation(call, parts[len(parts)-1])
-	case !strings.EqualFold(parts[4], Group):
+	case parts[3] != "providers" && !c.hasGroup(strings.Join(parts[:5], "/")):
 		return newError(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", parts[4])
 	}
 	call.id = r.URL.Path
@@ -154,6 +159,9 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	if r.Method != http.MethodGet {
 		c.changes++
 	}
+	if parts[3] == "providers" {
+		return c.listInSubscription(call, "/subscriptions/"+parts[2]+"/")
+	}
 	if apiErr := c.authorize(call.kind+"/"+verb, call.id); apiErr != nil {
 		return apiErr
 	}
@@ -163,7 +171,7 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	if isList {
 		parent = path.Dir(call.id)
 	}
-	if call.kind == definitionKind || call.kind == versionKind {
+	if call.kind == definitionKind || call.kind == versionKind || call.kind == instanceKind {
 		p := c.find(parent)
 		if p == nil || r.Method == http.MethodPut && (p.unseen || p.state != succeeded) {
 			if p != nil {
@@ -176,7 +184,7 @@ func (c *Cloud) serveManager(call *call) *apiError {
 	existing := c.find(call.id)
 	switch {
 	case isList:
-		c.list(call)
+		return c.listChildren(call)
 	case r.Method == http.MethodPut:
 		return c.put(call)
 	case existing == nil && r.Method == http.MethodDelete:
@@ -192,6 +200,8 @@ func (c *Cloud) serveManager(call *call) *apiError {
 		return busy(existing)
 	case r.Method == http.MethodPatch && call.kind == versionKind:
 		return c.patchVersion(call, existing)
+	case r.Method == http.MethodPatch && call.kind == machineKind:
+		return c.patchMachine(call, existing)
 	case call.kind == diskKind && verb == "beginGetAccess/action":
 		return c.grant(call, existing)
 	case call.kind == diskKind && verb == "endGetAccess/action":
@@ -209,24 +219,4 @@ func (c *Cloud) unknown(r *http.Request) *apiError {
 
 func busy(r *resource) *apiError {
 	return newError(http.StatusConflict, "Conflict", "The request failed due to conflict with a concurrent request on '%s'.", r.Name)
-}
-
-func (c *Cloud) list(call *call) {
-	var page struct {
-		Value []*resource `json:"value"`
-		Next  string      `json:"nextLink,omitempty"`
-	}
-	query := call.r.URL.Query()
-	for _, id := range slices.Sorted(maps.Keys(c.resources)) {
-		if !strings.EqualFold(path.Dir(id), call.id) || id <= query.Get("$skiptoken") {
-			continue
-		}
-		if len(page.Value) == pageSize {
-			query.Set("$skiptoken", strings.ToLower(page.Value[pageSize-1].ID))
-			page.Next = c.URL + call.id + "?" + query.Encode()
-			break
-		}
-		page.Value = append(page.Value, view(c.resources[id], call.r))
-	}
-	writeJSON(call.w, http.StatusOK, page)
 }

@@ -16,6 +16,7 @@ type nic struct {
 	Machine        reference `json:"virtualMachine,omitzero"`
 	SecurityGroup  reference `json:"networkSecurityGroup,omitzero"`
 	Accelerated    bool      `json:"enableAcceleratedNetworking"`
+	Forwarding     bool      `json:"enableIPForwarding"`
 	Configurations []struct {
 		Name string `json:"name"`
 		IP   struct {

@@ -15,6 +15,8 @@ type operation struct {
 	on     *resource
 	due    int
 	finish func(*operation) *apiError
+	// held keeps it running past its time.
+	held bool
 
 	done      bool
 	failure   *apiError
@@ -43,7 +45,7 @@ func (c *Cloud) start(call *call, r *resource, finish func(*operation) *apiError
 func (c *Cloud) advance(ticks int) {
 	c.clock += ticks
 	for _, o := range c.operations {
-		if !o.done && o.due <= c.clock {
+		if !o.done && !o.held && o.due <= c.clock {
 			o.end(o.finish(o))
 		}
 	}

@@ -99,11 +99,13 @@ func (c *Cloud) delete(call *call, r *resource) *apiError {
 		apiErr = body.mayDelete(r)
 	case *nic:
 		apiErr = body.mayDelete(r)
-	case *managedImage:
-	case *version, *machine:
-		if r.pending != nil && r.state != "Deleting" {
-			r.pending.end(&apiError{Code: "OperationPreempted", Message: "Operation execution has been preempted by a more recent operation."})
+	case *managedImage, json.RawMessage:
+	case *version:
+		if apiErr = body.mayDelete(); apiErr == nil && r.state == "Creating" {
+			r.preempt()
 		}
+	case *machine:
+		r.preempt()
 	default:
 		return c.unknown(call.r)
 	}
@@ -120,6 +122,12 @@ func (c *Cloud) delete(call *call, r *resource) *apiError {
 	})
 	call.w.WriteHeader(http.StatusAccepted)
 	return nil
+}
+
+func (r *resource) preempt() {
+	if r.pending != nil && r.state != "Deleting" {
+		r.pending.end(&apiError{Code: "OperationPreempted", Message: "Operation execution has been preempted by a more recent operation."})
+	}
 }
 
 func (c *Cloud) remove(r *resource) {
