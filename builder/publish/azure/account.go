@@ -14,7 +14,7 @@ type Account struct {
 	Subscription string
 	// ResourceGroup is required, and must exist.
 	ResourceGroup string
-	// Location is required. It is a region, such as westeurope.
+	// Location is a region, such as westeurope. Publish and Launch require it.
 	Location string
 	// Environment is public (the default), usgovernment or china. It chooses the endpoints.
 	Environment string
@@ -33,6 +33,14 @@ var environments = map[string]struct{ resourceManager, authority, blobDomain str
 
 // complete fills in the defaults and validates the result.
 func (a *Account) complete() error {
+	if err := a.completeInAnyRegion(); err != nil {
+		return err
+	}
+	return regionRule.Required("Location", "region", a.Location)
+}
+
+// completeInAnyRegion is complete for work on resources that exist, which are found without their region.
+func (a *Account) completeInAnyRegion() error {
 	a.Environment = cmp.Or(a.Environment, "public")
 	env, ok := environments[a.Environment]
 	if !ok {
@@ -45,7 +53,7 @@ func (a *Account) complete() error {
 	return cmp.Or(
 		subscriptionRule.Required("Subscription", "subscription", a.Subscription),
 		groupRule.Required("ResourceGroup", "resource group", a.ResourceGroup),
-		regionRule.Required("Location", "region", a.Location),
+		regionRule.Optional("Location", "region", a.Location),
 		// Every endpoint is sent credentials, so none may be plain HTTP.
 		validate.Endpoint("ResourceManagerEndpoint", "Resource Manager", a.ResourceManagerEndpoint, "https"),
 		validate.Endpoint("AuthorityEndpoint", "authority", a.AuthorityEndpoint, "https"),

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -25,6 +26,7 @@ const (
 	machineAPI = "2024-07-01"
 	networkAPI = "2024-05-01"
 	blobAPI    = "2021-12-02"
+	accessAPI  = "2022-04-01"
 )
 
 // client is one run's connection to Azure.
@@ -42,7 +44,8 @@ type client struct {
 	disks         *armcompute.DisksClient
 	managedImages *armcompute.ImagesClient
 	machines      *armcompute.VirtualMachinesClient
-	network       *arm.Client
+	// manager makes the requests for which no SDK is linked.
+	manager *arm.Client
 }
 
 // connect makes no request. The gallery may be in another subscription than the account.
@@ -64,7 +67,7 @@ func connect(j *job.Job, a Account, gallerySubscription string) (*client, error)
 	c.disks, errs[3] = armcompute.NewDisksClient(a.Subscription, credential, c.armOptions(diskAPI))
 	c.managedImages, errs[4] = armcompute.NewImagesClient(a.Subscription, credential, c.armOptions(machineAPI))
 	c.machines, errs[5] = armcompute.NewVirtualMachinesClient(a.Subscription, credential, c.armOptions(machineAPI))
-	c.network, errs[6] = arm.NewClient("nodebake", "v1.0.0", credential, c.armOptions(""))
+	c.manager, errs[6] = arm.NewClient("nodebake", "v1.0.0", credential, c.armOptions(""))
 	return c, errors.Join(errs[:]...)
 }
 
@@ -113,10 +116,41 @@ func fetch[T any](ctx context.Context, c *client, action string, request func() 
 	return result, err
 }
 
-// list returns all pages, or none if the parent resource does not exist.
+// send makes one request to Resource Manager. body is nil for none.
+func (c *client) send(ctx context.Context, method, url string, body any) (*http.Response, error) {
+	req, err := runtime.NewRequest(ctx, method, url)
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		if err := runtime.MarshalAsJSON(req, body); err != nil {
+			return nil, err
+		}
+	}
+	resp, err := c.manager.Pipeline().Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return nil, runtime.NewResponseError(resp)
+	}
+	return resp, nil
+}
+
+func getJSON[T any](ctx context.Context, c *client, url string) (result T, err error) {
+	resp, err := c.send(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return result, err
+	}
+	defer resp.Body.Close()
+	err = runtime.UnmarshalAsJSON(resp, &result)
+	return result, err
+}
+
+// list returns all pages.
 func list[Page any](ctx context.Context, c *client, action string, newPager func() *runtime.Pager[Page]) ([]Page, error) {
 	// A pager cannot continue after an error, so a retry starts from the first page.
-	pages, err := fetch(ctx, c, action, func() (pages []Page, err error) {
+	return fetch(ctx, c, action, func() (pages []Page, err error) {
 		for pager := newPager(); pager.More(); {
 			page, err := pager.NextPage(ctx)
 			if err != nil {
@@ -126,7 +160,6 @@ func list[Page any](ctx context.Context, c *client, action string, newPager func
 		}
 		return pages, nil
 	})
-	return pages, ignoreNotFound(err)
 }
 
 // task is Task, except that a dry run reports nothing.

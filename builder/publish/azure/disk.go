@@ -127,7 +127,7 @@ func (s *stager) removeStaleDisks(ctx context.Context) error {
 	pages, err := list(ctx, s.client, "list the disks", func() *runtime.Pager[armcompute.DisksClientListByResourceGroupResponse] {
 		return s.disks.NewListByResourceGroupPager(s.ResourceGroup, nil)
 	})
-	errs := []error{err}
+	errs := []error{ignoreNotFound(err)}
 	for _, page := range pages {
 		for _, found := range page.Value {
 			if isStagingDisk(found) {
@@ -144,16 +144,20 @@ func isStagingDisk(d *armcompute.Disk) bool {
 }
 
 func (s *stager) removeDiskIfStale(ctx context.Context, found *armcompute.Disk) error {
-	d, properties := s.newDisk(value(found.Name), *found), value(found.Properties)
-	if value(properties.DiskState) == armcompute.DiskStateActiveUpload {
+	d := s.newDisk(value(found.Name), armcompute.Disk{})
+	d.seen = *found
+	return s.removeIfStale(d.what, value(found.Properties).TimeCreated, func() error { return d.deleteStaged(ctx) })
+}
+
+// deleteStaged removes a staging disk that an earlier run has left, and the managed image that was made from it.
+func (d *disk) deleteStaged(ctx context.Context) error {
+	if strings.HasPrefix(d.name, managedImagePrefix) {
+		if err := d.newManagedImage(d.name, armcompute.Image{}).delete(ctx); err != nil {
+			return err
+		}
+	}
+	if value(value(d.seen.Properties).DiskState) == armcompute.DiskStateActiveUpload {
 		d.beforeDelete = d.revokeAccess
 	}
-	return s.removeIfStale(d.what, properties.TimeCreated, func() error {
-		if strings.HasPrefix(d.name, managedImagePrefix) {
-			if err := s.managedImage(d.name).delete(ctx); err != nil {
-				return err
-			}
-		}
-		return d.delete(ctx)
-	})
+	return d.delete(ctx)
 }

@@ -19,10 +19,10 @@ const (
 	securityFeature    = "SecurityType"
 )
 
-// definition names an image definition in a gallery of the resource group.
+// definition names an image definition in a gallery. Only a launch has one outside the account's resource group, which it only reads.
 type definition struct {
 	*client
-	gallery, name string
+	group, gallery, name string
 }
 
 func (d definition) galleryID() string            { return d.id("Microsoft.Compute/galleries", d.gallery) }

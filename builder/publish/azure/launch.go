@@ -16,12 +16,13 @@ import (
 )
 
 // Launch starts a machine from a gallery image version: an ID, or GALLERY/DEFINITION/VERSION in the resource group.
+// If the version is "latest" or is left out, Azure chooses the definition's latest.
 // If it fails it removes what it has created, or returns a *publish.LeftoverError.
 func Launch(ctx context.Context, imageID string, o LaunchOptions) (*publish.Machine, error) {
 	if err := o.complete(); err != nil {
 		return nil, err
 	}
-	image, err := o.resolve("", "image", "Microsoft.Compute/galleries/images/versions", imageID)
+	image, err := o.resolveImage(imageID)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +35,37 @@ func Launch(ctx context.Context, imageID string, o LaunchOptions) (*publish.Mach
 	return machine, c.Finish(ctx, err)
 }
 
-func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOptions) (*publish.Machine, error) {
+// resolveImage returns the ID of a version, which has the name latestVersion if the image is a definition.
+func (a *Account) resolveImage(image string) (*arm.ResourceID, error) {
+	if id, err := a.resolve("", "image", definitionKind, image); err == nil {
+		image = id.String() + "/versions/" + latestVersion
+	}
+	return a.resolve("", "image", versionKind, image)
+}
+
+// findLatest returns the ID of the version that a definition should resolve to in the account's region.
+func (c *client) findLatest(ctx context.Context, id *arm.ResourceID) (*arm.ResourceID, error) {
+	f, err := definition{client: c, group: id.ResourceGroupName, gallery: id.Parent.Name, name: id.Name}.readFamily(ctx)
+	if err != nil {
+		return nil, err
+	}
+	latest := f.latest(c.Location)
+	if latest == nil {
+		return nil, fmt.Errorf("the image definition %s has no latest version in %s: promote one that is there", id, c.Location)
+	}
+	return arm.ParseResourceID(id.String() + "/versions/" + value(latest.Name))
+}
+
+func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOptions) (_ *publish.Machine, err error) {
+	// The request names the definition, so that the launch shows what Azure itself makes of "latest".
+	reference := image
+	if strings.EqualFold(image.Name, latestVersion) {
+		reference = image.Parent
+		if image, err = c.findLatest(ctx, reference); err != nil {
+			return nil, err
+		}
+		c.Would("start from the latest version, which is %s", image.Name)
+	}
 	fingerprint := job.Fingerprint(strings.ToLower(image.String()), o.LaunchOptions) // IDs ignore case
 	m := c.newMachine(o.Name, fingerprint)
 	n := c.newNIC(o, m.id, fingerprint)
@@ -43,7 +74,7 @@ func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOpti
 		return nil, err
 	}
 	if existing != nil {
-		return m.describe(ctx, o, n, existing)
+		return m.describe(ctx, o, n, image.Name, existing)
 	}
 
 	o, secureBoot, err := c.applyImage(ctx, image, o)
@@ -56,7 +87,7 @@ func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOpti
 	if err := n.ensureOrReuse(ctx); err != nil {
 		return nil, err
 	}
-	m.want = c.machineRequest(o, image.String(), n.id, fingerprint)
+	m.want = c.machineRequest(o, reference.String(), n.id, fingerprint)
 	if secureBoot {
 		m.want.Properties.SecurityProfile = trustedLaunch()
 	}
@@ -70,7 +101,7 @@ func (c *client) launch(ctx context.Context, image *arm.ResourceID, o LaunchOpti
 	if secureBoot {
 		c.Would("start it with trusted launch and Secure Boot")
 	}
-	return m.describe(ctx, o, n, existing)
+	return m.describe(ctx, o, n, image.Name, existing)
 }
 
 // applyImage checks that the image can boot here, and returns the options with the defaults that depend on it.

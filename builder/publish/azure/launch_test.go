@@ -53,7 +53,7 @@ func (w *world) plainLaunch() LaunchOptions {
 
 func (w *world) fullLaunch() LaunchOptions {
 	o := w.plainLaunch()
-	o.SecurityGroup, o.Identity, o.Zone, o.Admin = fakeazure.SecurityGroup, fakeazure.Identity, "2", "ops"
+	o.SecurityGroup, o.Identity, o.Zone, o.Admin, o.IPForwarding = fakeazure.SecurityGroup, fakeazure.Identity, "2", "ops", true
 	o.InternalAddress, o.ReservedAddress = "10.0.0.10", fakeazure.Prefix+"Microsoft.Network/publicIPAddresses/"+fakeazure.PublicAddress
 	o.Spot, o.DataDisk, o.DataDiskGiB, o.BootDiskGiB, o.Tags = true, "etcd", 16, 50, map[string]string{"team": "platform"}
 	return o
@@ -102,8 +102,8 @@ func TestLaunch(t *testing.T) {
 	p, linux := vm.Properties, vm.Properties.OSProfile.LinuxConfiguration
 	got := fmt.Sprintln(*p.HardwareProfile.VMSize, *p.Priority, *p.StorageProfile.OSDisk.DiskSizeGB, *p.StorageProfile.OSDisk.ManagedDisk.StorageAccountType, tag(vm.Tags, "team"),
 		*linux.ProvisionVMAgent, *linux.DisablePasswordAuthentication, p.OSProfile.AdminPassword, *p.OSProfile.AdminUsername, *linux.SSH.PublicKeys[0].KeyData,
-		*vm.Identity.Type, nic.Properties.Accelerated, strings.TrimPrefix(nic.Properties.SecurityGroup.ID, fakeazure.Prefix))
-	if want := "Standard_D2s_v5 Spot 50 Premium_LRS platform false true <nil> ops " + testKey() + " UserAssigned true Microsoft.Network/networkSecurityGroups/nodes\n"; got != want {
+		*vm.Identity.Type, nic.Properties.Accelerated, nic.Properties.IPForwarding, strings.TrimPrefix(nic.Properties.SecurityGroup.ID, fakeazure.Prefix))
+	if want := "Standard_D2s_v5 Spot 50 Premium_LRS platform false true <nil> ops " + testKey() + " UserAssigned true true Microsoft.Network/networkSecurityGroups/nodes\n"; got != want {
 		t.Errorf("the machine is\n%swant\n%s", got, want)
 	}
 
@@ -141,7 +141,10 @@ func TestLaunchDefaults(t *testing.T) {
 	w.publish(tinyImage(t, 1), w.options())
 	o := w.plainLaunch()
 	o.SSHKey, o.Identity = "", "system"
-	m, vm, _ := w.launch(o)
+	m, vm, nic := w.launch(o)
+	if nic.Properties.IPForwarding {
+		t.Error("the interface forwards")
+	}
 	p := vm.Properties
 	got := fmt.Sprintf("%s %s %q %s %d %v %s %s %.7s", m.Zone, m.InternalAddress, m.PublicAddress, *p.HardwareProfile.VMSize, *p.StorageProfile.OSDisk.DiskSizeGB,
 		p.Priority, *vm.Identity.Type, *p.OSProfile.AdminUsername, *p.OSProfile.LinuxConfiguration.SSH.PublicKeys[0].KeyData)
@@ -193,7 +196,7 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 			t.Fatalf("%s: a request was made", want)
 		}
 	}
-	_, err := Launch(t.Context(), definitionID, w.fullLaunch())
+	_, err := Launch(t.Context(), galleryID, w.fullLaunch())
 	cloudtest.WantError(t, err, "neither the ID of a Microsoft.Compute/galleries/images/versions")
 }
 

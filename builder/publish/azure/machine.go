@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
@@ -20,7 +21,8 @@ type machine struct {
 	seen, want armcompute.VirtualMachine
 }
 
-func (c *client) newMachine(name, fingerprint string) *machine {
+// machineNamed returns a machine that can be read and deleted.
+func (c *client) machineNamed(name string) *machine {
 	m := &machine{id: c.id("Microsoft.Compute/virtualMachines", name)}
 	m.resource = resource{client: c, what: "the machine " + m.id, slow: true}
 	m.get = func(ctx context.Context) (*state, error) {
@@ -32,6 +34,15 @@ func (c *client) newMachine(name, fingerprint string) *machine {
 		}
 		return s, err
 	}
+	m.beginDelete = func(ctx context.Context) (operation, error) {
+		return started(c.machines.BeginDelete(ctx, c.ResourceGroup, name, nil))
+	}
+	return m
+}
+
+// newMachine returns the machine that a launch is to create.
+func (c *client) newMachine(name, fingerprint string) *machine {
+	m := c.machineNamed(name)
 	m.check = func(s *state) error {
 		if tag(s.tags, job.LaunchTag) != fingerprint {
 			return fmt.Errorf("%s exists, and is not from this image and node config: choose another name", m.what)
@@ -45,9 +56,6 @@ func (c *client) newMachine(name, fingerprint string) *machine {
 			options.IfNoneMatch = new("*")
 		}
 		return started(c.machines.BeginCreateOrUpdate(ctx, c.ResourceGroup, name, m.want, &options))
-	}
-	m.beginDelete = func(ctx context.Context) (operation, error) {
-		return started(c.machines.BeginDelete(ctx, c.ResourceGroup, name, nil))
 	}
 	return m
 }
@@ -143,8 +151,9 @@ func machineIdentity(identity string) *armcompute.VirtualMachineIdentity {
 	}
 }
 
-// describe reads back what Azure has created. existing is nil if this run created the machine.
-func (m *machine) describe(ctx context.Context, o LaunchOptions, n *nic, existing *state) (*publish.Machine, error) {
+// describe reads back what Azure has created, which must be from the image version with this name.
+// existing is nil if this run created the machine.
+func (m *machine) describe(ctx context.Context, o LaunchOptions, n *nic, version string, existing *state) (*publish.Machine, error) {
 	if existing != nil && existing.failed() {
 		return nil, fmt.Errorf("%s is from an earlier launch, and in the state %s: delete it, or choose another name",
 			m.what, existing.provisioning)
@@ -160,8 +169,13 @@ func (m *machine) describe(ctx context.Context, o LaunchOptions, n *nic, existin
 			return nil, err
 		}
 	}
+	storage := value(value(m.seen.Properties).StorageProfile)
+	if exact := value(value(storage.ImageReference).ExactVersion); exact != "" && !slices.Equal(parseVersion(exact), parseVersion(version)) {
+		return nil, fmt.Errorf("%s has started from the version %s, although the gallery's latest was %s: terminate it, and try again",
+			m.what, exact, version)
+	}
 	result.Zone = zoneName(regionName(value(m.seen.Location)), m.seen.Zones)
-	for _, d := range value(value(m.seen.Properties).StorageProfile).DataDisks {
+	for _, d := range storage.DataDisks {
 		if id := value(value(d.ManagedDisk).ID); strings.EqualFold(id, o.id(diskKind, o.DataDisk)) {
 			result.DataDisk, result.DataDevice = id, fmt.Sprintf("/dev/disk/azure/data/by-lun/%d", value(d.Lun))
 		}

@@ -44,17 +44,21 @@ func (s *stager) managedImage(name string) *resource {
 			}},
 		},
 	}
+	return s.newManagedImage(name, want)
+}
+
+func (c *client) newManagedImage(name string, want armcompute.Image) *resource {
 	return &resource{
-		client: s.client, what: "the managed image " + s.id(managedImageKind, name), temporary: true,
+		client: c, what: "the managed image " + c.id(managedImageKind, name), temporary: true,
 		get: func(ctx context.Context) (*state, error) {
-			got, err := s.managedImages.Get(ctx, s.ResourceGroup, name, nil)
+			got, err := c.managedImages.Get(ctx, c.ResourceGroup, name, nil)
 			return &state{tags: got.Tags, provisioning: value(value(got.Properties).ProvisioningState)}, err
 		},
 		beginPut: func(ctx context.Context, _ bool) (operation, error) {
-			return started(s.managedImages.BeginCreateOrUpdate(ctx, s.ResourceGroup, name, want, nil))
+			return started(c.managedImages.BeginCreateOrUpdate(ctx, c.ResourceGroup, name, want, nil))
 		},
 		beginDelete: func(ctx context.Context) (operation, error) {
-			return started(s.managedImages.BeginDelete(ctx, s.ResourceGroup, name, nil))
+			return started(c.managedImages.BeginDelete(ctx, c.ResourceGroup, name, nil))
 		},
 	}
 }

@@ -18,6 +18,7 @@ var (
 	regionRule       = validate.NewRule(`[a-z][a-z0-9]+`, "a name such as westeurope")
 	storageRule      = validate.NewRule(`[a-z0-9]{3,24}`, "3 to 24 lower-case letters and digits")
 	sizeRule         = validate.NewRule(`(?i)(standard|basic)_[\w-]+`, "a size such as Standard_D2s_v5")
+	versionRule      = validate.NewRule(`\d+\.\d+\.\d+`, "three numbers, such as 1.0.0")
 	zoneRule         = validate.NewRule(`[1-9]`, "a zone's number, such as 1")
 
 	groupRule = validate.NewRule(`[\pL\pN_().-]{0,89}[\pL\pN_()-]`,
@@ -38,8 +39,11 @@ var (
 	reservedUsers = []string{"root", "admin", "administrator", "user", "test", "guest"}
 )
 
-// maxTags leaves room, among Azure's 50, for nodebake's own.
-const maxTags = 47
+const (
+	azureMaxTags = 50
+	// maxTags leaves room for nodebake's own.
+	maxTags = azureMaxTags - 3
+)
 
 func validateTags(tags map[string]string) error {
 	if len(tags) > maxTags {

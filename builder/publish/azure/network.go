@@ -24,12 +24,14 @@ type (
 			VirtualMachine    reference         `json:"virtualMachine,omitzero"`
 			SecurityGroup     reference         `json:"networkSecurityGroup,omitzero"`
 			Accelerated       bool              `json:"enableAcceleratedNetworking"`
+			IPForwarding      bool              `json:"enableIPForwarding"`
 			IPConfigurations  []ipConfiguration `json:"ipConfigurations"`
 		} `json:"properties"`
 	}
 	ipConfiguration struct {
 		Name       string `json:"name"`
 		Properties struct {
+			Primary    bool      `json:"primary,omitempty"`
 			Subnet     reference `json:"subnet"`
 			Allocation string    `json:"privateIPAllocationMethod"`
 			Address    string    `json:"privateIPAddress,omitempty"`
@@ -38,49 +40,23 @@ type (
 	}
 	publicAddress struct {
 		Properties struct {
-			Address string `json:"ipAddress"`
+			Address      string `json:"ipAddress"`
+			DeleteOption string `json:"deleteOption"`
 		} `json:"properties"`
 	}
 )
 
-// sendNetwork makes one request to Microsoft.Network.
-func (c *client) sendNetwork(ctx context.Context, method, id string, body *networkInterface) (*http.Response, error) {
-	req, err := runtime.NewRequest(ctx, method, c.network.Endpoint()+id+"?api-version="+networkAPI)
-	if err != nil {
-		return nil, err
-	}
-	if body != nil {
-		if err := runtime.MarshalAsJSON(req, body); err != nil {
-			return nil, err
-		}
-	}
-	resp, err := c.network.Pipeline().Do(req)
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		return nil, runtime.NewResponseError(resp)
-	}
-	return resp, nil
+func (c *client) networkURL(id string) string {
+	return c.manager.Endpoint() + id + "?api-version=" + networkAPI
 }
 
-func getNetwork[T any](ctx context.Context, c *client, id string) (result T, err error) {
-	resp, err := c.sendNetwork(ctx, http.MethodGet, id, nil)
-	if err != nil {
-		return result, err
-	}
-	defer resp.Body.Close()
-	err = runtime.UnmarshalAsJSON(resp, &result)
-	return result, err
-}
-
-func (c *client) beginNetwork(ctx context.Context, method, id string, body *networkInterface) (operation, error) {
-	resp, err := c.sendNetwork(ctx, method, id, body)
+func (c *client) beginNetwork(ctx context.Context, method, id string, body any) (operation, error) {
+	resp, err := c.send(ctx, method, c.networkURL(id), body)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	return started(runtime.NewPoller[struct{}](resp, c.network.Pipeline(), nil))
+	return started(runtime.NewPoller[struct{}](resp, c.manager.Pipeline(), nil))
 }
 
 // nic is the machine's network interface. One that Azure creates with a machine cannot have a chosen or reserved address.
@@ -91,10 +67,30 @@ type nic struct {
 	seen, want networkInterface
 }
 
-func (c *client) newNIC(o LaunchOptions, machineID, fingerprint string) *nic {
-	n := &nic{id: c.id("Microsoft.Network/networkInterfaces", o.Name+"-nic")}
+// nicOf returns the interface of the machine with a name.
+func (c *client) nicOf(machineName string) *nic {
+	n := &nic{id: c.id("Microsoft.Network/networkInterfaces", machineName+"-nic")}
 	n.resource = resource{client: c, what: "the network interface " + n.id}
+	n.get = func(ctx context.Context) (s *state, err error) {
+		n.seen, err = getJSON[networkInterface](ctx, c, c.networkURL(n.id))
+		s = &state{tags: n.seen.Tags, provisioning: n.seen.Properties.ProvisioningState}
+		if machine := n.seen.Properties.VirtualMachine.ID; machine != "" {
+			s.inUse = "it is attached to " + machine
+		}
+		return s, err
+	}
+	n.beginPut = func(ctx context.Context, _ bool) (operation, error) {
+		return c.beginNetwork(ctx, http.MethodPut, n.id, &n.want)
+	}
+	n.beginDelete = func(ctx context.Context) (operation, error) {
+		return c.beginNetwork(ctx, http.MethodDelete, n.id, nil)
+	}
+	return n
+}
 
+// newNIC returns the interface that a launch is to create.
+func (c *client) newNIC(o LaunchOptions, machineID, fingerprint string) *nic {
+	n := c.nicOf(o.Name)
 	ip := ipConfiguration{Name: "primary"}
 	ip.Properties.Subnet.ID, ip.Properties.Public.ID, ip.Properties.Allocation = o.Subnet, o.ReservedAddress, "Dynamic"
 	if o.InternalAddress != "" {
@@ -103,28 +99,13 @@ func (c *client) newNIC(o LaunchOptions, machineID, fingerprint string) *nic {
 	n.want.Location, n.want.Tags = c.Location, c.createTags(job.WithTag(c.Tags, job.LaunchTag, fingerprint))
 	n.want.Properties.IPConfigurations = []ipConfiguration{ip}
 	n.want.Properties.SecurityGroup.ID = o.SecurityGroup
-	n.want.Properties.Accelerated = true
-
-	n.get = func(ctx context.Context) (s *state, err error) {
-		n.seen, err = getNetwork[networkInterface](ctx, c, n.id)
-		s = &state{tags: n.seen.Tags, provisioning: n.seen.Properties.ProvisioningState}
-		if machine := n.seen.Properties.VirtualMachine.ID; machine != "" {
-			s.inUse = "it is attached to " + machine
-		}
-		return s, err
-	}
+	n.want.Properties.Accelerated, n.want.Properties.IPForwarding = true, o.IPForwarding
 	n.check = func(s *state) error {
 		machine := n.seen.Properties.VirtualMachine.ID
 		if tag(s.tags, job.LaunchTag) != fingerprint || machine != "" && !strings.EqualFold(machine, machineID) {
 			return fmt.Errorf("%s exists, and is not from this launch: delete it, or give the machine another name", n.what)
 		}
 		return nil
-	}
-	n.beginPut = func(ctx context.Context, _ bool) (operation, error) {
-		return c.beginNetwork(ctx, http.MethodPut, n.id, &n.want)
-	}
-	n.beginDelete = func(ctx context.Context) (operation, error) {
-		return c.beginNetwork(ctx, http.MethodDelete, n.id, nil)
 	}
 	return n
 }
@@ -153,8 +134,12 @@ func (n *nic) addresses(ctx context.Context) (internal, public string, err error
 	if ip.Public.ID == "" {
 		return ip.Address, "", nil
 	}
-	reserved, err := fetch(ctx, n.client, "read the reserved address", func() (publicAddress, error) {
-		return getNetwork[publicAddress](ctx, n.client, ip.Public.ID)
-	})
+	reserved, err := n.getAddress(ctx, ip.Public.ID)
 	return ip.Address, reserved.Properties.Address, err
+}
+
+func (c *client) getAddress(ctx context.Context, id string) (publicAddress, error) {
+	return fetch(ctx, c, "read the reserved address", func() (publicAddress, error) {
+		return getJSON[publicAddress](ctx, c, c.networkURL(id))
+	})
 }

@@ -15,6 +15,8 @@ const (
 	maxImageGiB    = 1023
 	maxBootDiskGiB = 4095
 	maxDataDiskGiB = 32767
+	// maxReplicas applies to a version, in all its regions together.
+	maxReplicas = 100
 	// maxCustomData applies to the data before base64.
 	maxCustomData  = 65535
 	systemIdentity = "system"
@@ -27,8 +29,12 @@ type Options struct {
 	Account
 	// Gallery is required. It is created if it does not exist.
 	Gallery string
-	// TargetRegions get a replica each, as Location always does.
+	// TargetRegions get replicas, as Location always does.
 	TargetRegions []string
+	// Replicas is the number in each of those regions. By default a new region gets one, and an existing one keeps its number.
+	Replicas int
+	// ZoneRedundant stores the replicas as Standard_ZRS, which a region needs availability zones for. It cannot be added later.
+	ZoneRedundant bool
 	// StorageAccount, a name or an ID, and Container stage the image in a page blob instead of a managed disk. Both must exist.
 	StorageAccount, Container string
 	// BlobEndpoint replaces the storage account's URL, https://ACCOUNT.blob.core.windows.net in the public cloud.
@@ -44,6 +50,7 @@ func (o *Options) complete() error {
 		validate.Publish(o.Options, maxImageGiB),
 		o.Account.complete(),
 		validateTags(o.Tags),
+		o.validateCandidateTags(),
 		galleryRule.Required("Gallery", "gallery", o.Gallery),
 		definitionRule.Optional("Name", "image definition", o.Name),
 	)
@@ -57,7 +64,23 @@ func (o *Options) complete() error {
 		}
 	}
 	o.TargetRegions = regions
-	return cmp.Or(regionRule.Required("TargetRegions", "region", regions...), o.completeStorage())
+	return cmp.Or(regionRule.Required("TargetRegions", "region", regions...), o.validateReplicas(), o.completeStorage())
+}
+
+// validateCandidateTags requires room for publish.StateTag beside the digest, the version and the run.
+func (o *Options) validateCandidateTags() error {
+	if o.Candidate && len(o.Tags) >= maxTags {
+		return validate.Errorf("Tags", "there are %d tags, and a candidate has room for %d beside nodebake's own", len(o.Tags), maxTags-1)
+	}
+	return nil
+}
+
+func (o *Options) validateReplicas() error {
+	if most := maxReplicas / len(o.TargetRegions); o.Replicas < 0 || o.Replicas > most {
+		return validate.Errorf("Replicas", "the number of replicas is %d, and must be from 1 to %d: Azure allows a version %d in all its regions",
+			o.Replicas, most, maxReplicas)
+	}
+	return nil
 }
 
 func (o *Options) completeStorage() error {
@@ -93,6 +116,8 @@ type LaunchOptions struct {
 	Subnet string
 	// SecurityGroup is a network security group for the machine's network interface.
 	SecurityGroup string
+	// IPForwarding lets the network interface send and receive packets for other addresses, as routed pod networks need.
+	IPForwarding bool
 	// Identity is a user-assigned managed identity, or "system" for a system-assigned one.
 	Identity string
 	// Zone is an availability zone's number. It defaults to an existing data disk's, or to none.

@@ -3,6 +3,7 @@
 package azure
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -37,6 +38,54 @@ func documentedRole(t *testing.T, name string) []string {
 	}
 	t.Fatalf("the page has no role %q", name)
 	return nil
+}
+
+func TestLifecyclePermissions(t *testing.T) {
+	list := func(usage bool) func(*world) func(context.Context) error {
+		return func(w *world) func(context.Context) error {
+			w.addFleet()
+			return func(ctx context.Context) error {
+				_, err := w.catalog().List(ctx, publish.ListOptions{Common: w.common(), Usage: usage})
+				return err
+			}
+		}
+	}
+	all := lifecycles(t)
+	for name, c := range map[string]struct {
+		prepare func(*world) func(context.Context) error
+		roles   []string
+	}{
+		"list":         {list(false), []string{"list"}},
+		"list --usage": {list(true), []string{"list", "usage"}},
+		"rollback":     {all["rollback"].prepare, []string{"promote"}},
+		"deprecate":    {all["deprecate"].prepare, []string{"list", "usage", "promote"}},
+		"delete":       {all["delete"].prepare, []string{"list", "usage", "delete"}},
+		"terminate":    {all["terminate"].prepare, []string{"terminate"}},
+	} {
+		var want []string
+		for _, role := range c.roles {
+			want = append(want, documentedRole(t, "nodebake "+role)...)
+		}
+		slices.Sort(want)
+		want = slices.Compact(want)
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			run := c.prepare(w)
+			w.Permissions()
+			cloudtest.Must(t, run(t.Context()))
+			if got := w.Permissions(); !slices.Equal(got, want) {
+				t.Errorf("the calls need\n%s\nand the page lists\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+			}
+		})
+		for _, permission := range want {
+			t.Run(name+" without "+permission, func(t *testing.T) {
+				w := newWorld(t)
+				run := c.prepare(w)
+				w.Deny(permission)
+				cloudtest.WantError(t, run(t.Context()), "this needs the permission "+permission)
+			})
+		}
+	}
 }
 
 func TestPermissions(t *testing.T) {

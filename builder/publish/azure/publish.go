@@ -46,11 +46,11 @@ func publishImage(ctx context.Context, j *job.Job, image *job.Image, padded form
 		return nil, err
 	}
 	defer c.close()
-	d := definition{client: c, gallery: o.Gallery, name: name}
+	d := definition{client: c, group: o.ResourceGroup, gallery: o.Gallery, name: name}
 
 	// The first request comes before the digest, so that wrong credentials fail at once.
 	versions, err := d.listVersions(ctx)
-	if err != nil {
+	if ignoreNotFound(err) != nil {
 		return nil, err
 	}
 	if image.Digest, err = c.Digest(ctx, image.Disk); err != nil {
@@ -72,7 +72,8 @@ func publishImage(ctx context.Context, j *job.Job, image *job.Image, padded form
 	}
 	stager.removeStale(ctx)
 	want := versionSpec{
-		definition: d, image: image, regions: o.TargetRegions, tags: c.ImageTags(image.Digest, o.Version), fixedName: o.Version != "",
+		definition: d, image: image, tags: c.ImageTags(image.Digest, o.Version), fixedName: o.Version != "", candidate: o.Candidate,
+		replication: replication{regions: o.TargetRegions, replicas: int32(o.Replicas), zoneRedundant: o.ZoneRedundant},
 	}
 	v, err := want.ensure(ctx, versionName, stager)
 	if err != nil {
@@ -81,6 +82,7 @@ func publishImage(ctx context.Context, j *job.Job, image *job.Image, padded form
 
 	result := c.NewResult(cloudName, name, image)
 	result.ID, result.Existed, result.Uploaded = v.id, v.existed, stager.uploaded
+	result.Candidate = v.candidate
 	result.RootSizeGiB = cmp.Or(v.sizeGiB, result.RootSizeGiB)
 	for _, region := range v.regions {
 		result.Regions = append(result.Regions, publish.Region{Name: region, ID: v.id})

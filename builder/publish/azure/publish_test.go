@@ -87,6 +87,8 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		"Name: up to 80":                            func(o *Options) { o.Name = strings.Repeat("a", 81) },
 		"Version: X.Y.Z":                            func(o *Options) { o.Version = "1.0.0-rc1" },
 		"RootSizeGiB: from 1 to 1023":               func(o *Options) { o.RootSizeGiB = 1024 },
+		"Replicas: from 1 to 100":                   func(o *Options) { o.Replicas = -1 },
+		"Replicas: from 1 to 50":                    func(o *Options) { o.Replicas, o.TargetRegions = 51, []string{"eastus"} },
 		"Subscription: a UUID":                      func(o *Options) { o.Subscription = "production" },
 		"ResourceGroup: resource group is missing":  func(o *Options) { o.ResourceGroup = "" },
 		`ResourceGroup: resource group "a/b"`:       func(o *Options) { o.ResourceGroup = "a/b" },

@@ -24,6 +24,10 @@ func (s *state) failed() bool {
 	return strings.EqualFold(s.provisioning, "Failed") || strings.EqualFold(s.provisioning, "Canceled")
 }
 
+func (s *state) creating() bool { return strings.EqualFold(s.provisioning, "Creating") }
+
+func (s *state) deleting() bool { return strings.EqualFold(s.provisioning, "Deleting") }
+
 func (s *state) settled() bool { return s.succeeded() || s.failed() }
 
 // tag ignores the case of the key, as Azure does.
@@ -126,6 +130,30 @@ func (r *resource) lostRace(ctx context.Context, err error) bool {
 	}
 	s, _ := r.find(ctx)
 	return s != nil
+}
+
+// modify carries out the operation that decide returns for the resource's state, which is nil if it does not exist.
+// Every attempt reads and decides anew, since the conflict that it retries may be another run's change.
+// decide returns nil if there is nothing to do.
+func (r *resource) modify(ctx context.Context, action string, decide func(*state) (begin, error)) error {
+	var sent bool
+	isTransient := newRetryable()
+	retryable := func(err error) bool { // a read has had retries of its own
+		return sent && (isTransient(err) || job.APIError(err).Status == http.StatusPreconditionFailed)
+	}
+	return r.Retry(ctx, action, retryable, func() error {
+		sent = false
+		s, err := r.waitUntilSettled(ctx)
+		if err != nil {
+			return err
+		}
+		start, err := decide(s)
+		if start == nil || err != nil {
+			return err
+		}
+		sent = true
+		return r.runOnce(ctx, action, start)
+	})
 }
 
 func (r *resource) addCleanup() {

@@ -1,137 +1,42 @@
 package azure
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
-var errVersionTaken = errors.New("choose another version")
-
-type storageProfile = armcompute.GalleryImageVersionStorageProfile
-
-// versionSpec is the gallery image version that a run is to end with.
-type versionSpec struct {
-	definition
-	image   *job.Image
-	regions []string
-	tags    map[string]string
-	// fixedName says that the user chose the version's number.
-	fixedName bool
-}
-
-// publishedVersion is a version that is ready.
-type publishedVersion struct {
-	id      string
-	existed bool
-	regions []string
-	// sizeGiB is set if the version existed.
-	sizeGiB int
-}
+type imageVersion = armcompute.GalleryImageVersion
 
 // version is the resource under one number.
 type version struct {
 	resource
-	name string
+	parent definition
+	name   string
 	// seen is what get read last.
 	seen imageVersion
 	// source must be set before it is created.
 	source *storageProfile
 }
 
-// ensure creates the version, or completes the existing one. Unless the name is fixed,
-// it moves on to the next number if a run with another image takes this one first.
-func (s versionSpec) ensure(ctx context.Context, name string, stager *stager) (publishedVersion, error) {
-	for {
-		published, err := s.ensureNamed(ctx, name, stager)
-		if !errors.Is(err, errVersionTaken) || s.fixedName {
-			return published, err
-		}
-		if name, err = nextVersion(name); err != nil {
-			return publishedVersion{}, err
-		}
-	}
-}
-
-func (s versionSpec) ensureNamed(ctx context.Context, name string, stager *stager) (publishedVersion, error) {
-	v := s.newVersion(name)
-	existing, err := v.findUsable(ctx)
-	if err != nil {
-		return publishedVersion{}, err
-	}
-	if existing != nil {
-		return s.reuse(ctx, v)
-	}
-	if v.source, err = s.findSource(ctx, name, stager); err != nil {
-		return publishedVersion{}, err
-	}
-	err = s.task("create the version "+name, func() error {
-		existing, err = v.ensure(ctx)
-		return err
-	})
-	if err != nil {
-		return publishedVersion{}, err
-	}
-	if existing != nil { // a parallel run has created it during the upload
-		return s.reuse(ctx, v)
-	}
-	s.WouldEnroll(s.image)
-	return publishedVersion{id: s.versionID(name), regions: s.regions}, nil
-}
-
-// findSource returns where Azure can read the image, which is uploaded unless the gallery has it or this run has staged it.
-func (s versionSpec) findSource(ctx context.Context, name string, stager *stager) (*storageProfile, error) {
-	if stager.staged != nil {
-		return stager.staged, nil
-	}
-	identical, err := s.findIdentical(ctx, s.image, s.versionID(name))
-	if err != nil {
-		return nil, err
-	}
-	if identical == "" {
-		return stager.stage(ctx)
-	}
-	s.Would("take the data from %s", identical)
-	return &storageProfile{Source: &armcompute.GalleryArtifactVersionFullSource{ID: &identical}}, nil
-}
-
-func (s versionSpec) newVersion(name string) *version {
-	v := &version{resource: resource{client: s.client, what: "the image version " + s.versionID(name), slow: true}, name: name}
+// version returns a version that can be read, updated and deleted.
+func (d definition) version(name string) *version {
+	v := &version{resource: resource{client: d.client, what: "the image version " + d.versionID(name), slow: true}, parent: d, name: name}
 	v.get = func(ctx context.Context) (*state, error) {
-		got, err := s.versions.Get(ctx, s.ResourceGroup, s.gallery, s.name, name, expand(armcompute.ReplicationStatusTypesReplicationStatus))
+		got, err := d.versions.Get(ctx, d.group, d.gallery, d.name, name, expand(armcompute.ReplicationStatusTypesReplicationStatus))
 		v.seen = got.GalleryImageVersion
 		return versionState(&v.seen), err
 	}
-	v.check = func(*state) error {
-		if !hasDigest(&v.seen, s.image) {
-			return fmt.Errorf("%s holds another image: %w", v.what, errVersionTaken)
-		}
-		if err := matchRootSize(&v.seen, s.image); err != nil {
-			return fmt.Errorf("%s holds this disk, but %w: %w", v.what, err, errVersionTaken)
-		}
-		return nil
-	}
-	v.beginPut = func(ctx context.Context, _ bool) (operation, error) {
-		return started(s.versions.BeginCreateOrUpdate(ctx, s.ResourceGroup, s.gallery, s.name, name, imageVersion{
-			Location: &s.Location,
-			Tags:     s.createTags(s.tags),
-			Properties: &armcompute.GalleryImageVersionProperties{
-				StorageProfile:    v.source,
-				PublishingProfile: &armcompute.GalleryImageVersionPublishingProfile{TargetRegions: targetRegions(s.regions)},
-				SecurityProfile:   securityProfile(s.image.Certificate),
-			},
-		}, nil))
-	}
 	v.beginDelete = func(ctx context.Context) (operation, error) {
-		return started(s.versions.BeginDelete(ctx, s.ResourceGroup, s.gallery, s.name, name, nil))
+		return started(d.versions.BeginDelete(ctx, d.group, d.gallery, d.name, name, nil))
 	}
 	return v
 }
@@ -141,81 +46,158 @@ func expand(part armcompute.ReplicationStatusTypes) *armcompute.GalleryImageVers
 	return &armcompute.GalleryImageVersionsClientGetOptions{Expand: &part}
 }
 
-func targetRegions(names []string) (regions []*armcompute.TargetRegion) {
-	for _, name := range names {
-		regions = append(regions, &armcompute.TargetRegion{Name: &name})
+// update reads the version, and saves the tags and the publishing profile if edit reports that it has changed them.
+func (v *version) update(ctx context.Context, edit func(*imageVersion) (changed bool, err error)) error {
+	var sent bool
+	return v.modify(ctx, "update "+v.what, func(s *state) (begin, error) {
+		if s == nil {
+			return nil, fmt.Errorf("%s has been deleted", v.what)
+		}
+		changed, err := edit(&v.seen)
+		// An update that has failed shows its values all the same.
+		if err != nil || !changed && (!sent || s.succeeded()) {
+			return nil, err
+		}
+		sent = true
+		return func(ctx context.Context) (operation, error) {
+			return started(v.versions.BeginUpdate(ctx, v.parent.group, v.parent.gallery, v.parent.name, v.name, updateOf(&v.seen), nil))
+		}, nil
+	})
+}
+
+// updateOf repeats all that an update may replace.
+func updateOf(v *imageVersion) armcompute.GalleryImageVersionUpdate {
+	profile := *publishing(v)
+	profile.PublishedDate = nil
+	// Azure rejects a date in the past, and keeps one that is left out.
+	if time.Now().After(value(profile.EndOfLifeDate)) {
+		profile.EndOfLifeDate = nil
+	}
+	// The storage profile is required, and empty because the source is gone.
+	properties := &armcompute.GalleryImageVersionProperties{StorageProfile: &storageProfile{}, PublishingProfile: &profile}
+	if safety := v.Properties.SafetyProfile; safety != nil {
+		properties.SafetyProfile = &armcompute.GalleryImageVersionSafetyProfile{
+			AllowDeletionOfReplicatedLocations: safety.AllowDeletionOfReplicatedLocations,
+			BlockDeletionBeforeEndOfLife:       safety.BlockDeletionBeforeEndOfLife,
+		}
+	}
+	return armcompute.GalleryImageVersionUpdate{Tags: v.Tags, Properties: properties}
+}
+
+// publishing returns a version's publishing profile, and gives it one if it has none.
+func publishing(v *imageVersion) *armcompute.GalleryImageVersionPublishingProfile {
+	if v.Properties == nil {
+		v.Properties = &armcompute.GalleryImageVersionProperties{}
+	}
+	if v.Properties.PublishingProfile == nil {
+		v.Properties.PublishingProfile = &armcompute.GalleryImageVersionPublishingProfile{}
+	}
+	return v.Properties.PublishingProfile
+}
+
+func versionState(v *imageVersion) *state {
+	s := &state{tags: v.Tags, provisioning: string(value(value(v.Properties).ProvisioningState))}
+	if s.succeeded() {
+		s.inUse = "it is complete, and another run may have returned it"
+	}
+	return s
+}
+
+func parseVersion(version string) []int {
+	n := make([]int, 3)
+	_, _ = fmt.Sscanf(version, "%d.%d.%d", &n[0], &n[1], &n[2])
+	return n
+}
+
+// isOurs reports whether nodebake has published a version.
+func isOurs(v *imageVersion) bool { return tag(v.Tags, publish.DigestTag) != "" }
+
+// regionsOf returns a version's regions, its home region first.
+func regionsOf(v *imageVersion) []string {
+	regions := []string{regionName(value(v.Location))}
+	for _, target := range publishing(v).TargetRegions {
+		if name := regionName(value(target.Name)); name != regions[0] {
+			regions = append(regions, name)
+		}
 	}
 	return regions
 }
 
-// findUsable returns the version's state if it exists. It deletes a version that has failed in every region.
-func (v *version) findUsable(ctx context.Context) (*state, error) {
-	s, err := v.waitUntilSettled(ctx)
-	if s == nil || err != nil || !s.failed() {
-		return s, err
+// readyRegions returns where a version starts machines. One that has failed must have been read with its replication status.
+func readyRegions(v *imageVersion) (regions []string) {
+	switch s := versionState(v); {
+	case s.creating() || s.deleting():
+		return nil
+	case !s.failed():
+		return regionsOf(v)
 	}
-	// A version also fails when one further region does, and machines may depend on the others.
-	for _, replica := range value(value(v.seen.Properties).ReplicationStatus).Summary {
+	for _, replica := range value(v.Properties.ReplicationStatus).Summary {
 		if value(replica.State) == armcompute.ReplicationStateCompleted {
-			return s, nil
+			regions = append(regions, regionName(value(replica.Region)))
 		}
 	}
-	if v.Would("replace %s, which has failed", v.what) {
-		return s, nil
-	}
-	return nil, v.delete(ctx)
+	return regions
 }
 
-// reuse gives an existing version the regions and tags that it lacks, and takes none away.
-func (s versionSpec) reuse(ctx context.Context, v *version) (publishedVersion, error) {
-	if err := s.checkKeys(ctx, v); err != nil {
-		return publishedVersion{}, err
-	}
-	size := cmp.Or(sizeGiB(&v.seen), s.image.RootSize.GiB)
-	s.WarnOfSmallRoot(v.what, size, s.image.RootSize)
-
-	regions := regionsOf(&v.seen)
-	newRegions := slices.DeleteFunc(slices.Clone(s.regions), func(region string) bool { return slices.Contains(regions, region) })
-	tags, newTags := mergeTags(v.seen.Tags, s.tags)
-	published := publishedVersion{id: s.versionID(v.name), existed: true, regions: append(regions, newRegions...), sizeGiB: size}
-
-	var changes []string
-	for _, region := range newRegions {
-		changes = append(changes, "the region "+region)
-	}
-	for _, key := range newTags {
-		changes = append(changes, "the tag "+key)
-	}
-	if versionState(&v.seen).failed() {
-		changes = append(changes, "the replicas that failed")
-	}
-	if changes == nil || s.Would("add %s to %s", strings.Join(changes, ", "), v.what) {
-		return published, nil
-	}
-	profile := value(value(v.seen.Properties).PublishingProfile)
-	profile.TargetRegions = append(profile.TargetRegions, targetRegions(newRegions)...)
-	update := armcompute.GalleryImageVersionUpdate{
-		Tags: tags,
-		// The storage profile is required, and empty because the source is gone.
-		Properties: &armcompute.GalleryImageVersionProperties{StorageProfile: &storageProfile{}, PublishingProfile: &profile},
-	}
-	return published, s.task("update the version "+v.name, func() error {
-		return s.run(ctx, "update "+v.what, func(ctx context.Context) (operation, error) {
-			return started(s.versions.BeginUpdate(ctx, s.ResourceGroup, s.gallery, s.name, v.name, update, nil))
-		})
-	})
+// unreadyRegions returns where a version should start machines, and does not.
+func unreadyRegions(v *imageVersion) []string {
+	ready := readyRegions(v)
+	return slices.DeleteFunc(regionsOf(v), func(region string) bool { return slices.Contains(ready, region) })
 }
 
-// mergeTags returns have with the values of want, and the keys that this changed.
-func mergeTags(have map[string]*string, want map[string]string) (merged map[string]*string, changed []string) {
-	merged = maps.Clone(have)
-	for _, key := range slices.Sorted(maps.Keys(want)) {
-		if old, ok := merged[key]; ok && value(old) == want[key] {
-			continue
+// hasFailedUpdate reports whether all of a version's replicas work, but the settings that it shows may not be in force.
+func hasFailedUpdate(v *imageVersion) bool {
+	return versionState(v).failed() && len(unreadyRegions(v)) == 0
+}
+
+// isIncludedIn reports whether a version's settings let it be the latest in a region. A region's own setting wins.
+func isIncludedIn(v *imageVersion, region string) bool {
+	for _, target := range publishing(v).TargetRegions {
+		if regionName(value(target.Name)) == region && target.ExcludeFromLatest != nil {
+			return !*target.ExcludeFromLatest
 		}
-		maps.DeleteFunc(merged, func(other string, _ *string) bool { return strings.EqualFold(other, key) })
-		merged[key] = new(want[key])
-		changed = append(changed, key)
 	}
-	return merged, changed
+	return !value(publishing(v).ExcludeFromLatest)
+}
+
+// isExcluded reports whether a version is excluded from latest in all its regions.
+func isExcluded(v *imageVersion) bool {
+	return !slices.ContainsFunc(regionsOf(v), func(region string) bool { return isIncludedIn(v, region) })
+}
+
+// setExcluded includes or excludes a version in all its regions.
+func setExcluded(v *imageVersion, excluded bool) (changed bool) {
+	profile := publishing(v)
+	changed = value(profile.ExcludeFromLatest) != excluded
+	profile.ExcludeFromLatest = &excluded
+	for _, target := range profile.TargetRegions {
+		if target.ExcludeFromLatest != nil && *target.ExcludeFromLatest != excluded {
+			target.ExcludeFromLatest, changed = &excluded, true
+		}
+	}
+	return changed
+}
+
+// setState sets publish.StateTag. If the tags are full, it takes the place of the run's, which a finished version does not need.
+func setState(v *imageVersion, s publish.State) (changed bool) {
+	var keys []string
+	v.Tags, keys = mergeTags(v.Tags, map[string]string{publish.StateTag: string(s)})
+	if len(v.Tags) > azureMaxTags {
+		maps.DeleteFunc(v.Tags, func(key string, _ *string) bool { return strings.EqualFold(key, job.RunTag) })
+	}
+	return keys != nil
+}
+
+// isWithheld reports whether a version has the tag of a candidate or of a deprecated one.
+func isWithheld(v *imageVersion) bool {
+	s := publish.State(tag(v.Tags, publish.StateTag))
+	return s == publish.Candidate || s == publish.Deprecated
+}
+
+// stateOf is the state of a version that is ready and is not the latest. The tag counts only while the version is excluded.
+func stateOf(v *imageVersion) publish.State {
+	if isWithheld(v) && isExcluded(v) {
+		return publish.State(tag(v.Tags, publish.StateTag))
+	}
+	return publish.Available
 }

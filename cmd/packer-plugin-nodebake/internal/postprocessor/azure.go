@@ -12,6 +12,8 @@ type Azure struct {
 	Location                string   `mapstructure:"location"`
 	Gallery                 string   `mapstructure:"gallery"`
 	TargetRegions           []string `mapstructure:"target_regions"`
+	Replicas                int      `mapstructure:"replicas"`
+	ZoneRedundant           bool     `mapstructure:"zone_redundant"`
 	StorageAccount          string   `mapstructure:"storage_account"`
 	Container               string   `mapstructure:"container"`
 	Environment             string   `mapstructure:"environment"`
@@ -26,7 +28,7 @@ func (b *Azure) cloud() publish.Cloud {
 			Subscription: b.Subscription, ResourceGroup: b.ResourceGroup, Location: b.Location, Environment: b.Environment,
 			ResourceManagerEndpoint: b.ResourceManagerEndpoint, AuthorityEndpoint: b.AuthorityEndpoint,
 		},
-		Gallery: b.Gallery, TargetRegions: b.TargetRegions,
+		Gallery: b.Gallery, TargetRegions: b.TargetRegions, Replicas: b.Replicas, ZoneRedundant: b.ZoneRedundant,
 		StorageAccount: b.StorageAccount, Container: b.Container, BlobEndpoint: b.BlobEndpoint,
 	}, azure.LaunchOptions{})
 }

@@ -56,6 +56,8 @@ type FlatAzure struct {
 	Location                *string  `mapstructure:"location" cty:"location" hcl:"location"`
 	Gallery                 *string  `mapstructure:"gallery" cty:"gallery" hcl:"gallery"`
 	TargetRegions           []string `mapstructure:"target_regions" cty:"target_regions" hcl:"target_regions"`
+	Replicas                *int     `mapstructure:"replicas" cty:"replicas" hcl:"replicas"`
+	ZoneRedundant           *bool    `mapstructure:"zone_redundant" cty:"zone_redundant" hcl:"zone_redundant"`
 	StorageAccount          *string  `mapstructure:"storage_account" cty:"storage_account" hcl:"storage_account"`
 	Container               *string  `mapstructure:"container" cty:"container" hcl:"container"`
 	Environment             *string  `mapstructure:"environment" cty:"environment" hcl:"environment"`
@@ -81,6 +83,8 @@ func (*FlatAzure) HCL2Spec() map[string]hcldec.Spec {
 		"location":                  &hcldec.AttrSpec{Name: "location", Type: cty.String, Required: false},
 		"gallery":                   &hcldec.AttrSpec{Name: "gallery", Type: cty.String, Required: false},
 		"target_regions":            &hcldec.AttrSpec{Name: "target_regions", Type: cty.List(cty.String), Required: false},
+		"replicas":                  &hcldec.AttrSpec{Name: "replicas", Type: cty.Number, Required: false},
+		"zone_redundant":            &hcldec.AttrSpec{Name: "zone_redundant", Type: cty.Bool, Required: false},
 		"storage_account":           &hcldec.AttrSpec{Name: "storage_account", Type: cty.String, Required: false},
 		"container":                 &hcldec.AttrSpec{Name: "container", Type: cty.String, Required: false},
 		"environment":               &hcldec.AttrSpec{Name: "environment", Type: cty.String, Required: false},

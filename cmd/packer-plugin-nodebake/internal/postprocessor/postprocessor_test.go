@@ -55,6 +55,8 @@ func TestNoSettingIsDropped(t *testing.T) {
 			switch value.Kind() {
 			case reflect.Bool:
 				value.SetBool(true)
+			case reflect.Int:
+				value.SetInt(int64(len(field.Name)))
 			case reflect.String:
 				value.SetString(field.Name)
 			default:

@@ -1,0 +1,105 @@
+package azure
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/nodebake/nodebake/builder/publish"
+)
+
+// role is what one of the caller's role assignments allows.
+type role struct {
+	Actions    []string `json:"actions"`
+	NotActions []string `json:"notActions"`
+}
+
+func (r role) allows(action string) bool {
+	matches := func(pattern string) bool {
+		return regexp.MustCompile(`(?i)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `.*`) + `$`).MatchString(action)
+	}
+	return slices.ContainsFunc(r.Actions, matches) && !slices.ContainsFunc(r.NotActions, matches)
+}
+
+type rolePage struct {
+	Roles []role `json:"value"`
+	Next  string `json:"nextLink"`
+}
+
+// requireAccess fails unless the caller has permissions on a whole subscription. Resource Manager
+// leaves out of a list what the caller may not read, and gives no sign of it.
+func (c *client) requireAccess(ctx context.Context, subscription string, actions ...string) error {
+	first := c.manager.Endpoint() + "/subscriptions/" + subscription + "/providers/Microsoft.Authorization/permissions?api-version=" + accessAPI
+	pages, err := list(ctx, c, "read the permissions on "+subscription, func() *runtime.Pager[rolePage] {
+		return runtime.NewPager(runtime.PagingHandler[rolePage]{
+			More: func(page rolePage) bool { return page.Next != "" },
+			Fetcher: func(ctx context.Context, previous *rolePage) (rolePage, error) {
+				if previous == nil {
+					return getJSON[rolePage](ctx, c, first)
+				}
+				return getJSON[rolePage](ctx, c, previous.Next)
+			},
+		})
+	})
+	if err != nil {
+		return err
+	}
+	var roles []role
+	for _, page := range pages {
+		roles = append(roles, page.Roles...)
+	}
+	for _, action := range actions {
+		if !slices.ContainsFunc(roles, func(r role) bool { return r.allows(action) }) {
+			return &publish.APIError{
+				Action: "find what uses the images", Permission: action,
+				Message: "Azure lists all machines and scale sets only for a role that is assigned on the whole subscription " + subscription,
+			}
+		}
+	}
+	return nil
+}
+
+// readSharing returns every ID by which machines can name the gallery, and whom it is shared with.
+func (s *store) readSharing(ctx context.Context) (ids, sharedWith []string, err error) {
+	gallery, err := s.readGallery(ctx, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Machines keep these names after the sharing has ended.
+	sharing := value(gallery.SharingProfile)
+	ids = []string{s.definition("").galleryID(), "/SharedGalleries/" + value(value(gallery.Identifier).UniqueName)}
+	for _, name := range value(sharing.CommunityGalleryInfo).PublicNames {
+		ids = append(ids, "/CommunityGalleries/"+value(name))
+	}
+	switch value(sharing.Permissions) {
+	case "", armcompute.GallerySharingPermissionTypesPrivate:
+		return ids, nil, nil
+	case armcompute.GallerySharingPermissionTypesCommunity:
+		return ids, []string{"the community"}, nil
+	}
+	gallery, err = s.readGallery(ctx, &armcompute.GalleriesClientGetOptions{Expand: new(armcompute.GalleryExpandParamsSharingProfileGroups)})
+	for _, group := range value(gallery.SharingProfile).Groups {
+		kind := "the subscription "
+		if value(group.Type) == armcompute.SharingProfileGroupTypesAADTenants {
+			kind = "the tenant "
+		}
+		for _, id := range group.IDs {
+			sharedWith = append(sharedWith, kind+value(id))
+		}
+	}
+	if sharedWith == nil {
+		sharedWith = []string{"the gallery's sharing groups"}
+	}
+	return ids, sharedWith, err
+}
+
+func (s *store) readGallery(ctx context.Context, o *armcompute.GalleriesClientGetOptions) (armcompute.GalleryProperties, error) {
+	return fetch(ctx, s.client, "read the gallery "+s.gallery, func() (armcompute.GalleryProperties, error) {
+		got, err := s.galleries.Get(ctx, s.ResourceGroup, s.gallery, o)
+		return value(got.Properties), err
+	})
+}

@@ -1,0 +1,176 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/nodebake/nodebake/builder/publish"
+)
+
+// unknownVersion stands for the version of a machine that was started from latest, and does not say what that was.
+const unknownVersion = "?"
+
+// imagePattern splits an image's ID into the definition's and, unless it is latest, the version.
+var imagePattern = regexp.MustCompile(`(?i)^(.*galleries/[^/]+/images/[^/]+)(?:/versions/(?:latest|([^/]+)))?/?$`)
+
+// references maps DEFINITION/versions/VERSION, in lower case, to what needs that version. DEFINITION is
+// any of its IDs, and VERSION may be latestVersion or unknownVersion.
+type references map[string][]string
+
+func (u references) add(id, user string) {
+	u[strings.ToLower(id)] = append(u[strings.ToLower(id)], user)
+}
+
+// addVersion records a version's own protection, and its need for the version that it is made from.
+func (u references) addVersion(d definition, v *imageVersion) {
+	name, profile := value(v.Name), publishing(v)
+	if end := value(profile.EndOfLifeDate); value(value(v.Properties.SafetyProfile).BlockDeletionBeforeEndOfLife) && time.Now().Before(end) {
+		u.add(d.versionID(name), "its block on deletion before "+end.UTC().Format(time.DateOnly))
+	}
+	if versionState(v).creating() || value(profile.ReplicationMode) == armcompute.ReplicationModeShallow {
+		u.add(value(value(value(v.Properties.StorageProfile).Source).ID), "the version "+d.name+"/"+name)
+	}
+}
+
+// addReference records the use of an image. floating is the version that counts if the reference is to a definition.
+func (u references) addReference(image *armcompute.ImageReference, floating, user string) {
+	r := value(image)
+	for _, id := range []*string{r.ID, r.SharedGalleryImageID, r.CommunityGalleryImageID} {
+		parts := imagePattern.FindStringSubmatch(value(id))
+		if parts == nil {
+			continue
+		}
+		definition, named := parts[1], parts[2]
+		u.add(definition+"/versions/"+cmp.Or(named, value(r.ExactVersion), floating), user)
+	}
+}
+
+// of returns what needs an image, given all the IDs of its gallery.
+func (u references) of(image publish.Image, galleryIDs []string) (users []string) {
+	versions := []string{image.Version, unknownVersion}
+	if image.State == publish.Promoted {
+		versions = append(versions, latestVersion)
+	}
+	for _, gallery := range galleryIDs {
+		for _, version := range versions {
+			users = append(users, u[strings.ToLower(gallery+"/images/"+image.Family+"/versions/"+version)]...)
+		}
+	}
+	slices.Sort(users)
+	return slices.Compact(users)
+}
+
+// addUsage fills in UsedBy and SharedWith. uses has what the gallery's versions need of each other.
+func (s *store) addUsage(ctx context.Context, images []publish.Image, uses references) error {
+	galleryIDs, sharedWith, err := s.readSharing(ctx)
+	if err != nil {
+		return err
+	}
+	searched := map[string]bool{}
+	for _, subscription := range append([]string{s.Subscription}, s.usedIn...) {
+		if searched[strings.ToLower(subscription)] {
+			continue
+		}
+		searched[strings.ToLower(subscription)] = true
+		if err := s.search(ctx, subscription, uses); err != nil {
+			return err
+		}
+	}
+	for i, image := range images {
+		images[i].UsedBy, images[i].SharedWith = uses.of(image, galleryIDs), sharedWith
+	}
+	return nil
+}
+
+// search records the images of a subscription's machines and scale sets.
+func (c *client) search(ctx context.Context, subscription string, uses references) error {
+	err := c.requireAccess(ctx, subscription, "Microsoft.Compute/virtualMachines/read",
+		"Microsoft.Compute/virtualMachineScaleSets/read", "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read")
+	if err != nil {
+		return err
+	}
+	if err := c.searchScaleSets(ctx, subscription, uses); err != nil {
+		return err
+	}
+	machines, err := armcompute.NewVirtualMachinesClient(subscription, c.credential, c.armOptions(machineAPI))
+	if err != nil {
+		return err
+	}
+	pages, err := list(ctx, c, "list the machines in "+subscription, func() *runtime.Pager[armcompute.VirtualMachinesClientListAllResponse] {
+		return machines.NewListAllPager(nil)
+	})
+	for _, page := range pages {
+		for _, m := range page.Value {
+			uses.addReference(value(value(m.Properties).StorageProfile).ImageReference, unknownVersion, "the machine "+c.shortName(value(m.ID)))
+		}
+	}
+	return err
+}
+
+func (c *client) searchScaleSets(ctx context.Context, subscription string, uses references) error {
+	sets, setsErr := armcompute.NewVirtualMachineScaleSetsClient(subscription, c.credential, c.armOptions(machineAPI))
+	instances, instancesErr := armcompute.NewVirtualMachineScaleSetVMsClient(subscription, c.credential, c.armOptions(machineAPI))
+	if err := errors.Join(setsErr, instancesErr); err != nil {
+		return err
+	}
+	type page = armcompute.VirtualMachineScaleSetsClientListAllResponse
+	pages, err := list(ctx, c, "list the scale sets in "+subscription, func() *runtime.Pager[page] { return sets.NewListAllPager(nil) })
+	if err != nil {
+		return err
+	}
+	for _, page := range pages {
+		for _, set := range page.Value {
+			properties, user := value(set.Properties), "the scale set "+c.shortName(value(set.ID))
+			uses.addReference(value(value(properties.VirtualMachineProfile).StorageProfile).ImageReference, latestVersion, user)
+			// The instances of a flexible set are ordinary machines.
+			if value(properties.OrchestrationMode) == armcompute.OrchestrationModeFlexible {
+				continue
+			}
+			if err := c.searchInstances(ctx, instances, value(set.ID), uses); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *client) searchInstances(ctx context.Context, instances *armcompute.VirtualMachineScaleSetVMsClient, setID string, uses references) error {
+	set, err := arm.ParseResourceID(setID)
+	if err != nil {
+		return err
+	}
+	type page = armcompute.VirtualMachineScaleSetVMsClientListResponse
+	pages, err := list(ctx, c, "list the instances of "+setID, func() *runtime.Pager[page] {
+		return instances.NewListPager(set.ResourceGroupName, set.Name, nil)
+	})
+	user := "instances of the scale set " + c.shortName(setID)
+	for _, page := range pages {
+		for _, instance := range page.Value {
+			uses.addReference(value(value(instance.Properties).StorageProfile).ImageReference, unknownVersion, user)
+		}
+	}
+	// The set may have been deleted since it was listed.
+	return ignoreNotFound(err)
+}
+
+// shortName is GROUP/NAME, with the subscription in front if that is not the account's.
+func (a *Account) shortName(id string) string {
+	parsed, err := arm.ParseResourceID(id)
+	if err != nil {
+		return id
+	}
+	name := strings.ToLower(parsed.ResourceGroupName) + "/" + parsed.Name
+	if !strings.EqualFold(parsed.SubscriptionID, a.Subscription) {
+		name = parsed.SubscriptionID + "/" + name
+	}
+	return name
+}
