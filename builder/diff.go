@@ -36,5 +36,16 @@ const (
 // Diff compares two files, each a disk image of any format, a bundle, a manifest or a lock. It needs no
 // privilege. Two disks, or two bundles, are also compared file by file, whatever their manifests say.
 func Diff(ctx context.Context, from, to string) (*Differences, error) {
-	return diff.Compare(ctx, from, to)
+	return diff.Compare(ctx, from, to, nil)
+}
+
+// DiffAdvisories is Diff, and also sets the result's Advisories. It does not use o.Ignore.
+func DiffAdvisories(ctx context.Context, from, to string, o ScanOptions) (*Differences, error) {
+	scanner, err := o.scanner(o.Advisories)
+	if err != nil {
+		return nil, err
+	}
+	defer scanner.Close()
+	d, err := diff.Compare(ctx, from, to, scanner)
+	return d, o.explain(ctx, err)
 }

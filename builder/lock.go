@@ -6,6 +6,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/diff"
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
+	"github.com/nodebake/nodebake/builder/internal/scan"
+	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/layers"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -18,6 +20,8 @@ type LockOptions struct {
 	// The name of a package updates that package and its dependencies, and no other.
 	UpdateAll bool
 	Update    []string
+	// Advisories, if set, are as in ScanOptions. Each package is updated whose newest version fixes one of them.
+	Advisories []string
 	// Compared, if set, gets the changes to the lock. If there was no lock, everything is listed as added.
 	Compared func(*Differences)
 }
@@ -35,14 +39,28 @@ func Lock(ctx context.Context, recipe *manifests.Recipe, o LockOptions) (lock *m
 	if err != nil {
 		return nil, false, err
 	}
-	lock, changed, err = lockfile.Refresh(ctx, o.LockFile, in, layers.Refresh{All: o.UpdateAll, Names: o.Update})
+	before := source.OfLock(o.LockFile, cmp.Or(old, &manifests.Lock{}))
+	refresh := layers.Refresh{All: o.UpdateAll, Names: o.Update}
+	var scanner *scan.Scanner
+	if len(o.Advisories) > 0 {
+		scanner = scan.NewScanner(o.Advisories, o.fetchOptions(), o.openCache)
+		defer scanner.Close()
+		if refresh.Fixes, err = scanner.Fixes(ctx, before); err != nil {
+			return nil, false, err
+		}
+	}
+	lock, changed, err = lockfile.Refresh(ctx, o.LockFile, in, refresh)
 	if err != nil {
 		return nil, false, err
 	}
 	in.Lock = lock
 	layers.WarnOfEndOfLife(in)
 	if o.Compared != nil {
-		o.Compared(diff.Locks(o.LockFile, cmp.Or(old, &manifests.Lock{}), lock))
+		differences, err := diff.Files(ctx, before, source.OfLock(o.LockFile, lock), scanner)
+		if err != nil {
+			return nil, false, err
+		}
+		o.Compared(differences)
 	}
 	return lock, changed, nil
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
+	"github.com/nodebake/nodebake/builder/internal/osv"
+	"github.com/nodebake/nodebake/internal/build/distro"
 	"github.com/nodebake/nodebake/internal/build/mirror"
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/usage"
@@ -23,6 +25,10 @@ type MirrorOptions struct {
 	Options
 	// Locked makes a missing or outdated lock an error, and leaves the lock unchanged.
 	Locked bool
+	// Advisories are URLs, or DefaultAdvisories, to copy for Scan. Without any, the
+	// default ones are copied if they can be had, unless NoAdvisories is set.
+	Advisories   []string
+	NoAdvisories bool
 }
 
 // MirrorResult counts the files that a lock needs from a mirror.
@@ -34,6 +40,8 @@ type MirrorResult struct {
 	CopiedSize     int64
 	// LockChanged reports whether the lock file was written.
 	LockChanged bool
+	// Advisories describes those that were copied. They are not among Files.
+	Advisories []AdvisoryData
 }
 
 // Mirror locks a recipe if necessary, and copies everything that the lock pins into dir, which several recipes may share.
@@ -42,6 +50,11 @@ func Mirror(ctx context.Context, dir string, recipe *manifests.Recipe, o MirrorO
 	info, err := os.Stat(dir)
 	if dir == "" || strings.Contains(dir, "://") || err == nil && !info.IsDir() {
 		return nil, usage.Errorf("", "a mirror is written to a directory: name that first, and then the recipe")
+	}
+	for _, location := range o.Advisories {
+		if location != DefaultAdvisories && !osv.IsURL(location) {
+			return nil, usage.Errorf(usage.Advisories, "a mirror holds advisories by their URL; copy %s yourself, and scan with that copy", location)
+		}
 	}
 	// The directory must exist before the options are validated, because it may also be the mirror to copy from.
 	if errors.Is(err, fs.ErrNotExist) {
@@ -74,11 +87,37 @@ func fillMirror(ctx context.Context, dir string, recipe *manifests.Recipe, o Mir
 	if err != nil {
 		return nil, fmt.Errorf("write to the mirror: %w", err)
 	}
-	if err := cmp.Or(layers.Mirror(ctx, in, to), to.Close()); err != nil {
+	var advisories []AdvisoryData
+	err = layers.Mirror(ctx, in, to)
+	if err == nil && !o.NoAdvisories {
+		advisories, err = mirrorAdvisories(ctx, in, o.Advisories, to)
+	}
+	if err := cmp.Or(err, to.Close()); err != nil {
 		return nil, err
 	}
 	t := to.Totals()
 	return &MirrorResult{
 		Files: t.Files, Size: t.Size, Copied: t.Copied, Mended: t.Repaired, CopiedSize: t.CopiedSize, LockChanged: lockChanged,
+		Advisories: advisories,
 	}, nil
+}
+
+// mirrorAdvisories fails only for those that were named. A build needs none.
+func mirrorAdvisories(ctx context.Context, in layers.Input, named []string, to *mirror.Writer) (copied []AdvisoryData, _ error) {
+	release, err := distro.Lookup(in.Recipe.Base.Distro, in.Recipe.Base.Release)
+	if err != nil {
+		return nil, err
+	}
+	for _, url := range osv.Expand(named, []string{release.Ecosystem, osv.Go}) {
+		data, err := osv.Mirror(ctx, url, in.Fetch, to)
+		switch {
+		case err == nil:
+			copied = append(copied, data)
+		case len(named) > 0 || ctx.Err() != nil || errors.Is(err, syscall.ENOSPC):
+			return nil, err
+		case !in.Fetch.Offline && !in.Fetch.MirrorOnly:
+			in.Fetch.Log.Warn("the advisories, which only a scan needs, are left out: " + err.Error())
+		}
+	}
+	return copied, nil
 }

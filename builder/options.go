@@ -17,7 +17,7 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
-// Options are common to Lock, Build and Mirror. The zero value works.
+// Options are common to Lock, Build, Mirror and Scan. The zero value works.
 type Options struct {
 	// LockFile is the path of the lock. Without one, every input is resolved again and the lock is not stored.
 	LockFile string
@@ -53,22 +53,31 @@ func (o Options) open(recipe *manifests.Recipe) (layers.Input, error) {
 	if err := errors.Join(recipe.Validate(), o.validate()); err != nil {
 		return layers.Input{}, err
 	}
-	dir, err := cacheDir(o.Cache)
+	c, err := o.openCache()
 	if err != nil {
 		return layers.Input{}, err
+	}
+	in := layers.Input{Recipe: recipe, OutputSuffixes: output.Suffixes(), Fetch: o.fetchOptions()}
+	in.Fetch.Cache = c
+	return in, nil
+}
+
+func (o Options) openCache() (*cache.Cache, error) {
+	dir, err := cacheDir(o.Cache)
+	if err != nil {
+		return nil, err
 	}
 	c, err := cache.Open(dir)
 	if err != nil {
-		return layers.Input{}, err
+		return nil, err
 	}
-	log := o.logger()
-	c.SetLog(log)
-	return layers.Input{
-		Recipe: recipe, OutputSuffixes: output.Suffixes(),
-		Fetch: fetch.Options{
-			Cache: c, Mirror: o.Mirror, MirrorOnly: o.MirrorOnly, Offline: o.Offline, Progress: o.Progress, Log: log,
-		},
-	}, nil
+	c.SetLog(o.logger())
+	return c, nil
+}
+
+// fetchOptions leaves the cache for the caller to open.
+func (o Options) fetchOptions() fetch.Options {
+	return fetch.Options{Mirror: o.Mirror, MirrorOnly: o.MirrorOnly, Offline: o.Offline, Progress: o.Progress, Log: o.logger()}
 }
 
 // validate catches a misspelled mirror, which would otherwise send every download to its origin.

@@ -104,6 +104,11 @@ type LockedPackage struct {
 	Version string `json:"version"`
 	// Arch is the architecture of the package, or `all`.
 	Arch string `json:"arch"`
+	// Source is the source package, by which security advisories go: its name, or `NAME (VERSION)` if its version differs.
+	// A lock from release 0.1.0 does not have it.
+	Source string `json:"source,omitempty"`
+	// BuiltUsing lists the other source packages that have code in this one, each as `NAME (= VERSION)`, with commas between them.
+	BuiltUsing string `json:"builtUsing,omitempty"`
 	// Repository is `debian`, `debian-security`, or the URL of a third-party repository.
 	Repository string `json:"repository"`
 	// Path is the location of the `.deb` file, relative to the repository.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -10,11 +9,9 @@ import (
 	"github.com/nodebake/nodebake/cmd/nodebake/internal/ui"
 )
 
-// errDiffer ends "diff --exit-code" with status 1 and no message.
-var errDiffer = errors.New("they differ")
-
 func diffCommand() *cobra.Command {
 	var style diffStyle
+	var flags advisoryFlags
 	var exitCode bool
 	cmd := &cobra.Command{
 		Use:   "diff A B",
@@ -23,41 +20,59 @@ func diffCommand() *cobra.Command {
 
 Each is a disk image in any format, a bundle, a manifest or a lock. Two disks,
 or two bundles, are also compared file by file. Without --exit-code, differences
-do not change the exit status.`,
+do not change the exit status.
+
+--advisories also lists the security advisories that B fixes, those that are new in it,
+and those that are still open. See "nodebake scan".`,
 		Example: "  nodebake diff old/worker.raw out/worker.raw --files\n" +
 			"  nodebake diff old/worker.manifest.json out/worker.raw --markdown > notes.md\n" +
+			"  nodebake diff old.lock nodebake.lock --advisories default\n" +
 			"  git show HEAD:nodebake.lock | nodebake diff /dev/stdin nodebake.lock --exit-code",
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := style.check(); err != nil {
 				return err
 			}
-			same, err := printDiff(cmd, args, style)
+			style.Kernel = flags.all
+			d, err := compare(cmd, args[0], args[1], &flags)
+			if err != nil {
+				err = inputError(err, args)
+			} else {
+				err = style.print(cmd.OutOrStdout(), d)
+			}
 			switch {
-			case exitCode && err != nil: // status 1 means that they differ
-				return usageErrorf("%v", err)
-			case exitCode && !same:
-				return errDiffer
+			case exitCode && err != nil:
+				return troubleError{err}
+			case exitCode && !d.Same:
+				return errFound
 			}
 			return err
 		},
 	}
 	style.register(cmd)
-	cmd.Flags().BoolVar(&style.files, "files", false, "list the files that differ, instead of counting them")
+	flags.register(cmd, "compare the advisories too, with OSV records in a `DIR|ZIP|URL`, or \"default\" for OSV's public dumps (repeatable)")
+	cmd.Flags().BoolVar(&style.Files, "files", false, "list the files that differ, instead of counting them")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if they differ, and with 2 if they cannot be compared")
 	return cmd
 }
 
-func printDiff(cmd *cobra.Command, paths []string, style diffStyle) (same bool, err error) {
-	d, err := builder.Diff(cmd.Context(), paths[0], paths[1])
-	if err != nil {
-		return false, inputError(err, paths)
+func compare(cmd *cobra.Command, from, to string, flags *advisoryFlags) (*builder.Differences, error) {
+	if len(flags.advisories) == 0 {
+		return builder.Diff(cmd.Context(), from, to)
 	}
-	return d.Same, style.print(cmd.OutOrStdout(), d)
+	o, progress, err := flags.start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer progress.Close()
+	return builder.DiffAdvisories(cmd.Context(), from, to, o)
 }
 
 // diffStyle is how diff and lock print differences.
-type diffStyle struct{ json, markdown, files bool }
+type diffStyle struct {
+	ui.DiffDetail
+	json, markdown bool
+}
 
 func (s *diffStyle) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&s.json, "json", false, "print the differences as JSON")
@@ -79,6 +94,6 @@ func (s diffStyle) print(out io.Writer, d *builder.Differences) error {
 	if s.markdown {
 		render = ui.DiffMarkdown
 	}
-	_, err := io.WriteString(out, render(d, s.files))
+	_, err := io.WriteString(out, render(d, s.DiffDetail))
 	return err
 }

@@ -24,11 +24,13 @@ const afterInterrupt = "afterInterrupt"
 
 // optionFlags gives the CLI's spelling of each option that a library error can refer to.
 var optionFlags = map[usage.Option]string{
+	usage.Advisories:        "--advisories",
 	usage.Agent:             "--agent or NODEBAKE_AGENT",
 	usage.AllowSecrets:      "--allow-secret",
 	usage.Cache:             "--cache or NODEBAKE_CACHE",
 	usage.Certificate:       "--cert",
 	usage.CheckReproducible: "--check-reproducible",
+	usage.Ignore:            "--ignore",
 	usage.Locked:            "--locked",
 	usage.Mirror:            "--mirror or NODEBAKE_MIRROR",
 	usage.MirrorOnly:        "--mirror-only or NODEBAKE_MIRROR_ONLY",
@@ -39,11 +41,27 @@ var optionFlags = map[usage.Option]string{
 	usage.SharedLayers:      "--cache-layers",
 }
 
+// errFound ends a command that has printed what it found, such as differences, with status 1 and no message.
+var errFound = errors.New("something was found")
+
+// troubleError is the failure of a command that can end with errFound. It gets status 2, as with diff(1) and grep(1).
+type troubleError struct{ error }
+
+func (e troubleError) Unwrap() error { return e.error }
+
 // reportError prints the error that a command ended with, and returns the exit status.
 func reportError(ctx context.Context, out io.Writer, cmd *cobra.Command, err error) int {
-	if errors.Is(err, errDiffer) {
+	if errors.Is(err, errFound) {
 		return exitFailed
 	}
+	status := printError(ctx, out, cmd, err)
+	if errors.As(err, new(troubleError)) {
+		return exitUsage
+	}
+	return status
+}
+
+func printError(ctx context.Context, out io.Writer, cmd *cobra.Command, err error) (status int) {
 	// Resources that may still be billed matter more than the interrupt that left them.
 	if _, leftovers := errors.AsType[*publish.LeftoverError](err); leftovers {
 		fmt.Fprintln(out, "nodebake:", err)

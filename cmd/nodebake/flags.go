@@ -32,7 +32,7 @@ func (f *recipeFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.LockFile, "lock", "",
 		"the lock `FILE` (default: X.lock for X.yaml, or X.VERSION.lock with a --set that changes pins)")
 	f.registerCacheAndMirror(cmd)
-	flags.BoolVar(&f.Offline, "offline", false, "use no network; only the cache and a mirror that is a directory")
+	f.registerOffline(cmd)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show the output of dpkg and scripts")
 }
 
@@ -41,6 +41,10 @@ func (f *recipeFlags) registerCacheAndMirror(cmd *cobra.Command) {
 	registerCache(cmd, &f.Cache)
 	stringFromEnv(cmd, &f.Mirror, "mirror", "NODEBAKE_MIRROR", "a mirror, `DIR|URL`, to try before each upstream source ($NODEBAKE_MIRROR)")
 	flags.BoolVar(&f.MirrorOnly, "mirror-only", false, "download only from the mirror and apt repositories ($NODEBAKE_MIRROR_ONLY=1)")
+}
+
+func (f *recipeFlags) registerOffline(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.Offline, "offline", false, "use no network; only the cache and a mirror that is a directory")
 }
 
 func registerCache(cmd *cobra.Command, dir *string) {

@@ -48,5 +48,8 @@ func inputError(err error, paths []string) error {
 			return usageErrorf("%v", ui.EscapeError(missing))
 		}
 	}
+	if option, _ := builder.OptionOf(err); option != "" { // advice on an option has lines of its own
+		return ui.EscapeLines(err)
+	}
 	return ui.EscapeError(err)
 }

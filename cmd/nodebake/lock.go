@@ -17,7 +17,7 @@ const updateAll = "all"
 
 func lockCommand() *cobra.Command {
 	var flags recipeFlags
-	var update []string
+	var update, advisories []string
 	var style diffStyle
 	cmd := &cobra.Command{
 		Use:   "lock [RECIPE] [--update [NAME]...]",
@@ -31,15 +31,22 @@ pin, which is how security updates reach an image. With names, it renews only th
 A NAME is a package, an image's reference, a download's path or name, or a part of
 the lock: base, mounter, containerd, runc, cni, kubernetes, images or files.
 
+--update with --advisories renews only the packages whose newest version fixes a
+security advisory, and any NAMEs. See "nodebake scan".
+
 The changes to the lock are printed as by "nodebake diff".`,
 		Example: `  nodebake lock
   nodebake lock --update
   nodebake lock gpu.yaml --update base
   nodebake lock --update sudo
+  nodebake lock --update --advisories default
   nodebake lock --update --markdown > notes.md`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := style.check(); err != nil {
 				return err
+			}
+			if len(advisories) > 0 && len(update) == 0 {
+				return usageErrorf(`--advisories chooses what --update renews; to only list the advisories, run "nodebake scan"`)
 			}
 			path := defaultRecipe
 			if len(args) > 0 && (len(update) == 0 || looksLikeRecipe(args[0])) {
@@ -58,7 +65,7 @@ The changes to the lock are printed as by "nodebake diff".`,
 			var differences *builder.Differences
 			progress := flags.showProgress(cmd)
 			lock, changed, err := builder.Lock(cmd.Context(), recipe, builder.LockOptions{
-				Options: flags.Options, UpdateAll: len(update) > 0 && len(names) == 0, Update: names,
+				Options: flags.Options, UpdateAll: len(update) > 0 && len(names)+len(advisories) == 0, Update: names, Advisories: advisories,
 				Compared: func(found *builder.Differences) { differences = found },
 			})
 			progress.Close()
@@ -66,7 +73,7 @@ The changes to the lock are printed as by "nodebake diff".`,
 				return err
 			}
 			out, machineReadable := cmd.OutOrStdout(), style.json || style.markdown
-			if machineReadable || changed && hadLock {
+			if machineReadable || changed && hadLock || len(advisories) > 0 {
 				if err := style.print(out, differences); err != nil {
 					return err
 				}
@@ -87,6 +94,9 @@ The changes to the lock are printed as by "nodebake diff".`,
 	style.register(cmd)
 	cmd.Flags().StringSliceVar(&update, "update", nil, "renew every pin, or those of `NAME`")
 	cmd.Flags().Lookup("update").NoOptDefVal = updateAll
+	cmd.Flags().StringArrayVar(&advisories, "advisories", nil,
+		"renew only what fixes an advisory in a `DIR|ZIP|URL` of OSV records, or in OSV's public dumps with \"default\" (repeatable)")
+	cmd.Flags().BoolVar(&style.Kernel, "all", false, "list each of the kernel's advisories, instead of counting them")
 	return cmd
 }
 

@@ -51,7 +51,8 @@ Results go to standard output. Progress goes to standard error, as bars on a
 terminal and as plain lines elsewhere.
 
 The exit status is 0 on success, 1 if the command failed or was interrupted, and
-2 for invalid usage or an invalid recipe.`,
+2 for invalid usage or an invalid recipe. "scan" and "diff --exit-code" keep 1
+for what they find.`,
 		Example:       "  nodebake init\n  nodebake build\n  nodebake verify out/worker.raw --boot",
 		Version:       version.Release(),
 		SilenceUsage:  true,
@@ -65,7 +66,7 @@ The exit status is 0 on success, 1 if the command failed or was interrupted, and
 	root.AddCommand(
 		initCommand(), validateCommand(), schemaCommand(), keygenCommand(),
 		lockCommand(), buildCommand(), mirrorCommand(), doctorCommand(),
-		verifyCommand(), inspectCommand(), diffCommand(), nodeConfigCommand(),
+		verifyCommand(), inspectCommand(), scanCommand(), diffCommand(), nodeConfigCommand(),
 		withInterruptNote(cacheCommand(), "the cache is intact"),
 		withInterruptNote(publishCommand(), rolledBack),
 		withInterruptNote(launchCommand(), rolledBack),

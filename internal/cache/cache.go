@@ -28,7 +28,7 @@ const (
 	Trees = "trees"
 	// Partial is for unfinished downloads, which outlive a build; hold a Lock while using a file there.
 	Partial = "partial"
-	// Aliases has notes that give the SHA-256 of files known by another digest.
+	// Aliases has notes that give the SHA-256 of files known by another digest, or by their URL.
 	Aliases = "aliases"
 	// Stamps has notes of what each output was made from.
 	Stamps = "outputs"

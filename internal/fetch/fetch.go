@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/progress"
@@ -59,6 +60,8 @@ type Request struct {
 	ChecksumURL string
 	// Unpinned accepts whatever is served. It is only for locking something that has no published digest.
 	Unpinned bool
+	// OriginFirst tries the mirror last. It is for a file that changes, of which the mirror has an older copy.
+	OriginFirst bool
 }
 
 // Result is a downloaded file.
@@ -89,7 +92,12 @@ func (c *Client) Get(ctx context.Context, r Request) (Result, error) {
 	case !r.Unpinned:
 		return Result{}, fmt.Errorf("download %s: it has no digest; give sha256, sha512, sha1 or checksumURL", r.Name)
 	}
-	res, err := c.Download(ctx, r.Name, want, append(c.byDigest(want.SHA256), c.sources(urls)...))
+	sources := append(c.byDigest(want.SHA256), c.sources(urls)...)
+	if r.OriginFirst {
+		mirrored := len(sources) - len(urls)
+		sources = slices.Concat(sources[mirrored:], sources[:mirrored])
+	}
+	res, err := c.Download(ctx, r.Name, want, sources)
 	res.FromMirror = res.FromMirror || fromMirror
 	return res, err
 }

@@ -12,11 +12,13 @@ type Option string
 
 // The options that errors refer to.
 const (
+	Advisories        Option = "Advisories"
 	Agent             Option = "Agent"
 	AllowSecrets      Option = "AllowSecrets"
 	Cache             Option = "Cache"
 	Certificate       Option = "Certificate"
 	CheckReproducible Option = "CheckReproducible"
+	Ignore            Option = "Ignore"
 	Locked            Option = "Locked"
 	Mirror            Option = "Mirror"
 	MirrorOnly        Option = "MirrorOnly"

@@ -11,15 +11,15 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/inspect"
+	"github.com/nodebake/nodebake/builder/internal/scan"
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/builder/internal/uki"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 const mib = 1 << 20
 
-// Compare compares the files at two paths.
-func Compare(ctx context.Context, fromPath, toPath string) (*Differences, error) {
+// Compare compares the files at two paths, and with a scanner also their advisories.
+func Compare(ctx context.Context, fromPath, toPath string, scanner *scan.Scanner) (*Differences, error) {
 	from, err := source.Open(ctx, fromPath)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,22 @@ func Compare(ctx context.Context, fromPath, toPath string) (*Differences, error)
 		return nil, err
 	}
 	defer to.Close()
+	return Files(ctx, from, to, scanner)
+}
 
+// Files is Compare for files that are open.
+func Files(ctx context.Context, from, to *source.File, scanner *scan.Scanner) (*Differences, error) {
+	d, err := compareFiles(ctx, from, to)
+	if err != nil || scanner == nil {
+		return d, err
+	}
+	if d.Advisories, err = scanner.Compare(ctx, from, to); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func compareFiles(ctx context.Context, from, to *source.File) (_ *Differences, err error) {
 	a, b := newSide(from), newSide(to)
 	if a.Disk != nil && b.Disk != nil {
 		return compareDisks(ctx, a, b)
@@ -42,17 +57,11 @@ func Compare(ctx context.Context, fromPath, toPath string) (*Differences, error)
 			return nil, err
 		}
 	case a.Format == source.Manifest && b.Format == source.Manifest: // The layers' digests cover every file.
+	case a.Source == b.Source: // These are two versions of one lock.
 	default:
 		d.skip("files", "that takes two disks or two bundles")
 	}
 	return d.finish(a, b), nil
-}
-
-// Locks compares two versions of the lock at path.
-func Locks(path string, from, to *manifests.Lock) *Differences {
-	file := source.Source{Path: path, Format: source.Lock}
-	a, b := newSide(&source.File{Source: file, Lock: from}), newSide(&source.File{Source: file, Lock: to})
-	return compareSections(a, b).finish(a, b)
 }
 
 // side is one of the two files, with the sections that it records.

@@ -19,7 +19,7 @@ import (
 // wantDiff compares two files, and wants a line for each change, each file and each section that was left out.
 func wantDiff(t *testing.T, from, to string, want ...string) {
 	t.Helper()
-	d, err := Compare(t.Context(), from, to)
+	d, err := Compare(t.Context(), from, to, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,7 +103,7 @@ func TestDiffReadsALockAsPowerShellSavesIt(t *testing.T) {
 	const lock = "../../../manifests/testdata/v1/recipe.lock"
 	text := "\ufeff" + strings.ReplaceAll(string(fakeregistry.Must(os.ReadFile(lock))), "\n", "\r\n")
 	saved := sourcetest.Save(t, "lock", fakeregistry.Must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))))
-	if d, err := Compare(t.Context(), lock, saved); err != nil || !d.Same {
+	if d, err := Compare(t.Context(), lock, saved, nil); err != nil || !d.Same {
 		t.Errorf("got %+v, %v", d, err)
 	}
 }

@@ -1,6 +1,9 @@
 package diff
 
-import "github.com/nodebake/nodebake/builder/internal/source"
+import (
+	"github.com/nodebake/nodebake/builder/internal/scan"
+	"github.com/nodebake/nodebake/builder/internal/source"
+)
 
 // Differences lists what changed from one image, bundle, manifest or lock to another.
 // Its text comes from the files, and may have control characters.
@@ -14,6 +17,8 @@ type Differences struct {
 	// Files are the paths that differ between two disks, or the members that differ between two bundles.
 	Files       []FileChange  `json:"files"`
 	NotCompared []NotCompared `json:"notCompared"`
+	// Advisories is nil unless they were asked for. It does not count towards Same.
+	Advisories *scan.Changes `json:"advisories,omitempty"`
 }
 
 // Change is one difference.

@@ -2,16 +2,12 @@ package sbom
 
 import (
 	"regexp"
-	"strings"
 
 	"github.com/nodebake/nodebake/internal/build/inventory"
 )
 
-var (
-	goRelease = regexp.MustCompile(`^go(\d+\.\d+(\.\d+)?)`)
-	// plainRelease matches the versions that need no escape in a CPE name.
-	plainRelease = regexp.MustCompile(`^v\d+(\.\d+)+$`)
-)
+// plainRelease matches the versions that need no escape in a CPE name.
+var plainRelease = regexp.MustCompile(`^v\d+(\.\d+)+$`)
 
 // cpeProducts has the NVD's names for the few modules that it lists. Grype finds the standard library's advisories by them.
 var cpeProducts = map[string]string{
@@ -22,36 +18,12 @@ var cpeProducts = map[string]string{
 	"github.com/opencontainers/runc":      "linuxfoundation:runc",
 }
 
-// modules lists the Go modules in a binary: the main module, under which Kubernetes
-// and containerd publish their advisories, the standard library, and the dependencies.
-func modules(a inventory.Artifact) []element {
-	if a.Go == nil {
-		return nil
-	}
-	var all []element
-	add := func(module, version string) {
-		// A module that was built from a directory, such as Kubernetes' staging modules,
-		// has no version and would match every advisory.
-		if module == "" || !strings.HasPrefix(version, "v") || version == "v0.0.0" {
-			return
-		}
+// modules lists the Go modules in a binary.
+func modules(a inventory.Artifact) (all []element) {
+	for _, m := range a.Modules() {
 		all = append(all, element{
-			kind: moduleKind, name: module, version: version, purl: moduleURL(module, version), cpe: cpeName(module, version),
+			kind: moduleKind, name: m.Path, version: m.Version, purl: moduleURL(m.Path, m.Version), cpe: cpeName(m.Path, m.Version),
 		})
-	}
-	if a.Version != "" { // Releases are often built with no version in the main module.
-		add(a.Go.Main.Path, "v"+a.Version)
-	} else {
-		add(a.Go.Main.Path, strings.TrimSuffix(a.Go.Main.Version, "+dirty"))
-	}
-	if m := goRelease.FindStringSubmatch(a.Go.GoVersion); m != nil {
-		add("stdlib", "v"+m[1])
-	}
-	for _, dep := range a.Go.Deps {
-		if dep.Replace != nil {
-			dep = dep.Replace
-		}
-		add(dep.Path, dep.Version)
 	}
 	return all
 }

@@ -60,6 +60,11 @@ func Open(ctx context.Context, path string) (*File, error) {
 	return f, nil
 }
 
+// OfLock returns a lock that is in memory as the file at path.
+func OfLock(path string, lock *manifests.Lock) *File {
+	return &File{Source: Source{Path: path, Format: Lock}, Lock: lock}
+}
+
 // Close releases the file.
 func (f *File) Close() {
 	if f.Disk != nil {

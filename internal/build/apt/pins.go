@@ -211,10 +211,12 @@ func (s pinSet) status(installed []Control) (out []byte) {
 func (s pinSet) result(log *slog.Logger) (packages []manifests.LockedPackage) {
 	var unread []string
 	for _, p := range s.sorted() {
-		packages = append(packages, p.LockedPackage)
 		if p.unread {
 			unread = append(unread, p.Name)
+		} else {
+			p.LockedPackage = withSources(p.LockedPackage, p.control)
 		}
+		packages = append(packages, p.LockedPackage)
 	}
 	if len(unread) > 0 {
 		log.Warn("some pinned versions are in no repository, mirror or cache; they stay, unchecked, and a build needs their files. " +

@@ -5,12 +5,16 @@ import (
 	"embed"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 )
 
 // Release is one release of a distribution that uses apt and dpkg.
 type Release struct {
 	// Distro and Name are the recipe's base.distro and base.release.
 	Distro, Name string
+	// Ecosystem is the release's name in OSV's advisories.
+	Ecosystem string
 
 	// Main and Security are the distribution's archives. A release without security updates has no suites in Security.
 	Main, Security Archive
@@ -65,6 +69,8 @@ type Kernel struct {
 	// TiedPrefixes replace ImagePrefix in the names of packages that must have the kernel's version although no dependency
 	// says so. For example, a module that is built with another kernel's headers does not load.
 	TiedPrefixes []string
+	// Source is the source package that the kernel's advisories name. The source of a signed kernel starts with SignedPrefix.
+	Source, SignedPrefix string
 }
 
 // Runtime is the container runtime that a release packages.
@@ -90,6 +96,21 @@ func Lookup(distro, name string) (Release, error) {
 		}
 	}
 	return Release{}, fmt.Errorf("%s %s is not a supported release", distro, name)
+}
+
+// OfSources returns the release of a lock's package lists, each "REPOSITORY SUITE COMPONENT".
+// A lock without them is from a time when there was only one release.
+func OfSources(lists []string) (Release, error) {
+	if len(lists) == 0 {
+		return Lookup("debian", "trixie")
+	}
+	for _, r := range Releases {
+		prefix := r.Main.Name + " " + r.Main.Suites[0] + " "
+		if slices.ContainsFunc(lists, func(list string) bool { return strings.HasPrefix(list, prefix) }) {
+			return r, nil
+		}
+	}
+	return Release{}, fmt.Errorf("its packages are from %s, which is not a supported release", lists[0])
 }
 
 // HasArchive reports whether a repository in a lock is one of the distribution's own.

@@ -4,7 +4,7 @@ import "strings"
 
 // Releases lists what an image can be built from. The first is the default.
 var Releases = []Release{{
-	Distro: "debian", Name: "trixie",
+	Distro: "debian", Name: "trixie", Ecosystem: "Debian:13",
 
 	Main: Archive{
 		Name: "debian", URL: "http://ftp.debian.org/debian",
@@ -37,7 +37,10 @@ var Releases = []Release{{
 		Placeholder: "python3", // cifs-utils needs it only for its diagnostic scripts
 	},
 	BundlePackages: strings.Fields("apparmor ca-certificates conntrack e2fsprogs ethtool iproute2 iptables kmod nftables socat sudo"),
-	Kernel:         Kernel{ImagePrefix: "linux-image-", TiedPrefixes: []string{"linux-headers-"}},
+	Kernel: Kernel{
+		ImagePrefix: "linux-image-", TiedPrefixes: []string{"linux-headers-"},
+		Source: "linux", SignedPrefix: "linux-signed-",
+	},
 	Runtime: Runtime{
 		Containerd:        Binary{Package: "containerd", Path: "/usr/bin/containerd"},
 		Runc:              Binary{Package: "runc", Path: "/usr/sbin/runc"},

@@ -229,6 +229,24 @@ func (w *Writer) Replace(name string, data []byte) error {
 	return err
 }
 
+// ReplaceFile is Replace for a large file of the host. It keeps no copy of the file that it replaces.
+func (w *Writer) ReplaceFile(f File, from string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	content, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if old, err := cache.HashFile(w.Path(f.Name)); err != nil || old.SHA256 != f.SHA256 {
+		if _, err := w.write(f.Name, f.SHA256, content); err != nil {
+			return err
+		}
+	}
+	w.sums[f.Name] = f.SHA256
+	return nil
+}
+
 func (w *Writer) write(name, want string, content io.Reader) (size int64, err error) {
 	defer func() {
 		if err != nil {

@@ -1,7 +1,6 @@
 package describe
 
 import (
-	"debug/buildinfo"
 	"path"
 	"regexp"
 	"runtime/debug"
@@ -113,12 +112,11 @@ func addGoBinaries(all []inventory.Artifact, stack layer.Stack, view *tree.View)
 
 // possibleGoBinaries skips the container images, and the distribution's packages, which its own advisories cover.
 func possibleGoBinaries(stack layer.Stack, view *tree.View) (files []*tree.Entry) {
-	const smallest = 512 << 10 // Go's runtime alone is larger
 	searched := slices.DeleteFunc(slices.Clone(stack), func(l *layer.Layer) bool {
 		return l.Name == layer.Base || l.Name == layer.Images || l.Name == layer.CNI && l.Components[0].Package != ""
 	})
 	for e := range searched.Entries() {
-		if e.Type != tree.File || e.Size < smallest || mtree.IsBelow(e.Path, paths.MounterRoot) {
+		if e.Type != tree.File || e.Size < inventory.SmallestGoBinary || mtree.IsBelow(e.Path, paths.MounterRoot) {
 			continue
 		}
 		if final := view.Lstat(e.Path); isExecutable(final) && final.SHA256 == e.SHA256 {
@@ -128,15 +126,11 @@ func possibleGoBinaries(stack layer.Stack, view *tree.View) (files []*tree.Entry
 	return files
 }
 
-// goModules reads a few pages of a file. It returns nil unless that is a Go binary that was built from modules.
 func goModules(e *tree.Entry) (*debug.BuildInfo, error) {
 	content, err := e.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
-	if info, err := buildinfo.Read(content); err == nil && (info.Main.Path != "" || len(info.Deps) > 0) {
-		return info, nil
-	}
-	return nil, nil
+	return inventory.ReadGo(content), nil
 }

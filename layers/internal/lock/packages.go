@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/layers/internal/debian"
@@ -24,15 +25,28 @@ func pinPackages(ctx context.Context, part string, set debian.Set, old manifests
 		return old, err
 	}
 	missing := set.Missing(old)
-	if keep && len(update) == 0 && (len(missing) == 0 || pol.refresh.Frozen || pol.offline) {
+	affected := pol.refresh.Fixes.affected(old.Packages)
+	if keep && len(update)+len(affected) == 0 && (len(missing) == 0 || pol.refresh.Frozen || pol.offline) {
 		for _, name := range missing {
 			pol.omitted = append(pol.omitted, name+" ("+part+")")
 		}
 		return old, nil
 	}
-	pins, err := set.Resolve(ctx, client, old, update, pol.requested(part))
+	resolve := func(fixing []string) (manifests.LockedPackages, error) {
+		pins, err := set.Resolve(ctx, client, old, slices.Concat(update, fixing), pol.requested(part))
+		if err != nil {
+			return old, debian.LocateError(pol.recipe, part, err)
+		}
+		return pins, nil
+	}
+	pins, err := resolve(affected)
 	if err != nil {
-		return old, debian.LocateError(pol.recipe, part, err)
+		return old, err
+	}
+	if helped := pol.refresh.Fixes.helped(affected, old.Packages, pins.Packages); len(helped) < len(affected) {
+		if pins, err = resolve(helped); err != nil {
+			return old, err
+		}
 	}
 	for _, p := range pins.Packages {
 		pol.requested(p.Name) // a user may name a package as it is added

@@ -22,6 +22,8 @@ type Refresh struct {
 	// All resolves everything again. Names does so for some parts of the lock, images, downloads or packages.
 	All   bool
 	Names []string
+	// Fixes, if set, updates each package whose newest version fixes an advisory.
+	Fixes Fixes
 }
 
 // parts are the names that Refresh.Names may hold whatever the recipe has.

@@ -15,8 +15,11 @@ type diffTable struct {
 	rows   [][]string
 }
 
-// changeColumn holds nodebake's own words. The other columns may hold any text.
-const changeColumn = "Change"
+// These columns hold nodebake's own words. The others may hold any text.
+const (
+	changeColumn   = "Change"
+	severityColumn = "Severity"
+)
 
 // sectionTitles has the sections whose names in JSON do not read well as titles.
 var sectionTitles = map[string]string{
@@ -62,21 +65,32 @@ func changeRow(c builder.Change) []string {
 	return []string{c.Name, string(c.Kind), side(c.From, c.FromDigest), side(c.To, c.ToDigest)}
 }
 
-// Diff renders differences as tables. With files it lists the files that differ, instead of counting them.
-func Diff(d *builder.Differences, files bool) string {
+// DiffDetail says what to list instead of counting it.
+type DiffDetail struct{ Files, Kernel bool }
+
+// Diff renders differences as tables.
+func Diff(d *builder.Differences, detail DiffDetail) string {
 	var p page
-	for _, t := range diffTables(d, files) {
+	advisories, grouped := advisoryTables(d.Advisories, detail.Kernel)
+	for _, t := range append(diffTables(d, detail.Files), advisories...) {
 		p.table(mapText(append([]string{t.title}, t.header[1:]...), strings.ToUpper), t.rows)
 	}
 	p.gap()
 	for _, sentence := range diffSummary(d) {
 		p.linef("%s", sentence)
 	}
-	if !files && len(d.Files) > 0 {
+	if !detail.Files && len(d.Files) > 0 {
 		p.linef("--files lists the files.")
 	}
 	for _, gap := range notCompared(d) {
 		p.linef("Not compared: %s.", gap)
+	}
+	if d.Advisories != nil {
+		p.linef("%s", advisorySummary(d.Advisories))
+		if grouped {
+			p.linef("--all lists the kernel's advisories.")
+		}
+		p.advisoryNotes(d.Advisories.Data, d.Advisories.NotScanned)
 	}
 	return p.text.String()
 }

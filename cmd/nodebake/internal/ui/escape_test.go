@@ -59,7 +59,7 @@ func TestTextFromAnImageStaysText(t *testing.T) {
 		noDisk.Disk = nil
 		return map[string]string{
 			"disk": inspection(&in, true, "#"), "bundle": inspection(&noDisk, true, "#"),
-			"table": Diff(&d, true), "Markdown": DiffMarkdown(&d, true), "JSON": document.String(),
+			"table": Diff(&d, DiffDetail{Files: true}), "Markdown": DiffMarkdown(&d, DiffDetail{Files: true}), "JSON": document.String(),
 			"checks": checks.String(), "failure": failure.Error(),
 		}
 	}

@@ -1,0 +1,155 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodebake/nodebake/builder/internal/osv"
+	"github.com/nodebake/nodebake/builder/internal/source"
+	"github.com/nodebake/nodebake/internal/build/distro"
+	"github.com/nodebake/nodebake/internal/build/inventory"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// subject is the software in one file.
+type subject struct {
+	source.Source
+	release  distro.Release
+	arch     string
+	packages []manifests.Package
+	// programs are known only if hasPrograms is set. Their Go is never nil.
+	programs    []inventory.Artifact
+	hasPrograms bool
+	// unknown names the packages whose version is not known.
+	unknown    []string
+	notScanned []string
+	// pins has a lock's, by digest, with their source packages.
+	pins map[string]manifests.LockedPackage
+}
+
+// readManifest lists what a disk, a bundle or a manifest holds.
+func readManifest(ctx context.Context, f *source.File) (*subject, error) {
+	m := f.Manifest
+	s := &subject{Source: f.Source, arch: m.Arch}
+	var err error
+	if m.Distro == "" {
+		s.release = distro.Default() // the mounter's root is a bundle's only system
+		s.skip("the packages that a bundle installs on a machine")
+	} else if s.release, err = distro.Lookup(m.Distro, m.Release); err != nil {
+		return nil, f.Wrap(ctx, err)
+	}
+	s.addPackages(slices.Concat(m.Packages, m.MounterPackages))
+	if m.Nodebake == "0.1.0" {
+		s.skip("the libraries that are built into other packages (release 0.1.0 did not record them)")
+	}
+	s.skipImages(len(m.Images))
+	switch {
+	case f.Disk != nil:
+		s.programs, err = diskPrograms(ctx, f.Disk.Disk, m)
+	case f.Bundle != nil:
+		s.programs, err = bundlePrograms(ctx, f.Path, m)
+	default:
+		s.skip(onlyInImage)
+		return s, nil
+	}
+	if err != nil {
+		return nil, f.Wrap(ctx, err)
+	}
+	s.hasPrograms = true
+	return s, nil
+}
+
+const onlyInImage = "Go binaries, such as kubelet (only an image or a bundle has them)"
+
+func (s *subject) skip(format string, args ...any) {
+	if phrase := fmt.Sprintf(format, args...); !slices.Contains(s.notScanned, phrase) {
+		s.notScanned = append(s.notScanned, phrase)
+	}
+}
+
+func (s *subject) skipImages(n int) {
+	if n > 0 {
+		s.skip("the cached container images")
+	}
+}
+
+func (s *subject) addPackages(packages []manifests.Package) {
+	for _, p := range packages {
+		switch {
+		case len(p.Replaced) > 0:
+			s.unknown = append(s.unknown, p.Name)
+			s.skip("the package %s (the recipe has replaced its binaries)", p.Name)
+		case !osv.Valid(s.release.Ecosystem, cmp.Or(p.SourceVersion, p.Version)):
+			s.unknown = append(s.unknown, p.Name)
+			s.skip("the package %s (%q is not a version)", p.Name, cmp.Or(p.SourceVersion, p.Version))
+		default:
+			s.packages = append(s.packages, p)
+		}
+	}
+}
+
+// component is a version of what advisories name.
+type component struct {
+	osv.Package
+	version string
+}
+
+// componentsOf returns the source packages that have code in a binary package, its own first.
+func (s *subject) componentsOf(p manifests.Package) []component {
+	own := manifests.SourcePackage{Name: cmp.Or(p.Source, p.Name), Version: cmp.Or(p.SourceVersion, p.Version)}
+	// A signed kernel's source holds only signatures. The binary has the version of the real one.
+	if kernel := s.release.Kernel; strings.HasPrefix(own.Name, kernel.SignedPrefix) {
+		own = manifests.SourcePackage{Name: kernel.Source, Version: p.Version}
+	}
+	var all []component
+	for _, from := range append([]manifests.SourcePackage{own}, p.BuiltUsing...) {
+		all = append(all, component{osv.Package{Ecosystem: s.release.Ecosystem, Name: from.Name}, from.Version})
+	}
+	return all
+}
+
+// components returns each component with the names of the packages or the paths of the binaries that have it.
+func (s *subject) components() map[component][]string {
+	all := map[component][]string{}
+	for _, p := range s.packages {
+		for _, c := range s.componentsOf(p) {
+			all[c] = append(all[c], p.Name)
+		}
+	}
+	for _, program := range s.programs {
+		for _, m := range program.Modules() {
+			c := component{osv.Package{Ecosystem: osv.Go, Name: m.Path}, m.Version}
+			all[c] = append(all[c], program.Path)
+		}
+	}
+	for c, places := range all {
+		slices.Sort(places)
+		all[c] = slices.Compact(places)
+	}
+	return all
+}
+
+// ecosystemsOf lists those in which the subjects have software.
+func ecosystemsOf(subjects ...*subject) (all []string) {
+	for p := range packagesOf(subjects...) {
+		if !slices.Contains(all, p.Ecosystem) {
+			all = append(all, p.Ecosystem)
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+// packagesOf returns the packages whose advisories a scan of the subjects needs.
+func packagesOf(subjects ...*subject) map[osv.Package]bool {
+	wanted := map[osv.Package]bool{}
+	for _, s := range subjects {
+		for c := range s.components() {
+			wanted[c.Package] = true
+		}
+	}
+	return wanted
+}
