@@ -117,6 +117,7 @@ func mirrorAdvisories(ctx context.Context, in layers.Input, named []string, to *
 			return nil, err
 		case !in.Fetch.Offline && !in.Fetch.MirrorOnly:
 			in.Fetch.Log.Warn("the advisories, which only a scan needs, are left out: " + err.Error())
+			return copied, nil // the next dump is on the same server
 		}
 	}
 	return copied, nil

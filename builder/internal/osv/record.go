@@ -67,6 +67,9 @@ func parseRecord(fields map[string]gjson.Result, wanted map[Package]bool) (recor
 	if r.id == "" {
 		return r, errors.New("a record has no id")
 	}
+	if list := fields["affected"]; list.Type != gjson.Null && !list.IsArray() {
+		return r, fmt.Errorf("the record %s does not follow the OSV schema: affected is not a list", r.id)
+	}
 	var items []string
 	for _, item := range fields["affected"].Array() {
 		named := item.Get("package")

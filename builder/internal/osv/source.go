@@ -84,13 +84,15 @@ type lastDownload struct {
 	At     time.Time
 }
 
+func noteName(url string) string { return cache.Key("advisories", url) }
+
 // Get downloads advisories into the cache. They change daily, so unlike pinned files
 // they come from their origin if that can be reached, and only else from the mirror.
 func Get(ctx context.Context, url string, o fetch.Options) (Download, error) {
 	if _, err := fetch.MirrorNameOf(url); err != nil {
 		return Download{}, usage.Errorf(usage.Advisories, "the advisories' URL is not of the form https://HOST/PATH or http://HOST/PATH")
 	}
-	name, note := safeurl.Label(url), cache.Key("advisories", url)
+	name, note := safeurl.Label(url), noteName(url)
 	var last lastDownload
 	_ = json.Unmarshal(o.Cache.ReadNote(cache.Aliases, note), &last) // no note, no blob
 	cached, isCached := o.Cache.Blob(last.SHA256)

@@ -59,7 +59,19 @@ func readManifest(ctx context.Context, f *source.File) (*subject, error) {
 		return nil, f.Wrap(ctx, err)
 	}
 	s.hasPrograms = true
+	s.skipUnread(m.Components)
 	return s, nil
+}
+
+// skipUnread notes the components that are neither among the programs nor the distribution's, such as one that UPX has packed.
+func (s *subject) skipUnread(components []manifests.Component) {
+	packaged := []string{s.release.Runtime.Containerd.Path, s.release.Runtime.Runc.Path, s.release.Runtime.CNI.Path}
+	for _, c := range components {
+		isRead := slices.ContainsFunc(s.programs, func(p inventory.Artifact) bool { return p.Path == c.Path })
+		if !isRead && !slices.Contains(packaged, c.Path) {
+			s.skip("%s (no Go modules can be read from it)", c.Name)
+		}
+	}
 }
 
 const onlyInImage = "Go binaries, such as kubelet (only an image or a bundle has them)"

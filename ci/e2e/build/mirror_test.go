@@ -82,7 +82,7 @@ func forBundle(recipe string) string {
 // fill runs a script that ends in "nodebake mirror".
 func (p project) fill(script string) (r struct{ Files, Copied, Mended int }) {
 	p.t.Helper()
-	must(p.t, json.Unmarshal([]byte(p.sh(script+" --json")), &r))
+	must(p.t, json.Unmarshal([]byte(p.sh(script+" --no-advisories --json")), &r))
 	return r
 }
 
@@ -115,11 +115,11 @@ func TestMirror(t *testing.T) {
 	t.Run("runs that are killed, and run side by side", func(t *testing.T) {
 		p := project{t, p.dir}
 		p.sh(online + `for sign in files/dl.k8s.io images/blobs debs; do
-				nodebake mirror other --locked & until [ -e other/$sign ]; do kill -0 $!; sleep 0.01; done; kill -KILL $! || true; wait
+				nodebake mirror --no-advisories other --locked & until [ -e other/$sign ]; do kill -0 $!; sleep 0.01; done; kill -KILL $! || true; wait
 				(cd other; find . -type f ! -name '.*' ! -name index.json ! -name mirror.sha256 ! -path './files/127*' -exec cmp {} '../the mirror/{}' \; >../differences)
 				[ ! -s differences ]
 			done
-			nodebake mirror other --locked & nodebake mirror other bundle.yaml --locked; wait $!`)
+			nodebake mirror --no-advisories other --locked & nodebake mirror --no-advisories other bundle.yaml --locked; wait $!`)
 		// Which of the files with one URL has that URL's place is a matter of chance.
 		settled := regexp.MustCompile(`(?m)^.*(/get|  \./sha256/.*|mirror.sha256)\n`)
 		if got := p.sh("cd other; sha256sum --quiet --check mirror.sha256; " + listing); settled.ReplaceAllString(got+"\n", "") != settled.ReplaceAllString(whole+"\n", "") {

@@ -32,8 +32,10 @@ func fillText(v reflect.Value, text string) {
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fillText(v.Index(0), text)
 	case reflect.Struct:
-		for i := range v.NumField() {
-			fillText(v.Field(i), text)
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				fillText(value, text)
+			}
 		}
 	}
 }
@@ -46,6 +48,14 @@ func TestTextFromAnImageStaysText(t *testing.T) {
 		fillText(reflect.ValueOf(&d).Elem(), text)
 		// These are nodebake's own words.
 		d.Changes[0].Section, d.NotCompared = "packages", nil
+		for _, findings := range [][]builder.Finding{d.Advisories.Fixed, d.Advisories.New, d.Advisories.Open} {
+			findings[0].Severity = "high"
+		}
+		d.Advisories.Data[0].SHA256 = "0"
+		var report builder.ScanReport
+		fillText(reflect.ValueOf(&report).Elem(), text)
+		report.Findings = append(report.Findings, report.Findings[0])
+		report.Findings[0].Ignored = nil
 		var document bytes.Buffer
 		if err := JSON(&document, in); err != nil {
 			t.Fatal(err)
@@ -60,7 +70,7 @@ func TestTextFromAnImageStaysText(t *testing.T) {
 		return map[string]string{
 			"disk": inspection(&in, true, "#"), "bundle": inspection(&noDisk, true, "#"),
 			"table": Diff(&d, DiffDetail{Files: true}), "Markdown": DiffMarkdown(&d, DiffDetail{Files: true}), "JSON": document.String(),
-			"checks": checks.String(), "failure": failure.Error(),
+			"scan": Scan(&report, true), "checks": checks.String(), "failure": failure.Error(),
 		}
 	}
 	plain := pages("plain")
