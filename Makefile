@@ -22,6 +22,8 @@ FAKE_GCS         := 1.56.1
 PACKER           := 1.15.1
 PACKER_SDC       := 0.6.10
 TRIVY            := 0.70.0
+GOVULNCHECK      := 1.10.0
+VULNDB           := 0.0.0-20261105234957-e22db6528018
 
 # With micromamba, set-up needs only package registries, and builds from Go modules what conda-forge lacks.
 export TOOL_SOURCE := $(if $(shell command -v micromamba),registries,upstream)
@@ -52,6 +54,9 @@ PACKER_SDC_DIR := $(TOOLS)/packer-sdc-$(PACKER_SDC)
 EMULATOR_DIRS  := $(TOOLS)/moto-$(MOTO) $(TOOLS)/azurite-$(AZURITE) $(TOOLS)/fake-gcs-server-$(FAKE_GCS)
 TRIVY_DIR      := $(TOOLS)/trivy-$(TRIVY)
 FIRMWARE_DIR   := $(TOOLS)/virt-firmware-trixie
+# For the tests of scan: Go's scanner, and the records of its database.
+GOVULNCHECK_DIR := $(TOOLS)/govulncheck-$(GOVULNCHECK)
+VULNDB_DIR      := $(TOOLS)/vulndb-$(VULNDB)
 # For ci/e2e/eks. The stock recipe eks names the provider's version too.
 ECR_PROVIDER_DIR := $(TOOLS)/ecr-credential-provider-$(ECR_PROVIDER)
 EKS_JUDGES_DIR   := $(TOOLS)/eksjudges
@@ -162,7 +167,8 @@ bench: setup slow-packages $(TOOLS)/mirror-all.done build
 setup: packages $(LINT_DIR)/installed $(PACKER_DIR)/installed $(TOOLS)/mirror.done
 
 setup-all: setup slow-packages $(EMULATOR_DIRS:=/installed) $(FIRMWARE_DIR)/installed $(TRIVY_DIR)/installed $(TOOLS)/mirror-all.done \
-	$(CRITEST_DIR)/installed $(TOOLS)/mirror-conformance.done $(EKS_JUDGES_DIR)/installed $(TOOLS)/mirror-eks.done $(CLUSTERAPI_DIR)/installed
+	$(CRITEST_DIR)/installed $(TOOLS)/mirror-conformance.done $(EKS_JUDGES_DIR)/installed $(TOOLS)/mirror-eks.done $(CLUSTERAPI_DIR)/installed \
+	$(GOVULNCHECK_DIR)/installed $(VULNDB_DIR)/installed
 
 packages:
 	@ci/tools/install-packages $(PACKAGES)
@@ -174,6 +180,9 @@ slow-packages:
 $(TOOLS)/%/installed: version = $(lastword $(subst -, ,$*))
 $(TOOLS)/%/installed:
 	@ci/tools/install-tool $(*:%-$(version)=%) $(version) $(@D)
+
+$(VULNDB_DIR)/installed:
+	@ci/tools/install-tool vulndb $(VULNDB) $(@D)
 
 # Each of these is a module of its own in ci/tools.
 $(EKS_JUDGES_DIR)/installed: $(wildcard ci/tools/eksjudges/go.* ci/tools/eksjudges/*/*.go)
