@@ -68,7 +68,8 @@ func (s scenario) spares(t *testing.T, before, after map[string]string) {
 	}
 }
 
-func (s scenario) test(t *testing.T) {
+// test injects each kind of fault at each call. Without everyFault, a call that only reads gets one kind.
+func (s scenario) test(t *testing.T, everyFault bool) {
 	w := s.start(t)
 	before := w.snapshot()
 	cloudtest.Must(t, s.run(t.Context(), w))
@@ -100,13 +101,21 @@ func (s scenario) test(t *testing.T) {
 	}
 	transient := cloudtest.TransientFaults(throttle)
 	for n, call := range calls {
-		at := fmt.Sprint(" at ", n, " ", call)
-		for kind, fault := range transient {
-			try(kind+at, true, func(func()) faults.Rule { return faults.Nth(n, fault) })
+		kinds := append(slices.Sorted(maps.Keys(transient)), "refusal", "kill before", "kill after")
+		if !everyFault && isRead(call) {
+			kinds = kinds[n%len(kinds):][:1]
 		}
-		try("refusal"+at, false, func(func()) faults.Rule { return faults.Nth(n, refuse) })
-		try("kill before"+at, false, func(cancel func()) faults.Rule { return kill(n, false, cancel) })
-		try("kill after"+at, false, func(cancel func()) faults.Rule { return kill(n, true, cancel) })
+		for _, kind := range kinds {
+			try(fmt.Sprint(kind, " at ", n, " ", call), transient[kind] != nil, func(cancel func()) faults.Rule {
+				switch kind {
+				case "refusal":
+					return faults.Nth(n, refuse)
+				case "kill before", "kill after":
+					return kill(n, kind == "kill after", cancel)
+				}
+				return faults.Nth(n, transient[kind])
+			})
+		}
 	}
 	try("many faults", true, func(func()) faults.Rule { return cloudtest.RandomFaults(1, 0.4, throttle) })
 }
@@ -118,70 +127,64 @@ func imageLinks(names ...string) (links []string) {
 	return links
 }
 
-func TestCandidateUnderFaults(t *testing.T) {
+func TestLifecycleUnderFaults(t *testing.T) { testLifecycle(t, false) }
+
+func testLifecycle(t *testing.T, everyFault bool) {
 	d := newDisk(t, 1)
-	scenario{
-		// The candidate is copied from an identical image, since the upload has tests of its own.
-		prepare: func(w *world) {
-			w.addImage("current", day, withLabel(publish.DigestTag, d.Digest[:40]), func(i *fakegce.Image) {
-				i.Description, i.DiskSizeGb = "sha256:"+d.Digest, 1
-			})
+	for name, s := range map[string]scenario{
+		"candidate": {
+			// The candidate is copied from an identical image, since the upload has tests of its own.
+			prepare: func(w *world) {
+				w.addImage("current", day, withLabel(publish.DigestTag, d.Digest[:40]), func(i *fakegce.Image) {
+					i.Description, i.DiskSizeGb = "sha256:"+d.Digest, 1
+				})
+			},
+			run: func(ctx context.Context, w *world) error {
+				o := w.options()
+				o.Candidate, o.Family = true, "worker"
+				result, err := w.publish(ctx, d, o)
+				if err == nil && !result.Candidate {
+					w.t.Errorf("got %+v", result)
+				}
+				return err
+			},
+			from: "current", to: "current",
 		},
-		run: func(ctx context.Context, w *world) error {
-			o := w.options()
-			o.Candidate, o.Family = true, "worker"
-			result, err := w.publish(ctx, d, o)
-			if err == nil && !result.Candidate {
-				w.t.Errorf("got %+v", result)
-			}
-			return err
+		"promote": {
+			prepare: (*world).addFleet,
+			run:     func(ctx context.Context, w *world) error { return w.promote(ctx, "next") },
+			from:    "current", to: "next", changes: imageLinks("next"),
 		},
-		from: "current", to: "current",
-	}.test(t)
-}
-
-func TestPromoteUnderFaults(t *testing.T) {
-	scenario{
-		prepare: (*world).addFleet,
-		run:     func(ctx context.Context, w *world) error { return w.promote(ctx, "next") },
-		from:    "current", to: "next", changes: imageLinks("next"),
-	}.test(t)
-}
-
-func TestRollbackUnderFaults(t *testing.T) {
-	scenario{
-		// Neither the order of the names nor its reverse has the current image last.
-		prepare: func(w *world) {
-			w.addImage("theirs", 5*day, asStrangers)
-			w.addImage("good", 4*day, marked("DEPRECATED"))
-			w.addImage("bad", 3*day)
-			w.addImage("worse", 2*day)
-			w.addImage("current", day)
+		"rollback": {
+			// Neither the order of the names nor its reverse has the current image last.
+			prepare: func(w *world) {
+				w.addImage("theirs", 5*day, asStrangers)
+				w.addImage("good", 4*day, marked("DEPRECATED"))
+				w.addImage("bad", 3*day)
+				w.addImage("worse", 2*day)
+				w.addImage("current", day)
+			},
+			run:  func(ctx context.Context, w *world) error { return w.promote(ctx, "good") },
+			from: "current", to: "good", changes: imageLinks("good", "bad", "worse", "current"),
 		},
-		run:  func(ctx context.Context, w *world) error { return w.promote(ctx, "good") },
-		from: "current", to: "good", changes: imageLinks("good", "bad", "worse", "current"),
-	}.test(t)
-}
-
-func TestRetireUnderFaults(t *testing.T) {
-	// One image is deleted, and the shared one is deprecated.
-	scenario{
-		prepare: (*world).addFleet,
-		run: func(ctx context.Context, w *world) error {
-			_, err := w.retire(ctx, publish.RetireOptions{Keep: 1, Delete: true})
-			return err
+		"retire": {
+			// One image is deleted, and the shared one is deprecated.
+			prepare: (*world).addFleet,
+			run: func(ctx context.Context, w *world) error {
+				_, err := w.retire(ctx, publish.RetireOptions{Keep: 1, Delete: true})
+				return err
+			},
+			from: "current", to: "current", changes: imageLinks("unused", "shared"),
 		},
-		from: "current", to: "current", changes: imageLinks("unused", "shared"),
-	}.test(t)
-}
-
-func TestTerminateUnderFaults(t *testing.T) {
-	scenario{
-		prepare: func(w *world) { w.launchAtRisk() },
-		run: func(ctx context.Context, w *world) error {
-			_, err := w.terminate(ctx)
-			return err
+		"terminate": {
+			prepare: func(w *world) { w.launchAtRisk() },
+			run: func(ctx context.Context, w *world) error {
+				_, err := w.terminate(ctx)
+				return err
+			},
+			from: "base", to: "base", changes: []string{machineID, fakegce.Zonal + "disks/n1-"},
 		},
-		from: "base", to: "base", changes: []string{machineID, fakegce.Zonal + "disks/n1-"},
-	}.test(t)
+	} {
+		t.Run(name, func(t *testing.T) { s.test(t, everyFault) })
+	}
 }

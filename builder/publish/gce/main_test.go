@@ -135,10 +135,14 @@ func (w *world) holds(links ...string) {
 func (w *world) onlyRead() {
 	w.t.Helper()
 	for _, call := range w.Calls() {
-		if call != "token" && !strings.Contains(call, ".get") && !strings.HasSuffix(call, ".list") {
+		if !isRead(call) {
 			w.t.Errorf("%s was called", call)
 		}
 	}
+}
+
+func isRead(call string) bool {
+	return call == "token" || strings.Contains(call, ".get") || strings.HasSuffix(call, ".list")
 }
 
 func wantDenied(t *testing.T, err error, permission string) {

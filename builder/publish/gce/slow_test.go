@@ -1,0 +1,7 @@
+//go:build linux && slow
+
+package gce
+
+import "testing"
+
+func TestLifecycleUnderEveryFault(t *testing.T) { testLifecycle(t, true) }
