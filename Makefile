@@ -22,6 +22,7 @@ FAKE_GCS         := 1.56.1
 PACKER           := 1.15.1
 PACKER_SDC       := 0.6.10
 TRIVY            := 0.70.0
+COSIGN           := 3.0.4
 GOVULNCHECK      := 1.10.0
 VULNDB           := 0.0.0-20261105234957-e22db6528018
 
@@ -36,7 +37,7 @@ PACKAGES := $(QEMU_$(shell go env GOARCH)) qemu-utils gdisk dosfstools mtools e2
 	etcd-server docker-registry iproute2 iptables nftables conntrack attr acl xz-utils zstd cpio gnupg genisoimage binutils \
 	bash-completion zsh fish mtree-netbsd zip unzip libarchive-tools bzip2 p7zip-full git \
 	gcc libc6-dev libseccomp-dev pkg-config busybox-static ca-certificates curl sudo openssh-client fdisk openssl sbsigntool cryptsetup-bin systemd python3-jinja2
-SLOW_PACKAGES := apt-utils mmdebstrap pigz dnsmasq-base netcat-openbsd procps nfs-ganesha nfs-ganesha-mem time python3-cryptography python3-importlib-resources python3-pkg-resources $(if $(shell command -v npm),,npm)
+SLOW_PACKAGES := apt-utils mmdebstrap pigz dnsmasq-base netcat-openbsd procps nfs-ganesha nfs-ganesha-mem time python3-cryptography python3-debian python3-importlib-resources python3-pkg-resources $(if $(shell command -v npm),,npm)
 
 TOOLS  := .tools
 MIRROR := $(TOOLS)/mirror
@@ -53,6 +54,7 @@ PACKER_DIR     := $(TOOLS)/packer-$(PACKER)
 PACKER_SDC_DIR := $(TOOLS)/packer-sdc-$(PACKER_SDC)
 EMULATOR_DIRS  := $(TOOLS)/moto-$(MOTO) $(TOOLS)/azurite-$(AZURITE) $(TOOLS)/fake-gcs-server-$(FAKE_GCS)
 TRIVY_DIR      := $(TOOLS)/trivy-$(TRIVY)
+COSIGN_DIR     := $(TOOLS)/cosign-$(COSIGN)
 FIRMWARE_DIR   := $(TOOLS)/virt-firmware-trixie
 # For the tests of scan: Go's scanner, and the records of its database.
 GOVULNCHECK_DIR := $(TOOLS)/govulncheck-$(GOVULNCHECK)
@@ -168,7 +170,7 @@ setup: packages $(LINT_DIR)/installed $(PACKER_DIR)/installed $(TOOLS)/mirror.do
 
 setup-all: setup slow-packages $(EMULATOR_DIRS:=/installed) $(FIRMWARE_DIR)/installed $(TRIVY_DIR)/installed $(TOOLS)/mirror-all.done \
 	$(CRITEST_DIR)/installed $(TOOLS)/mirror-conformance.done $(EKS_JUDGES_DIR)/installed $(TOOLS)/mirror-eks.done $(CLUSTERAPI_DIR)/installed \
-	$(GOVULNCHECK_DIR)/installed $(VULNDB_DIR)/installed
+	$(GOVULNCHECK_DIR)/installed $(VULNDB_DIR)/installed $(COSIGN_DIR)/installed
 
 packages:
 	@ci/tools/install-packages $(PACKAGES)
