@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/internal/assemble"
+	"github.com/nodebake/nodebake/builder/internal/attest"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
 	"github.com/nodebake/nodebake/builder/internal/output"
-	"github.com/nodebake/nodebake/builder/internal/secureboot"
 	"github.com/nodebake/nodebake/internal/build/agentfile"
 	"github.com/nodebake/nodebake/internal/spec/bundle"
 	"github.com/nodebake/nodebake/layers"
@@ -31,6 +31,9 @@ type BuildOptions struct {
 	// Checksums lists the outputs in the directory's SHA256SUMS, which may list other images' outputs too.
 	// A build removes the records and formats that an earlier build of the image wrote and it does not.
 	CycloneDX, Provenance, Checksums bool
+	// ProvenanceKey, if set, is the path of a private key that signs the provenance, in NAME.provenance.dsse.json.
+	// It implies Provenance. ProvenancePassword decrypts a key from "cosign generate-key-pair".
+	ProvenanceKey, ProvenancePassword string
 	// Provision, if set, may change the image after the recipe's run scripts, and before its
 	// units, the cleanup and the manifest. Its changes form a layer that is never cached.
 	Provision func(context.Context, *Sandbox) error
@@ -39,11 +42,14 @@ type BuildOptions struct {
 	// layers, and firstOutput is the Output of the first of its two builds.
 	cold        bool
 	firstOutput string
+	// provenanceKey, if set, was read from ProvenanceKey, which may be a pipe.
+	provenanceKey *attest.PrivateKey
 }
 
-// Validate reports the errors in the mirror and the shared cache that would stop Build from starting.
+// Validate reports the errors in the mirror, the shared cache and the provenance key that would stop Build from starting.
 func (o BuildOptions) Validate() error {
-	return errors.Join(o.validate(), o.Shared.validate(o.Offline))
+	_, keyErr := o.loadProvenanceKey()
+	return errors.Join(o.validate(), o.Shared.validate(o.Offline), keyErr)
 }
 
 func (o BuildOptions) outputDir() string { return cmp.Or(o.Output, "out") }
@@ -76,14 +82,11 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 	}
 	cache := in.Fetch.Cache
 	defer cache.Close()
-	if err := o.addBuildInputs(&in); err != nil {
-		return nil, err
-	}
-	key, err := secureboot.Load(in.Recipe)
+	keys, err := o.loadKeys(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	if err := key.Protect(ctx, cache, in.Recipe); err != nil {
+	if err := o.addBuildInputs(&in); err != nil {
 		return nil, err
 	}
 	var lockChanged bool
@@ -96,7 +99,7 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 	}
 
 	attempt := func() (err error) {
-		result, err = bake(ctx, in, key, o)
+		result, err = bake(ctx, in, keys, o)
 		return err
 	}
 	if o.Provision == nil {
@@ -112,7 +115,7 @@ func Build(ctx context.Context, recipe *manifests.Recipe, o BuildOptions) (resul
 }
 
 // bake is the pipeline: it builds and merges the layers, assembles the disk, and writes the outputs.
-func bake(ctx context.Context, in layers.Input, key *secureboot.Key, o BuildOptions) (*Result, error) {
+func bake(ctx context.Context, in layers.Input, keys signingKeys, o BuildOptions) (*Result, error) {
 	var result Result
 	product := output.Product{Formats: in.Recipe.Formats, Lock: in.Lock, Agent: in.Agent}
 	if slices.Contains(in.Recipe.Formats, bundle.Format) {
@@ -130,7 +133,7 @@ func bake(ctx context.Context, in layers.Input, key *secureboot.Key, o BuildOpti
 			return nil, err
 		}
 		image, err := assemble.Plan(ctx, root, assemble.Options{
-			Recipe: in.Recipe, Agent: in.Agent, Key: key, Cache: in.Fetch.Cache, Log: in.Fetch.Log,
+			Recipe: in.Recipe, Agent: in.Agent, Key: keys.secureBoot, Cache: in.Fetch.Cache, Log: in.Fetch.Log,
 		})
 		if err != nil {
 			return nil, err
@@ -139,7 +142,7 @@ func bake(ctx context.Context, in layers.Input, key *secureboot.Key, o BuildOpti
 		result.Layers, result.DiskSize, result.DiskUsed = root.Layers, image.Layout.Size, image.Used()
 	}
 	files, err := output.Write(ctx, product, output.Options{
-		Dir: in.Output, CycloneDX: o.CycloneDX, Provenance: o.Provenance, Checksums: o.Checksums,
+		Dir: in.Output, CycloneDX: o.CycloneDX, Provenance: o.Provenance, Checksums: o.Checksums, ProvenanceKey: keys.provenance,
 		Cache: in.Fetch.Cache, Progress: in.Fetch.Progress, Log: in.Fetch.Log,
 	})
 	if err != nil {

@@ -43,7 +43,7 @@ var (
 	ErrCacheCorrupt = errors.New("the cache is corrupt")
 	// ErrDiskTooSmall means that the image does not fit in the recipe's disk.size.
 	ErrDiskTooSmall = assemble.ErrTooSmall
-	// ErrKeyInImage means that the recipe would put its Secure Boot key in the image.
+	// ErrKeyInImage means that the recipe would put its Secure Boot key or the provenance key in the image.
 	ErrKeyInImage = keyscan.ErrFound
 	// ErrNotImage means that a disk lacks nodebake's partitions or manifest.
 	ErrNotImage = format.ErrNotImage

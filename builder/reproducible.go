@@ -30,6 +30,9 @@ func CheckReproducible(ctx context.Context, recipe *manifests.Recipe, o BuildOpt
 		return nil, o.explain(ctx, err)
 	}
 
+	if o.provenanceKey, err = o.loadProvenanceKey(); err != nil {
+		return nil, err
+	}
 	o.cold = true
 	o.LockFile = cmp.Or(o.LockFile, filepath.Join(scratch, "lock"))
 	first, err := Build(ctx, recipe, o)

@@ -3,9 +3,11 @@ package builder
 import (
 	"context"
 	"io"
+	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/nodebake/nodebake/builder/internal/attest"
 	"github.com/nodebake/nodebake/builder/internal/boottest"
 	"github.com/nodebake/nodebake/builder/internal/secureboot"
 	"github.com/nodebake/nodebake/builder/internal/verify"
@@ -21,12 +23,17 @@ type VerifyOptions struct {
 	AllowSecrets []string
 	// Certificate, if set, is the path of the certificate that the UKI must be signed with.
 	Certificate string
+	// ProvenanceKey, if set, is the path of a public key that must have signed a provenance which lists the file's digest.
+	// Provenance is the path of that DSSE envelope or Sigstore bundle. It defaults to NAME.provenance.dsse.json beside the file.
+	ProvenanceKey, Provenance string
 	// Timeout limits the boot. It defaults to 10 minutes.
 	Timeout time.Duration
 	// Console, if set, gets the guest's serial console.
 	Console io.Writer
 	// Progress, if set, gets a task for each check of the booted guest.
 	Progress func(Event)
+	// Log, if set, gets warnings.
+	Log *slog.Logger
 }
 
 // Check is the result of one of Verify's checks.
@@ -52,6 +59,7 @@ func Verify(ctx context.Context, path string, o VerifyOptions) ([]Check, error) 
 
 func verifyImage(ctx context.Context, path string, options verify.Options, o VerifyOptions) ([]Check, error) {
 	file, report, err := verify.Image(ctx, path, options)
+	o.warnOfUnchecked(report)
 	if err != nil {
 		return report.Checks, err
 	}
@@ -71,10 +79,17 @@ func verifyImage(ctx context.Context, path string, options verify.Options, o Ver
 
 func verifyBundle(ctx context.Context, path string, options verify.Options, o VerifyOptions) ([]Check, error) {
 	if o.Boot || o.Certificate != "" {
-		return nil, usage.Errorf("", "%s is a bundle, which cannot be booted and has no signature", path)
+		return nil, usage.Errorf("", "%s is a bundle, which cannot be booted and has no signed kernel image", path)
 	}
 	report, err := verify.Bundle(ctx, path, options)
+	o.warnOfUnchecked(report)
 	return report.Checks, err
+}
+
+func (o VerifyOptions) warnOfUnchecked(report verify.Report) {
+	if o.Log != nil && report.UncheckedEnvelope != "" {
+		o.Log.Warn(report.UncheckedEnvelope + " was not checked; that needs the public half of the provenance key")
+	}
 }
 
 func (o VerifyOptions) parse() (verify.Options, error) {
@@ -82,12 +97,18 @@ func (o VerifyOptions) parse() (verify.Options, error) {
 	if err != nil {
 		return verify.Options{}, err
 	}
-	options := verify.Options{AllowSecrets: allowed}
-	if o.Certificate == "" {
-		return options, nil
+	options := verify.Options{AllowSecrets: allowed, Envelope: o.Provenance}
+	if o.Certificate != "" {
+		if options.Signer, err = secureboot.LoadCertificate(o.Certificate); err != nil {
+			return verify.Options{}, usage.Errorf(usage.Certificate, "read the certificate: %v", err)
+		}
 	}
-	if options.Signer, err = secureboot.LoadCertificate(o.Certificate); err != nil {
-		return verify.Options{}, usage.Errorf(usage.Certificate, "read the certificate: %v", err)
+	if o.ProvenanceKey != "" {
+		if options.ProvenanceKey, err = attest.LoadPublicKey(o.ProvenanceKey); err != nil {
+			return verify.Options{}, usage.Errorf(usage.ProvenanceKey, "read the provenance key: %v", err)
+		}
+	} else if o.Provenance != "" {
+		return verify.Options{}, usage.Errorf(usage.ProvenanceKey, "a provenance can be checked only with its signer's public key")
 	}
 	return options, nil
 }

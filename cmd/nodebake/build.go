@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -27,14 +28,21 @@ The build writes out/NAME.raw, its manifest and its SPDX SBOM. If the lock is
 missing or stale, it is updated first, as by "nodebake lock". In CI use --locked,
 which fails instead.
 
+--provenance-key takes an ECDSA, Ed25519 or RSA key as PEM, or the key from
+"cosign generate-key-pair" with its password in $COSIGN_PASSWORD.
+
 --json prints name, seconds, diskSize, diskUsed, lock, lockChanged, files (format,
 path, size, seconds, unchanged) and layers (name, size, seconds, cached).`,
 		Example: `  nodebake build
   nodebake build gpu.yaml --locked -o images --format vhd,gce
-  nodebake build --cyclonedx --provenance --checksums`,
+  nodebake build --cyclonedx --provenance --checksums
+  nodebake build --provenance-key cosign.key`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			start := time.Now()
+			if err := rejectEmptyKey(cmd); err != nil {
+				return err
+			}
 			recipe, err := flags.load(cmd, append(args, defaultRecipe)[0])
 			if err != nil {
 				return err
@@ -43,7 +51,7 @@ path, size, seconds, unchanged) and layers (name, size, seconds, cached).`,
 				return err
 			}
 			progress := flags.showProgress(cmd)
-			o.Options = flags.Options
+			o.Options, o.ProvenancePassword = flags.Options, os.Getenv("COSIGN_PASSWORD")
 			build := builder.Build
 			if twice {
 				build = builder.CheckReproducible
@@ -69,6 +77,8 @@ path, size, seconds, unchanged) and layers (name, size, seconds, cached).`,
 	f.StringSliceVar(&formats, "format", nil, "the `FORMATS` to write instead of the recipe's: "+strings.Join(manifests.Formats(), ","))
 	f.BoolVar(&o.CycloneDX, "cyclonedx", false, "also write the SBOM as CycloneDX, in NAME.cdx.json")
 	f.BoolVar(&o.Provenance, "provenance", false, "write in-toto provenance, in NAME.provenance.json")
+	f.StringVar(&o.ProvenanceKey, "provenance-key", "",
+		"write the provenance, and sign it in NAME.provenance.dsse.json with the private key in `FILE`")
 	f.BoolVar(&o.Checksums, "checksums", false, "list the outputs in the output directory's SHA256SUMS")
 	f.BoolVar(&o.Locked, "locked", false, "fail if the lock is missing or stale, and never write it")
 	f.StringArrayVar(&o.Shared.From, "cache-from", nil, "pull layers that the local cache lacks from the registry `REPOSITORY` (repeatable)")
@@ -77,6 +87,14 @@ path, size, seconds, unchanged) and layers (name, size, seconds, cached).`,
 	f.BoolVar(&twice, "check-reproducible", false, "build twice with no cached layers, and name the files that differ")
 	f.BoolVar(&asJSON, "json", false, "print the summary as JSON")
 	return cmd
+}
+
+// rejectEmptyKey keeps a script's unset variable from turning off signing, or the check of a signature.
+func rejectEmptyKey(cmd *cobra.Command) error {
+	if key := cmd.Flag("provenance-key"); key.Changed && key.Value.String() == "" {
+		return usageErrorf("--provenance-key is empty")
+	}
+	return nil
 }
 
 // setFormats replaces the recipe's formats with those of the command line, if it has any.

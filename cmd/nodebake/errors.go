@@ -24,21 +24,23 @@ const afterInterrupt = "afterInterrupt"
 
 // optionFlags gives the CLI's spelling of each option that a library error can refer to.
 var optionFlags = map[usage.Option]string{
-	usage.Advisories:        "--advisories",
-	usage.Agent:             "--agent or NODEBAKE_AGENT",
-	usage.AllowSecrets:      "--allow-secret",
-	usage.Cache:             "--cache or NODEBAKE_CACHE",
-	usage.Certificate:       "--cert",
-	usage.CheckReproducible: "--check-reproducible",
-	usage.Ignore:            "--ignore",
-	usage.Locked:            "--locked",
-	usage.Mirror:            "--mirror or NODEBAKE_MIRROR",
-	usage.MirrorOnly:        "--mirror-only or NODEBAKE_MIRROR_ONLY",
-	usage.Offline:           "--offline",
-	usage.Output:            "--output",
-	usage.SharedFrom:        "--cache-from",
-	usage.SharedTo:          "--cache-to",
-	usage.SharedLayers:      "--cache-layers",
+	usage.Advisories:         "--advisories",
+	usage.Agent:              "--agent or NODEBAKE_AGENT",
+	usage.AllowSecrets:       "--allow-secret",
+	usage.Cache:              "--cache or NODEBAKE_CACHE",
+	usage.Certificate:        "--cert",
+	usage.CheckReproducible:  "--check-reproducible",
+	usage.Ignore:             "--ignore",
+	usage.Locked:             "--locked",
+	usage.Mirror:             "--mirror or NODEBAKE_MIRROR",
+	usage.MirrorOnly:         "--mirror-only or NODEBAKE_MIRROR_ONLY",
+	usage.Offline:            "--offline",
+	usage.Output:             "--output",
+	usage.ProvenanceKey:      "--provenance-key",
+	usage.ProvenancePassword: "COSIGN_PASSWORD",
+	usage.SharedFrom:         "--cache-from",
+	usage.SharedTo:           "--cache-to",
+	usage.SharedLayers:       "--cache-layers",
 }
 
 // errFound ends a command that has printed what it found, such as differences, with status 1 and no message.

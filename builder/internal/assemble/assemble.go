@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
+	"github.com/nodebake/nodebake/builder/internal/keyguard"
 	"github.com/nodebake/nodebake/builder/internal/secureboot"
 	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/internal/cache"
@@ -63,8 +64,8 @@ func Plan(ctx context.Context, root *layers.Root, o Options) (*Image, error) {
 		return nil, o.Recipe.Errorf("base.kernel", "%w", err)
 	}
 	root.View = nil
-	if err := o.Key.ScanFiles(root.Groups); err != nil {
-		return nil, o.Recipe.Errorf("secureBoot.key", "%w", err)
+	if err := keyguard.ScanFiles(o.Cache, root.Groups); err != nil {
+		return nil, err
 	}
 	if m.Sealed != nil {
 		img.sealed, img.growing, err = planSealed(root.Groups, o.Cache)

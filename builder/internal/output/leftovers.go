@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/nodebake/nodebake/builder/internal/attest"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/builder/internal/spare"
@@ -83,8 +84,12 @@ func (l *leftovers) remove(s stamps, log *slog.Logger) {
 
 // isAsBuilt reports whether a file is an unmodified output of the given kind, for an image with the given name.
 func isAsBuilt(ctx context.Context, path string, k kind, name string) bool {
-	if k == cycloneDXKind || k == provenanceKind {
-		return namesNodebakeAsAuthor(path)
+	if k == cycloneDXKind || k == provenanceKind || k == envelopeKind {
+		document, err := limit.ReadFile(path)
+		if k == envelopeKind {
+			document = attest.OwnPayload(document)
+		}
+		return err == nil && namesNodebakeAsAuthor(document)
 	}
 	f, err := source.Open(ctx, path)
 	if err != nil {
@@ -103,7 +108,7 @@ func isAsBuilt(ctx context.Context, path string, k kind, name string) bool {
 }
 
 // namesNodebakeAsAuthor reads a CycloneDX SBOM or a provenance statement.
-func namesNodebakeAsAuthor(path string) bool {
+func namesNodebakeAsAuthor(data []byte) bool {
 	type tool struct{ Name string }
 	var document struct {
 		Metadata  struct{ Tools struct{ Components []tool } }
@@ -113,8 +118,7 @@ func namesNodebakeAsAuthor(path string) bool {
 			}
 		}
 	}
-	data, err := limit.ReadFile(path)
-	if err != nil || json.Unmarshal(data, &document) != nil {
+	if json.Unmarshal(data, &document) != nil {
 		return false
 	}
 	return slices.Equal(document.Metadata.Tools.Components, []tool{{"nodebake"}}) ||

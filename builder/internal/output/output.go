@@ -1,6 +1,6 @@
 // Package output writes a build's files into its output directory: the disk in each format, the bundle, the manifest,
-// the SBOMs, the provenance and SHA256SUMS. It skips files that are up to date, gives the others their names only
-// when all are complete, and then removes what an earlier build of the image wrote and this one does not.
+// the SBOMs, the provenance, its envelope and SHA256SUMS. It skips files that are up to date, gives the others their names
+// only when all are complete, and then removes what an earlier build of the image wrote and this one does not.
 package output
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/nodebake/nodebake/builder/internal/attest"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/internal/build/inventory"
@@ -46,6 +47,8 @@ type Options struct {
 	Dir string
 	// These ask for the optional records.
 	CycloneDX, Provenance, Checksums bool
+	// ProvenanceKey, if set, asks for the provenance and its signed envelope.
+	ProvenanceKey *attest.PrivateKey
 
 	Cache    *cache.Cache
 	Progress progress.Func
@@ -54,7 +57,7 @@ type Options struct {
 
 // File is one output of a build.
 type File struct {
-	// Format is one of the recipe's formats, or "manifest", "spdx", "cyclonedx", "provenance" or "checksums".
+	// Format is one of the recipe's formats, or "manifest", "spdx", "cyclonedx", "provenance", "dsse" or "checksums".
 	Format string
 	Path   string
 	Size   int64
@@ -73,6 +76,7 @@ var (
 	spdxKind       = kind{"spdx", ".spdx.json"}
 	cycloneDXKind  = kind{"cyclonedx", ".cdx.json"}
 	provenanceKind = kind{"provenance", ".provenance.json"}
+	envelopeKind   = kind{"dsse", attest.Suffix}
 )
 
 func allKinds() []kind {
@@ -80,7 +84,7 @@ func allKinds() []kind {
 	for _, f := range format.All {
 		kinds = append(kinds, kind{f.Name, f.Suffix})
 	}
-	return append(kinds, bundleKind, manifestKind, spdxKind, cycloneDXKind, provenanceKind)
+	return append(kinds, bundleKind, manifestKind, spdxKind, cycloneDXKind, provenanceKind, envelopeKind)
 }
 
 // Suffixes returns every suffix that may follow an image's name in the name of an output.

@@ -20,7 +20,6 @@ func addRecords(ctx context.Context, b *batch, p Product) error {
 		{manifestKind, p.Disk != nil, p.Manifest.Marshal}, // The file describes a disk, so a bundle alone has none.
 		{spdxKind, true, bom.SPDX},
 		{cycloneDXKind, b.CycloneDX, bom.CycloneDX},
-		{provenanceKind, b.Provenance, func() ([]byte, error) { return provenance(ctx, b, p) }},
 	}
 	for _, r := range records {
 		if !r.wanted {
@@ -34,16 +33,35 @@ func addRecords(ctx context.Context, b *batch, p Product) error {
 			return err
 		}
 	}
-	return nil
+	if !b.Provenance && b.ProvenanceKey == nil {
+		return nil
+	}
+	return addProvenance(ctx, b, p)
 }
 
-func provenance(ctx context.Context, b *batch, p Product) ([]byte, error) {
+// addProvenance adds the statement about all entries so far, and its envelope if there is a key.
+func addProvenance(ctx context.Context, b *batch, p Product) error {
 	if err := hashAll(ctx, b); err != nil {
-		return nil, err
+		return err
 	}
 	build := sbom.Build{Manifest: p.Manifest, Lock: p.Lock, Formats: p.Formats, Agent: p.Agent}
 	for _, e := range b.entries {
 		build.Outputs = append(build.Outputs, sbom.Output{Name: e.name(), SHA256: e.sha256})
 	}
-	return build.Provenance()
+	statement, err := build.Provenance()
+	if err != nil {
+		return err
+	}
+	if _, err := b.addBytes(ctx, provenanceKind.format, p.Manifest.Name+provenanceKind.suffix, statement); err != nil {
+		return err
+	}
+	if b.ProvenanceKey == nil {
+		return nil
+	}
+	envelope, err := b.ProvenanceKey.Sign(ctx, statement)
+	if err != nil {
+		return err
+	}
+	_, err = b.addBytes(ctx, envelopeKind.format, p.Manifest.Name+envelopeKind.suffix, envelope)
+	return err
 }

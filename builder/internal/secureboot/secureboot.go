@@ -1,4 +1,4 @@
-// Package secureboot generates and loads Secure Boot keys, and keeps a recipe's key out of what it builds.
+// Package secureboot generates and loads Secure Boot keys.
 package secureboot
 
 import (
@@ -7,15 +7,11 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/uki"
-	"github.com/nodebake/nodebake/internal/cache/keyscan"
 	"github.com/nodebake/nodebake/manifests"
 )
 
 // Key is a recipe's validated key and certificate. A nil *Key means that the image is not signed.
-type Key struct {
-	*uki.Signer
-	scanner *keyscan.Key
-}
+type Key struct{ *uki.Signer }
 
 // Load returns the key of a recipe's secureBoot, or nil if it has none.
 func Load(recipe *manifests.Recipe) (*Key, error) {
@@ -42,7 +38,7 @@ func load(recipe *manifests.Recipe) (*Key, error) {
 	if !private.PublicKey.Equal(certificate.PublicKey) {
 		return nil, recipe.Errorf("secureBoot.key", "it is not the key of the certificate for %q", certificate.Subject)
 	}
-	return &Key{&uki.Signer{Key: private, Certificate: certificate}, keyscan.New(private)}, nil
+	return &Key{&uki.Signer{Key: private, Certificate: certificate}}, nil
 }
 
 // resolve returns the host path of a file that a recipe names.

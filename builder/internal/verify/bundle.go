@@ -42,6 +42,7 @@ func Bundle(ctx context.Context, file string, o Options) (Report, error) {
 		return r.report, r.err(ctx)
 	}
 	r.report.Manifest = b.manifest
+	r.runProvenance(ctx, strings.TrimSuffix(file, bundle.Suffix), o)
 	r.run(ctx, CheckComponents, b.checkComponents)
 	r.run(ctx, CheckCachedImages, func() (string, error) { return b.images.check(b.manifest) })
 	if !o.contentOnly {

@@ -25,6 +25,7 @@ func Image(ctx context.Context, path string, o Options) (*format.File, Report, e
 	r := &runner{path: path}
 	file, ok := load(ctx, r, CheckFile, func() (*format.File, string, error) { return openImage(ctx, path) })
 	if ok {
+		r.runProvenance(ctx, format.Stem(path, file.Format), o)
 		checkImage(ctx, r, file, o)
 	}
 	if err := r.err(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nodebake/nodebake/builder/internal/attest"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
@@ -19,6 +20,7 @@ const mib = 1 << 20
 // The names of the checks, in the order in which they run. Users see them, so they do not change.
 const (
 	CheckFile            = "file"
+	CheckProvenance      = "provenance"
 	CheckPartitionTable  = "partition table"
 	CheckRootFileSystem  = "root file system"
 	CheckStateFileSystem = "state file system"
@@ -54,6 +56,10 @@ type Options struct {
 	AllowSecrets mtree.Patterns
 	// Signer, if set, must have signed an image's UKI.
 	Signer *x509.Certificate
+	// ProvenanceKey, if set, must have signed a provenance that lists the file.
+	// Envelope is the path of that, by default the one beside the file.
+	ProvenanceKey *attest.PublicKey
+	Envelope      string
 
 	// contentOnly leaves out the checks that IsIntact ignores.
 	contentOnly bool
@@ -76,6 +82,8 @@ type Report struct {
 	Manifest *manifests.Manifest
 	// Signer is nil unless the UKI is signed.
 	Signer *x509.Certificate
+	// UncheckedEnvelope is the path of a signed provenance beside the file, if there was no key to check it with.
+	UncheckedEnvelope string
 }
 
 // Check is the outcome of one check.

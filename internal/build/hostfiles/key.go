@@ -32,8 +32,8 @@ const (
 	arMagic    = "!<arch>\n"
 )
 
-// SearchKey returns keyscan.ErrFound if a file, or one in a directory, holds the cache's signing key, even inside
-// an archive, a package or a container image. A large file is searched again only once it has changed.
+// SearchKey returns an error that matches keyscan.ErrFound if a file, or one in a directory, holds the cache's signing key,
+// even inside an archive, a package or a container image. A large file is searched again only once it has changed.
 func SearchKey(ctx context.Context, c *cache.Cache, source string) error {
 	if c.SigningKey == nil {
 		return nil
@@ -90,7 +90,7 @@ type searcher struct {
 
 func (s searcher) file(f io.ReaderAt, size int64) error {
 	if s.inStream(io.NewSectionReader(f, 0, size), maxNesting) || s.inZip(f, size) {
-		return keyscan.ErrFound
+		return s.key.Found()
 	}
 	return context.Cause(s.ctx)
 }

@@ -17,7 +17,7 @@ import (
 func TestSearchKeyLooksIntoArchives(t *testing.T) {
 	dir, c := t.TempDir(), fakeregistry.Cache(t, t.TempDir())
 	key := fakeregistry.Must(rsa.GenerateKey(rand.Reader, 2048))
-	c.SigningKey = keyscan.New(key)
+	c.SigningKey = fakeregistry.Must(keyscan.New(keyscan.Secret{Name: "the key", Key: key}))
 	// Each file is written in place, first without the key, so that a large one is remembered as harmless.
 	for _, holdsKey := range []bool{false, true} {
 		content := x509.MarshalPKCS1PublicKey(&key.PublicKey)

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/internal/cache/keyscan"
 )
 
 // minHole is the shortest run of zeros that becomes a hole. Shorter ones would
@@ -51,7 +50,7 @@ func (p *pack) add(e *Entry, r io.Reader) error {
 		}
 		chunk := p.buf[:n]
 		if p.cache.SigningKey.In(chunk) {
-			return keyscan.ErrFound
+			return p.cache.SigningKey.Found()
 		}
 		sum.Write(chunk)
 		sums = appendSums(sums, chunk)

@@ -36,7 +36,9 @@ func TestNoTreeKeepsTheSigningKey(t *testing.T) {
 		}
 	}
 
-	c.SigningKey = keyscan.New(key)
+	if c.SigningKey, err = keyscan.New(keyscan.Secret{Name: "the key", Key: key}); err != nil {
+		t.Fatal(err)
+	}
 	if _, hit, err := Cached(t.Context(), c, "harmless", nil); err != nil || !hit {
 		t.Errorf("a tree without the key: hit %t, %v", hit, err)
 	}

@@ -66,7 +66,7 @@ func (c *Client) get(ctx context.Context, d plan.Download) (cache.Blob, error) {
 	// A download can be searched for the signing key only once it is in the cache.
 	err = hostfiles.SearchKey(ctx, c.cache, got.Path)
 	if errors.Is(err, keyscan.ErrFound) {
-		return cache.Blob{}, errors.Join(keyscan.ErrFound, os.Remove(got.Path))
+		return cache.Blob{}, errors.Join(c.cache.SigningKey.Found(), os.Remove(got.Path))
 	}
 	return got.Blob, err
 }

@@ -59,19 +59,20 @@ type Config struct {
 	KubeletConfig string            `mapstructure:"kubelet_config"`
 
 	// These are the flags of "nodebake build".
-	Lock        string   `mapstructure:"lock"`
-	Locked      bool     `mapstructure:"locked"`
-	Cache       string   `mapstructure:"cache"`
-	Mirror      *string  `mapstructure:"mirror"`
-	MirrorOnly  *bool    `mapstructure:"mirror_only"`
-	Offline     bool     `mapstructure:"offline"`
-	Agent       string   `mapstructure:"agent"`
-	CacheFrom   []string `mapstructure:"cache_from"`
-	CacheTo     string   `mapstructure:"cache_to"`
-	CacheLayers []string `mapstructure:"cache_layers"`
-	CycloneDX   bool     `mapstructure:"cyclonedx"`
-	Provenance  bool     `mapstructure:"provenance"`
-	Checksums   bool     `mapstructure:"checksums"`
+	Lock          string   `mapstructure:"lock"`
+	Locked        bool     `mapstructure:"locked"`
+	Cache         string   `mapstructure:"cache"`
+	Mirror        *string  `mapstructure:"mirror"`
+	MirrorOnly    *bool    `mapstructure:"mirror_only"`
+	Offline       bool     `mapstructure:"offline"`
+	Agent         string   `mapstructure:"agent"`
+	CacheFrom     []string `mapstructure:"cache_from"`
+	CacheTo       string   `mapstructure:"cache_to"`
+	CacheLayers   []string `mapstructure:"cache_layers"`
+	CycloneDX     bool     `mapstructure:"cyclonedx"`
+	Provenance    bool     `mapstructure:"provenance"`
+	ProvenanceKey string   `mapstructure:"provenance_key"`
+	Checksums     bool     `mapstructure:"checksums"`
 }
 
 // User is a user block. It has the fields of manifests.User.
@@ -87,6 +88,7 @@ type User struct {
 var keys = hclconfig.Keys{
 	usage.Agent: "agent", usage.Cache: "cache", usage.Locked: "locked", usage.Offline: "offline", usage.Output: "output_directory",
 	usage.Mirror: "mirror", usage.MirrorOnly: "mirror_only",
+	usage.ProvenanceKey: "provenance_key", usage.ProvenancePassword: "provenance_key, with COSIGN_PASSWORD",
 	usage.SharedFrom: "cache_from", usage.SharedTo: "cache_to", usage.SharedLayers: "cache_layers",
 }
 
@@ -105,6 +107,7 @@ func (c *Config) options(recipe *manifests.Recipe) (builder.BuildOptions, error)
 		Agent:  cmp.Or(c.Agent, os.Getenv("NODEBAKE_AGENT")),
 
 		CycloneDX: c.CycloneDX, Provenance: c.Provenance, Checksums: c.Checksums,
+		ProvenanceKey: c.ProvenanceKey, ProvenancePassword: os.Getenv("COSIGN_PASSWORD"),
 	}
 	if c.Mirror != nil {
 		o.Mirror = *c.Mirror

@@ -58,6 +58,7 @@ type FlatConfig struct {
 	CacheLayers             []string          `mapstructure:"cache_layers" cty:"cache_layers" hcl:"cache_layers"`
 	CycloneDX               *bool             `mapstructure:"cyclonedx" cty:"cyclonedx" hcl:"cyclonedx"`
 	Provenance              *bool             `mapstructure:"provenance" cty:"provenance" hcl:"provenance"`
+	ProvenanceKey           *string           `mapstructure:"provenance_key" cty:"provenance_key" hcl:"provenance_key"`
 	Checksums               *bool             `mapstructure:"checksums" cty:"checksums" hcl:"checksums"`
 }
 
@@ -121,6 +122,7 @@ func (*FlatConfig) HCL2Spec() map[string]hcldec.Spec {
 		"cache_layers":               &hcldec.AttrSpec{Name: "cache_layers", Type: cty.List(cty.String), Required: false},
 		"cyclonedx":                  &hcldec.AttrSpec{Name: "cyclonedx", Type: cty.Bool, Required: false},
 		"provenance":                 &hcldec.AttrSpec{Name: "provenance", Type: cty.Bool, Required: false},
+		"provenance_key":             &hcldec.AttrSpec{Name: "provenance_key", Type: cty.String, Required: false},
 		"checksums":                  &hcldec.AttrSpec{Name: "checksums", Type: cty.Bool, Required: false},
 	}
 	return s

@@ -109,6 +109,7 @@ func TestErrorsNameTheSetting(t *testing.T) {
 		"image_name: is required":         {"recipe": ""},
 		"kubernetes_version: is required": {"recipe": ""},
 		"kubernetes_version: ":            {"kubernetes_version": "1.34"},
+		"provenance_key: read the":        {"provenance_key": "worker.yaml"},
 		"disk_size: ":                     {"disk_size": "big"},
 		"packages[1]: ":                   {"packages": []string{"jq", "Not a name"}},
 		"packages[0]: stat":               {"packages": []string{"./absent.deb"}},
