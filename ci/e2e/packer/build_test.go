@@ -18,7 +18,8 @@ import (
 func TestWithoutProvisionersTheDiskIsTheCLIs(t *testing.T) {
 	p := newProject(t)
 	image := p.withRecipe(harness.Stock(t, "minimal"))
-	p.template("offline = true\nlocked = true\ncyclonedx = true\nprovenance = true\nchecksums = true", `post-processor "manifest" {
+	testenv.Output(t, "openssl", "genpkey", "-algorithm", "ed25519", "-out", p.path("key.pem"))
+	p.template("offline = true\nlocked = true\ncyclonedx = true\nprovenance = true\nprovenance_key = \"key.pem\"\nchecksums = true", `post-processor "manifest" {
 		custom_data = {
 			digest = build.Digest, kubernetes = build.KubernetesVersion, kernel = build.KernelVersion
 			image = build.ImagePath, containerd = build.ContainerdVersion
@@ -33,10 +34,12 @@ func TestWithoutProvisionersTheDiskIsTheCLIs(t *testing.T) {
 		t.Errorf("a sandbox was started:\n%s", out)
 	}
 	testenv.Output(t, "cmp", image.Raw, p.path("out/minimal.raw"))
-	equal(t, "the output directory", p.files("out"), "[SHA256SUMS minimal.cdx.json minimal.manifest.json minimal.provenance.json minimal.raw minimal.spdx.json notes]")
+	equal(t, "the output directory", p.files("out"),
+		"[SHA256SUMS minimal.cdx.json minimal.manifest.json minimal.provenance.dsse.json minimal.provenance.json minimal.raw minimal.spdx.json notes]")
 	built, digest := p.lastBuild(), sha256sum(t, image.Raw)
 	equal(t, "the artifact's files", built.Files,
-		"[{out/minimal.raw} {out/minimal.manifest.json} {out/minimal.spdx.json} {out/minimal.cdx.json} {out/minimal.provenance.json} {out/SHA256SUMS}]")
+		"[{out/minimal.raw} {out/minimal.manifest.json} {out/minimal.spdx.json} {out/minimal.cdx.json} {out/minimal.provenance.json} "+
+			"{out/minimal.provenance.dsse.json} {out/SHA256SUMS}]")
 	mentions(t, p.read("out/SHA256SUMS"), digest+"  minimal.raw\n")
 	equal(t, "the artifact's ID", built.ArtifactID, digest)
 	want := map[string]string{"digest": digest, "kubernetes": harness.Kubernetes, "kernel": image.Manifest.Kernel, "image": "out/minimal.raw"}
