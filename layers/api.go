@@ -134,7 +134,7 @@ func Build(ctx context.Context, in Input) (_ *Root, err error) {
 	if err := describe.WriteFileList(view, manifest, c.cache); err != nil {
 		return nil, err
 	}
-	contents, err := describe.Inventory(p, stack, view, manifest, nil)
+	contents, err := describe.Inventory(ctx, p, stack, view, manifest, nil, c.cache)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +173,7 @@ func Bundle(ctx context.Context, in Input) (_ *BundlePlan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	contents, err := describe.Inventory(p, stack, content.Files, content.Index.Manifest, content.Debs)
+	contents, err := describe.Inventory(ctx, p, stack, content.Files, content.Index.Manifest, content.Debs, c.cache)
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,16 @@ func (e *element) cycloneDX() cdx.Component {
 	if e.path != "" {
 		c.Evidence = &cdx.Evidence{Occurrences: &[]cdx.EvidenceOccurrence{{Location: e.path}}}
 	}
+	if e.license.Expression != "" {
+		c.Licenses = &cdx.Licenses{{Expression: e.license.Expression, Acknowledgement: new(cdx.LicenseAcknowledgementDeclared)}}
+	}
+	if len(e.license.Custom) > 0 { // In version 1.6, an expression has no place for the texts of its LicenseRefs.
+		var texts cdx.Licenses
+		for _, l := range e.license.Custom {
+			texts = append(texts, cdx.LicenseChoice{License: &cdx.License{Name: l.ID, Text: &cdx.AttachedText{Content: l.Text}}})
+		}
+		c.Evidence = &cdx.Evidence{Licenses: &texts}
+	}
 	if e.source != "" && (e.source != e.name || e.sourceVersion != e.version) {
 		// In this format neither Trivy nor Syft takes the source package from the package URL.
 		c.Properties = &[]cdx.Property{

@@ -1,5 +1,5 @@
 // Package sbom describes the content of an image as SPDX and CycloneDX, and its inputs as SLSA provenance.
-// The documents depend only on their inputs, and name no address or path outside the image.
+// The documents depend only on their inputs, and name no address or path outside the image, except in licenses' texts.
 package sbom
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/nodebake/nodebake/builder/internal/license"
 	"github.com/nodebake/nodebake/internal/build/inventory"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -28,6 +29,8 @@ type BOM struct {
 	elements []*element
 	byID     map[string]*element
 	nodebake string
+	// licenses are by the content of the copyright file, which the packages of one source usually share.
+	licenses map[string]license.Declared
 	// serial is unique to this BOM's content.
 	serial uuid.UUID
 }
@@ -54,6 +57,7 @@ type element struct {
 	path, sha256 string
 	// source and sourceVersion are a deb's.
 	source, sourceVersion string
+	license               license.Declared
 	contains              []string
 }
 
@@ -63,7 +67,7 @@ func New(m *manifests.Manifest, c inventory.Contents) (*BOM, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &BOM{byID: map[string]*element{}, nodebake: m.Nodebake}
+	b := &BOM{byID: map[string]*element{}, licenses: map[string]license.Declared{}, nodebake: m.Nodebake}
 	subject := b.add(nil, element{
 		kind: subjectKind, name: m.Name, version: fmt.Sprintf("sha256:%x", sha256.Sum256(document)),
 		comment: "A Kubernetes node's disk image.",
@@ -85,7 +89,7 @@ func New(m *manifests.Manifest, c inventory.Contents) (*BOM, error) {
 	}
 	var ids []string
 	for _, e := range b.elements {
-		ids = append(ids, e.id, e.sha256)
+		ids = append(ids, e.id, e.sha256, e.license.Expression)
 	}
 	b.serial = uuid.NewSHA1(uuid.NameSpaceURL, []byte(projectURL+"/"+cache.Key(ids)))
 	return b, nil
@@ -96,9 +100,9 @@ func (b *BOM) addPackages(subject *element, m *manifests.Manifest, c inventory.C
 	system := element{kind: systemKind, name: c.Distro, version: c.DistroVersion}
 	from := release{c.Distro, c.Distro + "-" + c.DistroVersion}
 	if isBundle(m) {
-		b.addDebs(subject, c.Debs, release{})
+		b.addDebs(subject, c.Debs, c.Copyrights, release{})
 	} else {
-		b.addDebs(b.add(subject, system), m.Packages, from)
+		b.addDebs(b.add(subject, system), m.Packages, c.Copyrights, from)
 	}
 	if len(m.MounterPackages) == 0 {
 		return
@@ -107,7 +111,7 @@ func (b *BOM) addPackages(subject *element, m *manifests.Manifest, c inventory.C
 	if isBundle(m) { // Without an operating system, Trivy matches no package.
 		b.add(root, system)
 	}
-	b.addDebs(root, m.MounterPackages, from)
+	b.addDebs(root, m.MounterPackages, c.MounterCopyrights, from)
 }
 
 func (b *BOM) addArtifact(subject *element, a inventory.Artifact) {
@@ -126,21 +130,33 @@ func (b *BOM) addArtifact(subject *element, a inventory.Artifact) {
 
 func isBundle(m *manifests.Manifest) bool { return m.Distro == "" }
 
-func (b *BOM) addDebs(parent *element, packages []manifests.Package, from release) {
+func (b *BOM) addDebs(parent *element, packages []manifests.Package, copyrights map[string]string, from release) {
 	for _, p := range packages {
+		declared := b.licenseOf(copyrights[p.Name])
 		if len(p.Replaced) > 0 {
 			p.Version = ""
 			b.add(parent, element{
-				kind: debKind, name: p.Name, purl: debURL(p, from),
+				kind: debKind, name: p.Name, purl: debURL(p, from), license: declared,
 				comment: "Its version is unknown, because the recipe has replaced " + strings.Join(p.Replaced, ", ") + ".",
 			})
 			continue
 		}
-		deb := b.add(parent, debElement(p, from))
+		e := debElement(p, from)
+		e.license = declared
+		deb := b.add(parent, e)
 		for _, source := range p.BuiltUsing {
 			b.add(deb, debElement(manifests.Package{Name: source.Name, Version: source.Version, Arch: "source"}, from))
 		}
 	}
+}
+
+func (b *BOM) licenseOf(copyright string) license.Declared {
+	declared, ok := b.licenses[copyright]
+	if !ok {
+		declared = license.FromCopyright(copyright)
+		b.licenses[copyright] = declared
+	}
+	return declared
 }
 
 func debElement(p manifests.Package, from release) element {

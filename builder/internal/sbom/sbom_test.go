@@ -99,3 +99,27 @@ func TestABundlesBOMClaimsNoDistributionForTheMachine(t *testing.T) {
 		t.Error("two BOMs that differ have one serial number")
 	}
 }
+
+func TestLicensesInBothFormats(t *testing.T) {
+	const copyright = "Format: https://www.debian.org/doc/packaging-manuals/copyright-format/1.0/\n\nFiles: *\nLicense: GPL-2+ or own\n its text\n"
+	m := manifests.Manifest{Name: "node", Distro: "debian", Packages: []manifests.Package{libc, {Name: "a"}, {Name: "prose"}}}
+	c := inventory.Contents{Distro: "debian", Copyrights: map[string]string{"libc6": copyright, "a": copyright, "prose": "All rights reserved."}}
+	b := newBOM(t, m, c)
+	spdx, spdxErr := b.SPDX()
+	cycloneDX, err := b.CycloneDX()
+	if err != nil || spdxErr != nil {
+		t.Fatal(spdxErr, err)
+	}
+	for part, want := range map[string]int{
+		`"licenseDeclared": "GPL-2.0-or-later OR LicenseRef-own-`: 2, `"licenseDeclared": "NOASSERTION"`: 1, `"extractedText": "its text"`: 1,
+		`"expression": "GPL-2.0-or-later OR LicenseRef-own-`: 2, `"expression"`: 2, `"content": "its text"`: 2,
+	} {
+		if got := strings.Count(string(spdx)+string(cycloneDX), part); got != want {
+			t.Errorf("%s occurs %d times, want %d", part, got, want)
+		}
+	}
+	c.Copyrights["a"] += " has changed\n"
+	if newBOM(t, m, c).serial == b.serial {
+		t.Error("two BOMs that differ have one serial number")
+	}
+}

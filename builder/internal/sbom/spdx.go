@@ -1,6 +1,7 @@
 package sbom
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spdx/tools-golang/spdx/v2/common"
@@ -40,8 +41,15 @@ func (b *BOM) SPDX() ([]byte, error) {
 		})
 	}
 	relate(self, common.TypeRelationshipDescribe, subject.id)
+	defined := map[string]bool{}
 	for _, e := range b.elements {
 		doc.Packages = append(doc.Packages, e.spdx())
+		for _, l := range e.license.Custom {
+			if !defined[l.ID] {
+				defined[l.ID] = true
+				doc.OtherLicenses = append(doc.OtherLicenses, &spdx.OtherLicense{LicenseIdentifier: l.ID, LicenseName: l.Name, ExtractedText: l.Text})
+			}
+		}
 		for _, id := range e.contains {
 			relate(e.id, common.TypeRelationshipContains, id)
 		}
@@ -57,6 +65,9 @@ func (e *element) spdx() *spdx.Package {
 	}
 	if e.kind == subjectKind { // Syft 1.44 and Grype 0.110 crash on a subject without one
 		p.PackageSupplier = &common.Supplier{Supplier: "NOASSERTION"}
+	}
+	if e.kind == debKind {
+		p.PackageLicenseDeclared = cmp.Or(e.license.Expression, "NOASSERTION")
 	}
 	if e.source != "" { // Trivy reads the source package from exactly this phrase
 		p.PackageSourceInfo = "built package from: " + e.source + " " + e.sourceVersion

@@ -86,9 +86,13 @@ type bill struct {
 	items map[string]billItem
 	// contains has the items in each item.
 	contains map[string][]string
+	// custom defines each LicenseRef.
+	custom map[string]customLicense
 }
 
-type billItem struct{ name, version, purl, path, sha256, source string }
+type customLicense struct{ name, text string }
+
+type billItem struct{ name, version, purl, path, sha256, source, license string }
 
 func readSPDX(t *testing.T, text string) bill {
 	checkSchema(t, spdxSchema(t), text)
@@ -98,7 +102,7 @@ func readSPDX(t *testing.T, text string) bill {
 	if doc.Packages[0].PackageSupplier == nil {
 		t.Error("the subject has no supplier, without which Syft crashes")
 	}
-	b := bill{map[string]billItem{}, map[string][]string{}}
+	b := bill{map[string]billItem{}, map[string][]string{}, map[string]customLicense{}}
 	for _, p := range doc.Packages {
 		item := billItem{name: p.PackageName, version: p.PackageVersion, path: p.PackageFileName, source: strings.TrimPrefix(p.PackageSourceInfo, "built package from: ")}
 		if len(p.PackageExternalReferences) > 0 {
@@ -107,7 +111,13 @@ func readSPDX(t *testing.T, text string) bill {
 		for _, c := range p.PackageChecksums {
 			item.sha256 = c.Value
 		}
+		if p.PackageLicenseDeclared != "NOASSERTION" {
+			item.license = p.PackageLicenseDeclared
+		}
 		b.items[string(p.PackageSPDXIdentifier)] = item
+	}
+	for _, l := range doc.OtherLicenses {
+		b.custom[l.LicenseIdentifier] = customLicense{l.LicenseName, l.ExtractedText}
 	}
 	for _, r := range doc.Relationships {
 		b.contains[string(r.RefA.ElementRefID)] = append(b.contains[string(r.RefA.ElementRefID)], string(r.RefB.ElementRefID))
@@ -119,7 +129,7 @@ func readCycloneDX(t *testing.T, text string) bill {
 	checkSchema(t, cycloneDXSchema(t), text)
 	var doc cdx.BOM
 	must(t, cdx.NewBOMDecoder(strings.NewReader(text), cdx.BOMFileFormatJSON).Decode(&doc))
-	b := bill{map[string]billItem{}, map[string][]string{}}
+	b := bill{map[string]billItem{}, map[string][]string{}, map[string]customLicense{}}
 	for _, c := range *doc.Components {
 		item := billItem{name: c.Name, version: c.Version, purl: c.PackageURL, source: c.Name + " " + c.Version}
 		if c.Properties != nil {
@@ -128,8 +138,16 @@ func readCycloneDX(t *testing.T, text string) bill {
 		if c.Hashes != nil {
 			item.sha256 = (*c.Hashes)[0].Value
 		}
-		if c.Evidence != nil {
+		if c.Evidence != nil && c.Evidence.Occurrences != nil {
 			item.path = (*c.Evidence.Occurrences)[0].Location
+		}
+		if c.Licenses != nil {
+			item.license = (*c.Licenses)[0].Expression
+		}
+		if c.Evidence != nil && c.Evidence.Licenses != nil {
+			for _, l := range *c.Evidence.Licenses {
+				b.custom[l.License.Name] = customLicense{text: l.License.Text.Content}
+			}
 		}
 		b.items[c.BOMRef] = item
 	}
@@ -247,6 +265,11 @@ func checkSBOMs(p project, d disk) {
 			}
 		}
 		wantSame(t, format+": the agent's modules", modules, strings.Split(agentModules, "\n"))
+		for _, root := range []string{"debian", "mounter-root"} {
+			if !slices.ContainsFunc(b.inside(root), func(i billItem) bool { return i.name == "libc6" && strings.Contains(i.license, "LGPL-2.1-or-later") }) {
+				t.Errorf("%s: libc6 in %s lacks its license", format, root)
+			}
+		}
 		wantAll(t, fmt.Sprint(b.inside("runc")), "pkg:deb/debian/golang-1.")
 		wantAll(t, fmt.Sprint(b.inside("kubelet")), "pkg:golang/k8s.io/kubernetes@v"+harness.Kubernetes+" ", "pkg:golang/google.golang.org/grpc@v1.")
 	}
@@ -280,8 +303,8 @@ func checkProvenance(p project) {
 	m, err := manifests.ParseManifest([]byte(p.read("out/node.manifest.json")))
 	must(t, err)
 	wantAll(t, string(predicate), m.Layers[0].SHA256)
-	// The formats' and nodebake's own identifiers are the only addresses.
-	wantSame(t, "the hosts named", strings.Fields(p.sh(`grep -ohE '[a-z]+://[^/"]*' out/*.json | sort -u`)),
+	// The formats' and nodebake's own identifiers are the only addresses, outside the licenses' texts.
+	wantSame(t, "the hosts named", strings.Fields(p.sh(`grep -hvE '^ *"(extractedText|content)": ' out/*.json | grep -oE '[a-z]+://[^/"]*' | sort -u`)),
 		[]string{"http://cyclonedx.org", "https://github.com", "https://in-toto.io", "https://slsa.dev"})
 	p.sh(`if grep -F -e "$PWD" -e "$NODEBAKE_MIRROR" -e 127.0.0.1 out/*.json out/SHA256SUMS >&2; then exit 1; fi`)
 }

@@ -15,6 +15,9 @@ type Contents struct {
 	Artifacts []Artifact
 	// Debs are the recipe's own packages that a bundle carries.
 	Debs []manifests.Package
+	// Copyrights has the copyright files of the system's packages or of Debs, and MounterCopyrights those
+	// of the mounter's packages, by the package's name.
+	Copyrights, MounterCopyrights map[string]string
 }
 
 // Artifact is a binary, or a file that the recipe downloads.

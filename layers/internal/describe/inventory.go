@@ -1,6 +1,7 @@
 package describe
 
 import (
+	"context"
 	"path"
 	"regexp"
 	"runtime/debug"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/inventory"
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/layers/internal/debian"
@@ -20,7 +22,9 @@ import (
 var versionID = regexp.MustCompile(`(?m)^VERSION_ID="?([0-9.]+)`)
 
 // Inventory gathers what an SBOM needs beyond the manifest. debs are the packages that a bundle carries as files.
-func Inventory(p plan.Plan, stack layer.Stack, view *tree.View, m *manifests.Manifest, debs []debian.LocalDeb) (inventory.Contents, error) {
+func Inventory(
+	ctx context.Context, p plan.Plan, stack layer.Stack, view *tree.View, m *manifests.Manifest, debs []debian.LocalDeb, store *cache.Cache,
+) (inventory.Contents, error) {
 	c := inventory.Contents{Distro: m.Distro, DistroVersion: m.Release}
 	for _, root := range []string{paths.MounterRoot, ""} {
 		text, _ := view.ReadFile(root + "/usr/lib/os-release") // a bundle has at most the mounter's
@@ -33,9 +37,21 @@ func Inventory(p plan.Plan, stack layer.Stack, view *tree.View, m *manifests.Man
 		pkg.SHA256 = d.Digest
 		c.Debs = append(c.Debs, pkg)
 	}
+	var err error
+	if len(debs) > 0 {
+		c.Copyrights, err = debian.LocalCopyrights(ctx, store, debs)
+	} else {
+		c.Copyrights, err = debian.Database{View: view}.Copyrights(m.Packages)
+	}
+	if err != nil {
+		return c, err
+	}
+	c.MounterCopyrights, err = debian.Database{View: view, Root: paths.MounterRoot}.UnpackedCopyrights(m.MounterPackages)
+	if err != nil {
+		return c, err
+	}
 	artifacts := append(unpackagedComponents(stack, m), downloadedFiles(p, view)...)
-	artifacts, err := addGoBinaries(addReplacements(artifacts, m, view), stack, view)
-	c.Artifacts = artifacts
+	c.Artifacts, err = addGoBinaries(addReplacements(artifacts, m, view), stack, view)
 	return c, err
 }
 
