@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/internal/assemble"
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/lockfile"
 	"github.com/nodebake/nodebake/builder/internal/output"
@@ -43,7 +43,7 @@ type BuildOptions struct {
 	cold        bool
 	firstOutput string
 	// provenanceKey, if set, was read from ProvenanceKey, which may be a pipe.
-	provenanceKey *attest.PrivateKey
+	provenanceKey *attestation.PrivateKey
 }
 
 // Validate reports the errors in the mirror, the shared cache and the provenance key that would stop Build from starting.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/keyguard"
 	"github.com/nodebake/nodebake/builder/internal/secureboot"
 	"github.com/nodebake/nodebake/internal/cache/keyscan"
@@ -15,7 +15,7 @@ import (
 // signingKeys are what a build signs with. Either may be nil.
 type signingKeys struct {
 	secureBoot *secureboot.Key
-	provenance *attest.PrivateKey
+	provenance *attestation.PrivateKey
 }
 
 // loadKeys reads the build's keys, and makes sure that they reach neither the cache nor the image.
@@ -37,16 +37,16 @@ func (o BuildOptions) loadKeys(ctx context.Context, in layers.Input) (keys signi
 }
 
 // loadProvenanceKey returns nil if the provenance is not to be signed.
-func (o BuildOptions) loadProvenanceKey() (*attest.PrivateKey, error) {
+func (o BuildOptions) loadProvenanceKey() (*attestation.PrivateKey, error) {
 	if o.ProvenanceKey == "" || o.provenanceKey != nil {
 		return o.provenanceKey, nil
 	}
-	key, err := attest.LoadPrivateKey(o.ProvenanceKey, o.ProvenancePassword)
+	key, err := attestation.LoadPrivateKey(o.ProvenanceKey, o.ProvenancePassword)
 	if err == nil {
 		return key, nil
 	}
 	option := usage.ProvenanceKey
-	if errors.Is(err, attest.ErrPassword) {
+	if errors.Is(err, attestation.ErrPassword) {
 		option = usage.ProvenancePassword
 	}
 	return nil, usage.Errorf(option, "read the provenance key: %v", err)

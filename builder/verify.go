@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/boottest"
 	"github.com/nodebake/nodebake/builder/internal/secureboot"
 	"github.com/nodebake/nodebake/builder/internal/verify"
@@ -104,7 +104,7 @@ func (o VerifyOptions) parse() (verify.Options, error) {
 		}
 	}
 	if o.ProvenanceKey != "" {
-		if options.ProvenanceKey, err = attest.LoadPublicKey(o.ProvenanceKey); err != nil {
+		if options.ProvenanceKey, err = attestation.LoadPublicKey(o.ProvenanceKey); err != nil {
 			return verify.Options{}, usage.Errorf(usage.ProvenanceKey, "read the provenance key: %v", err)
 		}
 	} else if o.Provenance != "" {

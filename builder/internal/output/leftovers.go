@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/builder/internal/spare"
@@ -87,7 +87,7 @@ func isAsBuilt(ctx context.Context, path string, k kind, name string) bool {
 	if k == cycloneDXKind || k == provenanceKind || k == envelopeKind {
 		document, err := limit.ReadFile(path)
 		if k == envelopeKind {
-			document = attest.OwnPayload(document)
+			document = attestation.OwnPayload(document)
 		}
 		return err == nil && namesNodebakeAsAuthor(document)
 	}

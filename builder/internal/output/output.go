@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/internal/build/inventory"
@@ -48,7 +48,7 @@ type Options struct {
 	// These ask for the optional records.
 	CycloneDX, Provenance, Checksums bool
 	// ProvenanceKey, if set, asks for the provenance and its signed envelope.
-	ProvenanceKey *attest.PrivateKey
+	ProvenanceKey *attestation.PrivateKey
 
 	Cache    *cache.Cache
 	Progress progress.Func
@@ -76,7 +76,7 @@ var (
 	spdxKind       = kind{"spdx", ".spdx.json"}
 	cycloneDXKind  = kind{"cyclonedx", ".cdx.json"}
 	provenanceKind = kind{"provenance", ".provenance.json"}
-	envelopeKind   = kind{"dsse", attest.Suffix}
+	envelopeKind   = kind{"dsse", attestation.Suffix}
 )
 
 func allKinds() []kind {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/attest/attesttest"
+	"github.com/nodebake/nodebake/builder/internal/attestation/attestationtest"
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/verify"
 	fakeregistry "github.com/nodebake/nodebake/internal/fake/registry"
@@ -17,8 +17,8 @@ import (
 
 func TestTheEnvelopeFollowsTheKeyAndTheContent(t *testing.T) {
 	f := newOutputDir(t)
-	first, _ := attesttest.Keys(t)
-	second, _ := attesttest.Keys(t)
+	first, _ := attestationtest.Keys(t)
+	second, _ := attestationtest.Keys(t)
 	for i, c := range []struct {
 		content string
 		options Options
@@ -40,7 +40,7 @@ func TestTheEnvelopeFollowsTheKeyAndTheContent(t *testing.T) {
 }
 
 func TestAStaleEnvelopeGoesUnlessAnotherToolWroteIt(t *testing.T) {
-	key, _ := attesttest.Keys(t)
+	key, _ := attestationtest.Keys(t)
 	const unsigned = "a.bundle.tar.zst a.provenance.json a.spdx.json"
 	for _, otherCache := range []bool{false, true} {
 		for edit, want := range map[string]string{
@@ -83,8 +83,8 @@ func provenanceCheck(t *testing.T, path string, o verify.Options) (verify.Check,
 }
 
 func TestVerifyChecksTheEnvelopeOfEveryFormat(t *testing.T) {
-	private, public := attesttest.Keys(t)
-	_, otherKey := attesttest.Keys(t)
+	private, public := attestationtest.Keys(t)
+	_, otherKey := attestationtest.Keys(t)
 	f, formats := newOutputDir(t), []string{}
 	for _, known := range format.All {
 		formats = append(formats, known.Name)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -91,7 +91,7 @@ func (b Build) Provenance() ([]byte, error) {
 	for _, l := range m.Layers {
 		p.Layers = append(p.Layers, resource{Name: l.Name, Digest: digest{l.SHA256}})
 	}
-	s := statement{Type: attest.StatementType, PredicateType: attest.PredicateType}
+	s := statement{Type: attestation.StatementType, PredicateType: attestation.PredicateType}
 	for _, out := range b.Outputs {
 		s.Subject = append(s.Subject, resource{Name: out.Name, Digest: digest{out.SHA256}})
 	}

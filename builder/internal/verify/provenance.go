@@ -11,13 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/builder/internal/format"
 )
 
 // runProvenance checks the file's signed provenance if there is a key. stem is the file's path without its format's suffix.
 func (r *runner) runProvenance(ctx context.Context, stem string, o Options) {
-	envelope := cmp.Or(o.Envelope, stem+attest.Suffix)
+	envelope := cmp.Or(o.Envelope, stem+attestation.Suffix)
 	if o.ProvenanceKey != nil {
 		r.run(ctx, CheckProvenance, func() (string, error) { return checkProvenance(ctx, r.path, envelope, o.ProvenanceKey) })
 		return
@@ -28,7 +28,7 @@ func (r *runner) runProvenance(ctx context.Context, stem string, o Options) {
 	}
 }
 
-func checkProvenance(ctx context.Context, path, envelope string, key *attest.PublicKey) (string, error) {
+func checkProvenance(ctx context.Context, path, envelope string, key *attestation.PublicKey) (string, error) {
 	subjects, err := key.Subjects(ctx, envelope)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("there is no signed provenance: %w", err)
@@ -40,11 +40,11 @@ func checkProvenance(ctx context.Context, path, envelope string, key *attest.Pub
 	if err != nil {
 		return "", err
 	}
-	if i := slices.IndexFunc(subjects, func(s attest.Subject) bool { return strings.EqualFold(s.Digest.SHA256, sum) }); i >= 0 {
+	if i := slices.IndexFunc(subjects, func(s attestation.Subject) bool { return strings.EqualFold(s.Digest.SHA256, sum) }); i >= 0 {
 		return fmt.Sprintf("%s is signed by the key, and lists this file's digest as %q", filepath.Base(envelope), subjects[i].Name), nil
 	}
 	problem := fmt.Sprintf("%s is signed by the key, but is not about this file, whose SHA-256 is %s", envelope, sum)
-	if i := slices.IndexFunc(subjects, func(s attest.Subject) bool { return s.Name == filepath.Base(path) }); i >= 0 {
+	if i := slices.IndexFunc(subjects, func(s attestation.Subject) bool { return s.Name == filepath.Base(path) }); i >= 0 {
 		problem += fmt.Sprintf("; its %s has %q", subjects[i].Name, subjects[i].Digest.SHA256)
 	}
 	return "", errors.New(problem)

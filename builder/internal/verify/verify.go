@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodebake/nodebake/builder/internal/attest"
+	"github.com/nodebake/nodebake/builder/internal/attestation"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
@@ -58,7 +58,7 @@ type Options struct {
 	Signer *x509.Certificate
 	// ProvenanceKey, if set, must have signed a provenance that lists the file.
 	// Envelope is the path of that, by default the one beside the file.
-	ProvenanceKey *attest.PublicKey
+	ProvenanceKey *attestation.PublicKey
 	Envelope      string
 
 	// contentOnly leaves out the checks that IsIntact ignores.

@@ -1,6 +1,6 @@
-// Package attest signs a provenance statement as a DSSE envelope, and checks such an envelope.
+// Package attestation signs a provenance statement as a DSSE envelope, and checks such an envelope.
 // See https://github.com/secure-systems-lab/dsse.
-package attest
+package attestation
 
 import (
 	"bytes"
