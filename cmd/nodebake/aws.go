@@ -30,13 +30,16 @@ The AMI is HVM with UEFI, ENA, IMDSv2 and a gp3 root. Credentials come from the 
 	flags, o := cmd.Flags(), &c.Image
 	awsAccountFlags(flags, &o.Account)
 	setUsage(flags, "name", "the AMI's `NAME` (default: the recipe's name, a hyphen, and the version or else the digest's first 12 digits)")
+	setUsage(flags, "candidate", "deprecate the AMI, and hold its tags back, until \"nodebake images promote\"")
+	flags.StringVar(&o.Family, "family", "", "the `FAMILY` in which the AMI is promoted and retired (default: the recipe's name)")
 	flags.StringVar(&o.EBSEndpoint, "ebs-endpoint", "",
 		"another `URL` for the EBS direct APIs, in which {region} stands for each region's name")
 	flags.BoolVar(&o.Encrypt, "encrypt", false, "encrypt the snapshots, with each region's default key unless --kms-key is given")
 	flags.StringSliceVar(&o.KMSKeys, "kms-key", nil, "encrypt with the key that has this `ARN`, not an alias; give one for each region")
 	flags.StringSliceVar(&o.CopyTo, "copy-to", nil, "also copy the AMI to these `REGIONS`, and wait for the copies")
 	flags.StringSliceVar(&o.ShareWith, "share-with", nil,
-		"share each AMI and its snapshot with these `ACCOUNTS`; an encrypted one needs a key of your own, and sharing is never revoked")
+		"share each AMI with these `ACCOUNTS`, or organizations and organizational units by ARN; "+
+			"an encrypted one needs a key of your own, and sharing is never revoked")
 	flags.StringVar(&o.Parent, "parent", "", "upload only the blocks that differ from the snapshot or AMI with this `ID` in the region")
 	flags.StringVar(&o.ParentImage, "parent-image", "",
 		"the `FILE` from which the parent was published, to compare with instead of asking AWS; it must match the parent's nodebake-digest")
@@ -63,6 +66,43 @@ Its root and a new data disk are encrypted. It has no public IPv4 address withou
 	flags.StringSliceVar(&o.SecurityGroups, "security-group", nil, "the `IDS` of security groups (default: the VPC's default group)")
 	flags.BoolVar(&o.PublicAddress, "public-address", false, "take a public IPv4 address from AWS's pool")
 	flags.StringVar(&o.InstanceProfile, "instance-profile", "", "the `NAME` or ARN of the machine's instance profile")
+	flags.BoolVar(&o.IPForwarding, "ip-forwarding", false, "turn the source/destination check off, so that the machine can route its pods' addresses")
 	flags.IntVar(&o.MetadataHops, "metadata-hops", 1,
 		"the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
+}
+
+func (c *awsCLI) catalogFlags(flags *pflag.FlagSet) {
+	awsAccountFlags(flags, &c.Account)
+	flags.StringVar(&c.SSMEndpoint, "ssm-endpoint", "", "another `URL` for Systems Manager, in which {region} stands for each region's name")
+}
+
+func (c *awsCLI) listFlags(cmd *cobra.Command) {
+	cmd.Short = "List a region's AMIs, with their copies in other regions"
+	cmd.Example = "  nodebake images list aws --region eu-west-1 --family worker --usage"
+	c.catalogFlags(cmd.Flags())
+}
+
+func (c *awsCLI) promoteFlags(cmd *cobra.Command) {
+	cmd.Use = "aws AMI-ID"
+	cmd.Short = "Point an SSM parameter at an AMI, in each region that has a copy"
+	cmd.Long = `Point an SSM parameter at an AMI, in each region that has a copy.
+
+A launch template refers to it as resolve:ssm:NAME, and Karpenter as ssmParameter.
+A candidate also gets its tags, and a deprecated AMI becomes current again.`
+	cmd.Example = `  nodebake images promote aws ami-0123456789abcdef0 --region eu-west-1
+  nodebake images promote aws ami-0123456789abcdef0 --parameter /images/worker/staging`
+	c.catalogFlags(cmd.Flags())
+	cmd.Flags().StringVar(&c.Parameter, "parameter", "", "the parameter's `NAME` (default: /nodebake/FAMILY/latest)")
+}
+
+func (c *awsCLI) retireFlags(cmd *cobra.Command) {
+	cmd.Short = "Deprecate or delete a region's old AMIs, with their copies in other regions"
+	cmd.Example = "  nodebake images retire aws --region eu-west-1 --family worker --keep 3 --older-than 90d --delete"
+	c.catalogFlags(cmd.Flags())
+}
+
+func (c *awsCLI) terminateFlags(cmd *cobra.Command) {
+	cmd.Short = "Terminate an EC2 instance, and keep its data disk and Elastic IP"
+	cmd.Example = "  nodebake terminate aws trial --region eu-west-1"
+	awsAccountFlags(cmd.Flags(), &c.Machine.Account)
 }

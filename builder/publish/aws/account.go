@@ -15,8 +15,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ebs"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
@@ -46,8 +48,9 @@ func endpointIn(endpoint, region string) string {
 // session is one run's access to an account.
 type session struct {
 	*job.Job
-	account Account
-	config  sdk.Config
+	account     Account
+	ssmEndpoint string
+	config      sdk.Config
 	// runID is the value of job.RunTag, and the prefix of the run's idempotency tokens.
 	runID string
 	// attemptTimeout keeps a silent connection from hanging a run.
@@ -85,14 +88,29 @@ func (s *session) loadCredentials(ctx context.Context) error {
 	return nil
 }
 
+// open validates the settings, finds the credentials, and returns the account's own region. ssmEndpoint may be empty.
+func (a Account) open(ctx context.Context, o publish.Common, ssmEndpoint string) (*region, error) {
+	badEndpoint := validate.Endpoint("SSMEndpoint", "SSM", endpointIn(ssmEndpoint, "region"), "http", "https")
+	if err := cmp.Or(a.validateAccount(), badEndpoint, validate.Common(o)); err != nil {
+		return nil, err
+	}
+	s, err := newSession(ctx, job.New(o), a)
+	if err != nil {
+		return nil, err
+	}
+	s.ssmEndpoint = ssmEndpoint
+	return s.region(s.config.Region), s.loadCredentials(ctx)
+}
+
 // region is a session's clients for one region.
 type region struct {
 	*session
 	name string
 	ec2  *ec2.Client
 	ebs  *ebs.Client
+	ssm  *ssm.Client
 	// These say that the endpoint has responded once, so its URL is right.
-	ec2Responded, ebsResponded atomic.Bool
+	ec2Responded, ebsResponded, ssmResponded atomic.Bool
 }
 
 func (s *session) region(name string) *region {
@@ -106,6 +124,10 @@ func (s *session) region(name string) *region {
 		ebs: ebs.NewFromConfig(s.config, func(o *ebs.Options) {
 			o.Region, o.Retryer, o.RetryMaxAttempts = name, sdk.NopRetryer{}, 0
 			o.BaseEndpoint = cmp.Or(optional(endpointIn(s.account.EBSEndpoint, name)), o.BaseEndpoint)
+		}),
+		ssm: ssm.NewFromConfig(s.config, func(o *ssm.Options) {
+			o.Region, o.Retryer, o.RetryMaxAttempts = name, sdk.NopRetryer{}, 0
+			o.BaseEndpoint = cmp.Or(optional(endpointIn(s.ssmEndpoint, name)), o.BaseEndpoint)
 		}),
 	}
 }

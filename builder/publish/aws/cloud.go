@@ -1,4 +1,4 @@
-// Package aws publishes an image as an AMI, through the EBS direct APIs, and starts EC2 instances from it.
+// Package aws publishes an image as an AMI, through the EBS direct APIs, promotes and retires AMIs, and starts EC2 instances.
 package aws
 
 import (
@@ -9,15 +9,16 @@ import (
 
 const cloudName = "aws"
 
-// Cloud implements publish.Cloud. Its fields hold the account and the settings that only this cloud has.
+// Cloud implements publish.Cloud and publish.Catalog. Its fields hold the account and the settings that only this cloud has.
 type Cloud struct {
+	Catalog
 	Image   Options
 	Machine LaunchOptions
 }
 
 // New returns the Cloud with these settings.
 func New(image Options, machine LaunchOptions) *Cloud {
-	return &Cloud{Image: image, Machine: machine}
+	return &Cloud{Catalog: Catalog{Account: image.Account}, Image: image, Machine: machine}
 }
 
 func (Cloud) Name() string { return cloudName }
@@ -35,4 +36,9 @@ func (c Cloud) Publish(ctx context.Context, imageFile string, o publish.Options)
 func (c Cloud) Launch(ctx context.Context, imageID string, o publish.LaunchOptions) (*publish.Machine, error) {
 	c.Machine.LaunchOptions = o
 	return Launch(ctx, imageID, c.Machine)
+}
+
+// Terminate removes a machine in the account of c.Machine.
+func (c Cloud) Terminate(ctx context.Context, name string, o publish.Common) (*publish.Termination, error) {
+	return Terminate(ctx, name, TerminateOptions{Common: o, Account: c.Machine.Account})
 }

@@ -14,12 +14,16 @@ import (
 )
 
 func (r *region) images(ctx context.Context, in *ec2.DescribeImagesInput) ([]types.Image, error) {
-	in.IncludeDeprecated, in.IncludeDisabled = new(true), new(true)
-	out, err := call(ctx, r, &request{action: "look for AMIs"}, r.ec2.DescribeImages, in)
+	in.IncludeDeprecated, in.IncludeDisabled, in.MaxResults = new(true), new(true), maxResults(in.ImageIds)
+	images, err := allPages(func(token *string) ([]types.Image, *string, error) {
+		in.NextToken = token
+		out, err := call(ctx, r, &request{action: "look for AMIs"}, r.ec2.DescribeImages, in)
+		return value(out).Images, value(out).NextToken, err
+	})
 	if err != nil {
 		return nil, ignore(err, imageNotFound, imageUnavailable)
 	}
-	return slices.DeleteFunc(out.Images, func(i types.Image) bool { return i.State == types.ImageStateDeregistered }), nil
+	return slices.DeleteFunc(images, func(i types.Image) bool { return i.State == types.ImageStateDeregistered }), nil
 }
 
 // accountImages lists the account's own AMIs, the oldest first.
@@ -54,12 +58,14 @@ func rootDisk(image *types.Image) types.EbsBlockDevice {
 func rootGiB(image *types.Image) int         { return int(value(rootDisk(image).VolumeSize)) }
 func rootSnapshot(image *types.Image) string { return value(rootDisk(image).SnapshotId) }
 
+func isPending(i *types.Image) bool {
+	return i.State == types.ImageStatePending || i.State == types.ImageStateTransient
+}
+
 // waitForImage waits until an AMI can be launched.
 func (r *region) waitForImage(ctx context.Context, id string) (*types.Image, error) {
 	image, err := waitFor(ctx, r, "the AMI "+id, func() (*types.Image, error) { return r.imageByID(ctx, id) },
-		func(i *types.Image) bool {
-			return i.State != types.ImageStatePending && i.State != types.ImageStateTransient
-		})
+		func(i *types.Image) bool { return !isPending(i) })
 	if err != nil {
 		return nil, err
 	}

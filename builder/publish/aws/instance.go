@@ -20,14 +20,23 @@ func instanceZone(i *types.Instance) string { return value(value(value(i).Placem
 
 func instanceState(i *types.Instance) types.InstanceStateName { return value(i.State).Name }
 
+func isTerminated(i *types.Instance) bool {
+	return instanceState(i) == types.InstanceStateNameTerminated
+}
+
 func isTerminating(i types.Instance) bool {
-	return instanceState(&i) == types.InstanceStateNameShuttingDown || instanceState(&i) == types.InstanceStateNameTerminated
+	return instanceState(&i) == types.InstanceStateNameShuttingDown || isTerminated(&i)
 }
 
 // instances lists the oldest first.
 func (r *region) instances(ctx context.Context, in *ec2.DescribeInstancesInput) (instances []types.Instance, err error) {
-	out, err := call(ctx, r, &request{action: "look for instances"}, r.ec2.DescribeInstances, in)
-	for _, reservation := range value(out).Reservations {
+	in.MaxResults = maxResults(in.InstanceIds)
+	reservations, err := allPages(func(token *string) ([]types.Reservation, *string, error) {
+		in.NextToken = token
+		out, err := call(ctx, r, &request{action: "look for instances"}, r.ec2.DescribeInstances, in)
+		return value(out).Reservations, value(out).NextToken, err
+	})
+	for _, reservation := range reservations {
 		instances = append(instances, reservation.Instances...)
 	}
 	slices.SortFunc(instances, func(a, b types.Instance) int {
@@ -86,7 +95,7 @@ func (r *region) ensureInstance(ctx context.Context, o LaunchOptions, plan launc
 }
 
 func (r *region) runInstance(ctx context.Context, name string, in *ec2.RunInstancesInput) (*types.Instance, error) {
-	res := &resource{kind: "the instance", name: name, remove: r.terminate}
+	res := &resource{kind: "the instance", name: name, remove: r.removeInstance}
 	res.find = func(ctx context.Context) (*string, error) {
 		i, err := first(r.instances(ctx, &ec2.DescribeInstancesInput{Filters: tagFilter(job.RunTag, r.runID)}))
 		return value(i).InstanceId, err
@@ -203,16 +212,20 @@ func (r *region) waitUntilRunning(ctx context.Context, id string) (*types.Instan
 	return instance, nil
 }
 
-func (r *region) terminate(ctx context.Context, id string) error {
+func (r *region) removeInstance(ctx context.Context, id string) error {
 	instance, err := r.waitForInstance(ctx, id, anyState)
 	if err != nil || r.keepIfAdopted(id, instance.Tags) {
 		return err
 	}
+	return r.terminate(ctx, id)
+}
+
+func (r *region) terminate(ctx context.Context, id string) error {
 	q := &request{action: "terminate " + id, staleCodes: []string{instanceNotFound}}
 	if _, err := call(ctx, r, q, r.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}}); err != nil {
 		return err
 	}
 	// Until it is terminated it holds its volume and its addresses, which the next launch needs.
-	_, err = r.waitForInstance(ctx, id, func(i *types.Instance) bool { return instanceState(i) == types.InstanceStateNameTerminated })
-	return err
+	_, err := r.waitForInstance(ctx, id, isTerminated)
+	return ignoreNotListed(err)
 }

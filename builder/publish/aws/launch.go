@@ -18,15 +18,12 @@ func Launch(ctx context.Context, imageID string, o LaunchOptions) (*publish.Mach
 	if err := cmp.Or(o.validate(), amiRule.Required("", "image", imageID)); err != nil {
 		return nil, err
 	}
-	s, err := newSession(ctx, job.New(o.Common), o.Account)
+	r, err := o.open(ctx, o.Common, "")
 	if err != nil {
 		return nil, err
 	}
-	if err := s.loadCredentials(ctx); err != nil {
-		return nil, err
-	}
-	machine, err := s.region(s.config.Region).launch(ctx, imageID, o)
-	return machine, s.Finish(ctx, err)
+	machine, err := r.launch(ctx, imageID, o)
+	return machine, r.Finish(ctx, err)
 }
 
 // launchPlan is what a launch builds on. A pointer is nil for what does not exist yet, or was not asked for.
@@ -53,6 +50,11 @@ func (r *region) launch(ctx context.Context, imageID string, o LaunchOptions) (*
 	instance, err := r.ensureInstance(ctx, o, plan)
 	if err != nil {
 		return nil, err
+	}
+	if o.IPForwarding {
+		if err := r.allowForwarding(ctx, instance); err != nil {
+			return nil, err
+		}
 	}
 	if err := r.associateAddress(ctx, o.ReservedAddress, plan.address, instance); err != nil {
 		return nil, err
@@ -107,6 +109,8 @@ func (r *region) launchableImage(ctx context.Context, id string) (*types.Image, 
 		return nil, fmt.Errorf("%s is not in %s, or not shared with this account", id, r.name)
 	case image.State != types.ImageStateAvailable:
 		return nil, fmt.Errorf("%s cannot be launched: its state is %s", id, image.State)
+	case isMarked(image.Tags):
+		return nil, fmt.Errorf("%s cannot be launched: it %s", id, beingDeleted)
 	}
 	return image, nil
 }

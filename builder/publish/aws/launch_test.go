@@ -30,7 +30,8 @@ type launch struct {
 func newLaunch(w *world) *launch {
 	w.AddAddress(home, "api", publicIP)
 	l := &launch{world: w, ami: w.AddImage(home, "worker")}
-	l.o = LaunchOptions{Account: w.o.Account, Subnet: fakeaws.SubnetB, SecurityGroups: []string{fakeaws.SecurityGroup}, InstanceProfile: fakeaws.Profile}
+	l.o = LaunchOptions{Account: w.o.Account, Subnet: fakeaws.SubnetB, SecurityGroups: []string{fakeaws.SecurityGroup}, InstanceProfile: fakeaws.Profile,
+		IPForwarding: true}
 	l.o.LaunchOptions = publish.LaunchOptions{Common: w.o.Common, Name: "cp1", UserData: []byte("etcdDisk: " + dataPlaceholder),
 		InternalAddress: "10.0.0.10", ReservedAddress: "api", Spot: true, DataDisk: "cp1", DataDiskGiB: 20}
 	l.o.Tags = map[string]string{"team": "k8s"}
@@ -57,6 +58,7 @@ func (l *launch) complete(m *publish.Machine) {
 	l.holds(l.ami.ID, l.ami.Snapshot.ID, m.ID, m.DataDisk)
 	i := l.Volumes[0].Instance
 	equal(l.t, "machine", fmt.Sprint(i.ID, i.State, l.Volumes[0].State, l.Addresses[0].Instance == i), fmt.Sprint(m.ID, "running", "attached", true))
+	equal(l.t, "forwarding", i.Forwards, l.o.IPForwarding)
 }
 
 func launching(w *world) func(context.Context) error {
@@ -103,8 +105,20 @@ func TestLaunchIsPrivateAndEncrypted(t *testing.T) {
 		l.o = LaunchOptions{Account: l.o.Account, Subnet: subnet}
 		l.o.Common, l.o.Name, l.o.UserData = l.world.o.Common, "n1", []byte("x")
 		equal(t, "public address", l.run().PublicAddress, "")
+		equal(t, "forwarding", l.Instances[0].Forwards, false)
 		equal(t, "the root is encrypted", l.Instances[0].RootEncrypted, true)
 	}
+}
+
+func TestSecondLaunchTurnsForwardingOn(t *testing.T) {
+	l := newLaunch(newWorld(t))
+	l.o.IPForwarding = false
+	l.run()
+	l.o.IPForwarding = true
+	l.complete(l.run())
+	l.Calls()
+	l.run()
+	l.onlyRead()
 }
 
 func TestPublicAddressOnRequest(t *testing.T) {
@@ -139,7 +153,7 @@ func TestLaunchDryRun(t *testing.T) {
 	l := newLaunch(newWorld(t))
 	l.o.DryRun = true
 	equal(t, "plan", l.run().Plan, []string{"create the volume cp1 of 20 GiB in eu-west-1b", "start the m6i.large instance cp1 in eu-west-1b",
-		"give it the Elastic IP " + publicIP, "attach the volume cp1"})
+		"turn its source/destination check off", "give it the Elastic IP " + publicIP, "attach the volume cp1"})
 	l.onlyRead()
 }
 

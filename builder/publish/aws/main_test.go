@@ -31,6 +31,8 @@ func TestMain(m *testing.M) { testenv.Isolate(m) }
 const (
 	home, abroad = "eu-west-1", "us-east-1"
 	friend       = "111122223333"
+	organization = "arn:aws:organizations::111122223333:organization/o-a1b2c3d4e5"
+	unit         = "arn:aws:organizations::111122223333:ou/o-a1b2c3d4e5/ou-ab12-cd34ef56"
 )
 
 func key(region, id string) string {
@@ -167,11 +169,15 @@ func (w *world) holds(ids ...string) {
 	}
 }
 
+func isRead(action string) bool {
+	return strings.HasPrefix(action, "Describe") || strings.HasPrefix(action, "Get")
+}
+
 // onlyRead requires that no call since the last call of Calls has changed anything.
 func (w *world) onlyRead() {
 	w.t.Helper()
 	for _, action := range w.Calls() {
-		if !strings.HasPrefix(action, "Describe") && !strings.HasPrefix(action, "GetEbs") {
+		if !isRead(action) {
 			w.t.Errorf("%s was called", action)
 		}
 	}

@@ -85,3 +85,22 @@ func (r *region) associateAddress(ctx context.Context, name string, address *typ
 	}
 	return nil
 }
+
+// allowForwarding turns the source/destination check off, which RunInstances cannot. It names
+// the interface, since EC2 refuses to change an instance to which a CNI plugin has added more.
+func (r *region) allowForwarding(ctx context.Context, instance *types.Instance) error {
+	var primary types.InstanceNetworkInterface
+	for _, nic := range value(instance).NetworkInterfaces {
+		if value(value(nic.Attachment).DeviceIndex) == 0 {
+			primary = nic
+		}
+	}
+	if primary.SourceDestCheck != nil && !*primary.SourceDestCheck || r.Would("turn its source/destination check off") {
+		return nil
+	}
+	q := &request{action: "turn the source/destination check off", staleCodes: []string{"InvalidNetworkInterfaceID.NotFound"}}
+	_, err := call(ctx, r, q, r.ec2.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
+		NetworkInterfaceId: primary.NetworkInterfaceId, SourceDestCheck: &types.AttributeBooleanValue{Value: new(false)},
+	})
+	return err
+}

@@ -15,13 +15,16 @@ const maxVolumeGiB = 65536
 type Options struct {
 	publish.Options
 	Account
+	// Family groups the images that succeed each other. It defaults to the recipe's name, and an AMI that exists keeps its own.
+	Family string
 	// Encrypt asks for encrypted snapshots, by default with each region's default key.
 	Encrypt bool
 	// KMSKeys are the ARNs of keys: none, or one in each region that gets the image. They imply Encrypt.
 	KMSKeys []string
 	// CopyTo lists further regions that get the image.
 	CopyTo []string
-	// ShareWith lists the accounts that may launch the image and read its snapshot, in every region.
+	// ShareWith lists who may launch the image in every region: the IDs of accounts, which may
+	// also read its snapshot, and the ARNs of organizations and organizational units.
 	ShareWith []string
 	// Parent is the ID of an earlier snapshot or AMI. Only the blocks that differ from it are uploaded.
 	Parent string
@@ -41,11 +44,13 @@ func (o Options) Validate() error {
 		validate.Publish(o.Options, maxVolumeGiB),
 		o.validateAccount(),
 		validateTags(o.Tags),
+		o.validateTagRoom(),
 		amiNameRule.Optional("Name", "name", o.Name),
+		familyRule.Optional("Family", "family", o.Family),
 		parentRule.Optional("Parent", "parent", o.Parent),
 		keyRule.Required("KMSKeys", "KMS key", o.KMSKeys...),
 		regionRule.Required("CopyTo", "region", o.CopyTo...),
-		accountRule.Required("ShareWith", "account", o.ShareWith...),
+		shareRule.Required("ShareWith", "account", o.ShareWith...),
 	)
 }
 
@@ -95,6 +100,8 @@ type LaunchOptions struct {
 	// MetadataHops is the hop limit of the metadata service. It defaults to 1,
 	// which keeps pods that have a network of their own from reading the user data.
 	MetadataHops int
+	// IPForwarding turns the source/destination check off, so that the machine can route its pods' addresses.
+	IPForwarding bool
 }
 
 func (o LaunchOptions) validate() error {

@@ -80,6 +80,9 @@ func (r *region) parentSnapshot(ctx context.Context, id string) (*types.Snapshot
 		if rootSnapshot(image) == "" {
 			return nil, fmt.Errorf("the parent %s is not an AMI with a snapshot in %s", id, r.name)
 		}
+		if isMarked(image.Tags) {
+			return nil, fmt.Errorf("the parent %s %s", id, beingDeleted)
+		}
 		id = rootSnapshot(image)
 	}
 	s, err := r.snapshotByID(ctx, id)
@@ -90,6 +93,8 @@ func (r *region) parentSnapshot(ctx context.Context, id string) (*types.Snapshot
 		return nil, fmt.Errorf("the parent snapshot %s is not in %s, or not shared with this account", id, r.name)
 	case s.State != types.SnapshotStateCompleted:
 		return nil, fmt.Errorf("the parent snapshot %s is not complete: its state is %s", id, s.State)
+	case isMarked(s.Tags):
+		return nil, fmt.Errorf("the parent snapshot %s %s", id, beingDeleted)
 	}
 	return s, nil
 }

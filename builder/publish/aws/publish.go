@@ -62,7 +62,16 @@ func connect(ctx context.Context, o Options) ([]*target, error) {
 type ami struct {
 	*job.Image
 	name string
+	// tags are the user's, with the digest and the version.
 	tags map[string]string
+	// familyOption is empty unless the user has named the family.
+	familyOption string
+	// family and candidate are as the options ask, until inherit finds an AMI that exists.
+	family    string
+	candidate bool
+	// retired says that the home region's AMI has been retired.
+	retired bool
+	regions []string
 	// uefiData is the variable store of a signed image.
 	uefiData string
 }
@@ -79,6 +88,10 @@ func publishImage(ctx context.Context, targets []*target, image *job.Image, pare
 	want := &ami{
 		Image: image, name: cmp.Or(o.Name, defaultName(image.Name, o.Version, image.Digest)),
 		tags: home.ImageTags(image.Digest, o.Version), uefiData: uefiData,
+		familyOption: o.Family, family: cmp.Or(o.Family, image.Name), candidate: o.Candidate,
+	}
+	for _, t := range targets {
+		want.regions = append(want.regions, t.name)
 	}
 
 	uploaded, err := want.ensure(ctx, targets, parent, newSharing(o, targets))
@@ -92,6 +105,7 @@ func publishImage(ctx context.Context, targets []*target, image *job.Image, pare
 	}
 	result.ID, result.Uploaded = result.Regions[0].ID, uploaded
 	result.Existed = home.image != nil && !home.owns(home.image.Tags)
+	result.Candidate = want.candidate
 	result.RootSizeGiB = cmp.Or(rootGiB(home.image), result.RootSizeGiB)
 	return result, nil
 }
@@ -106,11 +120,25 @@ func (a *ami) ensure(ctx context.Context, targets []*target, parent parentSource
 	if err := inParallel(ctx, targets, a.reuseExisting); err != nil {
 		return 0, err
 	}
+	a.inherit(targets)
 	uploaded, err := a.ensureHome(ctx, home, parent, share)
 	if err != nil {
 		return 0, err
 	}
-	copyFromHome := func(ctx context.Context, t *target) error { return a.ensureCopy(ctx, t, home) }
+	a.inherit(targets) // a parallel run may have registered the AMI
+	if err := a.hide(ctx, home); err != nil {
+		return 0, err
+	}
+	// The AMIs name the regions before those get copies, so that a killed run leaves none that cannot be found.
+	if err := inParallel(ctx, targets, a.ensureFamilyAndRegions); err != nil {
+		return 0, err
+	}
+	copyFromHome := func(ctx context.Context, t *target) error {
+		if err := a.ensureCopy(ctx, t, home); err != nil {
+			return err
+		}
+		return a.hide(ctx, t)
+	}
 	if err := inParallel(ctx, copies, copyFromHome); err != nil {
 		return 0, err
 	}

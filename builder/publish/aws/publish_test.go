@@ -67,8 +67,9 @@ func TestImageSettings(t *testing.T) {
 		}
 		want := map[string]string{"team": "k8s", "empty": "", "Name": "worker-1.2.0",
 			publish.DigestTag: result.Digest, publish.VersionTag: "1.2.0", job.RunTag: image.Tags[job.RunTag]}
-		equal(t, "the AMI's tags", image.Tags, want)
 		equal(t, "the snapshot's tags", image.Snapshot.Tags, want)
+		want[publish.FamilyTag], want[regionsTag] = "worker", home+" "+abroad
+		equal(t, "the AMI's tags", image.Tags, want)
 		equal(t, "key", image.Snapshot.Key, key(image.Region, "k"))
 		equal(t, "shared with", append(image.SharedWith, image.Snapshot.SharedWith...), []string{friend, friend})
 	}
@@ -91,6 +92,11 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 		"Profile: absent":                   func(o *Options) { o.Profile = "absent" },
 		"EBSEndpoint: http or https":        func(o *Options) { o.EBSEndpoint = "localhost:5000" },
 		"ShareWith: 12 digits":              func(o *Options) { o.ShareWith = []string{"all"} },
+		"ShareWith: the ARN of an org":      func(o *Options) { o.ShareWith = []string{"o-a1b2c3d4e5"} },
+		`Family: "a/b"`:                     func(o *Options) { o.Family = "a/b" },
+		"Tags: with a family":               func(o *Options) { o.Family, o.Tags = "f", manyTags(46) },
+		"Tags: a candidate has room for 43": func(o *Options) { o.Candidate, o.Tags = true, manyTags(44) },
+		"Tags: at most 115":                 func(o *Options) { o.Candidate, o.Tags = true, map[string]string{strings.Repeat("k", 116): ""} },
 		"KMSKeys: cannot be shared":         func(o *Options) { o.ShareWith, o.Encrypt = []string{friend}, true },
 		"KMSKeys: a key's ARN":              func(o *Options) { o.KMSKeys = []string{"alias/nodes"} },
 		"KMSKeys: does not get the image":   func(o *Options) { o.KMSKeys = []string{key(abroad, "k")} },
@@ -135,7 +141,7 @@ func TestDryRun(t *testing.T) {
 	}
 	dry("upload", "register", "copy", "share", "share")
 	w.publish("a")
-	dry("copy", "set", "set", "share", "share")
+	dry("set", "copy", "set", "set", "share", "share")
 }
 
 func TestSecondPublishFinishesTheFirst(t *testing.T) {

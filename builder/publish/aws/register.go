@@ -50,6 +50,7 @@ func (a *ami) findSnapshot(ctx context.Context, t *target) (usable string, err e
 	for _, s := range snapshots {
 		id := value(s.SnapshotId)
 		switch {
+		case isMarked(s.Tags):
 		// An upload that was killed ends in this state. One that is pending may be a parallel run's.
 		case s.State == types.SnapshotStateError && tagValue(s.Tags, job.RunTag) != "":
 			if t.Would("remove the failed snapshot %s in %s", id, t.name) {
@@ -91,7 +92,7 @@ func (a *ami) register(ctx context.Context, t *target, snapshotID string) error 
 				DeleteOnTermination: new(true),
 			},
 		}},
-		TagSpecifications: tagSpecs(t.createTags(a.tags, a.name), types.ResourceTypeImage),
+		TagSpecifications: tagSpecs(a.newImageTags(t), types.ResourceTypeImage),
 	}
 	return t.Task("register the AMI", func() error {
 		res := t.imageResource(a.name, false)
@@ -117,14 +118,15 @@ func (a *ami) ensureCopy(ctx context.Context, t *target, home *target) error {
 		return nil
 	}
 	in := &ec2.CopyImageInput{
-		Name:              &a.name,
-		Description:       home.image.Description,
-		SourceRegion:      &home.name,
-		SourceImageId:     home.image.ImageId,
-		ClientToken:       t.clientToken("copy"),
-		Encrypted:         t.encrypted(),
-		KmsKeyId:          optional(t.key),
-		TagSpecifications: tagSpecs(t.createTags(a.tags, a.name), types.ResourceTypeImage, types.ResourceTypeSnapshot),
+		Name:          &a.name,
+		Description:   home.image.Description,
+		SourceRegion:  &home.name,
+		SourceImageId: home.image.ImageId,
+		ClientToken:   t.clientToken("copy"),
+		Encrypted:     t.encrypted(),
+		KmsKeyId:      optional(t.key),
+		TagSpecifications: append(tagSpecs(a.newImageTags(t), types.ResourceTypeImage),
+			tagSpecs(t.createTags(a.tags, a.name), types.ResourceTypeSnapshot)...),
 	}
 	return t.Task("copy to "+t.name, func() error {
 		res := t.imageResource(a.name, true)
@@ -137,6 +139,9 @@ func (a *ami) ensureCopy(ctx context.Context, t *target, home *target) error {
 			return a.resolveDuplicate(ctx, t, res, err)
 		}
 		if err != nil {
+			return err
+		}
+		if err := a.deprecateCopy(ctx, t, res.id); err != nil {
 			return err
 		}
 		copied, err := t.waitForImage(ctx, res.id)

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
@@ -20,6 +18,8 @@ const (
 	connectAttempts = 4
 	// waitTimeout bounds the wait for a resource that AWS reports as pending.
 	waitTimeout = 12 * time.Hour
+	// pageSize is the most that every list of AMIs, snapshots and instances accepts.
+	pageSize int32 = 1000
 )
 
 // request is one call to AWS, with its retries.
@@ -27,6 +27,8 @@ type request struct {
 	action string
 	// ebs says that it goes to the EBS direct APIs, and block that it carries a block.
 	ebs, block bool
+	// ssm says that it goes to Systems Manager.
+	ssm bool
 	// staleCodes are the error codes that may only mean that an earlier change has not propagated yet.
 	staleCodes []string
 	// ambiguous is set once an attempt has failed in a way that leaves open whether it took effect.
@@ -38,6 +40,9 @@ func (r *region) do(ctx context.Context, q *request, send func(context.Context) 
 	action, timeout, responded := q.action+" in "+r.name, r.attemptTimeout, &r.ec2Responded
 	if q.ebs {
 		responded = &r.ebsResponded
+	}
+	if q.ssm {
+		responded = &r.ssmResponded
 	}
 	if q.block { // many blocks share a link that may be slow
 		timeout *= 5
@@ -72,16 +77,40 @@ func (r *region) do(ctx context.Context, q *request, send func(context.Context) 
 	})
 }
 
-// ec2Method is a method of the EC2 client.
-type ec2Method[In, Out any] = func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
+// sdkMethod is a method of a service's client.
+type sdkMethod[In, Out, Options any] = func(context.Context, *In, ...func(*Options)) (*Out, error)
 
-// call is do for a method of the EC2 client.
-func call[In, Out any](ctx context.Context, r *region, q *request, method ec2Method[In, Out], in *In) (out *Out, err error) {
+// call is do for a method of a client.
+func call[In, Out, O any](ctx context.Context, r *region, q *request, method sdkMethod[In, Out, O], in *In) (out *Out, err error) {
 	err = r.do(ctx, q, func(ctx context.Context) error {
 		out, err = method(ctx, in)
 		return err
 	})
 	return out, err
+}
+
+// allPages gathers a list. page gets nil and then each token that it has returned. A page may be empty and still have a token.
+func allPages[T any](page func(token *string) (items []T, next *string, err error)) (all []T, err error) {
+	var token *string
+	for {
+		items, next, err := page(token)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		if value(next) == "" {
+			return all, nil
+		}
+		token = next
+	}
+}
+
+// maxResults is nil for a request that names IDs, which EC2 does not page.
+func maxResults(ids []string) *int32 {
+	if len(ids) > 0 {
+		return nil
+	}
+	return new(pageSize)
 }
 
 var errNotListed = errors.New("AWS does not list it")

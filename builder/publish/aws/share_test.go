@@ -103,3 +103,20 @@ func TestSharingWithoutReadingTheAccountsSettings(t *testing.T) {
 	_ = w.fails("b", fakeaws.ManagedKey(home))
 	equal(t, "blocks were sent", slices.Contains(w.Calls(), "PutSnapshotBlock"), false)
 }
+
+func TestSharingWithOrganizations(t *testing.T) {
+	w := newSharingWorld(t)
+	w.o.ShareWith = []string{organization, unit}
+	w.Deny("ec2:ModifySnapshotAttribute")
+	for _, r := range w.publish("a").Regions {
+		equal(t, "shared with", w.image(r.ID).SharedWith, []string{organization, unit})
+	}
+
+	w.Deny()
+	w.o.ShareWith = []string{unit, friend}
+	image := w.image(w.publish("b").ID)
+	equal(t, "the AMI and its snapshot", [][]string{image.SharedWith, image.Snapshot.SharedWith}, [][]string{{friend, unit}, {friend}})
+
+	w.o.ShareWith, w.EncryptByDefault = []string{organization}, []string{home}
+	_ = w.fails("c", "a KMS key of your own")
+}

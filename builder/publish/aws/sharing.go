@@ -18,7 +18,7 @@ const managedKey = "alias/aws/ebs"
 
 // sharing checks before an upload that its result can be shared.
 type sharing struct {
-	accounts []string
+	with []string
 	// needsCheck says that the AMIs are to be shared while the account's settings choose their keys.
 	needsCheck bool
 	home       *target
@@ -26,8 +26,8 @@ type sharing struct {
 }
 
 func newSharing(o Options, targets []*target) sharing {
-	accounts := slices.Compact(slices.Sorted(slices.Values(o.ShareWith)))
-	return sharing{accounts: accounts, needsCheck: len(accounts) > 0 && len(o.KMSKeys) == 0, home: targets[0], copies: targets[1:]}
+	with := slices.Compact(slices.Sorted(slices.Values(o.ShareWith)))
+	return sharing{with: with, needsCheck: len(with) > 0 && len(o.KMSKeys) == 0, home: targets[0], copies: targets[1:]}
 }
 
 // check fails if a new snapshot with this key, or a copy of it, could not be shared. key is empty if it is not encrypted.
@@ -127,25 +127,39 @@ func (r *region) notShareable(reason string) error {
 		"name a KMS key of your own for each region", r.name, reason, managedKey)
 }
 
-// grant lets the accounts launch a region's AMI and read its snapshot.
+// grant lets the others launch a region's AMI. Only accounts can be given its snapshot, which a launch does not need.
 func (s sharing) grant(ctx context.Context, t *target) error {
-	if len(s.accounts) == 0 || t.Would("share the AMI and its snapshot in %s with %s", t.name, strings.Join(s.accounts, ", ")) {
+	if len(s.with) == 0 || t.Would("share the AMI in %s with %s", t.name, strings.Join(s.with, ", ")) {
 		return nil
 	}
-	q := &request{action: "share the snapshot", staleCodes: []string{snapshotNotFound}}
-	_, err := call(ctx, t.region, q, t.ec2.ModifySnapshotAttribute, &ec2.ModifySnapshotAttributeInput{
-		SnapshotId: rootDisk(t.image).SnapshotId, Attribute: types.SnapshotAttributeNameCreateVolumePermission,
-		OperationType: types.OperationTypeAdd, UserIds: s.accounts,
-	})
-	if err != nil {
+	if err := t.awaitDeprecation(ctx); err != nil {
 		return err
 	}
 	var launch types.LaunchPermissionModifications
-	for _, account := range s.accounts {
-		launch.Add = append(launch.Add, types.LaunchPermission{UserId: &account})
+	var accounts []string
+	for _, other := range s.with {
+		switch {
+		case strings.Contains(other, ":organization/"):
+			launch.Add = append(launch.Add, types.LaunchPermission{OrganizationArn: &other})
+		case strings.Contains(other, ":ou/"):
+			launch.Add = append(launch.Add, types.LaunchPermission{OrganizationalUnitArn: &other})
+		default:
+			launch.Add = append(launch.Add, types.LaunchPermission{UserId: &other})
+			accounts = append(accounts, other)
+		}
 	}
-	q = &request{action: "share the AMI", staleCodes: []string{imageNotFound, imageUnavailable}}
-	_, err = call(ctx, t.region, q, t.ec2.ModifyImageAttribute,
+	if len(accounts) > 0 {
+		q := &request{action: "share the snapshot", staleCodes: []string{snapshotNotFound}}
+		_, err := call(ctx, t.region, q, t.ec2.ModifySnapshotAttribute, &ec2.ModifySnapshotAttributeInput{
+			SnapshotId: rootDisk(t.image).SnapshotId, Attribute: types.SnapshotAttributeNameCreateVolumePermission,
+			OperationType: types.OperationTypeAdd, UserIds: accounts,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	q := &request{action: "share the AMI", staleCodes: []string{imageNotFound, imageUnavailable}}
+	_, err := call(ctx, t.region, q, t.ec2.ModifyImageAttribute,
 		&ec2.ModifyImageAttributeInput{ImageId: t.image.ImageId, LaunchPermission: &launch})
 	return err
 }

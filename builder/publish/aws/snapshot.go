@@ -13,8 +13,13 @@ import (
 )
 
 func (r *region) snapshots(ctx context.Context, in *ec2.DescribeSnapshotsInput) ([]types.Snapshot, error) {
-	out, err := call(ctx, r, &request{action: "look for snapshots"}, r.ec2.DescribeSnapshots, in)
-	return value(out).Snapshots, ignore(err, snapshotNotFound)
+	in.MaxResults = maxResults(in.SnapshotIds)
+	snapshots, err := allPages(func(token *string) ([]types.Snapshot, *string, error) {
+		in.NextToken = token
+		out, err := call(ctx, r, &request{action: "look for snapshots"}, r.ec2.DescribeSnapshots, in)
+		return value(out).Snapshots, value(out).NextToken, err
+	})
+	return snapshots, ignore(err, snapshotNotFound)
 }
 
 func (r *region) taggedSnapshots(ctx context.Context, key, v string) ([]types.Snapshot, error) {
@@ -62,9 +67,9 @@ func (r *region) deleteSnapshot(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(users, func(i types.Image) bool { return !r.owns(i.Tags) }) {
+	if slices.ContainsFunc(users, func(i types.Image) bool { return !r.owns(i.Tags) && !isMarked(i.Tags) }) {
 		r.Log.Warn("not removed, since an AMI uses it", "id", id, "region", r.name)
 		return nil
 	}
-	return send(snapshotInUse) // this run's AMI was deregistered a moment ago
+	return send(snapshotInUse) // its AMI was deregistered a moment ago
 }

@@ -16,8 +16,12 @@ import (
 const (
 	// nameTag is what the console shows as a resource's name.
 	nameTag = "Name"
-	// maxTags leaves room, among AWS's 50, for nodebake's own.
-	maxTags = 46
+	// tagLimit is how many tags a resource can have.
+	tagLimit = 50
+	// maxTags leaves room for the tags that nodebake cannot do without: Name, and those of the digest, the version and the run.
+	maxTags = tagLimit - 4
+	// These are EC2's limits, in characters.
+	maxTagKey, maxTagValue = 128, 256
 )
 
 // validateTags applies the length limits of the EBS direct APIs, which are one below EC2's.
@@ -27,7 +31,7 @@ func validateTags(tags map[string]string) error {
 	}
 	for key, v := range tags {
 		switch {
-		case key == "" || utf8.RuneCountInString(key) > 127 || utf8.RuneCountInString(v) > 255:
+		case key == "" || utf8.RuneCountInString(key) >= maxTagKey || utf8.RuneCountInString(v) >= maxTagValue:
 			return validate.Errorf("Tags", "the tag %q needs a key of 1 to 127 characters and a value of at most 255", key)
 		case strings.HasPrefix(strings.ToLower(key), "aws:"):
 			return validate.Errorf("Tags", `the tag %s starts with "aws:", which AWS reserves`, key)
@@ -81,8 +85,24 @@ func (r *region) addTags(ctx context.Context, id string, tags map[string]string)
 	return err
 }
 
-func filter(name, value string) []types.Filter {
-	return []types.Filter{{Name: &name, Values: []string{value}}}
+// removeTags leaves a tag alone if its value has changed. It sends nothing for no tags, which to EC2 would mean all.
+func (r *region) removeTags(ctx context.Context, id string, tags map[string]string) error {
+	if len(tags) == 0 {
+		return nil
+	}
+	_, err := call(ctx, r, &request{action: "untag " + id}, r.ec2.DeleteTags, &ec2.DeleteTagsInput{Resources: []string{id}, Tags: tagList(tags)})
+	return err
+}
+
+// addIfRoom sets a tag that nodebake can do without, unless the value is empty or the resource would have too many.
+func addIfRoom(tags map[string]string, key, v string) {
+	if _, has := tags[key]; v != "" && (has || len(tags) < tagLimit) {
+		tags[key] = v
+	}
+}
+
+func filter(name string, values ...string) []types.Filter {
+	return []types.Filter{{Name: &name, Values: values}}
 }
 
 func tagFilter(key, value string) []types.Filter { return filter("tag:"+key, value) }

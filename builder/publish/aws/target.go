@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"golang.org/x/sync/errgroup"
@@ -21,6 +22,8 @@ type target struct {
 	image *types.Image
 	// failed are the AMIs with this name that earlier runs left in a failed state.
 	failed []types.Image
+	// deprecateAt is when a deprecation that this run has asked for takes effect.
+	deprecateAt time.Time
 }
 
 // inParallel calls step in all the regions at once. A dry run takes them in turn, to keep its plan in order.
@@ -44,11 +47,16 @@ func (a *ami) findExisting(ctx context.Context, t *target) error {
 	t.image, t.failed = nil, nil
 	for _, image := range images {
 		id, digest := value(image.ImageId), tagValue(image.Tags, publish.DigestTag)
+		family := tagValue(image.Tags, publish.FamilyTag)
 		switch {
 		case digest == "":
 			return a.nameTaken(t, id, "nodebake did not publish")
 		case digest != a.Digest:
 			return a.nameTaken(t, id, fmt.Sprintf("holds another disk (%.12s, not %.12s)", digest, a.Digest))
+		case isMarked(image.Tags):
+			return a.nameTaken(t, id, beingDeleted)
+		case a.familyOption != "" && family != "" && family != a.familyOption:
+			return a.nameTaken(t, id, "holds this disk, but is in the family "+family)
 		case image.State == types.ImageStateDisabled:
 			return a.nameTaken(t, id, "is disabled and would have to be enabled first")
 		case image.State == types.ImageStateFailed || image.State == types.ImageStateError:
@@ -106,7 +114,7 @@ func (a *ami) ensureTags(ctx context.Context, t *target) error {
 		return nil
 	}
 	imageID, snapshotID := value(t.image.ImageId), rootSnapshot(t.image)
-	if err := t.addTags(ctx, imageID, missingTags(t.image.Tags, a.tags)); err != nil {
+	if err := t.addTags(ctx, imageID, missingTags(t.image.Tags, a.imageTags(isCandidate(t.image)))); err != nil {
 		return err
 	}
 	snapshot, err := t.waitForSnapshot(ctx, snapshotID)

@@ -1,5 +1,5 @@
-// Package aws is a strict fake of the EBS direct APIs and of the parts of EC2 that nodebake uses.
-// One handler serves both in every region, which it reads from a request's signature.
+// Package aws is a strict fake of the EBS direct APIs, and of the parts of EC2 and Systems Manager that nodebake uses.
+// One handler serves all three in every region, which it reads from a request's signature.
 package aws
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nodebake/nodebake/internal/fake/audit"
 )
@@ -31,16 +32,26 @@ type Cloud struct {
 	EncryptByDefault []string
 	// DefaultKeys has, by region, the ARN of the account's own key that takes the place of aws/ebs.
 	DefaultKeys map[string]string
+	// Regions are the enabled ones. In ClosedRegions a policy denies every request.
+	Regions, ClosedRegions []string
+	// Skew is how far its clock is ahead.
+	Skew time.Duration
+	// DeprecatesPending lets a pending AMI be deprecated. AWS does not say whether it does.
+	DeprecatesPending bool
 
-	Snapshots []*Snapshot
-	Images    []*Image
-	Instances []*Instance
-	Volumes   []*Volume
-	Addresses []*Address
+	Snapshots  []*Snapshot
+	Images     []*Image
+	Instances  []*Instance
+	Volumes    []*Volume
+	Addresses  []*Address
+	Templates  []*Template
+	Parameters []*Parameter
 
 	mu     sync.Mutex
 	serial int
 	tokens map[string]replay
+	// pages has the rest of each list, by its token.
+	pages map[string]any
 	// pool holds each distinct block once, at the offset that offsets gives for its checksum.
 	pool    *os.File
 	offsets map[checksum]int64
@@ -54,7 +65,7 @@ func New(t testing.TB) *Cloud {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { pool.Close() })
-	return &Cloud{tokens: map[string]replay{}, pool: pool, offsets: map[checksum]int64{}}
+	return &Cloud{tokens: map[string]replay{}, pages: map[string]any{}, pool: pool, offsets: map[checksum]int64{}}
 }
 
 // Env is an environment in which the SDK finds the fake's credentials, and reads no file of the user's.
@@ -105,7 +116,7 @@ type resource interface{ metadata() *Metadata }
 // notFoundCodes has the start of EC2's error code for each kind of ID.
 var notFoundCodes = map[string]string{
 	"ami": "InvalidAMIID", "snap": "InvalidSnapshot", "i": "InvalidInstanceID", "vol": "InvalidVolume",
-	"eipalloc": "InvalidAllocationID", "subnet": "InvalidSubnetID", "sg": "InvalidGroup",
+	"eipalloc": "InvalidAllocationID", "subnet": "InvalidSubnetID", "sg": "InvalidGroup", "lt": "InvalidLaunchTemplateId", "eni": "InvalidNetworkInterfaceID",
 }
 
 func notFound(id string) error {
@@ -131,15 +142,36 @@ func without[T comparable](all []T, gone T) []T {
 }
 
 func (c *Cloud) need(q *request, permission string) error {
-	if c.Allow(permission) {
+	if c.Allow(permission) && !slices.Contains(c.ClosedRegions, q.region) {
 		return nil
 	}
 	message := fmt.Sprintf("User: arn:aws:iam::%s:user/ci is not authorized to perform: %s "+
 		"because no identity-based policy allows the action", Account, permission)
-	if q.service == "ebs" {
+	switch q.service {
+	case "ebs":
 		return &apiError{http.StatusForbidden, "AccessDeniedException", message}
+	case "ssm":
+		return &apiError{http.StatusBadRequest, "AccessDeniedException", message}
 	}
 	return &apiError{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " + message}
+}
+
+// Settle ends all that is under way, as time would. A snapshot that nobody has completed fails.
+func (c *Cloud) Settle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range slices.Concat(metadataOf(c.Snapshots), metadataOf(c.Images), metadataOf(c.Instances), metadataOf(c.Volumes)) {
+		t.hidden = 0
+		t.advance()
+	}
+	for _, s := range c.Snapshots {
+		if s.State == "pending" {
+			s.State = "error"
+		}
+	}
+	for _, p := range c.Parameters {
+		c.validate(p)
+	}
 }
 
 // Billable lists, in order, the IDs of all that requests have made and that still costs money.

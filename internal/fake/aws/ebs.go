@@ -1,11 +1,9 @@
 package aws
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -67,10 +65,8 @@ func (c *Cloud) startSnapshot(q *request) (any, error) {
 		Encrypted                                             *bool
 		Tags                                                  []struct{ Key, Value string }
 	}
-	decoder := json.NewDecoder(bytes.NewReader(q.body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&in); err != nil {
-		return nil, q.invalid("%v", err)
+	if err := q.decode(&in); err != nil {
+		return nil, err
 	}
 	tags := map[string]string{}
 	for _, t := range in.Tags {

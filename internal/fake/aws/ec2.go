@@ -18,17 +18,18 @@ func (c *Cloud) serveEC2(q *request) (any, error) {
 	}
 	a, ok := map[string]action{
 		"CreateTags":              {c.createTags, "ResourceId Tag"},
-		"DescribeSnapshots":       {c.describeSnapshots, "SnapshotId Owner Filter"},
+		"DeleteTags":              {c.deleteTags, "ResourceId Tag"},
+		"DescribeSnapshots":       {c.describeSnapshots, "SnapshotId Owner Filter MaxResults NextToken"},
 		"DeleteSnapshot":          {c.deleteSnapshot, "SnapshotId"},
 		"ModifySnapshotAttribute": {c.shareSnapshot, "SnapshotId Attribute OperationType UserId"},
-		"DescribeImages":          {c.describeImages, "ImageId Owner Filter IncludeDeprecated IncludeDisabled"},
+		"DescribeImages":          {c.describeImages, "ImageId Owner Filter IncludeDeprecated IncludeDisabled MaxResults NextToken"},
 		"RegisterImage": {c.registerImage,
 			"Name Description Architecture VirtualizationType BootMode UefiData EnaSupport ImdsSupport RootDeviceName BlockDeviceMapping TagSpecification"},
 		"CopyImage":              {c.copyImage, "Name Description SourceRegion SourceImageId ClientToken Encrypted KmsKeyId TagSpecification"},
 		"DescribeImageAttribute": {c.describeImageAttribute, "ImageId Attribute"},
 		"DeregisterImage":        {c.deregisterImage, "ImageId"},
 		"ModifyImageAttribute":   {c.shareImage, "ImageId LaunchPermission"},
-		"DescribeInstances":      {c.describeInstances, "InstanceId Filter"},
+		"DescribeInstances":      {c.describeInstances, "InstanceId Filter IncludeManagedResources MaxResults NextToken"},
 		"RunInstances": {c.runInstances, "ImageId MinCount MaxCount ClientToken InstanceType UserData SubnetId SecurityGroupId PrivateIpAddress " +
 			"MetadataOptions BlockDeviceMapping TagSpecification Placement IamInstanceProfile InstanceMarketOptions NetworkInterface"},
 		"TerminateInstances": {c.terminateInstances, "InstanceId"},
@@ -42,6 +43,14 @@ func (c *Cloud) serveEC2(q *request) (any, error) {
 
 		"GetEbsEncryptionByDefault": {c.getEncryptionByDefault, ""},
 		"GetEbsDefaultKmsKeyId":     {c.getDefaultKey, ""},
+		"DescribeRegions":           {c.describeRegions, ""},
+		"EnableImageDeprecation":    {c.enableImageDeprecation, "ImageId DeprecateAt"},
+		"DisableImageDeprecation":   {c.disableImageDeprecation, "ImageId"},
+
+		"ModifyInstanceAttribute":         {c.modifyInstanceAttribute, "InstanceId BlockDeviceMapping"},
+		"ModifyNetworkInterfaceAttribute": {c.modifyInterfaceAttribute, "NetworkInterfaceId SourceDestCheck"},
+		"DescribeLaunchTemplates":         {c.describeTemplates, "IncludeManagedResources MaxResults NextToken"},
+		"DescribeLaunchTemplateVersions":  {c.describeTemplateVersions, "LaunchTemplateId IncludeManagedResources MaxResults NextToken"},
 	}[q.action]
 	if !ok {
 		return nil, badRequest("InvalidAction", "The action %s is not valid for this web service.", q.action)
@@ -117,13 +126,53 @@ func (c *Cloud) createTags(q *request) (any, error) {
 		return nil, err
 	}
 	for _, id := range q.list("ResourceId.%d") {
-		t, err := find(slices.Concat(metadataOf(c.Snapshots), metadataOf(c.Images), metadataOf(c.Instances), metadataOf(c.Volumes)), q.region, id)
+		t, err := c.taggable(q, id)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(t.Tags, tags)
+		all := maps.Clone(t.Tags)
+		maps.Copy(all, tags)
+		if len(all) > 50 {
+			return nil, badRequest("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
+		}
+		t.Tags = all
 	}
 	return done{true}, nil
+}
+
+func (c *Cloud) taggable(q *request, id string) (*Metadata, error) {
+	return find(slices.Concat(metadataOf(c.Snapshots), metadataOf(c.Images), metadataOf(c.Instances), metadataOf(c.Volumes)), q.region, id)
+}
+
+// deleteTags removes all tags if it is given none, and one with a value only if that matches.
+func (c *Cloud) deleteTags(q *request) (any, error) {
+	t, err := c.taggable(q, q.form.Get("ResourceId.1"))
+	if err != nil {
+		return nil, err
+	}
+	keys := q.list("Tag.%d.Key")
+	if keys == nil {
+		clear(t.Tags)
+	}
+	for i, key := range keys {
+		if name := fmt.Sprintf("Tag.%d.Value", i+1); !q.form.Has(name) || q.form.Get(name) == t.Tags[key] {
+			delete(t.Tags, key)
+		}
+	}
+	return done{true}, nil
+}
+
+func (c *Cloud) describeRegions(*request) (any, error) {
+	type item struct {
+		Name string `xml:"regionName"`
+	}
+	var reply struct {
+		Items []item `xml:"regionInfo>item"`
+	}
+	for _, name := range c.Regions {
+		reply.Items = append(reply.Items, item{name})
+	}
+	return reply, nil
 }
 
 // describe applies a request's IDs and filters, and shows what is left. fields gives what a filter other than a tag's may ask for.
@@ -135,13 +184,20 @@ func describe[T resource, Item any](
 		t := r.metadata()
 		match := t.Region == q.region && (ids == nil || slices.Contains(ids, t.ID))
 		for i, name := range q.list("Filter.%d.Name") {
+			values := q.list(fmt.Sprintf("Filter.%d.Value.%%d", i+1))
 			v, has := fields(r)[name]
-			if key, isTag := strings.CutPrefix(name, "tag:"); isTag {
+			switch key, isTag := strings.CutPrefix(name, "tag:"); {
+			case len(values) == 0 || len(values) > 200:
+				return nil, badRequest("FilterLimitExceeded", "A filter takes 1 to 200 values")
+			case isTag:
 				v, has = t.Tags[key]
-			} else if !has {
+			case name == "tag-key":
+				v = values[0]
+				_, has = t.Tags[v]
+			case !has:
 				return nil, q.invalid("The filter '%s' is invalid", name)
 			}
-			match = match && has && slices.Contains(q.list(fmt.Sprintf("Filter.%d.Value.%%d", i+1)), v)
+			match = match && has && slices.Contains(values, v)
 		}
 		if match && t.visible() {
 			items = append(items, show(r))
@@ -168,7 +224,9 @@ func (t *Metadata) tagSet() (set []tagItem) {
 	return set
 }
 
+const timeFormat = "2006-01-02T15:04:05.000Z"
+
 // created orders resources as they were made.
 func (t *Metadata) created() string {
-	return time.Unix(1_700_000_000+int64(t.serial), 0).UTC().Format("2006-01-02T15:04:05.000Z")
+	return time.Unix(1_700_000_000+int64(t.serial), 0).UTC().Format(timeFormat)
 }

@@ -40,16 +40,36 @@ func badRequest(code, format string, args ...any) error {
 }
 
 func (q *request) invalid(format string, args ...any) error {
-	if q.service == "ebs" {
+	if q.service != "ec2" {
 		return badRequest("ValidationException", format, args...)
 	}
 	return badRequest("InvalidParameterValue", format, args...)
 }
 
+// decode refuses a field that the fake does not model.
+func (q *request) decode(in any) error {
+	decoder := json.NewDecoder(bytes.NewReader(q.body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(in); err != nil {
+		return q.invalid("%v", err)
+	}
+	return nil
+}
+
 func isEBS(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/snapshots") }
 
+func serviceOf(r *http.Request) string {
+	switch {
+	case isEBS(r):
+		return "ebs"
+	case strings.HasPrefix(r.Header.Get("X-Amz-Target"), ssmTarget):
+		return "ssm"
+	}
+	return "ec2"
+}
+
 func (e *apiError) write(w http.ResponseWriter, r *http.Request) {
-	if isEBS(r) {
+	if serviceOf(r) != "ec2" {
 		w.Header().Set("X-Amzn-Errortype", e.code)
 		w.WriteHeader(e.status)
 		_ = json.NewEncoder(w).Encode(struct{ Message string }{e.message})
@@ -73,9 +93,12 @@ func Refuse(status int, code, message string) faults.Fault {
 
 // Throttle is the fault with which each service slows a caller down.
 func Throttle(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if isEBS(r) {
+	switch serviceOf(r) {
+	case "ebs":
 		Refuse(http.StatusBadRequest, "RequestThrottledException", "Rate exceeded")(w, r, next)
-	} else {
+	case "ssm":
+		Refuse(http.StatusBadRequest, "ThrottlingException", "Rate exceeded")(w, r, next)
+	default:
 		Refuse(http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded.")(w, r, next)
 	}
 }
@@ -96,8 +119,11 @@ var ebsActions = map[string]string{
 
 // Action names the call that a request makes.
 func Action(r *http.Request) string {
-	if !isEBS(r) {
+	switch serviceOf(r) {
+	case "ec2":
 		return Form(r).Get("Action")
+	case "ssm":
+		return strings.TrimPrefix(r.Header.Get("X-Amz-Target"), ssmTarget)
 	}
 	return ebsActions[fmt.Sprint(r.Method, " ", strings.Count(r.URL.Path, "/"))]
 }
@@ -109,12 +135,20 @@ func Is(action string) func(*http.Request) bool {
 
 var credential = regexp.MustCompile(`Credential=\w+/\d+/([\w-]+)/(\w+)/aws4_request, SignedHeaders=([^,]+),`)
 
+// Region returns the region for which a request is signed.
+func Region(r *http.Request) string {
+	if scope := credential.FindStringSubmatch(r.Header.Get("Authorization")); scope != nil {
+		return scope[1]
+	}
+	return ""
+}
+
 // authenticate signs the request again, and compares.
 func (q *request) authenticate() error {
 	denied := &apiError{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials"}
 	scope := credential.FindStringSubmatch(q.Header.Get("Authorization"))
 	when, err := time.Parse("20060102T150405Z", q.Header.Get("X-Amz-Date"))
-	if scope == nil || err != nil || (scope[2] == "ebs") != isEBS(q.Request) {
+	if scope == nil || err != nil || scope[2] != serviceOf(q.Request) {
 		return denied
 	}
 	q.region, q.service = scope[1], scope[2]
@@ -152,7 +186,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Amz-Checksum", b.sum.String())
 		w.Header().Set("X-Amz-Checksum-Algorithm", "SHA256")
 		_, _ = w.Write(b.data)
-	case isEBS(r):
+	case q.service != "ec2":
 		_ = json.NewEncoder(w).Encode(reply)
 	default:
 		_ = xml.NewEncoder(w).EncodeElement(reply, xml.StartElement{Name: xml.Name{Local: q.action + "Response"}})
@@ -169,8 +203,11 @@ func (c *Cloud) serve(q *request) (any, error) {
 	if err := c.need(q, q.service+":"+q.action); err != nil {
 		return nil, err
 	}
-	if q.service == "ebs" {
+	switch q.service {
+	case "ebs":
 		return c.serveEBS(q)
+	case "ssm":
+		return c.serveSSM(q)
 	}
 	return c.serveEC2(q)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // rootVolume starts the names of the parameters that describe a root volume.
@@ -16,9 +17,14 @@ const rootVolume = "BlockDeviceMapping.1.Ebs."
 // Image is an AMI.
 type Image struct {
 	Metadata
-	Name       string
-	Snapshot   *Snapshot
+	Name     string
+	Snapshot *Snapshot
+	// SharedWith has accounts' IDs, the ARNs of organizations and their units, and "all".
 	SharedWith []string
+	// DeprecateAt is zero unless it is, or will be, deprecated.
+	DeprecateAt time.Time
+	// Protection is its deregistration protection, such as "enabled-without-cooldown", or "" for none.
+	Protection string
 	// Settings are the parameters with which it, or its source, was registered.
 	Settings url.Values
 }
@@ -135,16 +141,21 @@ func (c *Cloud) describeImages(q *request) (any, error) {
 		Snapshot     string    `xml:"blockDeviceMapping>item>ebs>snapshotId,omitempty"`
 		Encrypted    bool      `xml:"blockDeviceMapping>item>ebs>encrypted"`
 		Reason       string    `xml:"stateReason>message,omitempty"`
+		Deprecation  string    `xml:"deprecationTime,omitempty"`
+		Protection   string    `xml:"deregistrationProtection"`
 	}
 	if !q.form.Has("ImageId.1") && q.form.Get("Owner.1") != "self" {
 		return nil, q.invalid("A search without an owner would find other accounts' public images")
 	}
-	items, err := describe(q, c.Images, "ImageId", func(i *Image) map[string]string {
+	items, next, err := describePage(c, q, c.Images, "ImageId", func(i *Image) map[string]string {
 		return map[string]string{"name": i.Name, "block-device-mapping.snapshot-id": i.Snapshot.ID}
 	}, func(i *Image) item {
 		root := i.Settings.Get("RootDeviceName")
 		shown := item{i.ID, i.Name, i.State, i.created(), cmp.Or(i.Settings.Get("Architecture"), "i386"), root,
-			i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", ""}
+			i.tagSet(), root, i.RootGiB(), i.Snapshot.ID, i.Snapshot.Key != "", "", "", cmp.Or(i.Protection, "disabled")}
+		if !i.DeprecateAt.IsZero() {
+			shown.Deprecation = i.DeprecateAt.UTC().Format(timeFormat)
+		}
 		switch i.State {
 		case "pending":
 			shown.Snapshot = ""
@@ -156,13 +167,69 @@ func (c *Cloud) describeImages(q *request) (any, error) {
 	})
 	return struct {
 		Items []item `xml:"imagesSet>item"`
-	}{items}, err
+		Next  string `xml:"nextToken,omitempty"`
+	}{items, next}, err
 }
 
 func (c *Cloud) deregisterImage(q *request) (any, error) {
 	image, err := find(c.Images, q.region, q.form.Get("ImageId"))
+	if err == nil && image.Protection != "" {
+		return nil, badRequest("OperationNotPermitted", "%s can't be deregistered because deregistration protection is %s", image.ID, image.Protection)
+	}
 	c.Images = without(c.Images, image)
 	return done{true}, err
+}
+
+func (c *Cloud) enableImageDeprecation(q *request) (any, error) {
+	image, err := find(c.Images, q.region, q.form.Get("ImageId"))
+	at, badTime := time.Parse(time.RFC3339, q.form.Get("DeprecateAt"))
+	switch {
+	case err != nil:
+		return nil, err
+	case image.State != "available" && (image.State != "pending" || !c.DeprecatesPending):
+		return nil, badRequest("InvalidAMIID.Unavailable", "The image %s is not available", image.ID)
+	case badTime != nil || at.Before(time.Now().Add(c.Skew)):
+		return nil, q.invalid("The deprecation time is not valid, or is in the past")
+	}
+	image.DeprecateAt = at.Round(time.Minute)
+	return done{true}, nil
+}
+
+func (c *Cloud) disableImageDeprecation(q *request) (any, error) {
+	image, err := find(c.Images, q.region, q.form.Get("ImageId"))
+	if err != nil {
+		return nil, err
+	}
+	image.DeprecateAt = time.Time{}
+	return done{true}, nil
+}
+
+func (i *Image) launchPermissions() (any, error) {
+	type item struct {
+		Account      string `xml:"userId,omitempty"`
+		Organization string `xml:"organizationArn,omitempty"`
+		Unit         string `xml:"organizationalUnitArn,omitempty"`
+		Group        string `xml:"group,omitempty"`
+	}
+	if i.State != "available" {
+		return nil, badRequest("InvalidAMIID.Unavailable", "The image %s is not available", i.ID)
+	}
+	var items []item
+	for _, grantee := range i.SharedWith {
+		switch {
+		case accountID.MatchString(grantee):
+			items = append(items, item{Account: grantee})
+		case organizationARN.MatchString(grantee):
+			items = append(items, item{Organization: grantee})
+		case unitARN.MatchString(grantee):
+			items = append(items, item{Unit: grantee})
+		default:
+			items = append(items, item{Group: grantee})
+		}
+	}
+	return struct {
+		Items []item `xml:"launchPermission>item"`
+	}{items}, nil
 }
 
 func (c *Cloud) shareImage(q *request) (any, error) {
@@ -173,5 +240,20 @@ func (c *Cloud) shareImage(q *request) (any, error) {
 	if image.State != "available" {
 		return nil, badRequest("InvalidAMIID.Unavailable", "The image %s is not available", image.ID)
 	}
-	return share(q, image.Snapshot, &image.SharedWith, q.list("LaunchPermission.Add.%d.UserId"))
+	forms := map[string]*regexp.Regexp{"UserId": accountID, "OrganizationArn": organizationARN, "OrganizationalUnitArn": unitARN}
+	var grantees []string
+	for key, values := range q.form {
+		if !strings.HasPrefix(key, "LaunchPermission.") {
+			continue
+		}
+		form := forms[key[strings.LastIndex(key, ".")+1:]]
+		if form == nil || !strings.HasPrefix(key, "LaunchPermission.Add.") {
+			return nil, q.invalid("The fake only adds accounts, organizations and their units")
+		}
+		if err := checkGrantees(q, form, values); err != nil {
+			return nil, err
+		}
+		grantees = append(grantees, values...)
+	}
+	return share(q, image.Snapshot, &image.SharedWith, grantees)
 }

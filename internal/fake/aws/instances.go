@@ -27,8 +27,20 @@ type Instance struct {
 	SecurityGroups []string
 	RootEncrypted  bool
 	UserData       []byte
+	// Forwards says that its source/destination check is off.
+	Forwards bool
+	// Managed hides it from a list that does not ask for managed resources.
+	Managed bool
 	// Settings are the parameters with which it was started.
 	Settings url.Values
+}
+
+// AddInstance makes a running instance that has no tags.
+func (c *Cloud) AddInstance(image *Image) *Instance {
+	i := &Instance{Metadata: c.newMetadata("i", image.Region, "running", "", nil), Settings: url.Values{"ImageId": {image.ID}}}
+	i.hidden = 0
+	c.Instances = append(c.Instances, i)
+	return i
 }
 
 // Address is an Elastic IP.
@@ -69,17 +81,63 @@ func describeSubnets(q *request) (any, error) {
 }
 
 type instanceItem struct {
-	ID      string    `xml:"instanceId"`
-	State   string    `xml:"instanceState>name"`
-	Zone    string    `xml:"placement>availabilityZone"`
-	Address string    `xml:"privateIpAddress"`
-	Public  string    `xml:"ipAddress,omitempty"`
-	Started string    `xml:"launchTime"`
-	Tags    []tagItem `xml:"tagSet>item"`
+	ID      string     `xml:"instanceId"`
+	State   string     `xml:"instanceState>name"`
+	Zone    string     `xml:"placement>availabilityZone"`
+	Address string     `xml:"privateIpAddress"`
+	Public  string     `xml:"ipAddress,omitempty"`
+	Started string     `xml:"launchTime"`
+	Tags    []tagItem  `xml:"tagSet>item"`
+	Image   string     `xml:"imageId"`
+	Root    string     `xml:"rootDeviceName"`
+	Disks   []diskItem `xml:"blockDeviceMapping>item"`
+	NICs    []nicItem  `xml:"networkInterfaceSet>item"`
 }
 
-func (i *Instance) item() instanceItem {
-	return instanceItem{i.ID, i.State, i.Zone, i.Address, i.PublicAddress, i.created(), i.tagSet()}
+type diskItem struct {
+	Device string `xml:"deviceName"`
+	Volume string `xml:"ebs>volumeId"`
+	Delete bool   `xml:"ebs>deleteOnTermination"`
+}
+
+type nicItem struct {
+	ID          string           `xml:"networkInterfaceId"`
+	Index       int              `xml:"attachment>deviceIndex"`
+	Check       bool             `xml:"sourceDestCheck"`
+	Association *associationItem `xml:"association"`
+}
+
+type associationItem struct {
+	IP    string `xml:"publicIp"`
+	Owner string `xml:"ipOwnerId"`
+}
+
+func (i *Instance) primaryNIC() string { return "en" + i.ID }
+
+func (c *Cloud) instanceItem(i *Instance) instanceItem {
+	const root = "/dev/xvda"
+	item := instanceItem{i.ID, i.State, i.Zone, i.Address, i.PublicAddress, i.created(), i.tagSet(), i.Settings.Get("ImageId"), root, nil, nil}
+	if i.alive() == "" {
+		return item
+	}
+	item.Disks = []diskItem{{root, "vol" + i.ID[1:], true}}
+	for _, v := range c.Volumes {
+		if v.Instance == i {
+			item.Disks = append(item.Disks, diskItem{v.Device, v.ID, v.DeleteOnTermination})
+		}
+	}
+	primary := nicItem{ID: i.primaryNIC(), Check: !i.Forwards}
+	if i.PublicAddress != "" {
+		primary.Association = &associationItem{i.PublicAddress, "amazon"}
+	}
+	for _, a := range c.Addresses {
+		if a.Instance == i {
+			primary.Association = &associationItem{a.IP, Account}
+		}
+	}
+	// A CNI plugin has added a second interface.
+	item.NICs = []nicItem{primary, {ID: "eni-0000000000000000f", Index: 1, Check: true}}
+	return item
 }
 
 func (c *Cloud) runInstances(q *request) (any, error) {
@@ -96,7 +154,7 @@ func (c *Cloud) runInstances(q *request) (any, error) {
 		c.Instances = append(c.Instances, i)
 		return struct {
 			Item instanceItem `xml:"instancesSet>item"`
-		}{i.item()}, nil
+		}{c.instanceItem(i)}, nil
 	})
 }
 
@@ -166,16 +224,49 @@ func (c *Cloud) connect(q *request, i *Instance) error {
 }
 
 func (c *Cloud) describeInstances(q *request) (any, error) {
-	items, err := describe(q, c.Instances, "InstanceId", noFields, (*Instance).item)
+	shown := slices.DeleteFunc(slices.Clone(c.Instances), func(i *Instance) bool { return i.Managed && !q.includesManaged() })
+	items, next, err := describePage(c, q, shown, "InstanceId", func(i *Instance) map[string]string {
+		return map[string]string{"image-id": i.Settings.Get("ImageId")}
+	}, c.instanceItem)
 	return struct {
 		Items []instanceItem `xml:"reservationSet>item>instancesSet>item"`
-	}{items}, err
+		Next  string         `xml:"nextToken,omitempty"`
+	}{items, next}, err
+}
+
+func (q *request) includesManaged() bool { return q.form.Get("IncludeManagedResources") == "true" }
+
+func (c *Cloud) modifyInstanceAttribute(q *request) (any, error) {
+	i, err := find(c.Instances, q.region, q.form.Get("InstanceId"))
+	if err != nil {
+		return nil, err
+	}
+	for n, device := range q.list("BlockDeviceMapping.%d.DeviceName") {
+		v := slices.IndexFunc(c.Volumes, func(v *Volume) bool { return v.Instance.alive() == i.ID && v.Device == device })
+		if v < 0 {
+			return nil, badRequest("InvalidInstanceAttributeValue", "No device is currently mapped at %s", device)
+		}
+		c.Volumes[v].DeleteOnTermination = q.form.Get(fmt.Sprintf("BlockDeviceMapping.%d.Ebs.DeleteOnTermination", n+1)) != "false"
+	}
+	return done{true}, nil
+}
+
+func (c *Cloud) modifyInterfaceAttribute(q *request) (any, error) {
+	id := q.form.Get("NetworkInterfaceId")
+	for _, i := range c.Instances {
+		if i.alive() != "" && i.Region == q.region && i.primaryNIC() == id {
+			i.Forwards = q.form.Get("SourceDestCheck.Value") == "false"
+			return done{true}, nil
+		}
+	}
+	return nil, notFound(id)
 }
 
 func (c *Cloud) terminateInstances(q *request) (any, error) {
 	i, err := find(c.Instances, q.region, q.form.Get("InstanceId.1"))
 	if i.alive() != "" {
 		i.State, i.next = "shutting-down", "terminated"
+		c.Volumes = slices.DeleteFunc(c.Volumes, func(v *Volume) bool { return v.Instance == i && v.DeleteOnTermination })
 	}
 	return done{true}, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 )
 
@@ -75,16 +76,18 @@ func (c *Cloud) describeSnapshots(q *request) (any, error) {
 		Encrypted bool      `xml:"encrypted"`
 		Key       string    `xml:"kmsKeyId,omitempty"`
 		Tags      []tagItem `xml:"tagSet>item"`
+		Started   string    `xml:"startTime"`
 	}
 	if !q.form.Has("SnapshotId.1") && q.form.Get("Owner.1") != "self" {
 		return nil, q.invalid("A search without an owner would find other accounts' public snapshots")
 	}
-	items, err := describe(q, c.Snapshots, "SnapshotId", noFields, func(s *Snapshot) item {
-		return item{s.ID, s.State, s.GiB, s.Key != "", s.Key, s.tagSet()}
+	items, next, err := describePage(c, q, c.Snapshots, "SnapshotId", noFields, func(s *Snapshot) item {
+		return item{s.ID, s.State, s.GiB, s.Key != "", s.Key, s.tagSet(), s.created()}
 	})
 	return struct {
 		Items []item `xml:"snapshotSet>item"`
-	}{items}, err
+		Next  string `xml:"nextToken,omitempty"`
+	}{items, next}, err
 }
 
 func (c *Cloud) deleteSnapshot(q *request) (any, error) {
@@ -109,7 +112,27 @@ func (c *Cloud) shareSnapshot(q *request) (any, error) {
 	if q.form.Get("Attribute") != "createVolumePermission" || q.form.Get("OperationType") != "add" {
 		return nil, q.invalid("The fake only adds createVolumePermission")
 	}
-	return share(q, s, &s.SharedWith, q.list("UserId.%d"))
+	accounts := q.list("UserId.%d")
+	if err := checkGrantees(q, accountID, accounts); err != nil {
+		return nil, err
+	}
+	return share(q, s, &s.SharedWith, accounts)
+}
+
+// The forms of those with whom something can be shared.
+var (
+	accountID       = regexp.MustCompile(`^\d{12}$`)
+	organizationARN = regexp.MustCompile(`^arn:aws:organizations::\d{12}:organization/o-[a-z0-9]{10,32}$`)
+	unitARN         = regexp.MustCompile(`^arn:aws:organizations::\d{12}:ou/o-[a-z0-9]{10,32}/ou-[a-z0-9]{4,32}-[a-z0-9]{8,32}$`)
+)
+
+func checkGrantees(q *request, form *regexp.Regexp, grantees []string) error {
+	for _, grantee := range grantees {
+		if !form.MatchString(grantee) {
+			return q.invalid("Invalid attribute item value %q", grantee)
+		}
+	}
+	return nil
 }
 
 func share(q *request, s *Snapshot, with *[]string, accounts []string) (any, error) {

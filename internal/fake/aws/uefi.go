@@ -93,6 +93,9 @@ func (c *Cloud) describeImageAttribute(q *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if q.form.Get("Attribute") == "launchPermission" {
+		return image.launchPermissions()
+	}
 	if q.form.Get("Attribute") != "uefiData" {
 		return nil, q.invalid("The attribute is not valid")
 	}

@@ -12,6 +12,9 @@ type Volume struct {
 	GiB       int
 	Encrypted bool
 	Instance  *Instance
+	// Device and DeleteOnTermination belong to its attachment.
+	Device              string
+	DeleteOnTermination bool
 }
 
 func (c *Cloud) createVolume(q *request) (any, error) {
@@ -78,6 +81,7 @@ func (c *Cloud) attachVolume(q *request) (any, error) {
 		return nil, q.invalid("The device name is not valid")
 	}
 	v.Instance, v.State, v.next = i, "attaching", "attached"
+	v.Device, v.DeleteOnTermination = q.form.Get("Device"), false
 	return done{true}, nil
 }
 

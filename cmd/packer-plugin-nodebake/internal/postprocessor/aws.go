@@ -12,6 +12,7 @@ import (
 type AWS struct {
 	Region      string   `mapstructure:"region"`
 	Profile     string   `mapstructure:"profile"`
+	Family      string   `mapstructure:"family"`
 	Encrypt     bool     `mapstructure:"encrypt"`
 	KMSKeys     []string `mapstructure:"kms_keys"`
 	CopyTo      []string `mapstructure:"copy_to"`
@@ -25,7 +26,8 @@ type AWS struct {
 func (b *AWS) cloud() publish.Cloud {
 	return aws.New(aws.Options{
 		Account: aws.Account{Region: b.Region, Profile: b.Profile, EC2Endpoint: b.EC2Endpoint, EBSEndpoint: b.EBSEndpoint},
-		Encrypt: b.Encrypt, KMSKeys: b.KMSKeys, CopyTo: b.CopyTo, ShareWith: b.ShareWith, Parent: b.Parent, ParentImage: b.ParentImage,
+		Family:  b.Family, Encrypt: b.Encrypt, KMSKeys: b.KMSKeys, CopyTo: b.CopyTo, ShareWith: b.ShareWith,
+		Parent: b.Parent, ParentImage: b.ParentImage,
 	}, aws.LaunchOptions{})
 }
 

@@ -12,6 +12,7 @@ import (
 type FlatAWS struct {
 	Region      *string  `mapstructure:"region" cty:"region" hcl:"region"`
 	Profile     *string  `mapstructure:"profile" cty:"profile" hcl:"profile"`
+	Family      *string  `mapstructure:"family" cty:"family" hcl:"family"`
 	Encrypt     *bool    `mapstructure:"encrypt" cty:"encrypt" hcl:"encrypt"`
 	KMSKeys     []string `mapstructure:"kms_keys" cty:"kms_keys" hcl:"kms_keys"`
 	CopyTo      []string `mapstructure:"copy_to" cty:"copy_to" hcl:"copy_to"`
@@ -36,6 +37,7 @@ func (*FlatAWS) HCL2Spec() map[string]hcldec.Spec {
 	s := map[string]hcldec.Spec{
 		"region":       &hcldec.AttrSpec{Name: "region", Type: cty.String, Required: false},
 		"profile":      &hcldec.AttrSpec{Name: "profile", Type: cty.String, Required: false},
+		"family":       &hcldec.AttrSpec{Name: "family", Type: cty.String, Required: false},
 		"encrypt":      &hcldec.AttrSpec{Name: "encrypt", Type: cty.Bool, Required: false},
 		"kms_keys":     &hcldec.AttrSpec{Name: "kms_keys", Type: cty.List(cty.String), Required: false},
 		"copy_to":      &hcldec.AttrSpec{Name: "copy_to", Type: cty.List(cty.String), Required: false},
