@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -23,8 +22,7 @@ import (
 	"github.com/nodebake/nodebake/internal/testenv"
 )
 
-// Cloud passes every call on to the emulator, and makes up for two gaps. Its RegisterImage and CopyImage
-// drop their tags, and it gives a registered AMI an empty snapshot in place of the one that was named.
+// Cloud passes every call on to the emulator, and makes up for the gaps that ServeHTTP lists.
 type Cloud struct {
 	t     *testing.T
 	url   string
@@ -33,6 +31,10 @@ type Cloud struct {
 	mu sync.Mutex
 	// snapshots holds, in turn, each snapshot that moto invented and the one that it stands for.
 	snapshots []string
+	// imagesOn has the AMIs that have been made on each snapshot.
+	imagesOn map[string][]string
+	// deprecations has the time of each AMI that has one.
+	deprecations map[string]string
 }
 
 // Start runs the emulator until the test ends, and gives the test dummy credentials.
@@ -52,7 +54,7 @@ func Start(t *testing.T) *Cloud {
 	target := &url.URL{Scheme: "http", Host: "127.0.0.1:" + port}
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	m := &Cloud{t: t, url: target.String(), proxy: proxy}
+	m := &Cloud{t: t, url: target.String(), proxy: proxy, imagesOn: map[string][]string{}, deprecations: map[string]string{}}
 	harness.Eventually(t, "moto", func() error {
 		_, err := m.send("ec2", "us-east-1", http.MethodPost, "/", "Version=2016-11-15&Action=DescribeSubnets")
 		return err
@@ -95,35 +97,6 @@ func xmlTexts(document []byte, element string) (texts []string) {
 		texts = append(texts, string(match[1]))
 	}
 	return texts
-}
-
-func (m *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if strings.HasPrefix(r.URL.Path, "/snapshots") {
-		m.proxy.ServeHTTP(w, r)
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	form, reply := fakeaws.Form(r), httptest.NewRecorder()
-	m.proxy.ServeHTTP(reply, r)
-	if action := form.Get("Action"); (action == "RegisterImage" || action == "CopyImage") && reply.Code == http.StatusOK {
-		region, image := strings.Split(r.Header.Get("Authorization"), "/")[2], xmlTexts(reply.Body.Bytes(), "imageId")[0]
-		invented := m.EC2(region, "DescribeImages&ImageId.1="+image, "snapshotId")[0]
-		tags := url.Values{"ResourceId.1": {image}}
-		for name, values := range form {
-			if name, ok := strings.CutPrefix(name, "TagSpecification.1.Tag."); ok {
-				tags["Tag."+name] = values
-			}
-		}
-		if action == "CopyImage" {
-			tags.Set("ResourceId.2", invented)
-		} else {
-			m.snapshots = append(m.snapshots, invented, form.Get("BlockDeviceMapping.1.Ebs.SnapshotId"))
-		}
-		m.EC2(region, "CreateTags&"+tags.Encode(), "return")
-	}
-	w.WriteHeader(reply.Code)
-	_, _ = strings.NewReplacer(m.snapshots...).WriteString(w, reply.Body.String())
 }
 
 // ReadBack writes a snapshot to a file. It fails if any block is absent.
