@@ -25,6 +25,7 @@ type Config struct {
 	ImageName    string            `mapstructure:"image_name"`
 	ImageVersion string            `mapstructure:"image_version"`
 	RootSize     int               `mapstructure:"root_size"`
+	Candidate    bool              `mapstructure:"candidate"`
 	Tags         map[string]string `mapstructure:"tags"`
 	DryRun       bool              `mapstructure:"dry_run"`
 	RetryFor     time.Duration     `mapstructure:"retry_for"`
@@ -80,7 +81,7 @@ func (c *Config) block() (cloudBlock, error) {
 func (c *Config) options() publish.Options {
 	return publish.Options{
 		Common: publish.Common{Tags: c.Tags, DryRun: c.DryRun, RetryFor: c.RetryFor},
-		Name:   c.ImageName, Version: c.ImageVersion, RootSizeGiB: c.RootSize, AllowSecrets: c.AllowSecrets,
+		Name:   c.ImageName, Version: c.ImageVersion, RootSizeGiB: c.RootSize, Candidate: c.Candidate, AllowSecrets: c.AllowSecrets,
 	}
 }
 
