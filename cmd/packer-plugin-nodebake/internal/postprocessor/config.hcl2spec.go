@@ -111,6 +111,7 @@ type FlatConfig struct {
 	ImageName           *string           `mapstructure:"image_name" cty:"image_name" hcl:"image_name"`
 	ImageVersion        *string           `mapstructure:"image_version" cty:"image_version" hcl:"image_version"`
 	RootSize            *int              `mapstructure:"root_size" cty:"root_size" hcl:"root_size"`
+	Candidate           *bool             `mapstructure:"candidate" cty:"candidate" hcl:"candidate"`
 	Tags                map[string]string `mapstructure:"tags" cty:"tags" hcl:"tags"`
 	DryRun              *bool             `mapstructure:"dry_run" cty:"dry_run" hcl:"dry_run"`
 	RetryFor            *string           `mapstructure:"retry_for" cty:"retry_for" hcl:"retry_for"`
@@ -143,6 +144,7 @@ func (*FlatConfig) HCL2Spec() map[string]hcldec.Spec {
 		"image_name":                 &hcldec.AttrSpec{Name: "image_name", Type: cty.String, Required: false},
 		"image_version":              &hcldec.AttrSpec{Name: "image_version", Type: cty.String, Required: false},
 		"root_size":                  &hcldec.AttrSpec{Name: "root_size", Type: cty.Number, Required: false},
+		"candidate":                  &hcldec.AttrSpec{Name: "candidate", Type: cty.Bool, Required: false},
 		"tags":                       &hcldec.AttrSpec{Name: "tags", Type: cty.Map(cty.String), Required: false},
 		"dry_run":                    &hcldec.AttrSpec{Name: "dry_run", Type: cty.Bool, Required: false},
 		"retry_for":                  &hcldec.AttrSpec{Name: "retry_for", Type: cty.String, Required: false},
