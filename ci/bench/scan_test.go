@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodebake/nodebake/builder"
 	fakeosv "github.com/nodebake/nodebake/internal/fake/osv"
@@ -70,6 +71,7 @@ func (b *bench) writeRecords(t *testing.T, dir string) (size int) {
 		for range 100 {
 			r.Details += strconv.FormatUint(random.Uint64N(3000)*7919, 36) + " "
 		}
+		r.Modified = time.Now().UTC().Format(time.RFC3339Nano)
 		data := r.JSON()
 		size += len(data)
 		member, err := archive.Create(r.ID + ".json")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ossf/osv-schema/bindings/go/osvschema"
+	"github.com/tidwall/gjson"
 )
 
 // Advisory is what one record says about one package.
@@ -17,14 +18,16 @@ type Advisory struct {
 	// Severity is unimportant, low, medium, high or critical, or empty if the record does not say.
 	Severity string
 
+	of       Package
 	scheme   scheme
 	affected []affected
 }
 
 // affected is an item of a record's list of that name.
 type affected struct {
-	ranges   [][]event
-	versions []string
+	ranges [][]event
+	// versions has a hash of each listed version. As text, the kernel's would take most of a scan's memory.
+	versions []uint64
 	// platforms is empty if the code is affected on all of them.
 	platforms []platforms
 }
@@ -47,26 +50,27 @@ type event struct {
 // origin is the version that comes before all others.
 const origin = "0"
 
-// newAdvisory takes the items of a record that are about p.
 func newAdvisory(record *osvschema.Vulnerability, p Package) *Advisory {
-	a := &Advisory{
+	return &Advisory{
 		ID: record.GetId(), Aliases: slices.Concat(record.GetAliases(), record.GetUpstream()),
-		Summary: summaryOf(record), scheme: schemeOf(p.Ecosystem),
+		Summary: summaryOf(record), of: p, scheme: schemeOf(p.Ecosystem),
 	}
-	for _, item := range record.GetAffected() {
-		if packageOf(item) != p {
-			continue
+}
+
+// add takes an item of the record, and that item's list of versions.
+func (a *Advisory) add(record *osvschema.Vulnerability, item *osvschema.Affected, versions gjson.Result) {
+	a.Severity = cmp.Or(a.Severity, severityOf(record, item))
+	entry := affected{platforms: platformsOf(item)}
+	versions.ForEach(func(_, version gjson.Result) bool {
+		entry.versions = append(entry.versions, a.scheme.hash(version.Str))
+		return true
+	})
+	for _, r := range item.GetRanges() {
+		if r.GetType() != osvschema.Range_GIT {
+			entry.ranges = append(entry.ranges, a.scheme.events(r))
 		}
-		a.Severity = cmp.Or(a.Severity, severityOf(record, item))
-		entry := affected{versions: item.GetVersions(), platforms: platformsOf(item)}
-		for _, r := range item.GetRanges() {
-			if r.GetType() != osvschema.Range_GIT {
-				entry.ranges = append(entry.ranges, a.scheme.events(r))
-			}
-		}
-		a.affected = append(a.affected, entry)
 	}
-	return a
+	a.affected = append(a.affected, entry)
 }
 
 func packageOf(item *osvschema.Affected) Package {
@@ -107,7 +111,7 @@ func (a *Advisory) Affects(version, arch string) (fixedIn string, ok bool) {
 		if !entry.appliesTo(arch) {
 			continue
 		}
-		ok = ok || slices.ContainsFunc(entry.versions, func(listed string) bool { return a.scheme.equal(listed, version) })
+		ok = ok || slices.Contains(entry.versions, a.scheme.hash(version))
 		for _, events := range entry.ranges {
 			fix, inRange := a.scheme.evaluate(events, version)
 			if inRange {

@@ -25,9 +25,9 @@ func advisoryOf(t *testing.T, r fakeosv.Record) *Advisory {
 	t.Helper()
 	r.ID = "X-1"
 	p := Package(r.Affected[0].Package)
-	records, err := parseFile(r.JSON(), map[Package]bool{p: true})
+	records, err := parseFile(string(r.JSON()), map[Package]bool{p: true})
 	check(t, err)
-	return records[0].advisories[p]
+	return records[0].advisories[0]
 }
 
 // verdict is "no", "yes" for a version with no fix, or the version with the fix.
@@ -134,9 +134,10 @@ func FuzzRecord(f *testing.F) {
 	f.Add([]byte(`{"vulns": [{"id": "A", "affected": [{"package": {"ecosystem": "Go", "name": "p"}, "versions": ["1"]}]}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		wanted := map[Package]bool{{trixie, "p"}: true, {Go, "p"}: true}
-		records, _ := parseFile(data, wanted)
+		records, _ := parseFile(string(data), wanted)
 		for _, r := range records {
-			for p, a := range r.advisories {
+			for _, a := range r.advisories {
+				p := a.of
 				version := map[string]string{Go: "v1.0.0"}[p.Ecosystem] + map[string]string{trixie: "1.0"}[p.Ecosystem]
 				if fixed, _ := a.Affects(version, "amd64"); !wanted[p] || fixed != "" && Compare(p.Ecosystem, fixed, version) <= 0 {
 					t.Errorf("%v %s is fixed in %s", p, version, fixed)

@@ -1,6 +1,7 @@
 package osv
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/limit"
@@ -27,16 +30,19 @@ type contents struct {
 	files    []file
 	archives []io.Closer
 	isDir    bool
-	// sums has the files on the disk, by their paths in the source. That of a JSON file is known once it has been parsed.
-	sums map[string]*string
+	// archiveSums has the digest of each archive, by its path in the source.
+	archiveSums map[string]string
 }
 
 // file is a JSON file on the disk or in an archive.
 type file struct {
+	// name is the path in the source.
 	name string
-	open func() (io.ReadCloser, error)
-	// sum, if set, gets the file's digest.
-	sum *string
+	// Either member or hostPath is set.
+	member   *zip.File
+	hostPath string
+	// sum is the digest of a file on the disk, once it has been read.
+	sum string
 }
 
 // open lists the JSON files in a directory with all its archives, in one archive, or just one JSON file.
@@ -45,7 +51,7 @@ func open(root string) (*contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &contents{isDir: info.IsDir(), sums: map[string]*string{}}
+	c := &contents{isDir: info.IsDir(), archiveSums: map[string]string{}}
 	if !c.isDir && !info.Mode().IsRegular() {
 		return nil, errors.New("it is neither a directory nor a regular file")
 	}
@@ -104,8 +110,7 @@ func within(name string, err error) error {
 }
 
 func (c *contents) addJSON(hostPath, name string) {
-	c.sums[name] = new(string)
-	c.files = append(c.files, file{name, func() (io.ReadCloser, error) { return os.Open(hostPath) }, c.sums[name]})
+	c.files = append(c.files, file{name: name, hostPath: hostPath})
 }
 
 func (c *contents) addArchive(hostPath, name string) error {
@@ -118,14 +123,14 @@ func (c *contents) addArchive(hostPath, name string) error {
 	for _, member := range archive.File {
 		size += min(member.UncompressedSize64, limit.Content)
 		if hasExtension(member.Name, ".json") && !isHidden(member.Name) && !member.FileInfo().IsDir() {
-			c.files = append(c.files, file{name: path.Join(name, member.Name), open: member.Open})
+			c.files = append(c.files, file{name: path.Join(name, member.Name), member: member})
 		}
 	}
 	if size >= limit.Content {
 		return limit.ErrContent
 	}
 	blob, err := cache.HashFile(hostPath)
-	c.sums[name] = &blob.SHA256
+	c.archiveSums[name] = blob.SHA256
 	return err
 }
 
@@ -135,31 +140,56 @@ func (c *contents) close() {
 	}
 }
 
-// digest is Data.SHA256. Every file must have been parsed.
+// digest is Data.SHA256. Every file must have been read.
 func (c *contents) digest() string {
+	sums := maps.Clone(c.archiveSums)
+	for _, f := range c.files {
+		if f.member == nil {
+			sums[f.name] = f.sum
+		}
+	}
 	if !c.isDir {
-		return *c.sums[""]
+		return sums[""]
 	}
 	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(c.sums)) {
-		fmt.Fprintf(sum, "%s  %s\n", *c.sums[name], name)
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		fmt.Fprintf(sum, "%s  %s\n", sums[name], name)
 	}
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-func (f file) parse(wanted map[Package]bool) ([]record, error) {
-	r, err := f.open()
+func (f *file) open() (io.ReadCloser, error) {
+	if f.member != nil {
+		return f.member.Open()
+	}
+	return os.Open(f.hostPath)
+}
+
+// reader keeps its buffers from one file to the next.
+type reader struct {
+	content bytes.Buffer
+	text    []byte
+}
+
+func (r *reader) parse(f *file, wanted map[Package]bool) ([]record, error) {
+	from, err := f.open()
 	if err != nil {
-		return nil, within(f.name, err)
+		return nil, err
 	}
-	defer r.Close()
-	data, err := limit.ReadAll(r)
+	defer from.Close()
+	r.content.Reset()
+	if _, err := r.content.ReadFrom(io.LimitReader(from, limit.Document+1)); err != nil {
+		return nil, err
+	}
+	if r.content.Len() > limit.Document {
+		return nil, limit.ErrDocument
+	}
+	if f.member == nil {
+		f.sum = fmt.Sprintf("%x", sha256.Sum256(r.content.Bytes()))
+	}
+	r.text, _, err = transform.Append(unicode.BOMOverride(transform.Nop), r.text[:0], r.content.Bytes())
 	if err != nil {
-		return nil, within(f.name, err)
+		return nil, err
 	}
-	if f.sum != nil {
-		*f.sum = fmt.Sprintf("%x", sha256.Sum256(data))
-	}
-	records, err := parseFile(data, wanted)
-	return records, within(f.name, err)
+	return parseFile(string(r.text), wanted)
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,8 +27,8 @@ func Load(ctx context.Context, sources []Source, wanted map[Package]bool) (*Data
 		db.Data = append(db.Data, data)
 	}
 	for _, r := range l.latest {
-		for p, advisory := range r.advisories {
-			db.advisories[p] = append(db.advisories[p], advisory)
+		for _, a := range r.advisories {
+			db.advisories[a.of] = append(db.advisories[a.of], a)
 		}
 	}
 	for _, list := range db.advisories {
@@ -37,7 +39,7 @@ func Load(ctx context.Context, sources []Source, wanted map[Package]bool) (*Data
 
 type loader struct {
 	wanted map[Package]bool
-	// files counts those that have been started, in all sources.
+	// files counts those of the earlier sources.
 	files int
 
 	mu         sync.Mutex
@@ -50,31 +52,38 @@ type revision struct {
 	modified time.Time
 	// file breaks a tie, so that the result does not depend on which file is parsed first.
 	file       int
-	advisories map[Package]*Advisory
+	advisories []*Advisory
 }
 
-// parsers bounds the memory that files take while they are parsed.
-const parsers = 4
+// maxParsers bounds the memory that files take while they are parsed.
+const maxParsers = 4
 
 func (l *loader) load(ctx context.Context, s Source) (Data, error) {
 	data := Data{Name: s.Name}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(parsers)
 	contents, err := open(s.Path)
 	if err != nil {
 		return data, err
 	}
 	defer contents.close()
-	for _, f := range contents.files {
-		if groupCtx.Err() != nil {
-			break
-		}
-		l.files++
-		index := l.files
+	first := l.files
+	l.files += len(contents.files)
+	var next atomic.Int64
+	group, groupCtx := errgroup.WithContext(ctx)
+	for range min(runtime.GOMAXPROCS(0), maxParsers) {
 		group.Go(func() error {
-			records, err := f.parse(l.wanted)
-			l.add(&data, index, records)
-			return err
+			var r reader
+			for groupCtx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= len(contents.files) {
+					break
+				}
+				records, err := r.parse(&contents.files[i], l.wanted)
+				if err != nil {
+					return within(contents.files[i].name, err)
+				}
+				l.add(&data, first+i, records)
+			}
+			return nil
 		})
 	}
 	if err := cmp.Or(group.Wait(), context.Cause(ctx)); err != nil {

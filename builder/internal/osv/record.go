@@ -3,14 +3,14 @@ package osv
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/ossf/osv-schema/bindings/go/osvschema"
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 )
 
 // record is an OSV record, reduced to the packages that are wanted.
@@ -19,87 +19,97 @@ type record struct {
 	modified   time.Time
 	ecosystems []string
 	// advisories is empty for a record that has been withdrawn.
-	advisories map[Package]*Advisory
+	advisories []*Advisory
 }
 
 // parseFile returns the records in a JSON file: one, a list of them, or a reply of OSV's API.
 // JSON that is something else, such as the index of Go's database, has none.
-func parseFile(data []byte, wanted map[Package]bool) (records []record, err error) {
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
-	if !gjson.ValidBytes(data) {
+func parseFile(text string, wanted map[Package]bool) ([]record, error) {
+	if !gjson.Valid(text) {
 		return nil, errors.New("it is not valid JSON")
 	}
-	return parseValue(gjson.ParseBytes(data), wanted)
+	return parseValue(gjson.Parse(text), wanted)
 }
 
 func parseValue(value gjson.Result, wanted map[Package]bool) (records []record, err error) {
 	if value.IsArray() {
-		for _, item := range value.Array() {
-			more, err := parseValue(item, wanted)
-			if err != nil {
-				return nil, err
-			}
+		value.ForEach(func(_, item gjson.Result) bool {
+			var more []record
+			more, err = parseValue(item, wanted)
 			records = append(records, more...)
+			return err == nil
+		})
+		return records, err
+	}
+	var id, modified, affected, withdrawn, reply gjson.Result
+	fields := map[string]*gjson.Result{"id": &id, "modified": &modified, "affected": &affected, "withdrawn": &withdrawn, "vulns": &reply}
+	value.ForEach(func(key, field gjson.Result) bool {
+		if target := fields[key.Str]; target != nil {
+			*target = field
 		}
-		return records, nil
-	}
-	fields := value.Map()
-	if fields["vulns"].IsArray() {
-		return parseValue(fields["vulns"], wanted)
-	}
-	if !fields["affected"].Exists() && !fields["withdrawn"].Exists() {
+		return true
+	})
+	switch {
+	case reply.IsArray():
+		return parseValue(reply, wanted)
+	case !affected.Exists() && !withdrawn.Exists():
 		return nil, nil
+	case id.Str == "":
+		return nil, errors.New("a record has no id")
 	}
-	r, err := parseRecord(fields, wanted)
-	return []record{r}, err
+	r := record{id: strings.Clone(id.Str), modified: modified.Time()}
+	if err := r.decode(value, affected, wanted); err != nil {
+		return nil, fmt.Errorf("the record %s does not follow the OSV schema: %w", r.id, err)
+	}
+	return []record{r}, nil
 }
 
-// usedFields are those of a record that an Advisory is made from, besides "affected".
-var usedFields = []string{"id", "withdrawn", "aliases", "upstream", "summary", "details", "severity", "database_specific"}
-
-// parseRecord decodes only what is about the wanted packages. Most of a dump is about others, or
-// about other releases, and decoding all of it takes several times as long as the rest of a scan.
-func parseRecord(fields map[string]gjson.Result, wanted map[Package]bool) (record, error) {
-	r := record{id: strings.Clone(fields["id"].Str), modified: fields["modified"].Time()}
-	if r.id == "" {
-		return r, errors.New("a record has no id")
+// decode fills in what is about the wanted packages. Most of a dump is about others, or about other
+// releases, or is long lists of versions. Decoding all that takes several times as long as the rest of a scan.
+func (r *record) decode(whole, affected gjson.Result, wanted map[Package]bool) error {
+	if affected.Type != gjson.Null && !affected.IsArray() {
+		return errors.New("affected is not a list")
 	}
-	if list := fields["affected"]; list.Type != gjson.Null && !list.IsArray() {
-		return r, fmt.Errorf("the record %s does not follow the OSV schema: affected is not a list", r.id)
-	}
-	var items []string
-	for _, item := range fields["affected"].Array() {
+	var items []gjson.Result
+	affected.ForEach(func(_, item gjson.Result) bool {
 		named := item.Get("package")
 		p := Package{named.Get("ecosystem").Str, named.Get("name").Str}
 		r.ecosystems = append(r.ecosystems, p.Ecosystem)
 		if wanted[p] {
-			items = append(items, item.Raw)
+			items = append(items, item)
 		}
-	}
+		return true
+	})
 	if items == nil {
-		return r, nil
-	}
-	reduced := fmt.Appendf(nil, `{"affected":[%s]`, strings.Join(items, ","))
-	for _, name := range usedFields {
-		if field, ok := fields[name]; ok {
-			reduced = fmt.Appendf(reduced, `,%q:%s`, name, field.Raw)
-		}
+		return nil
 	}
 	var v osvschema.Vulnerability
-	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(append(reduced, '}'), &v); err != nil {
-		return r, fmt.Errorf("the record %s does not follow the OSV schema: %w", r.id, err)
+	if err := unmarshal(whole, &v, "affected", "references", "credits", "published", "modified"); err != nil || v.GetWithdrawn() != nil {
+		return err
 	}
-	if v.GetWithdrawn() != nil {
-		return r, nil
-	}
-	r.advisories = map[Package]*Advisory{}
-	for _, item := range v.GetAffected() {
-		if p := packageOf(item); r.advisories[p] == nil {
-			r.advisories[p] = newAdvisory(&v, p)
+	for _, raw := range items {
+		var item osvschema.Affected
+		if err := unmarshal(raw, &item, "versions", "database_specific"); err != nil {
+			return err
 		}
+		i := slices.IndexFunc(r.advisories, func(a *Advisory) bool { return a.of == packageOf(&item) })
+		if i < 0 {
+			i = len(r.advisories)
+			r.advisories = append(r.advisories, newAdvisory(&v, packageOf(&item)))
+		}
+		r.advisories[i].add(&v, &item, raw.Get("versions"))
 	}
-	return r, nil
+	return nil
+}
+
+// unmarshal decodes a JSON object without some of its keys.
+func unmarshal(object gjson.Result, message proto.Message, except ...string) error {
+	var members []string
+	object.ForEach(func(key, value gjson.Result) bool {
+		if !slices.Contains(except, key.Str) {
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+		return true
+	})
+	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal([]byte("{"+strings.Join(members, ",")+"}"), message)
 }

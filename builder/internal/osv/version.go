@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/mod/semver"
 	debversion "pault.ag/go/debian/version"
 )
@@ -49,7 +50,7 @@ func (s scheme) valid(version string) bool {
 	return err == nil
 }
 
-func (s scheme) equal(a, b string) bool { return s.canonical(a) == s.canonical(b) }
+func (s scheme) hash(version string) uint64 { return xxhash.Sum64String(s.canonical(version)) }
 
 // compare takes valid versions.
 func (s scheme) compare(a, b string) int {

@@ -15,6 +15,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/nodebake/nodebake/builder"
+	"github.com/nodebake/nodebake/internal/build/apt"
 	fakeosv "github.com/nodebake/nodebake/internal/fake/osv"
 	"github.com/nodebake/nodebake/internal/testenv"
 	"github.com/nodebake/nodebake/manifests"
@@ -47,8 +48,8 @@ func flawsAround(m *manifests.Manifest) map[string]flaw {
 	flaws := map[string]flaw{}
 	add := func(kind string, f flaw) { flaws["CVE-"+kind+"-"+f.source+"-"+f.fixed] = f }
 	for _, p := range slices.Concat(m.Packages, m.MounterPackages) {
-		// Debian has no advisories under the name of the source that holds a kernel's signatures.
-		if strings.HasPrefix(p.Source, "linux-signed-") {
+		// Debian has no advisories for these: the source that holds a kernel's signatures, and nodebake's own empty package.
+		if strings.HasPrefix(p.Source, "linux-signed-") || p.Name == apt.PlaceholderPackage {
 			continue
 		}
 		own := manifests.SourcePackage{Name: cmp.Or(p.Source, p.Name), Version: cmp.Or(p.SourceVersion, p.Version)}
