@@ -213,7 +213,7 @@ func faultAtCalls(t *testing.T, chosen func(call string) bool) {
 // The slow tests do the same at the other calls.
 func TestLifecycleFaultAtEveryChange(t *testing.T) { faultAtCalls(t, isChange) }
 
-// isChange matches the writes to versions, machines and interfaces.
+// isChange matches the writes to all but disks, which an upload has many of.
 func isChange(call string) bool {
 	return !strings.HasPrefix(call, http.MethodGet) && strings.Contains(call, "/providers/") && !strings.Contains(call, "/disks/")
 }
