@@ -66,8 +66,9 @@ func (c *Cloud) grant(call *call, r *resource) *apiError {
 	if !d.is(armcompute.DiskStateReadyToUpload) && !d.is(armcompute.DiskStateActiveUpload) {
 		return newError(http.StatusConflict, "OperationNotAllowed", "Write access is only allowed on a disk that is ready for upload.")
 	}
+	d.expiry = time.Now().Add(time.Duration(*request.DurationInSeconds) * time.Second)
 	c.start(call, r, func(o *operation) *apiError {
-		d.DiskState, d.expiry = new(armcompute.DiskStateActiveUpload), time.Now().Add(time.Duration(*request.DurationInSeconds)*time.Second)
+		d.DiskState = new(armcompute.DiskStateActiveUpload)
 		o.output = armcompute.AccessURI{AccessSAS: new(c.storage.grant(d.blob, d.expiry))}
 		return nil
 	})
