@@ -1,7 +1,7 @@
 // Package publish has the types that all clouds share. Each package below it is one cloud, so that
 // a binary links only the SDKs that it uses. Such a package has Publish, which turns an image
-// file of any format into the cloud's own kind of image, Launch, which starts a machine
-// from that image, and New, which returns a Cloud for callers that work with several clouds.
+// file of any format into the cloud's own kind of image, Launch and Terminate for a machine from that
+// image, a Catalog of the images, and New, which returns a Cloud for callers that work with several clouds.
 package publish
 
 import (
@@ -17,7 +17,7 @@ import (
 // Cloud is one cloud, with its account and the settings that only it has. Each
 // method takes the settings that all clouds share.
 //
-// A method that fails removes what it has created, or returns a *LeftoverError.
+// If Publish or Launch fails, it removes what it has created, or returns a *LeftoverError.
 // Invalid settings are a *UsageError, and an error from the cloud is an *APIError.
 type Cloud interface {
 	// Name is the cloud's name in results and on the command line.
@@ -28,6 +28,9 @@ type Cloud interface {
 	Publish(ctx context.Context, imageFile string, o Options) (*Result, error)
 	// Launch starts one machine from a Result's ID.
 	Launch(ctx context.Context, imageID string, o LaunchOptions) (*Machine, error)
+	// Terminate removes a machine that Launch started, and keeps its data disk. A machine that is gone is not an error.
+	Terminate(ctx context.Context, name string, o Common) (*Termination, error)
+	Catalog
 }
 
 // Event, Signer and UsageError are the same types as in package builder.

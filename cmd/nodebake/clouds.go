@@ -25,26 +25,10 @@ type cloudCLI interface {
 	// These add the cloud's help and its own flags to a command that already has the common ones.
 	publishFlags(*cobra.Command)
 	launchFlags(*cobra.Command)
-}
-
-// lifecycleCLI is what a cloud has for "images" and "terminate".
-type lifecycleCLI interface {
-	Name() string
-	publish.Catalog
-	Terminate(ctx context.Context, name string, o publish.Common) (*publish.Termination, error)
+	terminateFlags(*cobra.Command)
 	listFlags(*cobra.Command)
 	promoteFlags(*cobra.Command)
 	retireFlags(*cobra.Command)
-	terminateFlags(*cobra.Command)
-}
-
-func withLifecycle(parent *cobra.Command, subcommand func(lifecycleCLI) *cobra.Command) *cobra.Command {
-	return withClouds(parent, func(cloud cloudCLI) *cobra.Command {
-		if lifecycle, ok := cloud.(lifecycleCLI); ok {
-			return subcommand(lifecycle)
-		}
-		return &cobra.Command{Use: cloud.Name(), Hidden: true}
-	})
 }
 
 // clouds returns a new value for each cloud, since flags write to it.

@@ -24,12 +24,12 @@ Images that succeed each other form a family, and the cloud's own "latest" point
 		},
 	}
 	cmd.AddCommand(
-		withLifecycle(&cobra.Command{
+		withClouds(&cobra.Command{
 			Use:     "list",
 			Short:   "List the published images by family, the newest first",
 			Example: "  nodebake images list gce --project fleet --usage",
 		}, listOnCommand),
-		withLifecycle(&cobra.Command{
+		withClouds(&cobra.Command{
 			Use:   "promote",
 			Short: "Make an image its family's latest, or roll back to an older one",
 			Long: `Point the cloud's own "latest" at an image. To roll back, promote an older image.
@@ -37,7 +37,7 @@ Images that succeed each other form a family, and the cloud's own "latest" point
 Machines that are running do not change. New ones get the image if they are started from "latest".`,
 			Example: "  nodebake images promote aws ami-0123456789abcdef0 --region eu-west-1",
 		}, promoteOnCommand),
-		withLifecycle(&cobra.Command{
+		withClouds(&cobra.Command{
 			Use:   "retire",
 			Short: "Deprecate or delete old images",
 			Long: `Deprecate old images, or with --delete remove them with their snapshots and regional copies.
@@ -52,7 +52,7 @@ The command prints its plan, and asks before it changes anything.`,
 	return cmd
 }
 
-func listOnCommand(cloud lifecycleCLI) *cobra.Command {
+func listOnCommand(cloud cloudCLI) *cobra.Command {
 	var o publish.ListOptions
 	var common cloudFlags
 	cmd := &cobra.Command{
@@ -71,7 +71,7 @@ func listOnCommand(cloud lifecycleCLI) *cobra.Command {
 	return cmd
 }
 
-func promoteOnCommand(cloud lifecycleCLI) *cobra.Command {
+func promoteOnCommand(cloud cloudCLI) *cobra.Command {
 	var o publish.Common
 	var common cloudFlags
 	cmd := &cobra.Command{
@@ -87,7 +87,7 @@ func promoteOnCommand(cloud lifecycleCLI) *cobra.Command {
 	return cmd
 }
 
-func retireOnCommand(cloud lifecycleCLI) *cobra.Command {
+func retireOnCommand(cloud cloudCLI) *cobra.Command {
 	var o publish.RetireOptions
 	var common cloudFlags
 	var age string

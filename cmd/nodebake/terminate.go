@@ -10,7 +10,7 @@ import (
 )
 
 func terminateCommand() *cobra.Command {
-	return withLifecycle(&cobra.Command{
+	return withClouds(&cobra.Command{
 		Use:   "terminate",
 		Short: "Remove a machine that launch started",
 		Long: `Remove a machine that "nodebake launch" started, with its boot disk and network interface.
@@ -21,7 +21,7 @@ A machine that nodebake did not launch is an error. A machine that is already go
 	}, terminateOnCommand)
 }
 
-func terminateOnCommand(cloud lifecycleCLI) *cobra.Command {
+func terminateOnCommand(cloud cloudCLI) *cobra.Command {
 	var o publish.Common
 	var common cloudFlags
 	cmd := &cobra.Command{
