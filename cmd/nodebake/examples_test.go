@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,6 +27,25 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		}
 		if own == 0 {
 			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+	}
+}
+
+func TestTheCommandsOfTheMonthlyRoutineParse(t *testing.T) {
+	for _, name := range []string{"guides/updates.md", "examples/github/images.yml"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines := regexp.MustCompile(`(?m)^ *(\$ |(- )?run: )?nodebake [a-z-]+ .*[^.]$`).FindAllString(string(text), -1)
+		commands := texttest.Commands(strings.Join(lines, "\n"), "nodebake")
+		for _, words := range commands {
+			if found, err := parse(words); err != nil || found.HasSubCommands() {
+				t.Errorf("%s: %q: %v", name, words, err)
+			}
+		}
+		if len(commands) < 15 {
+			t.Errorf("%s has only %d commands", name, len(commands))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"path"
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/internal/osv"
@@ -24,7 +25,7 @@ func compare(from, to *subject, db *osv.Database) (*Changes, error) {
 	}
 	was, is := indexOf(before.Findings), indexOf(after.Findings)
 	for _, f := range before.Findings {
-		if !is.has(f) && !to.hidesPackage(f) {
+		if !is.has(f) && !to.hides(f) {
 			c.Fixed = append(c.Fixed, f)
 		}
 	}
@@ -38,9 +39,9 @@ func compare(from, to *subject, db *osv.Database) (*Changes, error) {
 	return c, nil
 }
 
-// hidesPackage reports whether a finding was in a package that this subject has, but cannot scan.
-func (s *subject) hidesPackage(f Finding) bool {
-	return slices.ContainsFunc(f.In, func(name string) bool { return slices.Contains(s.unknown, name) })
+// hides reports whether a finding was in a package or binary that this subject has, but cannot scan.
+func (s *subject) hides(f Finding) bool {
+	return slices.ContainsFunc(f.In, func(name string) bool { return slices.Contains(s.unknown, path.Base(name)) })
 }
 
 // index knows findings by package and name. It leaves out the release, so that an upgrade to the next one can be compared.

@@ -23,7 +23,7 @@ type subject struct {
 	// programs are known only if hasPrograms is set. Their Go is never nil.
 	programs    []inventory.Artifact
 	hasPrograms bool
-	// unknown names the packages whose version is not known.
+	// unknown names the packages and binaries that cannot be scanned.
 	unknown    []string
 	notScanned []string
 	// pins has a lock's, by digest, with their source packages.
@@ -69,6 +69,7 @@ func (s *subject) skipUnread(components []manifests.Component) {
 	for _, c := range components {
 		isRead := slices.ContainsFunc(s.programs, func(p inventory.Artifact) bool { return p.Path == c.Path })
 		if !isRead && !slices.Contains(packaged, c.Path) {
+			s.unknown = append(s.unknown, c.Name)
 			s.skip("%s (no Go modules can be read from it)", c.Name)
 		}
 	}

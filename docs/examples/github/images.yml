@@ -1,13 +1,24 @@
-# Builds, boots and keeps a repository's node images, and proposes new pins each week.
-# Copy it to .github/workflows/images.yml, beside recipes/NAME.yaml and recipes/NAME.lock.
+# The whole life of a repository's node images, here on AWS. docs/guides/updates.md explains each step.
+#   Each day:        propose the packages that fix an advisory. On the first of a month, propose every update.
+#   A pull request:  build, boot and scan.
+#   A push to main:  also sign, publish a candidate, try it in a cluster, promote it, and retire old images.
+#   By hand:         roll back.
+#
+# Copy it to .github/workflows/images.yml, beside recipes/NAME.yaml, recipes/NAME.lock, ignore.yaml and cosign.pub.
+# The environment "signing" needs the secrets COSIGN_KEY and COSIGN_PASSWORD. The environment "production" needs
+# the secret KUBECONFIG, and the variables AWS_ROLE and TRIAL_SUBNET. Limit both to the branch main.
 name: images
 on:
   push:
     branches: [main]
   pull_request:
   schedule:
-    - cron: "23 4 * * 1"
+    - cron: "23 4 2-31 * *"
+    - cron: "23 4 1 * *"
   workflow_dispatch:
+    inputs:
+      promote:
+        description: An older AMI to roll back to. Leave it empty to build.
 permissions:
   contents: read
 env:
@@ -15,11 +26,56 @@ env:
   NODEBAKE_REF: main
   CGO_ENABLED: "0"
   GOFLAGS: -trimpath
+  AWS_REGION: eu-west-1
+defaults:
+  run: {shell: bash}
 jobs:
+  # The repository's settings must allow Actions to create pull requests.
+  update:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions: {actions: write, contents: write, pull-requests: write}
+    env:
+      WHAT: ${{ github.event.schedule == '23 4 1 * *' && 'updates' || 'fixes' }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with: {go-version: "1.26.8", cache: false}
+      - name: Install nodebake
+        run: |
+          go install "github.com/nodebake/nodebake/cmd/nodebake@$NODEBAKE_REF"
+          sudo apt-get update
+          sudo apt-get install -y uidmap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Renew the pins
+        run: |
+          for lock in recipes/*.lock; do
+            cp "$lock" "$RUNNER_TEMP/before.lock"
+            if [ "$WHAT" = fixes ]; then
+              nodebake lock "${lock%.lock}.yaml" --update --advisories default
+            else
+              nodebake lock "${lock%.lock}.yaml" --update
+            fi
+            nodebake diff "$RUNNER_TEMP/before.lock" "$lock" --advisories default --markdown >>"$RUNNER_TEMP/notes.md"
+          done
+      - name: Propose them
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          if git diff --quiet; then exit 0; fi
+          git switch -c "pins-$WHAT"
+          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' commit -am "Take the node images' $WHAT"
+          git push --force origin "pins-$WHAT"
+          gh pr create --fill --body-file "$RUNNER_TEMP/notes.md" || gh pr edit --body-file "$RUNNER_TEMP/notes.md"
+          # A pull request made with this token starts no workflow by itself.
+          gh workflow run images.yml --ref "pins-$WHAT"
+
   build:
-    if: github.event_name != 'schedule'
+    if: github.event_name != 'schedule' && !inputs.promote
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    environment: ${{ github.event_name == 'push' && 'signing' || '' }}
     strategy:
       fail-fast: false
       matrix:
@@ -43,13 +99,15 @@ jobs:
         with:
           path: ~/.cache/nodebake
           key: nodebake-${{ env.NODEBAKE_REF }}-${{ hashFiles(format('recipes/{0}.lock', matrix.recipe)) }}
-      - run: nodebake build "$RECIPE" --locked --format qcow2 --checksums
+      - if: github.event_name != 'push'
+        run: nodebake build "$RECIPE" --locked --format qcow2
+      - if: github.event_name == 'push'
+        env:
+          COSIGN_KEY: ${{ secrets.COSIGN_KEY }}
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+        run: nodebake build "$RECIPE" --locked --format qcow2 --checksums --provenance-key /dev/stdin <<<"$COSIGN_KEY"
       - run: nodebake verify out/*.qcow2 --boot
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.recipe }}-sbom
-          path: out/*.spdx.json
-          if-no-files-found: error
+      - run: nodebake scan out/*.qcow2 --ignore ignore.yaml
       - uses: actions/upload-artifact@v4
         if: github.event_name == 'push'
         with:
@@ -57,38 +115,73 @@ jobs:
           path: out/
           retention-days: 14
 
-  # The repository's settings must allow Actions to create pull requests.
-  update:
-    if: github.event_name == 'schedule'
+  release:
+    if: github.event_name == 'push'
+    needs: build
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
-    permissions: {actions: write, contents: write, pull-requests: write}
+    timeout-minutes: 90
+    environment: production
+    permissions: {contents: read, id-token: write}
+    concurrency: release-${{ matrix.recipe }}
+    strategy:
+      fail-fast: false
+      matrix:
+        recipe: [worker, hardened]
+    env:
+      # A recipe's name is its images' family.
+      FAMILY: ${{ matrix.recipe }}
+      TRIAL: trial-${{ matrix.recipe }}-${{ github.run_id }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with: {go-version: "1.26.8", cache: false}
-      - name: Install nodebake
+      - run: go install "github.com/nodebake/nodebake/cmd/nodebake@$NODEBAKE_REF"
+      - uses: actions/download-artifact@v5
+        with: {name: "${{ matrix.recipe }}", path: out}
+      - uses: aws-actions/configure-aws-credentials@v5
+        with: {role-to-assume: "${{ vars.AWS_ROLE }}", aws-region: "${{ env.AWS_REGION }}"}
+      # An image that was promoted before is no candidate, so a push that changes nothing does not undo a rollback.
+      - name: Publish a candidate
+        id: publish
         run: |
-          go install "github.com/nodebake/nodebake/cmd/nodebake@$NODEBAKE_REF"
-          sudo apt-get update
-          sudo apt-get install -y uidmap
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Renew the pins
-        run: |
-          for lock in recipes/*.lock; do
-            cp "$lock" "$RUNNER_TEMP/before.lock"
-            nodebake lock "${lock%.lock}.yaml" --update
-            nodebake diff "$RUNNER_TEMP/before.lock" "$lock" --markdown >>"$RUNNER_TEMP/notes.md"
-          done
-      - name: Propose them
+          nodebake verify out/*.qcow2 --provenance-key cosign.pub
+          nodebake publish aws out/*.qcow2 --candidate --json >published.json
+          jq -r 'select(.candidate) | "candidate=\(.id)"' published.json >>"$GITHUB_OUTPUT"
+      - name: Try it
+        if: steps.publish.outputs.candidate
         env:
-          GH_TOKEN: ${{ github.token }}
-          BRANCH: pins-${{ github.run_id }}
+          AMI: ${{ steps.publish.outputs.candidate }}
+          SUBNET: ${{ vars.TRIAL_SUBNET }}
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG }}
+          KUBECONFIG: ${{ runner.temp }}/kubeconfig
         run: |
-          if git diff --quiet; then exit 0; fi
-          git switch -c "$BRANCH"
-          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' commit -am "Renew the node images' pins"
-          git push origin "$BRANCH"
-          gh pr create --fill --body-file "$RUNNER_TEMP/notes.md"
-          # A pull request made with this token starts no workflow by itself.
-          gh workflow run images.yml --ref "$BRANCH"
+          printenv KUBECONFIG_TEXT >"$KUBECONFIG"
+          echo "node: {name: $TRIAL, taints: [trial=true:NoSchedule]}" >trial.yaml
+          nodebake node-config --kubeconfig "$KUBECONFIG" --from trial.yaml --ttl 1h >node.yaml
+          nodebake launch aws "$AMI" --config node.yaml --subnet "$SUBNET"
+          trap 'kubectl delete node "$TRIAL" --ignore-not-found' EXIT
+          kubectl wait "node/$TRIAL" --for=create --timeout=10m
+          kubectl wait "node/$TRIAL" --for=condition=Ready --timeout=10m
+      - if: always() && steps.publish.outputs.candidate
+        run: nodebake terminate aws "$TRIAL"
+      - if: steps.publish.outputs.candidate
+        env:
+          AMI: ${{ steps.publish.outputs.candidate }}
+        run: nodebake images promote aws "$AMI"
+      - run: nodebake images retire aws --family "$FAMILY" --keep 3 --older-than 90d --delete --yes
+
+  rollback:
+    if: inputs.promote
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    environment: production
+    permissions: {id-token: write}
+    steps:
+      - uses: actions/setup-go@v6
+        with: {go-version: "1.26.8", cache: false}
+      - run: go install "github.com/nodebake/nodebake/cmd/nodebake@$NODEBAKE_REF"
+      - uses: aws-actions/configure-aws-credentials@v5
+        with: {role-to-assume: "${{ vars.AWS_ROLE }}", aws-region: "${{ env.AWS_REGION }}"}
+      - env:
+          AMI: ${{ inputs.promote }}
+        run: nodebake images promote aws "$AMI"
