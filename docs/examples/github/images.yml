@@ -156,7 +156,7 @@ jobs:
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
         run: |
           printenv KUBECONFIG_TEXT >"$KUBECONFIG"
-          echo "node: {name: $TRIAL, taints: [trial=true:NoSchedule]}" >trial.yaml
+          echo "{apiVersion: nodebake/v1, kind: Node, node: {name: $TRIAL, taints: ['trial=true:NoSchedule']}}" >trial.yaml
           nodebake node-config --kubeconfig "$KUBECONFIG" --from trial.yaml --ttl 1h >node.yaml
           nodebake launch aws "$AMI" --config node.yaml --subnet "$SUBNET"
           trap 'kubectl delete node "$TRIAL" --ignore-not-found' EXIT
