@@ -42,6 +42,8 @@ func TestReleases(t *testing.T) {
 			t.Run("verify", p.verify)
 			t.Run("inspect", p.inspect)
 			t.Run("publish", p.publish)
+			t.Run("retire", p.retire)
+			t.Run("scan", p.scan)
 			t.Run("boot", p.boot)
 			t.Run("lock", p.lock)
 			t.Run("build", func(t *testing.T) {

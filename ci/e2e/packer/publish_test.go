@@ -75,13 +75,16 @@ func TestPublishToGCE(t *testing.T) {
 	p.env = append(p.env, "GOOGLE_APPLICATION_CREDENTIALS="+cloud.Credentials(server.URL), "GOOGLE_CLOUD_PROJECT=")
 	p.template("", chain(fmt.Sprintf(`keep_input_artifact = false
 		root_size = 8
+		candidate = true
 		gce {
+			family           = "workers"
 			bucket           = %q
 			compute_endpoint = %[2]q
 			storage_endpoint = %[2]q
 		}`, fakegce.Bucket, server.URL)))
 	mentions(t, p.succeeds("-machine-readable", "build", "."), "builder-id,packer.googlecompute")
 	equal(t, "the artifact's ID", p.lastBuild().ArtifactID, "minimal-1-2-3")
+	equal(t, "the family's latest", cloud.Latest("workers"), "")
 	equal(t, "the project's files", p.files("."), "[main.pkr.hcl nodebake.lock nodebake.yaml packer-manifest.json]")
 	testenv.RequirePadded(t, cloud.WriteDisk(fakegce.Images+"minimal-1-2-3"), image.Raw, 8<<30)
 

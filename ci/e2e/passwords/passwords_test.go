@@ -102,8 +102,9 @@ func search(t *testing.T, places []place) {
 
 func TestCLI(t *testing.T) {
 	const (
-		launch = " --config user-data --name n1 --retry-for 1ms -v"
-		lock   = `nodebake lock -v --lock stored/lock `
+		launch   = " --config user-data --name n1 --retry-for 1ms -v"
+		lock     = `nodebake lock -v --lock stored/lock `
+		manifest = `echo '{"apiVersion": "nodebake/v1", "kind": "Manifest"}' >m; `
 	)
 	search(t, []place{
 		{"mirror", lock + `--mirror-only --mirror "$URL"`, "403"},
@@ -119,8 +120,9 @@ func TestCLI(t *testing.T) {
 		{"doctor", `https_proxy=$URL NODEBAKE_APT_MIRROR=$URL nodebake doctor --json --mirror "$URL"`, "not contacted"},
 		{"cache from", `nodebake build --offline --cache-from "$URL"`, "not a registry"},
 		{"cache to", `nodebake build --offline --cache-to="$URL"`, "not a registry"},
+		{"advisories", manifest + `nodebake scan m --advisories "$URL"; nodebake diff m m --advisories "$URL"; ` + lock + `--update --advisories "$URL"`, "403"},
 		{"as a recipe", `nodebake validate "$URL"`, "no such file"},
-		{"as an image", `nodebake verify --json "$URL"; nodebake inspect "$URL"; nodebake diff "$URL" "$URL"`, "no such file"},
+		{"as an image", `nodebake verify --json "$URL"; nodebake inspect "$URL"; nodebake scan "$URL" --offline; nodebake diff "$URL" "$URL"`, "no such file"},
 		{"as a command or a flag's value", `nodebake "$URL"; nodebake build --offline="$URL"`, "invalid argument"},
 		{"bundle", `nodebake node-config --kubeconfig "$URL" --bundle "$URL" --agent "$URL"`, "no such file"},
 		{"aws", `nodebake launch aws ami-0123456789abcdef0 --region eu-west-1 --ec2-endpoint "$URL"` + launch, "endpoint"},

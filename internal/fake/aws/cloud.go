@@ -38,6 +38,8 @@ type Cloud struct {
 	Skew time.Duration
 	// DeprecatesPending lets a pending AMI be deprecated. AWS does not say whether it does.
 	DeprecatesPending bool
+	// Unpaged answers a request that asks for no pages with the whole list, as AWS does. By default that is an error.
+	Unpaged bool
 
 	Snapshots  []*Snapshot
 	Images     []*Image

@@ -32,6 +32,10 @@ func page[T any](c *Cloud, q *request, token string, list func() ([]T, error)) (
 
 // ec2Page is page for a request to EC2, which the fake requires to ask for pages.
 func ec2Page[T any](c *Cloud, q *request, least, most int, list func() ([]T, error)) ([]T, string, error) {
+	if c.Unpaged && !q.form.Has("MaxResults") {
+		items, err := list()
+		return items, "", err
+	}
 	if n := q.number("MaxResults"); n < least || n > most {
 		return nil, "", q.invalid("MaxResults must be from %d to %d", least, most)
 	}

@@ -69,7 +69,7 @@ func completeArguments(cmd *cobra.Command, args []string, typed string) ([]strin
 		return documents()(cmd, args, typed)
 	case "IMAGE":
 		return withExtensions(imageExtensions()...)(cmd, args, typed)
-	case "A", "B":
+	case "A", "B", "IMAGE|MANIFEST|LOCK":
 		return withExtensions(append(imageExtensions(), "json", "lock")...)(cmd, args, typed)
 	}
 	return byPlaceholder(words[len(args)])(cmd, args, typed)
@@ -98,10 +98,10 @@ func flagCompleter(flag *pflag.Flag, completePins cobra.CompletionFunc) cobra.Co
 
 func byPlaceholder(word string) cobra.CompletionFunc {
 	switch {
+	case strings.Contains(word, "FILE"), strings.Contains(word, "ZIP"):
+		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 	case strings.Contains(word, "DIR"):
 		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
-	case strings.Contains(word, "FILE"):
-		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 	}
 	return cobra.NoFileCompletions
 }
