@@ -4,6 +4,7 @@ package aws
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
+	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
 func TestList(t *testing.T) {
@@ -181,6 +183,29 @@ func TestSnapshotBehindSomeoneElsesAMI(t *testing.T) {
 	untouched()
 	w.holds(theirs.ID, theirs.Snapshot.ID, spare.ID)
 	equal(t, "list", w.list(), nil)
+}
+
+// An interrupted deletion stays one image, so that no order of the next run's steps can lose sight of a copy.
+func TestRemainsAreOneImage(t *testing.T) {
+	w := newWorld(t)
+	w.seed("1.0.0", home, abroad)
+	w.faults.Set(faults.Times(1, func(r *http.Request) bool { return fakeaws.Action(r) == "CreateTags" && fakeaws.Region(r) == abroad }, refuse))
+	cloudtest.WantError(t, w.retire(t.Context(), publish.RetireOptions{Delete: true}), "Blocked")
+	for _, w.o.Region = range []string{home, abroad} {
+		equal(t, "list", w.list(), []string{"worker-1.0.0 deleting"})
+	}
+	cloudtest.Must(t, w.retire(t.Context(), publish.RetireOptions{Keep: 5, Delete: true}))
+	w.holds()
+}
+
+func TestRemainsDoNotTakeANewAMIInAnotherRegion(t *testing.T) {
+	w := newWorld(t)
+	w.seed("1.0.0", home, abroad)
+	w.faults.Set(faults.Times(1, func(r *http.Request) bool { return fakeaws.Action(r) == "DeregisterImage" && fakeaws.Region(r) == home }, refuse))
+	cloudtest.WantError(t, w.retire(t.Context(), publish.RetireOptions{Delete: true}), "Blocked")
+	again := w.seed("1.0.0", abroad)
+	w.deleteAll()
+	w.holds(idsOfImages(again...)...)
 }
 
 // The plan's last call is DescribeImageAttribute, so a change just before that is not in the plan.

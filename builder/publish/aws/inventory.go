@@ -44,7 +44,8 @@ func (p replica) tags() []types.Tag {
 }
 
 func (p replica) identity() identity {
-	return identity{cmp.Or(value(value(p.image).Name), markedName(p.tags())), tagValue(p.tags(), publish.DigestTag)}
+	m, _ := markOf(p.tags())
+	return identity{cmp.Or(value(value(p.image).Name), m.name), tagValue(p.tags(), publish.DigestTag)}
 }
 
 // errClosed is a region in which the caller may not even list AMIs.
@@ -146,7 +147,7 @@ func (v *inventory) find(ctx context.Context, wanted func(replica) bool) ([]repl
 		}
 		found = append(found, slices.DeleteFunc(more, unwanted)...)
 	}
-	return groupReplicas(found), nil
+	return slices.DeleteFunc(groupReplicas(found), func(s replicaSet) bool { return s[0].name != v.local.name }), nil
 }
 
 func namedRegions(replicas []replica) (names []string) {

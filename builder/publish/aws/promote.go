@@ -74,16 +74,14 @@ func (r *region) findPromotable(ctx context.Context, imageID string) (chosen rep
 	if err != nil {
 		return nil, err
 	}
-	if len(sets) == 0 {
+	n := slices.IndexFunc(sets, func(s replicaSet) bool { return slices.ContainsFunc(s, isNamed) })
+	if n < 0 {
 		return nil, fmt.Errorf("%s is not an AMI that nodebake has published in this account, in %s", imageID, r.name)
 	}
-	all := slices.Concat(sets...)
-	for _, p := range all {
-		if p.image != nil && isMarked(p.tags()) {
-			return nil, fmt.Errorf("%s in %s %s", p.id(), p.name, beingDeleted)
-		}
+	if sets[n].isMarked() {
+		return nil, fmt.Errorf("%s %s", imageID, beingDeleted)
 	}
-	for _, here := range byRegion(slices.DeleteFunc(all, func(p replica) bool { return p.image == nil })) {
+	for _, here := range byRegion(sets[n]) {
 		i := slices.IndexFunc(here, isNamed)
 		if i < 0 {
 			i = max(0, slices.IndexFunc(here, replica.isAvailable))

@@ -71,7 +71,7 @@ func TestPromoteRefuses(t *testing.T) {
 		"its state is pending":                   func(_ *world, next []*fakeaws.Image) { next[1].State = "pending" },
 		"its state is failed":                    func(_ *world, next []*fakeaws.Image) { next[1].State = "failed" },
 		"its state is disabled":                  func(_ *world, next []*fakeaws.Image) { next[0].State = "disabled" },
-		"is being deleted":                       func(_ *world, next []*fakeaws.Image) { next[1].Tags[publish.StateTag] = "deleting" },
+		"is being deleted":                       func(_ *world, next []*fakeaws.Image) { next[1].Tags[publish.StateTag] = mark{until: "2099"}.String() },
 		"is for arm64":                           func(_ *world, next []*fakeaws.Image) { next[1].Settings.Set("Architecture", "arm64") },
 		"has the data type text":                 func(w *world, _ []*fakeaws.Image) { w.Parameter(abroad, latest).DataType = "text" },
 		abroad + " may have a copy":              func(w *world, _ []*fakeaws.Image) { w.ClosedRegions = []string{abroad} },

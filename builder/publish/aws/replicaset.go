@@ -14,33 +14,43 @@ import (
 // replicaSet is one image in all its regions, the local one first.
 type replicaSet []replica
 
-// groupReplicas keeps their order. What is being deleted is a set of its own, so that
-// its remains cannot take with them the same disk if that has been published again.
-func groupReplicas(replicas []replica) (sets []replicaSet) {
+// groupReplicas returns a set for each image. If its deletion has begun, what has been published since is another set.
+func groupReplicas(replicas []replica) []replicaSet {
+	until := map[identity]string{}
 	for _, p := range replicas {
-		i := slices.IndexFunc(sets, func(s replicaSet) bool { return s[0].identity() == p.identity() && s.isMarked() == isMarked(p.tags()) })
-		if i < 0 {
-			sets = append(sets, replicaSet{p})
-		} else {
-			sets[i] = append(sets[i], p)
-		}
+		m, _ := markOf(p.tags())
+		until[p.identity()] = max(until[p.identity()], m.until)
 	}
-	return sets
+	type key struct {
+		identity
+		deleting bool
+	}
+	return groupBy(replicas, func(p replica) key {
+		last := until[p.identity()]
+		return key{p.identity(), isMarked(p.tags()) || last != "" && value(p.image.CreationDate) <= last}
+	})
 }
 
-func (s replicaSet) isMarked() bool { return isMarked(s[0].tags()) }
+// byRegion returns the replicas of each region. Parallel runs that were killed can leave several of one image there.
+func byRegion(replicas []replica) []replicaSet {
+	return groupBy(replicas, func(p replica) string { return p.name })
+}
 
-// byRegion returns the replicas of each region. Parallel runs that were killed can leave several in one.
-func byRegion(replicas []replica) (groups [][]replica) {
+// groupBy keeps the order of the replicas.
+func groupBy[K comparable](replicas []replica, key func(replica) K) (groups []replicaSet) {
+	index := map[K]int{}
 	for _, p := range replicas {
-		i := slices.IndexFunc(groups, func(g []replica) bool { return g[0].name == p.name })
-		if i < 0 {
-			groups = append(groups, []replica{p})
-		} else {
-			groups[i] = append(groups[i], p)
+		k := key(p)
+		if _, ok := index[k]; !ok {
+			index[k], groups = len(groups), append(groups, nil)
 		}
+		groups[index[k]] = append(groups[index[k]], p)
 	}
 	return groups
+}
+
+func (s replicaSet) isMarked() bool {
+	return slices.ContainsFunc(s, func(p replica) bool { return isMarked(p.tags()) })
 }
 
 // state is the set's state unless it is promoted.

@@ -5,39 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
-
-// Before anything is removed, an image's AMIs and snapshots get a mark: "deleting" in the state's tag, or in the run's
-// if there is no room for another. A snapshot's mark also has the AMI's name, under which the next run lists it.
-const (
-	mark         = string(publish.Deleting)
-	beingDeleted = "is being deleted (retire it again to finish that)"
-)
-
-func markOf(tags []types.Tag) string {
-	for _, key := range []string{publish.StateTag, job.RunTag} {
-		if v := tagValue(tags, key); strings.HasPrefix(v, mark) {
-			return v
-		}
-	}
-	return ""
-}
-
-func isMarked(tags []types.Tag) bool     { return markOf(tags) != "" }
-func markedName(tags []types.Tag) string { return strings.TrimPrefix(markOf(tags), mark+" ") }
-
-func markKey(tags []types.Tag) string {
-	if len(tags) >= tagLimit && tagValue(tags, publish.StateTag) == "" {
-		return job.RunTag
-	}
-	return publish.StateTag
-}
 
 func (s *store) Deprecate(ctx context.Context, image publish.Image) error {
 	set, err := s.sets[image.ID].reread(ctx)
@@ -70,35 +41,37 @@ func (p replica) retire(ctx context.Context) error {
 	return p.addTags(ctx, p.imageID(), stateTag(publish.Deprecated))
 }
 
-// Delete takes the local region last at each step, since the next run starts from what it finds there.
+// Delete marks the local region first and empties it last, since the next run starts from what it finds there.
 func (s *store) Delete(ctx context.Context, image publish.Image) error {
 	set, err := s.sets[image.ID].reread(ctx)
 	if err != nil {
 		return err
 	}
+	m := mark{name: image.Name}
 	for _, p := range set {
 		if isProtected(p.image) {
 			return fmt.Errorf("%s in %s has been protected from deregistration", p.id(), p.name)
 		}
+		m.until = max(m.until, value(value(p.image).CreationDate))
 	}
 	if err := set.checkNotPromoted(ctx); err != nil {
 		return err
 	}
-	for _, p := range slices.Backward(set) {
-		if err := p.markImage(ctx); err != nil {
+	for _, p := range set {
+		if err := p.markImage(ctx, m); err != nil {
 			return err
 		}
 	}
 	// Promote writes the parameter and then looks for the mark, so at least one of two parallel runs sees the other.
 	err = set.checkNotPromoted(ctx)
 	if errors.Is(err, errPromoted) {
-		return errors.Join(err, set.unmark(ctx))
+		return errors.Join(err, set.unmark(ctx, m))
 	}
 	if err != nil {
 		return err
 	}
 	for _, p := range slices.Backward(set) {
-		if err := p.delete(ctx, image.Family); err != nil {
+		if err := p.delete(ctx, m, image.Family); err != nil {
 			return err
 		}
 	}
@@ -133,15 +106,15 @@ func (s replicaSet) checkNotPromoted(ctx context.Context) error {
 	return err
 }
 
-func (p replica) markImage(ctx context.Context) error {
+func (p replica) markImage(ctx context.Context, m mark) error {
 	if isMarked(p.tags()) {
 		return nil
 	}
-	return p.addTags(ctx, p.imageID(), map[string]string{markKey(p.image.Tags): mark})
+	return p.addTags(ctx, p.imageID(), map[string]string{markKey(p.image.Tags): m.String()})
 }
 
 // unmark undoes markImage for an image that has been promoted, and so is no candidate any more.
-func (s replicaSet) unmark(ctx context.Context) error {
+func (s replicaSet) unmark(ctx context.Context, m mark) error {
 	var errs []error
 	for _, p := range s {
 		switch {
@@ -149,20 +122,20 @@ func (s replicaSet) unmark(ctx context.Context) error {
 		case markKey(p.tags()) == job.RunTag:
 			errs = append(errs, p.addTags(ctx, p.imageID(), map[string]string{job.RunTag: adopted}))
 		default:
-			errs = append(errs, p.removeTags(ctx, p.imageID(), stateTag(publish.Deleting)))
+			errs = append(errs, p.removeTags(ctx, p.imageID(), map[string]string{publish.StateTag: m.String()}))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (p replica) delete(ctx context.Context, family string) error {
+func (p replica) delete(ctx context.Context, m mark, family string) error {
 	if p.image == nil {
 		return p.deleteSnapshot(ctx, p.snapshotID())
 	}
 	if p.snapshot == nil || p.snapshotNeeded {
 		return p.deregister(ctx, p.imageID())
 	}
-	tags := job.WithTag(tagMap(p.snapshot.Tags), markKey(p.snapshot.Tags), mark+" "+value(p.image.Name))
+	tags := job.WithTag(tagMap(p.snapshot.Tags), markKey(p.snapshot.Tags), m.String())
 	addIfRoom(tags, publish.FamilyTag, family)
 	if err := p.addTags(ctx, p.snapshotID(), missingTags(p.snapshot.Tags, tags)); err != nil {
 		return err
