@@ -203,9 +203,10 @@ func TestRemainsDoNotTakeANewAMIInAnotherRegion(t *testing.T) {
 	w.seed("1.0.0", home, abroad)
 	w.faults.Set(faults.Times(1, func(r *http.Request) bool { return fakeaws.Action(r) == "DeregisterImage" && fakeaws.Region(r) == home }, refuse))
 	cloudtest.WantError(t, w.retire(t.Context(), publish.RetireOptions{Delete: true}), "Blocked")
-	again := w.seed("1.0.0", abroad)
+	again, theirs := w.seed("1.0.0", abroad)[0], w.copyByHand(w.Images[0], abroad)
+	theirs.State = "pending"
 	w.deleteAll()
-	w.holds(idsOfImages(again...)...)
+	w.holds(idsOfImages(again, theirs)...)
 }
 
 // The plan's last call is DescribeImageAttribute, so a change just before that is not in the plan.

@@ -75,7 +75,9 @@ func (r *region) replicas(ctx context.Context) (replicas []replica, err error) {
 	for _, image := range images {
 		p := replica{region: r, image: &image, snapshot: ownSnapshot(&image, snapshots)}
 		// CopyImage can copy an AMI's tags, but not its snapshot's. That tells someone else's copy from ours.
-		if p.identity().digest == "" || p.snapshot == nil && !isPending(&image) {
+		// While a copy is pending there may be no snapshot to ask, so it counts, which only makes commands wait for it.
+		undecided := isPending(&image) && !isMarked(image.Tags)
+		if p.identity().digest == "" || p.snapshot == nil && !undecided {
 			continue
 		}
 		p.snapshotNeeded = slices.ContainsFunc(users[p.snapshotID()], func(other types.Image) bool {

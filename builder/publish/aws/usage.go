@@ -173,7 +173,10 @@ func findShares(ctx context.Context, replicas []replica) (references, error) {
 		out, err := call(ctx, p.region, &request{action: "read the launch permissions of " + p.imageID()}, p.ec2.DescribeImageAttribute,
 			&ec2.DescribeImageAttributeInput{ImageId: p.image.ImageId, Attribute: types.ImageAttributeNameLaunchPermission})
 		// An AMI is listed for a while after it has been deregistered.
-		if err != nil && !(isMarked(p.tags()) && hasCode(err, imageNotFound, imageUnavailable)) {
+		if isMarked(p.tags()) {
+			err = ignore(err, imageNotFound, imageUnavailable)
+		}
+		if err != nil {
 			return nil, err
 		}
 		for _, to := range value(out).LaunchPermissions {
