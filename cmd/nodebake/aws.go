@@ -66,7 +66,8 @@ Its root and a new data disk are encrypted. It has no public IPv4 address withou
 	flags.StringSliceVar(&o.SecurityGroups, "security-group", nil, "the `IDS` of security groups (default: the VPC's default group)")
 	flags.BoolVar(&o.PublicAddress, "public-address", false, "take a public IPv4 address from AWS's pool")
 	flags.StringVar(&o.InstanceProfile, "instance-profile", "", "the `NAME` or ARN of the machine's instance profile")
-	flags.BoolVar(&o.IPForwarding, "ip-forwarding", false, "turn the source/destination check off, so that the machine can route its pods' addresses")
+	flags.BoolVar(&o.IPForwarding, "ip-forwarding", false,
+		"turn the source/destination check off, so that the machine can route its pods' addresses")
 	flags.IntVar(&o.MetadataHops, "metadata-hops", 1,
 		"the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
 }

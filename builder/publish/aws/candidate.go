@@ -61,7 +61,8 @@ func (a *ami) imageTags(candidate bool) map[string]string {
 // hide deprecates a candidate, which ranks it last for a selector that matches its name.
 func (a *ami) hide(ctx context.Context, t *target) (err error) {
 	candidate := isCandidate(t.image) || t.image == nil && a.candidate
-	if !candidate || isDeprecated(t.image) || !t.deprecateAt.IsZero() || t.Would("deprecate the candidate in %s until it is promoted", t.name) {
+	hidden := isDeprecated(t.image) || !t.deprecateAt.IsZero()
+	if !candidate || hidden || t.Would("deprecate the candidate in %s until it is promoted", t.name) {
 		return nil
 	}
 	t.deprecateAt, err = t.deprecate(ctx, value(t.image.ImageId))

@@ -20,7 +20,8 @@ var (
 	subnetRule  = validate.NewRule(`subnet`+idSuffix, "the ID of a subnet")
 	groupRule   = validate.NewRule(`sg`+idSuffix, "the ID of a security group")
 	familyRule  = validate.NewRule(`[`+parameterCharacters+`]{1,128}`, "up to 128 letters, digits and _.-")
-	shareRule   = validate.NewRule(`\d{12}|arn:aws[a-z-]*:organizations::\d{12}:(organization/o-[a-z0-9]+|ou/o-[a-z0-9]+/ou-[a-z0-9]+-[a-z0-9]+)`,
+	shareRule   = validate.NewRule(
+		`\d{12}|arn:aws[a-z-]*:organizations::\d{12}:(organization/o-[a-z0-9]+|ou/o-[a-z0-9]+/ou-[a-z0-9]+-[a-z0-9]+)`,
 		"an account's ID, which has 12 digits, or the ARN of an organization or an organizational unit")
 	parameterRule = validate.NewRule(`[`+parameterCharacters+`]+|(/[`+parameterCharacters+`]+){1,15}`,
 		"a name such as /images/worker, of letters, digits and _.- in up to 15 levels")

@@ -90,7 +90,8 @@ func (r *region) removeTags(ctx context.Context, id string, tags map[string]stri
 	if len(tags) == 0 {
 		return nil
 	}
-	_, err := call(ctx, r, &request{action: "untag " + id}, r.ec2.DeleteTags, &ec2.DeleteTagsInput{Resources: []string{id}, Tags: tagList(tags)})
+	q := &request{action: "untag " + id}
+	_, err := call(ctx, r, q, r.ec2.DeleteTags, &ec2.DeleteTagsInput{Resources: []string{id}, Tags: tagList(tags)})
 	return err
 }
 
