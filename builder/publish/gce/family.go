@@ -28,6 +28,9 @@ func isCandidate(i *compute.Image) bool {
 
 func isOurs(i *compute.Image) bool { return i.Labels[publish.DigestTag] != "" }
 
+// isFinished is false while the run that created an image may still delete it.
+func isFinished(i *compute.Image) bool { return i.Status == "READY" && i.Labels[job.RunTag] == "" }
+
 // isDeprecated includes an obsolete image.
 func isDeprecated(i *compute.Image) bool {
 	return i.Deprecated != nil && i.Deprecated.State != "" && i.Deprecated.State != "ACTIVE"

@@ -160,11 +160,10 @@ func (i *image) findIdentical(ctx context.Context) (string, error) {
 }
 
 func (i *image) canCopy(other *compute.Image) bool {
-	finished := other.Status == "READY" && other.Labels[job.RunTag] == "" && !isObsolete(other)
 	sameDisk := i.holdsDisk(other) && other.DiskSizeGb == int64(i.source.RootSize.GiB)
 	// A copy inherits features and licenses, so the source may have none that were not asked for.
 	plain := other.ImageEncryptionKey == nil && len(other.Licenses) == 0 && len(without(featuresOf(other), i.newFeatures())) == 0
-	return other.Name != i.o.Name && finished && sameDisk && plain
+	return other.Name != i.o.Name && isFinished(other) && !isObsolete(other) && sameDisk && plain
 }
 
 func (i *image) warnAboutExisting(id string) {

@@ -4,6 +4,7 @@ package gce
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -125,6 +126,21 @@ func TestRetireAgainChangesNothing(t *testing.T) {
 	}
 	equal(t, "[deprecate:trial-0]", w.changes(publish.RetireOptions{Keep: 2}))
 	equal(t, "[]", w.changes(publish.RetireOptions{Keep: 2}))
+}
+
+// A publish that fails deletes its image, and the family then needs the one before.
+func TestRetireKeepsWhatAFamilyMayFallBackOn(t *testing.T) {
+	for _, unfinished := range []func(*fakegce.Image){withLabel(job.RunTag, "running"), withLabel(job.RunTag, abandoned), withStatus("PENDING")} {
+		w := newWorld(t)
+		w.addImage("old", 4*day)
+		w.addImage("previous", 3*day)
+		w.addImage("rolled-back", 2*day, marked("DEPRECATED"))
+		// Google does not say whether a family resolves to an image that is not ready, so here it does.
+		latest, err := json.Marshal(fakegce.Get[fakegce.Image](w.Cloud, w.addImage("new", day, unfinished)))
+		cloudtest.Must(t, err)
+		w.faults.Set(faults.Times(-1, is(http.MethodGet, "/family/worker"), faults.Reply(200, string(latest))))
+		equal(t, "[delete:rolled-back delete:old]", w.changes(publish.RetireOptions{Keep: 1, Delete: true}))
+	}
 }
 
 func TestRetireNeedsToSeeEverything(t *testing.T) {

@@ -47,7 +47,11 @@ func (s *store) Images(ctx context.Context, family string, usage bool) ([]publis
 		return nil, err
 	}
 	// This comes last, since it is the first to go out of date.
-	return images, s.addUsage(ctx, images)
+	if err := s.addUsage(ctx, images); err != nil {
+		return nil, err
+	}
+	s.addFallbacks(images)
+	return images, nil
 }
 
 func (s *store) describe(ctx context.Context, i *compute.Image) (publish.Image, error) {

@@ -82,6 +82,25 @@ func (s *store) addUsage(ctx context.Context, images []publish.Image) error {
 	return nil
 }
 
+// addFallbacks counts a family as a user of its newest finished image, while it resolves
+// to one that is not finished. If that publish fails, it deletes its image.
+func (s *store) addFallbacks(images []publish.Image) {
+	fallbacks := map[string]*publish.Image{}
+	for n, image := range images {
+		i := s.listed[image.Name]
+		latest, newest := s.latest[i.Family], fallbacks[i.Family]
+		if latest == nil || isFinished(latest) || !isFinished(i) || isDeprecated(i) {
+			continue
+		}
+		if newest == nil || image.Created.After(newest.Created) {
+			fallbacks[i.Family] = &images[n]
+		}
+	}
+	for family, image := range fallbacks {
+		image.UsedBy = append(image.UsedBy, fmt.Sprintf("the family %s, until %s is fully published", family, s.latest[family].Name))
+	}
+}
+
 // diskUses covers zonal and regional disks.
 func (s *store) diskUses(ctx context.Context, project string) (uses []use, err error) {
 	list := s.compute.Disks.AggregatedList(project)
