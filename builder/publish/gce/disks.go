@@ -48,16 +48,26 @@ func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 	return []*compute.AttachedDisk{boot, data}, err
 }
 
-// isOwnBootDisk tells the boot disk that Launch created from one that someone has put in its place.
-func isOwnBootDisk(instance *compute.Instance, d *compute.AttachedDisk) bool {
-	name := path.Base(d.Source)
-	suffix := name[strings.LastIndex(name, "-")+1:]
-	return d.Boot && len(suffix) == bootSuffixLength && name == makeName(instance.Name, suffix)
+// ownBootDisk returns the link of the boot disk that Launch created, or "" if someone has put another in its place.
+func (c *client) ownBootDisk(ctx context.Context, zone string, instance *compute.Instance) (string, error) {
+	for _, d := range instance.Disks {
+		name := path.Base(d.Source)
+		suffix := name[strings.LastIndex(name, "-")+1:]
+		if !d.Boot || len(suffix) != bootSuffixLength || name != makeName(instance.Name, suffix) {
+			continue
+		}
+		// A disk from a snapshot may have such a name too, as in n1-restored. One that is gone was deleted with the machine.
+		disk, err := c.findDisk(ctx, zone, name)
+		if disk == nil || disk.SourceImageId != "" {
+			return d.Source, err
+		}
+	}
+	return "", nil
 }
 
 func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {
 	name, size := m.o.DataDisk, int64(m.o.DataDiskGiB)
-	found, err := m.findDataDisk(ctx)
+	found, err := m.findDisk(ctx, m.o.Zone, m.o.DataDisk)
 	if err != nil {
 		return nil, err
 	}
@@ -86,15 +96,15 @@ func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {
 	return disk, nil
 }
 
-func (m *machine) findDataDisk(ctx context.Context) (*compute.Disk, error) {
-	return find(ctx, m.client, "look for the disk "+m.o.DataDisk, func(ctx context.Context) (*compute.Disk, error) {
-		return m.compute.Disks.Get(m.project, m.o.Zone, m.o.DataDisk).Context(ctx).Do()
+func (c *client) findDisk(ctx context.Context, zone, name string) (*compute.Disk, error) {
+	return find(ctx, c, "look for the disk "+name, func(ctx context.Context) (*compute.Disk, error) {
+		return c.compute.Disks.Get(c.project, zone, name).Context(ctx).Do()
 	})
 }
 
 // removeDataDisk removes the disk only if this run created it. That fails while a machine has it.
 func (m *machine) removeDataDisk(ctx context.Context) error {
-	found, err := m.findDataDisk(ctx)
+	found, err := m.findDisk(ctx, m.o.Zone, m.o.DataDisk)
 	if found == nil || found.Labels[job.RunTag] != m.runID {
 		return err
 	}

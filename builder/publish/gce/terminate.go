@@ -54,19 +54,23 @@ func (c *client) terminate(ctx context.Context, zone, name string) (*publish.Ter
 	case instance.DeletionProtection:
 		return nil, fmt.Errorf("the machine %s is protected against deletion: turn that off first", name)
 	}
-	if err := c.deleteInstanceKeepingDisks(ctx, zone, instance); err != nil {
+	bootDisk, err := c.ownBootDisk(ctx, zone, instance)
+	if err != nil {
 		return nil, err
 	}
-	result.Removed, result.Kept = outcome(instance)
+	if err := c.deleteInstanceKeepingDisks(ctx, zone, instance, bootDisk); err != nil {
+		return nil, err
+	}
+	result.Removed, result.Kept = outcome(instance, bootDisk)
 	if c.DryRun {
 		result.Removed, result.Plan = nil, c.Plan()
 	}
 	return result, nil
 }
 
-func (c *client) deleteInstanceKeepingDisks(ctx context.Context, zone string, instance *compute.Instance) error {
+func (c *client) deleteInstanceKeepingDisks(ctx context.Context, zone string, instance *compute.Instance, bootDisk string) error {
 	id := strconv.FormatUint(instance.Id, 10)
-	for _, disk := range disksAtRisk(instance) {
+	for _, disk := range disksAtRisk(instance, bootDisk) {
 		action := "turn off auto-delete for the disk " + path.Base(disk.Source)
 		err := c.step(ctx, action, func(ctx context.Context, requestID string) (*compute.Operation, error) {
 			return c.compute.Instances.SetDiskAutoDelete(c.project, zone, id, false, disk.DeviceName).RequestId(requestID).Context(ctx).Do()
@@ -80,7 +84,7 @@ func (c *client) deleteInstanceKeepingDisks(ctx context.Context, zone string, in
 		if err != nil {
 			return ignoreNotFound(err)
 		}
-		if disks := disksAtRisk(now); len(disks) > 0 {
+		if disks := disksAtRisk(now, bootDisk); len(disks) > 0 {
 			return fmt.Errorf("%w: the disk %s would be deleted with it", errChanged, path.Base(disks[0].Source))
 		}
 		return nil
@@ -89,9 +93,9 @@ func (c *client) deleteInstanceKeepingDisks(ctx context.Context, zone string, in
 }
 
 // disksAtRisk are those that GCE would delete with the machine, and that Launch did not create for it alone.
-func disksAtRisk(instance *compute.Instance) []*compute.AttachedDisk {
+func disksAtRisk(instance *compute.Instance, bootDisk string) []*compute.AttachedDisk {
 	return slices.DeleteFunc(slices.Clone(instance.Disks), func(d *compute.AttachedDisk) bool {
-		return !d.AutoDelete || isLocalSSD(d) || isOwnBootDisk(instance, d)
+		return !d.AutoDelete || isLocalSSD(d) || d.Source == bootDisk
 	})
 }
 
@@ -99,12 +103,12 @@ func disksAtRisk(instance *compute.Instance) []*compute.AttachedDisk {
 func isLocalSSD(d *compute.AttachedDisk) bool { return d.Type == "SCRATCH" }
 
 // outcome describes what goes with a machine, and what stays.
-func outcome(instance *compute.Instance) (removed, kept []string) {
+func outcome(instance *compute.Instance, bootDisk string) (removed, kept []string) {
 	removed = []string{"the machine " + relativeLink(instance.SelfLink)}
 	for _, d := range instance.Disks {
 		switch {
 		case isLocalSSD(d):
-		case d.AutoDelete && isOwnBootDisk(instance, d):
+		case d.AutoDelete && d.Source == bootDisk:
 			removed = append(removed, "the boot disk "+relativeLink(d.Source))
 		default:
 			kept = append(kept, "the disk "+relativeLink(d.Source))

@@ -50,8 +50,9 @@ func TestTerminate(t *testing.T) {
 
 func TestTerminateKeepsABootDiskThatIsNotItsToDelete(t *testing.T) {
 	for name, change := range map[string]func(*world, *fakegce.AttachedDisk){
-		"marked to stay": func(_ *world, d *fakegce.AttachedDisk) { d.AutoDelete = false },
-		"replaced":       func(w *world, d *fakegce.AttachedDisk) { d.Source = w.AddDisk("n1-restored-2", 30) },
+		"marked to stay":                      func(_ *world, d *fakegce.AttachedDisk) { d.AutoDelete = false },
+		"replaced":                            func(w *world, d *fakegce.AttachedDisk) { d.Source = w.AddDisk("n1-restored-2", 30) },
+		"replaced under a name like Launch's": func(w *world, d *fakegce.AttachedDisk) { d.Source = w.AddDisk("n1-restored", 30) },
 	} {
 		w := newWorld(t)
 		w.mustLaunch("base", w.launchOptions())
@@ -108,7 +109,7 @@ func TestTerminateAfterAKill(t *testing.T) {
 	o := w.launchOptions().withEverything()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.SetOperationLength(10)
+	w.SetOperationLength(11)
 	w.faults.Set(kill(insert, true, cancel))
 	_, err := w.launch(ctx, "base", o)
 	cloudtest.WantError(t, err, "left behind")
