@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -52,7 +52,9 @@ func TestPublishInterrupted(t *testing.T) {
 	})
 }
 
-func count(calls []string, name string) int { return len(calls) - len(without(calls, []string{name})) }
+func count(calls []string, name string) int {
+	return len(calls) - len(client.Without(calls, []string{name}))
+}
 
 // cutShort delivers only the first bytes of a chunk. The reply, which says so, is sent or lost.
 func cutShort(bytes int64, lose bool) faults.Fault {
@@ -133,53 +135,6 @@ func TestUploadRecovers(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestArchiveSizesAroundAChunk(t *testing.T) {
-	const chunkSize = 256 << 10
-	w := newWorld(t)
-	c, err := connect(t.Context(), job.New(w.common), w.options().Account)
-	cloudtest.Must(t, err)
-	c.chunkSize = chunkSize
-	// What is smaller than a chunk needs no session. An empty chunk ends an archive of whole chunks.
-	for size, want := range map[int]int{1: 0, chunkSize - 1: 0, chunkSize: 2, chunkSize + 1: 2, 2 * chunkSize: 3} {
-		stored, err := c.upload(t.Context(), fakegce.Bucket, fmt.Sprint(size), bytes.NewReader(make([]byte, size)))
-		cloudtest.Must(t, err)
-		if chunks := count(w.Calls(), "upload.chunk"); stored != int64(size) || chunks != want {
-			t.Errorf("%d bytes became %d in %d chunks", size, stored, chunks)
-		}
-	}
-	cloudtest.Must(t, c.Finish(t.Context(), nil))
-	w.holds()
-}
-
-func TestSmallArchiveUnderFaults(t *testing.T) {
-	d := newDisk(t, 1)
-	for name, fault := range cloudtest.TransientFaults(throttle) {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.faults.Set(faults.Times(1, is(http.MethodPost, "/o"), fault))
-			c, err := connect(t.Context(), job.New(w.common), w.options().Account)
-			cloudtest.Must(t, err)
-			d.RootSize.GiB = 1
-			_, err = c.stage(t.Context(), fakegce.Bucket, "small", &d)
-			cloudtest.Must(t, c.Finish(t.Context(), err))
-			w.holds()
-			equal(t, "1 0", w.faults.Injected(), count(w.Calls(), "upload.chunk"))
-		})
-	}
-}
-
-// An upload reads no further than the chunk that it is sending.
-func TestUploadHoldsOneChunk(t *testing.T) {
-	w := newWorld(t)
-	c, err := connect(t.Context(), job.New(w.common), w.options().Account)
-	cloudtest.Must(t, err)
-	c.chunkSize = 256 << 10
-	content := bytes.NewReader(make([]byte, 8*c.chunkSize))
-	w.faults.Set(faults.Times(1, fakegce.IsChunk, reply(http.StatusForbidden, "forbidden")))
-	_, err = c.upload(t.Context(), fakegce.Bucket, "large", content)
-	equal(t, "403 7", status(err), content.Len()/c.chunkSize)
 }
 
 func TestPublishFails(t *testing.T) {

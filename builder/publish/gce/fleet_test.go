@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	imageUserRole = "roles/compute.imageUser"
 	day           = 24 * time.Hour
 	madeUpDigest  = "0123456789abcdef0123456789abcdef01234567"
 	regionalDisk  = "projects/fleet/regions/europe-west4/disks/mirrored"

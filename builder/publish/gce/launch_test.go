@@ -138,7 +138,12 @@ func TestCPUPlatformChoosesTheMachineType(t *testing.T) {
 }
 
 func TestSharedCoreMachineMigrates(t *testing.T) {
-	equal(t, "true", scheduling(LaunchOptions{LaunchOptions: publish.LaunchOptions{MachineType: "g1-small"}}) == nil)
+	w := newWorld(t)
+	o := w.launchOptions()
+	o.MachineType = "g1-small"
+	w.mustLaunch("base", o)
+	i, _ := w.theMachine()
+	equal(t, fmt.Sprint(fakegce.Instance{}.Scheduling), i.Scheduling)
 }
 
 func TestDiskWithTheMachinesNameIsNotBooted(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/image"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -83,27 +85,27 @@ func newDisk(t *testing.T, seed byte) job.Image {
 
 // openDisk gives an image a made-up digest, since the real one takes a second to compute.
 func openDisk(t *testing.T, path string, seed byte) job.Image {
-	image, err := job.New(publish.Common{}).OpenImage(t.Context(), path, 1<<30, publish.Options{})
+	disk, err := job.New(publish.Common{}).OpenImage(t.Context(), path, 1<<30, publish.Options{})
 	cloudtest.Must(t, err)
-	t.Cleanup(image.Close)
-	image.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte{seed}))
-	return *image
+	t.Cleanup(disk.Close)
+	disk.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte{seed}))
+	return *disk
 }
 
 // publish is Publish from the digest on, with chunks so small that the archive needs three.
 func (w *world) publish(ctx context.Context, d job.Image, o Options) (*publish.Result, error) {
-	c, err := connect(ctx, job.New(o.Common), o.Account)
+	c, err := o.connect(ctx, o.Common)
 	if err != nil {
 		return nil, err
 	}
-	c.chunkSize = 5 << 18
+	c.ChunkSize = 5 << 18
 	if w.timeout != 0 {
-		c.timeout = w.timeout
+		c.Timeout = w.timeout
 	}
 	if d.RootSize, err = job.NewRootSize(o.RootSizeGiB, d.Disk.Size); err != nil {
 		return nil, err
 	}
-	result, err := c.publish(ctx, &d, o)
+	result, err := image.Publish(ctx, c, &d, o.forImage())
 	err = c.Finish(ctx, err)
 	w.noSecrets(fmt.Sprint(result, err))
 	return result, err
@@ -196,7 +198,7 @@ func underInterrupts(t *testing.T, calls []string, run func(context.Context, *wo
 				defer cancel()
 				w.faults.Set(faults.Nth(n, faults.Interrupt(cancel, carriedOut)))
 				err := run(ctx, w)
-				left := without(w.Billable(), kept)
+				left := client.Without(w.Billable(), kept)
 				// Setting the labels is what makes a resource final.
 				final := slices.IndexFunc(calls, func(call string) bool { return strings.HasSuffix(call, ".setLabels") })
 				switch {

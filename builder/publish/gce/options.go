@@ -2,8 +2,12 @@ package gce
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/machine"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
@@ -29,8 +33,12 @@ func (a Account) validateAccount() error {
 	return cmp.Or(
 		validate.Endpoint("ComputeEndpoint", "Compute Engine", a.ComputeEndpoint, "http", "https"),
 		validate.Endpoint("StorageEndpoint", "Cloud Storage", a.StorageEndpoint, "http", "https"),
-		projectRule.Optional("Project", "project", a.Project),
+		client.ProjectRule.Optional("Project", "project", a.Project),
 	)
+}
+
+func (a Account) connect(ctx context.Context, o publish.Common) (*client.Client, error) {
+	return client.Connect(ctx, job.New(o), client.Account(a))
 }
 
 // Options are the settings of Publish. Tags become labels, which are short and have no dots: publish.DigestTag
@@ -103,7 +111,7 @@ func (o LaunchOptions) validate() error {
 	if _, err := parseAliasRanges(o.AliasRanges); err != nil {
 		return err
 	}
-	size := len(*userDataItems(o.UserData)[0].Value)
+	size := machine.UserDataSize(o.UserData)
 	switch {
 	case size > maxMetadata:
 		return validate.Errorf("UserData",

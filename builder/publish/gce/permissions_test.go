@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
@@ -79,14 +80,14 @@ func TestLaunchRole(t *testing.T) {
 	checkRole(t, "nodebake launch", func(w *world) error {
 		o := w.launchOptions().withEverything()
 		w.FailInserts(1, 403, "QUOTA_EXCEEDED", "No.")
-		if _, err := w.launch(w.t.Context(), "family/worker", o); status(err) != 403 || !strings.HasSuffix(err.Error(), "No.") {
+		if _, err := w.launch(w.t.Context(), "family/worker", o); client.Status(err) != 403 || !strings.HasSuffix(err.Error(), "No.") {
 			return errors.Join(errors.New("want only the quota's error"), err)
 		}
 		w.AddDisk("etcd", 20)
 		if _, err := w.launch(w.t.Context(), "base", o); err != nil {
 			return err
 		}
-		fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Labels[job.RunTag] = abandoned })
+		fakegce.Change(w.Cloud, machineID, func(i *fakegce.Instance) { i.Labels[job.RunTag] = client.Abandoned })
 		_, err := w.launch(w.t.Context(), "base", o)
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -171,7 +172,7 @@ func TestPromoteRefuses(t *testing.T) {
 		`its status is "PENDING"`:            {image: changes{withStatus("PENDING")}},
 		`its status is "FAILED"`:             {image: changes{withStatus("FAILED")}},
 		`its status is "DELETING"`:           {image: changes{withStatus("DELETING")}},
-		"gave it up":                         {image: changes{withLabel(job.RunTag, abandoned)}},
+		"gave it up":                         {image: changes{withLabel(job.RunTag, client.Abandoned)}},
 		"is marked OBSOLETE":                 {image: changes{marked("OBSOLETE")}},
 		"is for arm64":                       {image: changes{func(i *fakegce.Image) { i.Architecture = "ARM64" }}},
 		"newer, which nodebake did not":      {newer: changes{asStrangers}},

@@ -1,13 +1,10 @@
 package gce
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish"
-	"github.com/nodebake/nodebake/builder/publish/internal/job"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/image"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
@@ -17,7 +14,7 @@ func Publish(ctx context.Context, imageFile string, o Options) (*publish.Result,
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	c, err := connect(ctx, job.New(o.Common), o.Account)
+	c, err := o.connect(ctx, o.Common)
 	if err != nil {
 		return nil, err
 	}
@@ -32,32 +29,10 @@ func Publish(ctx context.Context, imageFile string, o Options) (*publish.Result,
 	if source.Digest, err = c.Digest(ctx, source.Disk); err != nil {
 		return nil, err
 	}
-	result, err := c.publish(ctx, source, o)
+	result, err := image.Publish(ctx, c, source, o.forImage())
 	return result, c.Finish(ctx, err)
 }
 
-func (c *client) publish(ctx context.Context, source *job.Image, o Options) (*publish.Result, error) {
-	version := strings.ReplaceAll(o.Version, ".", "-")
-	o.Name = cmp.Or(o.Name, makeName(source.Name, cmp.Or(version, source.Digest[:shortDigest])))
-	o.GuestFeatures = slices.Concat(requiredFeatures, o.GuestFeatures)
-	id := imageLink(c.project, o.Name)
-
-	i := &image{client: c, o: o, source: source}
-	r := &resource{client: c, kind: i, what: "the image " + id, labels: c.ImageTags(i.digestLabel(), version)}
-	existed, err := r.ensure(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rootGiB := source.RootSize.GiB
-	if existed {
-		rootGiB = int(i.seen.DiskSizeGb)
-		i.warnAboutExisting(id)
-		if err := i.joinFamily(ctx); err != nil {
-			return nil, err
-		}
-	}
-	result := c.NewResult(cloudName, o.Name, source)
-	result.ID, result.Existed, result.RootSizeGiB, result.Uploaded = id, existed, rootGiB, i.archive.size
-	result.Candidate = o.Candidate && !existed || existed && isCandidate(i.seen)
-	return result, nil
+func (o Options) forImage() image.Options {
+	return image.Options{Options: o.Options, Bucket: o.Bucket, Family: o.Family, StorageLocation: o.StorageLocation, GuestFeatures: o.GuestFeatures}
 }

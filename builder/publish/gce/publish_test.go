@@ -17,6 +17,7 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -119,7 +120,7 @@ func TestMakeName(t *testing.T) {
 		"worker": "worker-1-2-3", "GPU_node.v2": "gpu-node-v2-1-2-3", "2026": "image-2026-1-2-3", "": "image-1-2-3",
 		strings.Repeat("a", 80): strings.Repeat("a", 57) + "-1-2-3", strings.Repeat("a", 56) + "-b": strings.Repeat("a", 56) + "-1-2-3",
 	} {
-		if got := makeName(stem, "1-2-3"); got != want || !nameRule.MatchString(got) {
+		if got := client.MakeName(stem, "1-2-3"); got != want || !nameRule.MatchString(got) {
 			t.Errorf("%q gives %q, want %q", stem, got, want)
 		}
 	}
@@ -209,7 +210,7 @@ func TestWhatAKilledRunLeft(t *testing.T) {
 	for _, c := range []struct {
 		status, run string
 		reused      bool
-	}{{"READY", "killed", true}, {"FAILED", "killed", false}, {"READY", abandoned, false}} {
+	}{{"READY", "killed", true}, {"FAILED", "killed", false}, {"READY", client.Abandoned, false}} {
 		w := newWorld(t)
 		w.mustPublish(d, w.options())
 		fakegce.Change(w.Cloud, imageID, func(i *fakegce.Image) { i.Status, i.Labels[job.RunTag] = c.status, c.run })

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -37,7 +38,7 @@ func TestList(t *testing.T) {
 	w.addImage("obsolete", 5*day, marked("OBSOLETE"))
 	w.addImage("promoted", 6*day, marked("ACTIVE"))
 	w.addImage("deleting", 7*day, withStatus("DELETING"))
-	w.addImage("given-up", 8*day, withLabel(job.RunTag, abandoned))
+	w.addImage("given-up", 8*day, withLabel(job.RunTag, client.Abandoned))
 	w.addImage("half-promoted", 9*day, asCandidate, inFamily("worker"))
 	w.addImage("worker-"+madeUpDigest[:12], 10*day, inFamily(""))
 	w.addImage("my-image-1-2-3", 11*day, inFamily(""))
@@ -130,7 +131,7 @@ func TestRetireAgainChangesNothing(t *testing.T) {
 
 // A publish that fails deletes its image, and the family then needs the one before.
 func TestRetireKeepsWhatAFamilyMayFallBackOn(t *testing.T) {
-	for _, unfinished := range []func(*fakegce.Image){withLabel(job.RunTag, "running"), withLabel(job.RunTag, abandoned), withStatus("PENDING")} {
+	for _, unfinished := range []func(*fakegce.Image){withLabel(job.RunTag, "running"), withLabel(job.RunTag, client.Abandoned), withStatus("PENDING")} {
 		w := newWorld(t)
 		w.addImage("old", 4*day)
 		w.addImage("previous", 3*day)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	fakegce "github.com/nodebake/nodebake/internal/fake/gce"
@@ -57,7 +58,7 @@ func TestTerminateKeepsABootDiskThatIsNotItsToDelete(t *testing.T) {
 		w := newWorld(t)
 		w.mustLaunch("base", w.launchOptions())
 		change(w, fakegce.Get[fakegce.Instance](w.Cloud, machineID).Disks[0])
-		want := without(w.Billable(), []string{machineID})
+		want := client.Without(w.Billable(), []string{machineID})
 		if result := w.mustTerminate(); len(result.Removed) != 1 || len(result.Kept) != 2 {
 			t.Errorf("%s: got %+v", name, result)
 		}

@@ -61,7 +61,7 @@ type NetworkInterface struct {
 	} `json:"accessConfigs"`
 }
 
-var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(e2|n1|n2|n2d|t2a|c4|g2)-standard-\d+$`)
+var machineTypeForm = regexp.MustCompile(`^(?:projects/` + Project + `/)?zones/` + Zone + `/machineTypes/(?:(e2|n1|n2|n2d|t2a|c4|g2)-standard-\d+|g1-small)$`)
 
 func (c *Cloud) insertInstance(r *http.Request) (func() *apiError, *apiError) {
 	i := &Instance{}

@@ -1,4 +1,4 @@
-package gce
+package machine
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
@@ -21,47 +22,47 @@ var busyStatuses = []string{"PENDING", "PROVISIONING", "STAGING", "STOPPING"}
 
 // machine is the kind of resource that Launch creates.
 type machine struct {
-	*client
+	*client.Client
 	// o has the machine type and the boot disk's size filled in.
-	o           LaunchOptions
+	o           Options
 	imageLink   string
 	fingerprint string
 	secureBoot  bool
-	// seen is what get read last.
+	// seen is what Get read last.
 	seen *compute.Instance
 }
 
 func (m *machine) zonal(collection, name string) string {
-	return fmt.Sprintf("projects/%s/zones/%s/%s/%s", m.project, m.o.Zone, collection, name)
+	return fmt.Sprintf("projects/%s/zones/%s/%s/%s", m.Project, m.o.Zone, collection, name)
 }
 
 func (m *machine) region() string { return m.o.Zone[:strings.LastIndex(m.o.Zone, "-")] }
 
-func (c *client) getInstance(ctx context.Context, zone, nameOrID string) (*compute.Instance, error) {
-	return fetch(ctx, c, "look for the machine "+nameOrID, func(ctx context.Context) (*compute.Instance, error) {
-		return c.compute.Instances.Get(c.project, zone, nameOrID).Context(ctx).Do()
+func getInstance(ctx context.Context, c *client.Client, zone, nameOrID string) (*compute.Instance, error) {
+	return client.Fetch(ctx, c, "look for the machine "+nameOrID, func(ctx context.Context) (*compute.Instance, error) {
+		return c.Compute.Instances.Get(c.Project, zone, nameOrID).Context(ctx).Do()
 	})
 }
 
-func (m *machine) get(ctx context.Context) (*state, error) {
-	found, err := m.getInstance(ctx, m.o.Zone, m.o.Name)
+func (m *machine) Get(ctx context.Context) (*client.State, error) {
+	found, err := getInstance(ctx, m.Client, m.o.Zone, m.o.Name)
 	m.seen = found
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, client.IgnoreNotFound(err)
 	}
 	if found.Labels[job.LaunchTag] != m.fingerprint {
 		return nil, fmt.Errorf("%s already has a machine %s, and it was not launched from this image and node config: %w",
-			m.o.Zone, m.o.Name, errNameTaken)
+			m.o.Zone, m.o.Name, client.ErrNameTaken)
 	}
-	return &state{
-		id: found.Id, labels: found.Labels, fingerprint: found.LabelFingerprint,
-		busy: slices.Contains(busyStatuses, found.Status),
+	return &client.State{
+		ID: found.Id, Labels: found.Labels, Fingerprint: found.LabelFingerprint,
+		Busy: slices.Contains(busyStatuses, found.Status),
 		// A machine of an earlier run may have been stopped on purpose.
-		failed: found.Status == "TERMINATED" && found.Labels[job.RunTag] == m.runID,
+		Failed: found.Status == "TERMINATED" && found.Labels[job.RunTag] == m.RunID,
 	}, nil
 }
 
-func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender, error) {
+func (m *machine) Prepare(ctx context.Context, labels map[string]string) (client.Sender, error) {
 	nic, err := m.networkInterface(ctx)
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender
 	spec := &compute.Instance{
 		Name:              m.o.Name,
 		MachineType:       m.zonal("machineTypes", m.o.MachineType),
-		MinCpuPlatform:    m.o.minCPUPlatform(),
+		MinCpuPlatform:    m.o.MinCPUPlatform,
 		Labels:            labels,
 		Disks:             disks,
 		NetworkInterfaces: []*compute.NetworkInterface{nic},
@@ -83,7 +84,7 @@ func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender
 		Scheduling:        scheduling(m.o),
 	}
 	if len(m.o.NetworkTags) > 0 {
-		spec.Tags = &compute.Tags{Items: sortedSet(m.o.NetworkTags)}
+		spec.Tags = &compute.Tags{Items: client.SortedSet(m.o.NetworkTags)}
 	}
 	m.Would("create the machine %s (%s, boot disk of %d GiB) in %s from %s",
 		m.o.Name, m.o.MachineType, m.o.BootDiskGiB, m.o.Zone, m.imageLink)
@@ -92,9 +93,12 @@ func (m *machine) prepare(ctx context.Context, labels map[string]string) (sender
 		m.Would("start it with Secure Boot")
 	}
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return m.compute.Instances.Insert(m.project, m.o.Zone, spec).RequestId(requestID).Context(ctx).Do()
+		return m.Compute.Instances.Insert(m.Project, m.o.Zone, spec).RequestId(requestID).Context(ctx).Do()
 	}, nil
 }
+
+// UserDataSize returns how many bytes of metadata the user data takes.
+func UserDataSize(data []byte) int { return len(*userDataItems(data)[0].Value) }
 
 // userDataItems encodes user data that is not text, since a metadata value is a JSON string.
 func userDataItems(data []byte) []*compute.MetadataItems {
@@ -108,15 +112,11 @@ func userDataItems(data []byte) []*compute.MetadataItems {
 }
 
 func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterface, error) {
-	aliases, err := parseAliasRanges(m.o.AliasRanges)
-	if err != nil {
-		return nil, err
-	}
 	nic := &compute.NetworkInterface{
-		Network:       qualify("projects/"+m.project+"/global/networks/", m.o.Network),
-		Subnetwork:    qualify("projects/"+m.project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
+		Network:       qualify("projects/"+m.Project+"/global/networks/", m.o.Network),
+		Subnetwork:    qualify("projects/"+m.Project+"/regions/"+m.region()+"/subnetworks/", m.o.Subnet),
 		NetworkIP:     m.o.InternalAddress,
-		AliasIpRanges: aliases,
+		AliasIpRanges: m.o.AliasRanges,
 	}
 	if nic.Network == "" && nic.Subnetwork == "" {
 		nic.Network = "global/networks/default"
@@ -126,8 +126,8 @@ func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterfa
 	}
 	access := &compute.AccessConfig{Type: "ONE_TO_ONE_NAT", NatIP: m.o.ReservedAddress}
 	if !validate.IsIPv4(access.NatIP) {
-		address, err := fetch(ctx, m.client, "look up the address "+m.o.ReservedAddress, func(ctx context.Context) (*compute.Address, error) {
-			return m.compute.Addresses.Get(m.project, m.region(), m.o.ReservedAddress).Context(ctx).Do()
+		address, err := client.Fetch(ctx, m.Client, "look up the address "+m.o.ReservedAddress, func(ctx context.Context) (*compute.Address, error) {
+			return m.Compute.Addresses.Get(m.Project, m.region(), m.o.ReservedAddress).Context(ctx).Do()
 		})
 		if err != nil {
 			return nil, err
@@ -142,7 +142,7 @@ func (m *machine) networkInterface(ctx context.Context) (*compute.NetworkInterfa
 	return nic, nil
 }
 
-func serviceAccounts(o LaunchOptions) []*compute.ServiceAccount {
+func serviceAccounts(o Options) []*compute.ServiceAccount {
 	if o.ServiceAccount == "" {
 		return nil
 	}
@@ -158,7 +158,7 @@ func serviceAccounts(o LaunchOptions) []*compute.ServiceAccount {
 
 var acceleratorSeries = regexp.MustCompile(`^[ag]\d+x?-`)
 
-func scheduling(o LaunchOptions) *compute.Scheduling {
+func scheduling(o Options) *compute.Scheduling {
 	hasAccelerator := acceleratorSeries.MatchString(o.MachineType) && o.MachineType != "g1-small"
 	switch {
 	case o.Spot:
@@ -174,23 +174,23 @@ func scheduling(o LaunchOptions) *compute.Scheduling {
 	return nil
 }
 
-func (m *machine) setLabels(labels map[string]string, fingerprint string) sender {
+func (m *machine) SetLabels(labels map[string]string, fingerprint string) client.Sender {
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
 		request := &compute.InstancesSetLabelsRequest{Labels: labels, LabelFingerprint: fingerprint}
-		return m.compute.Instances.SetLabels(m.project, m.o.Zone, m.o.Name, request).RequestId(requestID).Context(ctx).Do()
+		return m.Compute.Instances.SetLabels(m.Project, m.o.Zone, m.o.Name, request).RequestId(requestID).Context(ctx).Do()
 	}
 }
 
-func (m *machine) delete(id string) sender { return m.deleteInstance(m.o.Zone, id) }
+func (m *machine) Delete(id string) client.Sender { return deleteInstance(m.Client, m.o.Zone, id) }
 
-func (c *client) deleteInstance(zone, id string) sender {
+func deleteInstance(c *client.Client, zone, id string) client.Sender {
 	return func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return c.compute.Instances.Delete(c.project, zone, id).RequestId(requestID).Context(ctx).Do()
+		return c.Compute.Instances.Delete(c.Project, zone, id).RequestId(requestID).Context(ctx).Do()
 	}
 }
 
 func (m *machine) describe(id string, existed bool) *publish.Machine {
-	result := &publish.Machine{Cloud: cloudName, ID: id, Name: m.o.Name, Zone: m.o.Zone, Existed: existed, Plan: m.Plan()}
+	result := &publish.Machine{Cloud: client.CloudName, ID: id, Name: m.o.Name, Zone: m.o.Zone, Existed: existed, Plan: m.Plan()}
 	if m.DryRun && !existed {
 		return result
 	}
@@ -213,4 +213,12 @@ func (m *machine) describe(id string, existed bool) *publish.Machine {
 	}
 	result.DataDisk = m.zonal("disks", m.o.DataDisk)
 	return result
+}
+
+// qualify puts prefix before a bare name, and leaves a link alone.
+func qualify(prefix, name string) string {
+	if name == "" || strings.Contains(name, "/") {
+		return name
+	}
+	return prefix + name
 }

@@ -1,4 +1,4 @@
-package gce
+package machine
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
@@ -35,7 +36,7 @@ func (m *machine) diskType() string {
 func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 	boot := &compute.AttachedDisk{Boot: true, AutoDelete: true, InitializeParams: &compute.AttachedDiskInitializeParams{
 		// The name is unique: GCE would attach an existing disk with that name, and delete it with the machine.
-		DiskName:    makeName(m.o.Name, m.runID[:bootSuffixLength]),
+		DiskName:    client.MakeName(m.o.Name, m.RunID[:bootSuffixLength]),
 		DiskType:    m.diskType(),
 		DiskSizeGb:  int64(m.o.BootDiskGiB),
 		SourceImage: m.imageLink,
@@ -49,15 +50,15 @@ func (m *machine) disks(ctx context.Context) ([]*compute.AttachedDisk, error) {
 }
 
 // ownBootDisk returns the link of the boot disk that Launch created, or "" if someone has put another in its place.
-func (c *client) ownBootDisk(ctx context.Context, zone string, instance *compute.Instance) (string, error) {
+func ownBootDisk(ctx context.Context, c *client.Client, zone string, instance *compute.Instance) (string, error) {
 	for _, d := range instance.Disks {
 		name := path.Base(d.Source)
 		suffix := name[strings.LastIndex(name, "-")+1:]
-		if !d.Boot || len(suffix) != bootSuffixLength || name != makeName(instance.Name, suffix) {
+		if !d.Boot || len(suffix) != bootSuffixLength || name != client.MakeName(instance.Name, suffix) {
 			continue
 		}
 		// A disk from a snapshot may have such a name too, as in n1-restored. One that is gone was deleted with the machine.
-		disk, err := c.findDisk(ctx, zone, name)
+		disk, err := findDisk(ctx, c, zone, name)
 		if disk == nil || disk.SourceImageId != "" {
 			return d.Source, err
 		}
@@ -67,7 +68,7 @@ func (c *client) ownBootDisk(ctx context.Context, zone string, instance *compute
 
 func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {
 	name, size := m.o.DataDisk, int64(m.o.DataDiskGiB)
-	found, err := m.findDisk(ctx, m.o.Zone, m.o.DataDisk)
+	found, err := findDisk(ctx, m.Client, m.o.Zone, m.o.DataDisk)
 	if err != nil {
 		return nil, err
 	}
@@ -91,26 +92,26 @@ func (m *machine) dataDisk(ctx context.Context) (*compute.AttachedDisk, error) {
 		m.OnFailure("the disk "+m.zonal("disks", name), m.removeDataDisk)
 	}
 	disk.InitializeParams = &compute.AttachedDiskInitializeParams{
-		DiskName: name, DiskType: m.diskType(), DiskSizeGb: size, Labels: job.WithTag(m.Tags, job.RunTag, m.runID),
+		DiskName: name, DiskType: m.diskType(), DiskSizeGb: size, Labels: job.WithTag(m.Tags, job.RunTag, m.RunID),
 	}
 	return disk, nil
 }
 
-func (c *client) findDisk(ctx context.Context, zone, name string) (*compute.Disk, error) {
-	return find(ctx, c, "look for the disk "+name, func(ctx context.Context) (*compute.Disk, error) {
-		return c.compute.Disks.Get(c.project, zone, name).Context(ctx).Do()
+func findDisk(ctx context.Context, c *client.Client, zone, name string) (*compute.Disk, error) {
+	return client.Find(ctx, c, "look for the disk "+name, func(ctx context.Context) (*compute.Disk, error) {
+		return c.Compute.Disks.Get(c.Project, zone, name).Context(ctx).Do()
 	})
 }
 
 // removeDataDisk removes the disk only if this run created it. That fails while a machine has it.
 func (m *machine) removeDataDisk(ctx context.Context) error {
-	found, err := m.findDisk(ctx, m.o.Zone, m.o.DataDisk)
-	if found == nil || found.Labels[job.RunTag] != m.runID {
+	found, err := findDisk(ctx, m.Client, m.o.Zone, m.o.DataDisk)
+	if found == nil || found.Labels[job.RunTag] != m.RunID {
 		return err
 	}
 	id := strconv.FormatUint(found.Id, 10)
-	return ignoreNotFound(m.do(ctx, "delete the disk "+m.o.DataDisk, func(ctx context.Context, requestID string) (*compute.Operation, error) {
-		return m.compute.Disks.Delete(m.project, m.o.Zone, id).RequestId(requestID).Context(ctx).Do()
+	return client.IgnoreNotFound(m.Do(ctx, "delete the disk "+m.o.DataDisk, func(ctx context.Context, requestID string) (*compute.Operation, error) {
+		return m.Compute.Disks.Delete(m.Project, m.o.Zone, id).RequestId(requestID).Context(ctx).Do()
 	}))
 }
 

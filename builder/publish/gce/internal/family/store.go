@@ -1,4 +1,4 @@
-package gce
+package family
 
 import (
 	"context"
@@ -9,11 +9,13 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/internal/catalog"
 )
 
 // store implements catalog.Store.
 type store struct {
-	*client
+	*client.Client
 	manager *cloudresourcemanager.Service
 	usedIn  []string
 	// listed and latest are what Images read last, by the images' names and by family.
@@ -22,15 +24,20 @@ type store struct {
 	members map[uint64][]string
 }
 
+// NewStore returns the project's images. usedIn names the other projects that may use them.
+func NewStore(c *client.Client, manager *cloudresourcemanager.Service, usedIn []string) catalog.Store {
+	return &store{Client: c, manager: manager, usedIn: usedIn, members: map[uint64][]string{}}
+}
+
 func (s *store) Images(ctx context.Context, family string, usage bool) ([]publish.Image, error) {
-	all, err := s.listImages(ctx, "list the images", "")
+	all, err := s.ListImages(ctx, "list the images", "")
 	if err != nil {
 		return nil, err
 	}
 	s.listed, s.latest = map[string]*compute.Image{}, map[string]*compute.Image{}
 	var images []publish.Image
 	for _, i := range all {
-		if !isOurs(i) || family != "" && listedFamily(i) != family {
+		if !client.IsOurs(i) || family != "" && listedFamily(i) != family {
 			continue
 		}
 		image, err := s.describe(ctx, i)
@@ -56,7 +63,7 @@ func (s *store) Images(ctx context.Context, family string, usage bool) ([]publis
 
 func (s *store) describe(ctx context.Context, i *compute.Image) (publish.Image, error) {
 	if _, known := s.latest[i.Family]; !known {
-		latest, err := s.findLatest(ctx, i.Family)
+		latest, err := findLatest(ctx, s.Client, i.Family)
 		if err != nil {
 			return publish.Image{}, err
 		}
@@ -64,7 +71,7 @@ func (s *store) describe(ctx context.Context, i *compute.Image) (publish.Image, 
 	}
 	created, err := createdAt(i)
 	return publish.Image{
-		ID: imageLink(s.project, i.Name), Name: i.Name, Family: listedFamily(i), Arch: archOf(i),
+		ID: client.ImageLink(s.Project, i.Name), Name: i.Name, Family: listedFamily(i), Arch: archOf(i),
 		Version: strings.ReplaceAll(i.Labels[publish.VersionTag], "-", "."), Digest: i.Labels[publish.DigestTag],
 		Created: created, State: stateOf(i, s.latest[i.Family]),
 	}, err
@@ -74,12 +81,12 @@ func (s *store) Deprecate(ctx context.Context, image publish.Image) error {
 	i := s.listed[image.Name]
 	check := func(ctx context.Context) error {
 		now, err := s.reread(ctx, image)
-		if now != nil && isObsolete(now) {
-			return fmt.Errorf("%w: it is now marked %s", errChanged, now.Deprecated.State)
+		if now != nil && client.IsObsolete(now) {
+			return fmt.Errorf("%w: it is now marked %s", client.ErrChanged, now.Deprecated.State)
 		}
 		return err
 	}
-	return ignoreNotFound(s.do(ctx, "deprecate the image", guarded(check, s.deprecate(i, s.latest[i.Family]))))
+	return client.IgnoreNotFound(s.Do(ctx, "deprecate the image", client.Guarded(check, deprecate(s.Client, i, s.latest[i.Family]))))
 }
 
 func (s *store) Delete(ctx context.Context, image publish.Image) error {
@@ -89,34 +96,34 @@ func (s *store) Delete(ctx context.Context, image publish.Image) error {
 		if err != nil {
 			return err
 		}
-		if added := without(members, image.SharedWith); len(added) > 0 {
-			return fmt.Errorf("%w: it is now shared with %s", errChanged, added[0])
+		if added := client.Without(members, image.SharedWith); len(added) > 0 {
+			return fmt.Errorf("%w: it is now shared with %s", client.ErrChanged, added[0])
 		}
 		_, err = s.reread(ctx, image)
 		return err
 	}
-	return ignoreNotFound(s.do(ctx, "delete the image", guarded(check, s.deleteImage(idOf(i)))))
+	return client.IgnoreNotFound(s.Do(ctx, "delete the image", client.Guarded(check, s.DeleteImage(client.IDOf(i)))))
 }
 
 // reread returns a listed image as it is now, or nil if it is gone. It fails if the plan for the image may no longer hold.
 func (s *store) reread(ctx context.Context, image publish.Image) (*compute.Image, error) {
-	if err := s.awaitImageChanges(ctx); err != nil {
+	if err := awaitImageChanges(ctx, s.Client); err != nil {
 		return nil, err
 	}
-	now, err := s.findImage(ctx, s.listed[image.Name])
+	now, err := findImage(ctx, s.Client, s.listed[image.Name])
 	if now == nil {
 		return nil, err
 	}
-	if !isOurs(now) {
-		return nil, fmt.Errorf("%w: it no longer has the label %s", errChanged, publish.DigestTag)
+	if !client.IsOurs(now) {
+		return nil, fmt.Errorf("%w: it no longer has the label %s", client.ErrChanged, publish.DigestTag)
 	}
-	latest, err := s.findLatest(ctx, now.Family)
+	latest, err := findLatest(ctx, s.Client, now.Family)
 	if err != nil {
 		return nil, err
 	}
 	// A promotion that is under way shows too: it begins by making the image available.
 	if state := stateOf(now, latest); state != image.State && state != publish.Deprecated && state != publish.Deleting {
-		return nil, fmt.Errorf("%w: it was %s, and is now %s", errChanged, image.State, state)
+		return nil, fmt.Errorf("%w: it was %s, and is now %s", client.ErrChanged, image.State, state)
 	}
 	return now, nil
 }

@@ -1,4 +1,4 @@
-package gce
+package family
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 )
 
 const (
@@ -40,8 +41,8 @@ func (s *store) addSharing(ctx context.Context, images []publish.Image) error {
 
 // imageMembers returns none for an image that is gone.
 func (s *store) imageMembers(ctx context.Context, i *compute.Image) ([]string, error) {
-	policy, err := find(ctx, s.client, "read the IAM policy of the image "+i.Name, func(ctx context.Context) (*compute.Policy, error) {
-		return s.compute.Images.GetIamPolicy(s.project, i.Name).OptionsRequestedPolicyVersion(policyVersion).Context(ctx).Do()
+	policy, err := client.Find(ctx, s.Client, "read the IAM policy of the image "+i.Name, func(ctx context.Context) (*compute.Policy, error) {
+		return s.Compute.Images.GetIamPolicy(s.Project, i.Name).OptionsRequestedPolicyVersion(policyVersion).Context(ctx).Do()
 	})
 	if policy == nil {
 		return nil, err
@@ -56,8 +57,8 @@ func (s *store) imageMembers(ctx context.Context, i *compute.Image) ([]string, e
 func (s *store) projectImageUsers(ctx context.Context) ([]string, error) {
 	var policy *cloudresourcemanager.Policy
 	request := &cloudresourcemanager.GetIamPolicyRequest{Options: &cloudresourcemanager.GetPolicyOptions{RequestedPolicyVersion: policyVersion}}
-	err := s.call(ctx, resourceManagerService, "read the IAM policy of the project "+s.project, func(ctx context.Context) (err error) {
-		policy, err = s.manager.Projects.GetIamPolicy(s.project, request).Context(ctx).Do()
+	err := s.Call(ctx, client.ResourceManagerService, "read the IAM policy of the project "+s.Project, func(ctx context.Context) (err error) {
+		policy, err = s.manager.Projects.GetIamPolicy(s.Project, request).Context(ctx).Do()
 		return err
 	})
 	// This service does not name the permission that is missing.
@@ -81,5 +82,5 @@ func (s *store) projectImageUsers(ctx context.Context) ([]string, error) {
 
 // liveMembers leaves out the accounts that have been deleted, which stay in a policy for a while.
 func liveMembers(members []string) []string {
-	return slices.DeleteFunc(sortedSet(members), func(member string) bool { return strings.HasPrefix(member, "deleted:") })
+	return slices.DeleteFunc(client.SortedSet(members), func(member string) bool { return strings.HasPrefix(member, "deleted:") })
 }

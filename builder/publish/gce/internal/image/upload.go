@@ -1,4 +1,4 @@
-package gce
+package image
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/storage/v1"
 
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
@@ -30,17 +31,17 @@ var (
 
 // upload writes a new object, which is removed when the job ends, and returns its size.
 // The storage client splits the content into chunks, and sends its CRC32C with the last.
-func (c *client) upload(ctx context.Context, bucket, object string, content io.Reader) (int64, error) {
-	u := &uploadTransport{client: c, bucket: bucket, object: object, session: newSessionTransport()}
+func upload(ctx context.Context, c *client.Client, bucket, object string, content io.Reader) (int64, error) {
+	u := &uploadTransport{Client: c, bucket: bucket, object: object, session: newSessionTransport()}
 	defer u.addCleanup()
-	service, err := newStorage(ctx, &http.Client{Transport: u}, c.storage.BasePath)
+	service, err := client.NewStorage(ctx, &http.Client{Transport: u}, c.Storage.BasePath)
 	if err != nil {
 		return 0, err
 	}
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	stored, err := service.Objects.Insert(bucket, &storage.Object{Name: object, Metadata: c.Tags}).
 		Media(io.TeeReader(content, sum), googleapi.ContentType("application/gzip"),
-			googleapi.ChunkSize(c.chunkSize), googleapi.EnableAutoChecksum()).
+			googleapi.ChunkSize(c.ChunkSize), googleapi.EnableAutoChecksum()).
 		IfGenerationMatch(0).
 		WithRetry(nil, func(error) bool { return false }). // uploadTransport retries
 		Context(ctx).Do()
@@ -64,7 +65,7 @@ func (c *client) upload(ctx context.Context, bucket, object string, content io.R
 // storage client would ignore Retry-After and never give up on the first request. It also records
 // the session's URL, which the storage client does not expose, so that the cleanup can cancel it.
 type uploadTransport struct {
-	*client
+	*client.Client
 	bucket, object string
 	session        *http.Transport
 	// sessionURL is a secret: it is all that is needed to write the object.
@@ -86,12 +87,12 @@ func (u *uploadTransport) String() string { return "gs://" + u.bucket + "/" + u.
 func (u *uploadTransport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	defer req.Body.Close()
 	if u.sessionURL == "" {
-		err = u.call(req.Context(), storageService, "start an upload to gs://"+u.bucket, func(ctx context.Context) error {
+		err = u.Call(req.Context(), client.StorageService, "start an upload to gs://"+u.bucket, func(ctx context.Context) error {
 			resp, err = u.start(req.WithContext(ctx)) //nolint:bodyclose // The caller closes it.
 			return err
 		})
 	} else {
-		err = u.retryRequest(req.Context(), storageService, "upload to "+u.String(), func(ctx context.Context) error {
+		err = u.RetryRequest(req.Context(), client.StorageService, "upload to "+u.String(), func(ctx context.Context) error {
 			resp, err = u.sendChunk(req.WithContext(ctx)) //nolint:bodyclose // The caller closes it.
 			return err
 		})
@@ -105,19 +106,19 @@ func (u *uploadTransport) RoundTrip(req *http.Request) (resp *http.Response, err
 // start opens a session, or sends the whole object if it is smaller than a chunk.
 func (u *uploadTransport) start(req *http.Request) (_ *http.Response, err error) {
 	// The storage client drops the path that an endpoint has before the API's own.
-	req.URL, err = url.Parse(strings.TrimSuffix(u.storage.BasePath, "/storage/v1/") + req.URL.RequestURI())
+	req.URL, err = url.Parse(strings.TrimSuffix(u.Storage.BasePath, "/storage/v1/") + req.URL.RequestURI())
 	if err != nil {
 		return nil, err
 	}
 	if req.URL.Query().Get("uploadType") == "multipart" {
-		return u.finish(u.http.Transport, req)
+		return u.finish(u.HTTP.Transport, req)
 	}
-	resp, err := exchange(u.http.Transport, req)
+	resp, err := exchange(u.HTTP.Transport, req)
 	if err != nil {
 		return nil, err
 	}
 	if location, err := url.Parse(resp.Header.Get("Location")); err != nil || location.Host == "" {
-		return nil, fmt.Errorf("%w: it has no session URL", errProtocol)
+		return nil, fmt.Errorf("%w: it has no session URL", client.ErrProtocol)
 	}
 	u.sessionURL = resp.Header.Get("Location")
 	return resp, nil
@@ -144,7 +145,7 @@ func (u *uploadTransport) sendChunk(req *http.Request) (*http.Response, error) {
 // finish sends a request that completes the object.
 func (u *uploadTransport) finish(transport http.RoundTripper, req *http.Request) (*http.Response, error) {
 	resp, err := exchange(transport, req)
-	if !wasRejected(err) && !isDialError(err) {
+	if !client.WasRejected(err) && !client.IsDialError(err) {
 		u.mayExist = true
 	}
 	if err != nil {
@@ -206,22 +207,22 @@ func (u *uploadTransport) remove(ctx context.Context) error {
 	if !u.mayExist {
 		return nil
 	}
-	return ignoreNotFound(u.call(ctx, storageService, "delete "+u.String(), func(ctx context.Context) error {
-		return u.storage.Objects.Delete(u.bucket, u.object).Context(ctx).Do()
+	return client.IgnoreNotFound(u.Call(ctx, client.StorageService, "delete "+u.String(), func(ctx context.Context) error {
+		return u.Storage.Objects.Delete(u.bucket, u.object).Context(ctx).Do()
 	}))
 }
 
 func (u *uploadTransport) cancel(ctx context.Context) error {
-	err := u.retryRequest(ctx, storageService, "cancel the upload to "+u.String(), func(ctx context.Context) error {
+	err := u.RetryRequest(ctx, client.StorageService, "cancel the upload to "+u.String(), func(ctx context.Context) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodDelete, u.sessionURL, nil)
 		if err != nil {
-			return errProtocol
+			return client.ErrProtocol
 		}
 		_, err = exchange(u.session, req) //nolint:bodyclose // exchange has closed the connection's body.
 		return err
 	})
-	if status(err) == statusCancelled || status(err) == http.StatusGone {
+	if client.Status(err) == statusCancelled || client.Status(err) == http.StatusGone {
 		return nil
 	}
-	return ignoreNotFound(err)
+	return client.IgnoreNotFound(err)
 }

@@ -1,4 +1,4 @@
-package gce
+package image
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/nodebake/nodebake/builder/internal/format"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
 
@@ -24,17 +25,17 @@ type archive struct {
 }
 
 // stage puts an image's archive in the bucket until the job ends, under a name that no other run uses.
-func (c *client) stage(ctx context.Context, bucket, name string, source *job.Image) (archive, error) {
+func stage(ctx context.Context, c *client.Client, bucket, name string, source *job.Image) (archive, error) {
 	// An image is as large as its disk.raw. The padding is a hole in the archive, which is neither read nor sent.
 	padded, err := source.Disk.Pad(source.RootSize.Bytes())
 	if err != nil {
 		return archive{}, err
 	}
 	for attempt := 1; ; attempt++ {
-		a := archive{object: fmt.Sprintf("%s%s-%s-%d.tar.gz", stagingPrefix, name, c.runID, attempt)}
+		a := archive{object: fmt.Sprintf("%s%s-%s-%d.tar.gz", stagingPrefix, name, c.RunID, attempt)}
 		// Transfer caps the progress at the total, so the padding does not count.
 		err := c.Transfer("upload the disk", source.Disk.Size, func(advance func(int64)) (err error) {
-			a.size, err = c.uploadDisk(ctx, bucket, a.object, padded, advance)
+			a.size, err = uploadDisk(ctx, c, bucket, a.object, padded, advance)
 			return err
 		})
 		if !errors.Is(err, errStartOver) || attempt == maxUploads {
@@ -45,14 +46,14 @@ func (c *client) stage(ctx context.Context, bucket, name string, source *job.Ima
 }
 
 // uploadDisk streams a disk's archive to an object, and returns its size.
-func (c *client) uploadDisk(ctx context.Context, bucket, object string, disk format.Disk, advance func(int64)) (int64, error) {
+func uploadDisk(ctx context.Context, c *client.Client, bucket, object string, disk format.Disk, advance func(int64)) (int64, error) {
 	r, w := io.Pipe()
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
 		w.CloseWithError(format.WriteGCE(ctx, w, disk, advance))
 	}()
-	size, err := c.upload(ctx, bucket, object, r)
+	size, err := upload(ctx, c, bucket, object, r)
 	r.Close()
 	<-written
 	return size, err

@@ -1,9 +1,8 @@
-package gce
+package family
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -12,9 +11,8 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 )
-
-var errPartialList = errors.New("GCE's list is incomplete")
 
 // use is a disk that was made from an image, or a template that names one.
 type use struct {
@@ -44,7 +42,7 @@ func projectOf(link string) string {
 
 // needs takes a project that is unknown, or known only by its number, for the image's.
 func (u use) needs(i *compute.Image, state publish.State) bool {
-	if u.name == idOf(i) {
+	if u.name == client.IDOf(i) {
 		return true
 	}
 	if strings.Trim(u.project, "0123456789") != "" && u.project != projectOf(i.SelfLink) {
@@ -59,7 +57,7 @@ func (u use) needs(i *compute.Image, state publish.State) bool {
 // addUsage fills in UsedBy.
 func (s *store) addUsage(ctx context.Context, images []publish.Image) error {
 	var uses []use
-	for _, project := range sortedSet(append([]string{s.project}, s.usedIn...)) {
+	for _, project := range client.SortedSet(append([]string{s.Project}, s.usedIn...)) {
 		templates, err := s.templateUses(ctx, project)
 		if err != nil {
 			return err
@@ -77,7 +75,7 @@ func (s *store) addUsage(ctx context.Context, images []publish.Image) error {
 				users = append(users, u.by)
 			}
 		}
-		images[n].UsedBy = sortedSet(users)
+		images[n].UsedBy = client.SortedSet(users)
 	}
 	return nil
 }
@@ -89,7 +87,7 @@ func (s *store) addFallbacks(images []publish.Image) {
 	for n, image := range images {
 		i := s.listed[image.Name]
 		latest, newest := s.latest[i.Family], fallbacks[i.Family]
-		if latest == nil || isFinished(latest) || !isFinished(i) || isDeprecated(i) {
+		if latest == nil || client.IsFinished(latest) || !client.IsFinished(i) || client.IsDeprecated(i) {
 			continue
 		}
 		if newest == nil || image.Created.After(newest.Created) {
@@ -103,14 +101,14 @@ func (s *store) addFallbacks(images []publish.Image) {
 
 // diskUses covers zonal and regional disks.
 func (s *store) diskUses(ctx context.Context, project string) (uses []use, err error) {
-	list := s.compute.Disks.AggregatedList(project)
-	err = s.eachPage(ctx, "list the disks of the project "+project, func(ctx context.Context, token string) (string, error) {
+	list := s.Compute.Disks.AggregatedList(project)
+	err = s.EachPage(ctx, "list the disks of the project "+project, func(ctx context.Context, token string) (string, error) {
 		page, err := list.PageToken(token).Context(ctx).Do()
 		if err != nil {
 			return "", err
 		}
 		if len(page.Unreachables) > 0 {
-			return "", fmt.Errorf("%w: it could not reach %s", errPartialList, strings.Join(page.Unreachables, ", "))
+			return "", fmt.Errorf("%w: it could not reach %s", client.ErrPartialList, strings.Join(page.Unreachables, ", "))
 		}
 		if w := page.Warning; w != nil && isPartial(w.Code) {
 			return "", partialList("the project", w.Code, w.Message)
@@ -130,17 +128,17 @@ func (s *store) diskUses(ctx context.Context, project string) (uses []use, err e
 
 // diskUse prefers the image's ID, which tells it from an earlier image of the same name.
 func diskUse(disk *compute.Disk) use {
-	by := "the disk " + relativeLink(disk.SelfLink)
+	by := "the disk " + client.RelativeLink(disk.SelfLink)
 	if len(disk.Users) > 0 {
-		by = "the machine " + relativeLink(disk.Users[0])
+		by = "the machine " + client.RelativeLink(disk.Users[0])
 	}
 	return newUse(by, disk.SelfLink, cmp.Or(disk.SourceImageId, disk.SourceImage))
 }
 
 // templateUses covers global and regional instance templates.
 func (s *store) templateUses(ctx context.Context, project string) (uses []use, err error) {
-	list := s.compute.InstanceTemplates.AggregatedList(project)
-	err = s.eachPage(ctx, "list the instance templates of the project "+project, func(ctx context.Context, token string) (string, error) {
+	list := s.Compute.InstanceTemplates.AggregatedList(project)
+	err = s.EachPage(ctx, "list the instance templates of the project "+project, func(ctx context.Context, token string) (string, error) {
 		page, err := list.PageToken(token).Context(ctx).Do()
 		if err != nil {
 			return "", err
@@ -167,7 +165,7 @@ func usesOfTemplate(t *compute.InstanceTemplate) (uses []use) {
 	}
 	for _, disk := range t.Properties.Disks {
 		if disk.InitializeParams != nil {
-			uses = append(uses, newUse("the template "+relativeLink(t.SelfLink), t.SelfLink, disk.InitializeParams.SourceImage))
+			uses = append(uses, newUse("the template "+client.RelativeLink(t.SelfLink), t.SelfLink, disk.InitializeParams.SourceImage))
 		}
 	}
 	return uses
@@ -177,5 +175,5 @@ func usesOfTemplate(t *compute.InstanceTemplate) (uses []use) {
 func isPartial(warningCode string) bool { return warningCode != "NO_RESULTS_ON_PAGE" }
 
 func partialList(scope, code, message string) error {
-	return fmt.Errorf("%w for %s: %s: %s", errPartialList, scope, code, message)
+	return fmt.Errorf("%w for %s: %s: %s", client.ErrPartialList, scope, code, message)
 }

@@ -1,4 +1,4 @@
-package gce
+package family
 
 import (
 	"cmp"
@@ -11,13 +11,14 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/gce/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
 // promotion makes a family resolve to an image.
 type promotion struct {
-	*client
+	*client.Client
 	image  *compute.Image
 	family string
 	// previous is what the family resolved to at the start, or nil.
@@ -26,8 +27,9 @@ type promotion struct {
 	newer []*compute.Image
 }
 
-func (c *client) promote(ctx context.Context, name, family string) (*publish.Promotion, error) {
-	p, err := c.planPromotion(ctx, name, family)
+// Promote makes the image's family resolve to it. family is for an image that has none, and may be "".
+func Promote(ctx context.Context, c *client.Client, name, family string) (*publish.Promotion, error) {
+	p, err := planPromotion(ctx, c, name, family)
 	if err != nil {
 		return nil, err
 	}
@@ -35,36 +37,36 @@ func (c *client) promote(ctx context.Context, name, family string) (*publish.Pro
 		return nil, err
 	}
 	result := &publish.Promotion{
-		Cloud: cloudName, ID: imageLink(c.project, name), Name: name,
-		Family: p.family, Latest: imageLink(c.project, "family/"+p.family), Plan: c.Plan(),
+		Cloud: client.CloudName, ID: client.ImageLink(c.Project, name), Name: name,
+		Family: p.family, Latest: client.ImageLink(c.Project, "family/"+p.family), Plan: c.Plan(),
 	}
 	if p.previous != nil {
-		result.Previous = imageLink(c.project, p.previous.Name)
+		result.Previous = client.ImageLink(c.Project, p.previous.Name)
 	}
 	return result, nil
 }
 
 // planPromotion finds every reason to refuse before anything is changed.
-func (c *client) planPromotion(ctx context.Context, name, family string) (*promotion, error) {
-	if err := c.awaitImageChanges(ctx); err != nil {
+func planPromotion(ctx context.Context, c *client.Client, name, family string) (*promotion, error) {
+	if err := awaitImageChanges(ctx, c); err != nil {
 		return nil, err
 	}
-	images, err := c.listImages(ctx, "list the images", "")
+	images, err := c.ListImages(ctx, "list the images", "")
 	if err != nil {
 		return nil, err
 	}
 	n := slices.IndexFunc(images, func(i *compute.Image) bool { return i.Name == name })
 	if n < 0 {
-		return nil, fmt.Errorf("the project %s has no image %s", c.project, name)
+		return nil, fmt.Errorf("the project %s has no image %s", c.Project, name)
 	}
-	p := &promotion{client: c, image: images[n]}
+	p := &promotion{Client: c, image: images[n]}
 	if err := checkPromotable(p.image); err != nil {
 		return nil, err
 	}
 	if p.family, err = chooseFamily(p.image, family); err != nil {
 		return nil, err
 	}
-	if p.previous, err = c.findLatest(ctx, p.family); err != nil {
+	if p.previous, err = findLatest(ctx, c, p.family); err != nil {
 		return nil, err
 	}
 	if p.previous != nil && archOf(p.previous) != archOf(p.image) {
@@ -76,20 +78,20 @@ func (c *client) planPromotion(ctx context.Context, name, family string) (*promo
 
 func checkPromotable(i *compute.Image) error {
 	switch {
-	case !isOurs(i):
+	case !client.IsOurs(i):
 		return fmt.Errorf("nodebake did not publish the image %s: it has no label %s", i.Name, publish.DigestTag)
 	case i.Status != "READY":
 		return fmt.Errorf("the image %s is not ready: its status is %q", i.Name, i.Status)
-	case i.Labels[job.RunTag] == abandoned:
+	case i.Labels[job.RunTag] == client.Abandoned:
 		return fmt.Errorf("the run that created the image %s failed, and gave it up: publish it again", i.Name)
-	case isObsolete(i):
+	case client.IsObsolete(i):
 		return fmt.Errorf("the image %s is marked %s, which forbids its use", i.Name, i.Deprecated.State)
 	}
 	return nil
 }
 
 func chooseFamily(i *compute.Image, asked string) (string, error) {
-	assigned := assignedFamily(i)
+	assigned := client.AssignedFamily(i)
 	if assigned != "" && asked != "" && assigned != asked {
 		return "", validate.Errorf("Family", "the image %s belongs to the family %s, not to %s", i.Name, assigned, asked)
 	}
@@ -107,7 +109,7 @@ func (p *promotion) findNewer(images []*compute.Image) error {
 		return err
 	}
 	for _, other := range images {
-		if other.Id == p.image.Id || other.Family != p.family || isDeprecated(other) || other.Status == "FAILED" || other.Status == "DELETING" {
+		if other.Id == p.image.Id || other.Family != p.family || client.IsDeprecated(other) || other.Status == "FAILED" || other.Status == "DELETING" {
 			continue
 		}
 		created, err := createdAt(other)
@@ -116,7 +118,7 @@ func (p *promotion) findNewer(images []*compute.Image) error {
 			return err
 		case created.Before(own):
 			continue
-		case !isOurs(other):
+		case !client.IsOurs(other):
 			return fmt.Errorf("the family %s would resolve to the newer image %s, which nodebake did not publish: deprecate that one first",
 				p.family, other.Name)
 		case other.Status != "READY":
@@ -140,19 +142,19 @@ func (p *promotion) run(ctx context.Context) error {
 	if err := p.removeLabels(ctx, job.RunTag); err != nil {
 		return err
 	}
-	if isDeprecated(p.image) {
-		if err := p.step(ctx, "make the image "+name+" active", p.setDeprecation(p.image, &compute.DeprecationStatus{State: "ACTIVE"})); err != nil {
+	if client.IsDeprecated(p.image) {
+		if err := p.Step(ctx, "make the image "+name+" active", setDeprecation(p.Client, p.image, &compute.DeprecationStatus{State: "ACTIVE"})); err != nil {
 			return err
 		}
 	}
 	if p.image.Family == "" {
-		if err := p.step(ctx, "put the image "+name+" in the family "+p.family, p.setFamily(p.image, p.family)); err != nil {
+		if err := p.Step(ctx, "put the image "+name+" in the family "+p.family, p.SetFamily(p.image, p.family)); err != nil {
 			return err
 		}
 	}
 	for _, other := range p.newer {
-		err := p.step(ctx, "deprecate the image "+other.Name, guarded(p.checkStillActive, p.deprecate(other, p.image)))
-		if ignoreNotFound(err) != nil {
+		err := p.Step(ctx, "deprecate the image "+other.Name, client.Guarded(p.checkStillActive, deprecate(p.Client, other, p.image)))
+		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -164,29 +166,29 @@ func (p *promotion) run(ctx context.Context) error {
 
 // checkStillActive keeps the family from falling to an older image, if someone has retired this one meanwhile.
 func (p *promotion) checkStillActive(ctx context.Context) error {
-	now, err := p.findImage(ctx, p.image)
+	now, err := findImage(ctx, p.Client, p.image)
 	if err != nil {
 		return err
 	}
-	if now == nil || now.Status != "READY" || now.Family != p.family || isDeprecated(now) {
-		return fmt.Errorf("%w: the image %s is no longer an active image of the family %s", errChanged, p.image.Name, p.family)
+	if now == nil || now.Status != "READY" || now.Family != p.family || client.IsDeprecated(now) {
+		return fmt.Errorf("%w: the image %s is no longer an active image of the family %s", client.ErrChanged, p.image.Name, p.family)
 	}
 	return nil
 }
 
 func (p *promotion) removeLabels(ctx context.Context, keys ...string) error {
-	for range maxRounds {
+	for range client.MaxRounds {
 		labels := maps.Clone(p.image.Labels)
 		maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(keys, key) })
 		if len(labels) == len(p.image.Labels) {
 			return nil
 		}
-		err := p.step(ctx, "set the labels of the image "+p.image.Name, p.setImageLabels(idOf(p.image), labels, p.image.LabelFingerprint))
-		if status(err) != http.StatusPreconditionFailed {
+		err := p.Step(ctx, "set the labels of the image "+p.image.Name, p.SetImageLabels(client.IDOf(p.image), labels, p.image.LabelFingerprint))
+		if client.Status(err) != http.StatusPreconditionFailed {
 			p.image.Labels = labels
 			return err
 		}
-		now, err := p.findImage(ctx, p.image)
+		now, err := findImage(ctx, p.Client, p.image)
 		if err != nil {
 			return err
 		}
@@ -204,11 +206,11 @@ func (p *promotion) removeLabels(ctx context.Context, keys ...string) error {
 func (p *promotion) confirm(ctx context.Context) error {
 	var latest *compute.Image
 	resolved, reads := false, 0
-	err := p.Wait(ctx, "the family "+p.family, operationTimeout, func() (_ bool, err error) {
-		latest, err = p.findLatest(ctx, p.family)
+	err := p.Wait(ctx, "the family "+p.family, client.OperationTimeout, func() (_ bool, err error) {
+		latest, err = findLatest(ctx, p.Client, p.family)
 		resolved = latest != nil && latest.Id == p.image.Id
 		reads++
-		return resolved || reads > consistencyAttempts, err
+		return resolved || reads > client.ConsistencyAttempts, err
 	})
 	if err != nil || resolved {
 		return err

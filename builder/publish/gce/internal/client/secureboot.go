@@ -1,4 +1,4 @@
-package gce
+package client
 
 import (
 	"crypto/x509"
@@ -7,9 +7,9 @@ import (
 	"google.golang.org/api/compute/v1"
 )
 
-// initialState replaces Google's and Microsoft's keys with the certificate, and returns nil for none.
+// InitialState replaces Google's and Microsoft's keys with the certificate, and returns nil for none.
 // dbx is left to GCE's default, which can only deny.
-func initialState(certificate *x509.Certificate) *compute.InitialStateConfig {
+func InitialState(certificate *x509.Certificate) *compute.InitialStateConfig {
 	if certificate == nil {
 		return nil
 	}
@@ -17,9 +17,9 @@ func initialState(certificate *x509.Certificate) *compute.InitialStateConfig {
 	return &compute.InitialStateConfig{Pk: key, Keks: []*compute.FileContentBuffer{key}, Dbs: []*compute.FileContentBuffer{key}}
 }
 
-// onlyKey returns the certificate, in base64, of a state such as initialState returns, or "".
+// OnlyKey returns the certificate, in base64, of a state such as InitialState returns, or "".
 // An image that is not signed may have other keys, and would not boot under them.
-func onlyKey(s *compute.InitialStateConfig) string {
+func OnlyKey(s *compute.InitialStateConfig) string {
 	if s == nil || s.Pk == nil || len(s.Dbs) != 1 || s.Dbs[0].Content != s.Pk.Content {
 		return ""
 	}

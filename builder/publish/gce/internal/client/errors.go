@@ -1,4 +1,4 @@
-package gce
+package client
 
 import (
 	"cmp"
@@ -26,9 +26,12 @@ import (
 )
 
 var (
-	errProtocol = errors.New("the response is not one that Google's service gives")
-	// errChanged is for a request that was not sent, because it is no longer safe.
-	errChanged = errors.New("something has changed since this run began")
+	// ErrProtocol is for a response that makes no sense, and is not retried.
+	ErrProtocol = errors.New("the response is not one that Google's service gives")
+	// ErrChanged is for a request that was not sent, because it is no longer safe.
+	ErrChanged = errors.New("something has changed since this run began")
+	// ErrPartialList is for a list that lacks a zone or region.
+	ErrPartialList = errors.New("GCE's list is incomplete")
 
 	// retryableReasons come with a status that is otherwise permanent: Compute Engine throttles with 403.
 	retryableReasons        = []string{"rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady"}
@@ -94,11 +97,11 @@ func newAPIError(action string, status int, header http.Header, code, message st
 	return e
 }
 
-// status returns the HTTP status of an error from Google, and 0 for any other error.
-func status(err error) int { return job.APIError(err).Status }
+// Status returns the HTTP status of an error from Google, and 0 for any other error.
+func Status(err error) int { return job.APIError(err).Status }
 
-func ignoreNotFound(err error) error {
-	if status(err) == http.StatusNotFound {
+func IgnoreNotFound(err error) error {
+	if Status(err) == http.StatusNotFound {
 		return nil
 	}
 	return err
@@ -115,24 +118,24 @@ func isRetryableOperation(err error) bool {
 	return strings.Contains(code, "RESOURCE_POOL_EXHAUSTED") || slices.Contains(retryableOperationCodes, code)
 }
 
-// wasRejected reports whether an SDK error is a 4xx response, after which the request has had no effect.
-func wasRejected(err error) bool { return status(convertError("", err))/100 == 4 }
+// WasRejected reports whether an SDK error is a 4xx response, after which the request has had no effect.
+func WasRejected(err error) bool { return Status(convertError("", err))/100 == 4 }
 
-func isDialError(err error) bool {
+func IsDialError(err error) bool {
 	e, ok := errors.AsType[*net.OpError](err)
 	return ok && (e.Op == "dial" || e.Op == "proxyconnect")
 }
 
 func isUnreachable(err error) bool {
-	return isDialError(err) || errors.Is(err, context.DeadlineExceeded)
+	return IsDialError(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // isConnectionError distinguishes a broken connection from a server of the wrong kind, and from unreadable credentials.
-func isConnectionError(err error, to service) bool {
+func isConnectionError(err error, to Service) bool {
 	wrongTLS := errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
 		errors.Is(err, http.ErrSchemeMismatch)
-	wrongBody := errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError)) || errors.Is(err, errProtocol)
-	if wrongTLS || wrongBody || errors.Is(err, errChanged) || errors.Is(err, errPartialList) {
+	wrongBody := errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError)) || errors.Is(err, ErrProtocol)
+	if wrongTLS || wrongBody || errors.Is(err, ErrChanged) || errors.Is(err, ErrPartialList) {
 		return false
 	}
 	if to != tokenService {

@@ -1,10 +1,7 @@
 package gce
 
 import (
-	"cmp"
 	"strings"
-
-	"google.golang.org/api/compute/v1"
 
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
@@ -45,12 +42,4 @@ func (o LaunchOptions) validateCPUPlatform() error {
 		return validate.Errorf("MachineType", "there is no default machine type for the CPU platform %q: check its spelling, or name a type that has it", platform)
 	}
 	return nil
-}
-
-func (o LaunchOptions) machineTypeFor(image *compute.Image) string {
-	usual := "e2-standard-2"
-	if image.Architecture == "ARM64" {
-		usual = "t2a-standard-2"
-	}
-	return cmp.Or(o.MachineType, platformMachineTypes[o.MinCPUPlatform], usual)
 }
