@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -18,7 +19,8 @@ func Images(out io.Writer, l *publish.Listing, _ bool) {
 		for _, region := range i.Regions {
 			regions = append(regions, region.Name)
 		}
-		return []string{i.Family, i.Name, i.Created.UTC().Format(time.DateOnly), string(i.State), strings.Join(regions, ","), i.ID}
+		where := cmp.Or(strings.Join(regions, ","), "global")
+		return []string{i.Family, i.Name, i.Created.UTC().Format(time.DateOnly), string(i.State), where, i.ID}
 	}))
 	var uses [][]string
 	for _, image := range l.Images {
