@@ -100,7 +100,6 @@ func TestCandidateDryRun(t *testing.T) {
 
 func TestTheMostTags(t *testing.T) {
 	w := newWorld(t)
-	w.Regions = []string{home, abroad}
 	w.o.Version, w.o.CopyTo, w.o.Tags = "1.0.0", []string{abroad}, manyTags(46)
 	w.publish("a")
 	w.publish("a")

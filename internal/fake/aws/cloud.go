@@ -32,7 +32,7 @@ type Cloud struct {
 	EncryptByDefault []string
 	// DefaultKeys has, by region, the ARN of the account's own key that takes the place of aws/ebs.
 	DefaultKeys map[string]string
-	// Regions are the enabled ones. In ClosedRegions a policy denies every request.
+	// Regions are enabled, and so is any that has an AMI. In ClosedRegions a policy denies every request.
 	Regions, ClosedRegions []string
 	// Skew is how far its clock is ahead.
 	Skew time.Duration

@@ -169,7 +169,12 @@ func (c *Cloud) describeRegions(*request) (any, error) {
 	var reply struct {
 		Items []item `xml:"regionInfo>item"`
 	}
-	for _, name := range c.Regions {
+	names := slices.Clone(c.Regions)
+	for _, image := range c.Images {
+		names = append(names, image.Region)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		reply.Items = append(reply.Items, item{name})
 	}
 	return reply, nil
