@@ -53,7 +53,8 @@ func (r *region) imageParameters(ctx context.Context) ([]string, error) {
 }
 
 // setParameter points a parameter at an AMI, and waits until it resolves to that. SSM
-// validates the AMI after it has responded, and keeps the old value if that fails.
+// validates the AMI after it has responded, and keeps the old value if that fails. It validates
+// by calling DescribeImages as the caller, which returns a deprecated AMI to its owner.
 func (r *region) setParameter(ctx context.Context, name, imageID string) error {
 	q := &request{action: "write the parameter " + name, ssm: true, staleCodes: []string{"TooManyUpdates"}}
 	_, err := call(ctx, r, q, r.ssm.PutParameter, &ssm.PutParameterInput{
