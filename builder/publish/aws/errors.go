@@ -38,7 +38,7 @@ var (
 	busyCodes = []string{
 		"Throttling", "ThrottlingException", "RequestThrottled", "RequestThrottledException", "RequestLimitExceeded",
 		"ConcurrentLimitExceededException", "RequestTimeout", "RequestTimeoutException", "InsufficientInstanceCapacity",
-		"InsufficientHostCapacity", "InsufficientVolumeCapacity", "InsufficientCapacity", "UnfulfillableCapacity",
+		"InsufficientHostCapacity", "InsufficientVolumeCapacity", "InsufficientCapacity", "UnfulfillableCapacity", "TooManyUpdates",
 	}
 	// expiredCodes can follow a request that was signed just in time: the SDK uses a credential_process's keys until they expire.
 	expiredCodes = []string{"ExpiredToken", "ExpiredTokenException", "RequestExpired"}

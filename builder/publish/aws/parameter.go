@@ -2,8 +2,8 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
@@ -16,6 +16,8 @@ const (
 	imageDataType = "aws:ec2:image"
 	// parameterAlias starts a launch template's reference to a parameter.
 	parameterAlias = "resolve:ssm:"
+	// validationPolls take over five minutes by default. SSM may need a few to validate an AMI, and does not tell the caller if that fails.
+	validationPolls = 30
 )
 
 func defaultParameter(family string) string {
@@ -56,23 +58,24 @@ func (r *region) imageParameters(ctx context.Context) ([]string, error) {
 // validates the AMI after it has responded, and keeps the old value if that fails. It validates
 // by calling DescribeImages as the caller, which returns a deprecated AMI to its owner.
 func (r *region) setParameter(ctx context.Context, name, imageID string) error {
-	q := &request{action: "write the parameter " + name, ssm: true, staleCodes: []string{"TooManyUpdates"}}
+	q := &request{action: "write the parameter " + name, ssm: true}
 	_, err := call(ctx, r, q, r.ssm.PutParameter, &ssm.PutParameterInput{
 		Name: &name, Value: &imageID, Type: ssmtypes.ParameterTypeString, DataType: new(imageDataType), Overwrite: new(true),
 	})
 	if err != nil {
 		return err
 	}
-	_, err = waitFor(ctx, r, "the parameter "+name, func() (*ssmtypes.Parameter, error) {
+	polls := 0
+	return r.Wait(ctx, "the parameter "+name, time.Hour, func() (bool, error) {
 		p, err := r.parameter(ctx, name)
-		if value(value(p).Value) != imageID {
-			return nil, err
+		if err != nil || value(value(p).Value) == imageID {
+			return err == nil, err
 		}
-		return p, nil
-	}, anyState)
-	if errors.Is(err, errNotListed) {
-		return fmt.Errorf("the parameter %s in %s does not resolve to %s: SSM has not validated the AMI, or someone else has written it since",
-			name, r.name, imageID)
-	}
-	return err
+		polls++
+		if polls == validationPolls {
+			return false, fmt.Errorf("the parameter %s in %s does not resolve to %s: "+
+				"SSM has not validated the AMI, or someone else has written it since", name, r.name, imageID)
+		}
+		return false, nil
+	})
 }

@@ -102,6 +102,17 @@ func TestCandidateStaysHiddenUnlessTheParameterTakesIt(t *testing.T) {
 	}
 }
 
+// With the default waits, 20 requests take a few minutes. AWS says that a validation can take that long.
+func TestPromoteWaitsForASlowValidation(t *testing.T) {
+	for _, lostReplies := range []int{0, 1} {
+		w := newWorld(t)
+		run, _ := promoting(w)
+		w.ValidationLag = 20
+		w.inject(lostReplies, "PutParameter", faults.LoseReply)
+		cloudtest.Must(t, run(t.Context()))
+	}
+}
+
 func TestPromoteSeesADeletionBegin(t *testing.T) {
 	w := newWorld(t)
 	image := w.seed("1.0.0", home)[0]

@@ -28,6 +28,8 @@ type Cloud struct {
 	audit.Log
 	// Lag is how many requests fail to see a new resource.
 	Lag int
+	// ValidationLag is how many requests about a parameter find that SSM is still validating its new value.
+	ValidationLag int
 	// EncryptByDefault lists the regions in which the account has that setting on.
 	EncryptByDefault []string
 	// DefaultKeys has, by region, the ARN of the account's own key that takes the place of aws/ebs.

@@ -21,6 +21,8 @@ type Parameter struct {
 	Values []string
 	// pending is an AMI's ID that is validated once the parameter has been read.
 	pending string
+	// busyFor is how many more requests find the validation in progress.
+	busyFor int
 }
 
 // Value is what the parameter resolves to, or "" if there is none.
@@ -48,6 +50,10 @@ func (c *Cloud) AddParameter(region, name string, values ...string) *Parameter {
 
 // validate drops, without a word, a value that is not an available AMI.
 func (c *Cloud) validate(p *Parameter) {
+	if p.busyFor > 0 {
+		p.busyFor--
+		return
+	}
 	if slices.ContainsFunc(c.Images, func(i *Image) bool { return i.ID == p.pending && i.Region == p.Region && i.State == "available" }) {
 		p.Values = append(p.Values, p.pending)
 	}
@@ -89,8 +95,11 @@ func (c *Cloud) putParameter(q *request) (any, error) {
 		return nil, badRequest("ParameterAlreadyExists", "The parameter already exists.")
 	case p == nil:
 		p = c.AddParameter(q.region, in.Name)
+	case p.busyFor > 0:
+		c.validate(p)
+		return nil, badRequest("TooManyUpdates", "There are concurrent updates for a resource that supports one update at a time.")
 	}
-	p.DataType, p.pending = in.DataType, in.Value
+	p.DataType, p.pending, p.busyFor = in.DataType, in.Value, c.ValidationLag
 	return struct{ Version int }{len(p.Values) + 1}, nil
 }
 
