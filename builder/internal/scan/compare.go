@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/internal/osv"
+	"github.com/nodebake/nodebake/builder/internal/source"
 )
 
 // compare scans two subjects. An advisory is fixed only once no version of its package that it affects is left.
@@ -24,8 +25,9 @@ func compare(from, to *subject, db *osv.Database) (*Changes, error) {
 		}
 	}
 	was, is := indexOf(before.Findings), indexOf(after.Findings)
+	isHidden := to.hiddenFrom(from)
 	for _, f := range before.Findings {
-		if !is.has(f) && !to.hides(f) {
+		if !is.has(f) && !isHidden(f) {
 			c.Fixed = append(c.Fixed, f)
 		}
 	}
@@ -39,9 +41,26 @@ func compare(from, to *subject, db *osv.Database) (*Changes, error) {
 	return c, nil
 }
 
-// hides reports whether a finding was in a package or binary that this subject has, but cannot scan.
-func (s *subject) hides(f Finding) bool {
-	return slices.ContainsFunc(f.In, func(name string) bool { return slices.Contains(s.unknown, path.Base(name)) })
+// hiddenFrom returns a function that reports whether s may have the code of one of other's findings, without showing it.
+func (s *subject) hiddenFrom(other *subject) func(Finding) bool {
+	shown := map[string][]string{}
+	for c, places := range s.components() {
+		for _, place := range places {
+			shown[c.Name] = append(shown[c.Name], path.Base(place))
+		}
+	}
+	// A lock has no packages from files or scripts. A bundle lacks those too, with their binaries, and the whole system.
+	onlyLock, onlyBundle := s.Format == source.Lock && other.Format != source.Lock, s.lacksSystem && !other.lacksSystem
+	return func(f Finding) bool {
+		if onlyBundle && f.Ecosystem != osv.Go || (onlyLock || onlyBundle) && shown[f.Package] == nil {
+			return true
+		}
+		return slices.ContainsFunc(f.In, func(place string) bool {
+			place = path.Base(place)
+			hasGap := slices.Contains(s.gaps, gap{place: place}) || slices.Contains(s.gaps, gap{place, f.Package})
+			return hasGap && !slices.Contains(shown[f.Package], place)
+		})
+	}
 }
 
 // index knows findings by package and name. It leaves out the release, so that an upgrade to the next one can be compared.

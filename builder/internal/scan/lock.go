@@ -52,6 +52,7 @@ func readLock(ctx context.Context, f *source.File, o fetch.Options) (*subject, e
 		packages = append(packages, describe(pin))
 		if pin.Source == "" && !slices.Contains(guessed, pin.Name) {
 			guessed = append(guessed, pin.Name)
+			s.gaps = append(s.gaps, gap{place: pin.Name})
 		}
 	}
 	s.addPackages(packages)
@@ -59,6 +60,7 @@ func readLock(ctx context.Context, f *source.File, o fetch.Options) (*subject, e
 		s.skip("some sources of %s (the lock does not name them and the files could not be read, so only each path's source was scanned)",
 			strings.Join(abridge(guessed), ", "))
 	}
+	s.skip("any package from a .deb file or a script (a lock does not list those)")
 	s.skip(onlyInImage)
 	s.skipImages(len(lock.Images))
 	return s, nil

@@ -46,6 +46,13 @@ func TestALockThatNamesNoSources(t *testing.T) {
 	wantFindings(t, r.Findings, "B acl 2.3-2>2.3-2+b1 [libacl1]", "A lvm2 2.03-2>2.03-3 [dmsetup]")
 	wantNotScanned(t, r.NotScanned, "some sources of libacl1 (")
 
+	// A library that the file may still have is not fixed.
+	linked := lost
+	linked.Source, linked.BuiltUsing = "acl (2.3-2)", "lvm2 (= 2.03-2)"
+	changes, err := s.Compare(t.Context(), lockOf(linked), lockOf(lost))
+	check(t, err)
+	wantFindings(t, changes.Fixed)
+
 	fixes, err := s.Fixes(t.Context(), lockOf(cached, lost))
 	check(t, err)
 	if got := fixes(cached); !slices.Equal(got, []string{"DEBIAN-A"}) {

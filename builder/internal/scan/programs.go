@@ -82,6 +82,12 @@ func bundlePrograms(ctx context.Context, name string, m *manifests.Manifest) (pr
 		if member.Name == bundle.AgentMember {
 			at, isFile = paths.Agent, true
 		}
+		if isFile && member.Typeflag == tar.TypeLink {
+			target := path.Join("/", strings.TrimPrefix(member.Linkname, bundle.RootMembers))
+			if i := slices.IndexFunc(programs, func(p inventory.Artifact) bool { return p.Path == target }); i >= 0 {
+				programs = append(programs, inventory.Artifact{Path: path.Join("/", at), Go: programs[i].Go})
+			}
+		}
 		if !isFile || member.Typeflag != tar.TypeReg || !mayBeGo(member.Mode, member.Size) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"archive/tar"
 	"bytes"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
+	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/builder/internal/source/sourcetest"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	fakeosv "github.com/nodebake/nodebake/internal/fake/osv"
@@ -75,4 +77,41 @@ func TestGoBinaries(t *testing.T) {
 	check(t, err)
 	wantFindings(t, c.Fixed)
 	wantFindings(t, c.Open, "A sudo 1> [sudo]")
+}
+
+func TestAReplacedComponentIsNotFixed(t *testing.T) {
+	binary := goBinary(t)
+	diskWith := func(version string, content []byte) *source.File {
+		m := sourcetest.Manifest()
+		m.Components = []manifests.Component{{Name: "tools", Version: version, Path: "/opt/tool"}}
+		return open(t, imagetest.Described(t, m, imagetest.Tree(t, tree.NewFile("/opt/tool", 0o755, content))))
+	}
+	s := newScanner(t, fakeosv.Record{ID: "GO-1", Affected: []fakeosv.Affected{fakeosv.Until("Go", "example.com/tool", "1.3.0")}})
+	from := diskWith("1.2.0", binary)
+	for _, content := range [][]byte{binary, []byte("packed")} {
+		c, err := s.Compare(t.Context(), from, diskWith(manifests.VersionUnknown, content))
+		check(t, err)
+		wantFindings(t, c.Fixed)
+		wantNotScanned(t, c.NotScanned, "tools (")
+	}
+	c, err := s.Compare(t.Context(), from, diskWith("1.3.0", binary))
+	check(t, err)
+	wantFindings(t, c.Fixed, "GO-1 example.com/tool v1.2.0>v1.3.0 [/opt/tool]")
+}
+
+// A bundle has the CNI plugins in this way.
+func TestAComponentThatIsAHardLinkInABundle(t *testing.T) {
+	binary, m := goBinary(t), sourcetest.Manifest()
+	m.Components = []manifests.Component{{Name: "tool", Version: "1.2.0", Path: "/usr/tool"}}
+	var archive bytes.Buffer
+	w, err := bundle.NewWriter(&archive, bundle.Index{Manifest: m}, time.Unix(tree.Epoch, 0))
+	check(t, err)
+	check(t, w.Start(bundle.RootMembers+"opt/tool", 0o755, int64(len(binary))))
+	_, err = w.Write(binary)
+	check(t, err)
+	check(t, w.WriteHeader(&tar.Header{Typeflag: tar.TypeLink, Name: bundle.RootMembers + "usr/tool", Linkname: bundle.RootMembers + "opt/tool"}))
+	check(t, w.Close())
+	r := scanOf(t, open(t, sourcetest.Save(t, "bundle", archive.Bytes())),
+		fakeosv.Record{ID: "GO-1", Affected: []fakeosv.Affected{fakeosv.Until("Go", "example.com/tool", "1.3.0")}})
+	wantFindings(t, r.Findings, "GO-1 example.com/tool v1.2.0>v1.3.0 [/usr/tool]")
 }

@@ -78,7 +78,7 @@ func match(c component, arch string, db *osv.Database) []Finding {
 		for _, name := range repeat.names() {
 			same = append(same, byName[name]...)
 		}
-		if same == nil {
+		if same == nil || hasUnrecordedCVE(repeat, db.Of(c.Package)) {
 			findings = append(findings, repeat)
 		}
 		for _, i := range same {
@@ -95,6 +95,29 @@ func match(c component, arch string, db *osv.Database) []Finding {
 func mayRepeat(id string) bool {
 	prefix, _, _ := strings.Cut(id, "-")
 	return prefix == "DSA" || prefix == "DLA" || prefix == "GHSA"
+}
+
+// hasUnrecordedCVE reports whether an announcement is all that the data has on one of its CVEs. GitHub's advisories are about one flaw each.
+func hasUnrecordedCVE(announcement Finding, all []*osv.Advisory) bool {
+	if announcement.Ecosystem == osv.Go {
+		return false
+	}
+	missing := map[string]bool{}
+	for _, name := range announcement.Aliases {
+		if strings.HasPrefix(name, "CVE-") {
+			missing[name] = true
+		}
+	}
+	for _, a := range all {
+		if mayRepeat(a.ID) {
+			continue
+		}
+		delete(missing, strings.TrimPrefix(a.ID, "DEBIAN-"))
+		for _, name := range a.Aliases {
+			delete(missing, name)
+		}
+	}
+	return len(missing) > 0
 }
 
 func (f Finding) names() []string { return append([]string{f.ID}, f.Aliases...) }

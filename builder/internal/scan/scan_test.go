@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/builder/internal/source/sourcetest"
@@ -118,6 +119,18 @@ func TestAnAnnouncementIsNotCountedBesideItsCVEs(t *testing.T) {
 	}
 }
 
+func TestAnAnnouncementStaysWhileOneOfItsCVEsHasNoRecord(t *testing.T) {
+	r := scanOf(t, manifestOf(t, manifests.Package{Name: "sudo", Version: "1"}),
+		fakeosv.Debian("CVE-1", "sudo", "2"), announcement("DSA-1-1", "sudo", "2", "CVE-1", "DEBIAN-CVE-1", "CVE-2"),
+	)
+	ignore := IgnoreFile{entries: []Ignore{{ID: "CVE-1", Expires: "2999-01-01"}}, lines: []int{1}}
+	ignore.Apply(r, time.Now(), slog.New(slog.DiscardHandler))
+	wantFindings(t, r.Findings, "CVE-1 sudo 1>2 [sudo]", "DSA-1-1 sudo 1>2 [sudo]")
+	if r.Fixable() != 1 {
+		t.Errorf("with CVE-1 ignored, %d findings count; want the one with CVE-2", r.Fixable())
+	}
+}
+
 func TestDataAboutSomethingElseIsNoCleanResult(t *testing.T) {
 	other := fakeosv.Record{ID: "A", Affected: []fakeosv.Affected{fakeosv.Until("Debian:12", "sudo", "")}}
 	_, err := newScanner(t, other).Scan(t.Context(), manifestOf(t, manifests.Package{Name: "sudo", Version: "1"}))
@@ -146,4 +159,41 @@ func TestCompare(t *testing.T) {
 	wantFindings(t, c.New, "ADDED added 1> [added]", "REGRESSION sudo 2> [sudo]")
 	wantFindings(t, c.Open, "CVE-2 sudo 2>3 [sudo]", "HALF twice 1>2 [libb]")
 	wantNotScanned(t, c.NotScanned, "the package socat")
+}
+
+func TestWhatTheSecondFileCannotShowIsNotFixed(t *testing.T) {
+	libc := manifests.Package{Name: "libc6", Version: "2", Source: "glibc"}
+	sqv, vendor := manifests.Package{Name: "sqv", Version: "1"}, manifests.Package{Name: "local-deb", Version: "1"}
+	linked := sqv
+	linked.BuiltUsing = []manifests.SourcePackage{{Name: "rust-nettle", Version: "1"}}
+	from := manifestOf(t, manifests.Package{Name: "libc6", Version: "1", Source: "glibc"}, linked, vendor)
+	s := newScanner(t, fakeosv.Debian("LIBC", "glibc", "2"), fakeosv.Debian("STATIC", "rust-nettle", "2"), fakeosv.Debian("LOCAL", "local-deb", "2"))
+
+	first, ofBundle := sourcetest.Manifest(), sourcetest.Manifest()
+	first.Nodebake, first.Packages = "0.1.0", []manifests.Package{libc, sqv}
+	ofBundle.Distro, ofBundle.Release, ofBundle.MounterPackages = "", "", []manifests.Package{libc}
+	const fixedLibc = "LIBC glibc 1>2 [libc6]"
+	for name, c := range map[string]struct {
+		to    *source.File
+		fixed []string
+	}{
+		"release 0.1.0": {open(t, sourcetest.SaveManifest(t, first)), []string{fixedLibc, "LOCAL local-deb 1>2 [local-deb]"}},
+		"a bundle":      {open(t, sourcetest.SaveManifest(t, ofBundle)), nil},
+		"a lock":        {lockOf(manifests.LockedPackage{Name: "libc6", Version: "2", Source: "glibc"}), []string{fixedLibc}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			changes, err := s.Compare(t.Context(), from, c.to)
+			check(t, err)
+			wantFindings(t, changes.Fixed, c.fixed...)
+		})
+	}
+}
+
+func TestAFileWithNothingToScanIsNoCleanResult(t *testing.T) {
+	m := sourcetest.Manifest()
+	m.Distro, m.Release = "", ""
+	_, err := newScanner(t, fakeosv.Debian("A", "sudo", "2")).Scan(t.Context(), open(t, sourcetest.SaveManifest(t, m)))
+	if !errors.As(err, new(*usage.Error)) {
+		t.Errorf("got %v", err)
+	}
 }

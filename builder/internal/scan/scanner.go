@@ -9,6 +9,7 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/source"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
 
@@ -41,6 +42,9 @@ func (s *Scanner) Scan(ctx context.Context, file *source.File) (*Report, error) 
 	subject, err := s.read(ctx, file)
 	if err != nil {
 		return nil, err
+	}
+	if len(subject.packages)+len(subject.programs) == 0 {
+		return nil, usage.Errorf("", "%s has no package or Go binary that can be scanned; scan the image or the bundle itself", file.Path)
 	}
 	db, err := s.load(ctx, subject)
 	if err != nil {

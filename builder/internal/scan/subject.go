@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,11 +24,20 @@ type subject struct {
 	// programs are known only if hasPrograms is set. Their Go is never nil.
 	programs    []inventory.Artifact
 	hasPrograms bool
-	// unknown names the packages and binaries that cannot be scanned.
-	unknown    []string
-	notScanned []string
+	// lacksSystem says that the file is a bundle or its manifest, which has only the mounter's packages.
+	lacksSystem bool
+	gaps        []gap
+	notScanned  []string
 	// pins has a lock's, by digest, with their source packages.
 	pins map[string]manifests.LockedPackage
+}
+
+// gap is code that a file may have, in a version that it does not tell.
+type gap struct {
+	// place is a package, or the base name of a binary, whose directory may change with its version.
+	place string
+	// module is empty if the gap may be any module or source package.
+	module string
 }
 
 // readManifest lists what a disk, a bundle or a manifest holds.
@@ -36,7 +46,7 @@ func readManifest(ctx context.Context, f *source.File) (*subject, error) {
 	s := &subject{Source: f.Source, arch: m.Arch}
 	var err error
 	if m.Distro == "" {
-		s.release = distro.Default() // the mounter's root is a bundle's only system
+		s.release, s.lacksSystem = distro.Default(), true
 		s.skip("the packages that a bundle installs on a machine")
 	} else if s.release, err = distro.Lookup(m.Distro, m.Release); err != nil {
 		return nil, f.Wrap(ctx, err)
@@ -44,6 +54,9 @@ func readManifest(ctx context.Context, f *source.File) (*subject, error) {
 	s.addPackages(slices.Concat(m.Packages, m.MounterPackages))
 	if m.Nodebake == "0.1.0" {
 		s.skip("the libraries that are built into other packages (release 0.1.0 did not record them)")
+		for _, p := range s.packages {
+			s.gaps = append(s.gaps, gap{place: p.Name})
+		}
 	}
 	s.skipImages(len(m.Images))
 	switch {
@@ -60,6 +73,7 @@ func readManifest(ctx context.Context, f *source.File) (*subject, error) {
 	}
 	s.hasPrograms = true
 	s.skipUnread(m.Components)
+	s.skipUnversioned(m.Components)
 	return s, nil
 }
 
@@ -69,8 +83,22 @@ func (s *subject) skipUnread(components []manifests.Component) {
 	for _, c := range components {
 		isRead := slices.ContainsFunc(s.programs, func(p inventory.Artifact) bool { return p.Path == c.Path })
 		if !isRead && !slices.Contains(packaged, c.Path) {
-			s.unknown = append(s.unknown, c.Name)
+			s.gaps = append(s.gaps, gap{place: path.Base(c.Path)})
 			s.skip("%s (no Go modules can be read from it)", c.Name)
+		}
+	}
+}
+
+// skipUnversioned notes the programs whose main module has no version, such as a kubelet that the recipe has replaced.
+func (s *subject) skipUnversioned(components []manifests.Component) {
+	for _, p := range s.programs {
+		main := p.Go.Main.Path
+		if main == "" || slices.ContainsFunc(p.Modules(), func(m inventory.Module) bool { return m.Path == main }) {
+			continue
+		}
+		s.gaps = append(s.gaps, gap{path.Base(p.Path), main})
+		if i := slices.IndexFunc(components, func(c manifests.Component) bool { return c.Path == p.Path }); i >= 0 {
+			s.skip("the module %s in %s (its version is unknown)", main, components[i].Name)
 		}
 	}
 }
@@ -93,10 +121,10 @@ func (s *subject) addPackages(packages []manifests.Package) {
 	for _, p := range packages {
 		switch {
 		case len(p.Replaced) > 0:
-			s.unknown = append(s.unknown, p.Name)
+			s.gaps = append(s.gaps, gap{place: p.Name})
 			s.skip("the package %s (the recipe has replaced its binaries)", p.Name)
 		case !osv.Valid(s.release.Ecosystem, cmp.Or(p.SourceVersion, p.Version)):
-			s.unknown = append(s.unknown, p.Name)
+			s.gaps = append(s.gaps, gap{place: p.Name})
 			s.skip("the package %s (%q is not a version)", p.Name, cmp.Or(p.SourceVersion, p.Version))
 		default:
 			s.packages = append(s.packages, p)
