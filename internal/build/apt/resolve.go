@@ -3,6 +3,7 @@ package apt
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,6 +47,9 @@ func (r Request) others() []Control {
 	}
 	return others
 }
+
+// ErrUnresolved means that apt found no set of packages that meets a request.
+var ErrUnresolved = errors.New("resolve packages")
 
 // UnknownError reports a requested package, or version, that no repository has.
 type UnknownError struct {

@@ -41,7 +41,7 @@ func (c *Client) install(ctx context.Context, req Request, pins pinSet, args, ne
 	if m := removedPackages.FindStringSubmatch(out); m != nil {
 		for name := range strings.FieldsSeq(m[1]) {
 			if slices.Contains(Names(req.Packages), name) {
-				return fmt.Errorf("resolve packages: %s is needed, and conflicts with a package that the recipe adds or updates", name)
+				return fmt.Errorf("%w: %s is needed, and conflicts with a package that the recipe adds or updates", ErrUnresolved, name)
 			}
 			delete(pins, name)
 		}
@@ -105,7 +105,7 @@ func (c *Client) simulate(ctx context.Context, req Request, pins pinSet, specs, 
 	if unknown := c.unknown(ctx, out, req.Packages); unknown != nil {
 		return "", unknown
 	}
-	return "", fmt.Errorf("resolve packages: %w", err)
+	return "", fmt.Errorf("%w: %w", ErrUnresolved, err)
 }
 
 // unknown returns an UnknownError for each requested package that apt's output says it could not find.

@@ -97,7 +97,7 @@ func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.Lock
 	if err != nil {
 		return old, err
 	}
-	if len(old.Packages) > 0 && sameVersion(old.Packages, s.kernel) && !sameVersion(packages, s.kernel) {
+	if s.SplitsKernel(old.Packages, packages) {
 		req.Update = slices.Concat(req.Update, s.kernel)
 		packages, err = client.Resolve(ctx, req)
 		if err != nil {
@@ -114,6 +114,11 @@ func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.Lock
 	return manifests.LockedPackages{
 		Recipe: s.digest(s.named), Requested: sortedSet(apt.Names(s.named)), Sources: sortedSet(used), Packages: packages,
 	}, nil
+}
+
+// SplitsKernel reports whether a change of pins leaves the kernel's headers at another version than the kernel.
+func (s Set) SplitsKernel(before, after []manifests.LockedPackage) bool {
+	return len(before) > 0 && sameVersion(before, s.kernel) && !sameVersion(after, s.kernel)
 }
 
 // sameVersion reports whether those of the named packages that are pinned have one version.

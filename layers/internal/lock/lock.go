@@ -65,5 +65,9 @@ func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) 
 		o.Log.Warn("the lock lacks what this release of nodebake builds in, so the image goes without: " +
 			strings.Join(pol.omitted, ", ") + "; locking the recipe again adds just that")
 	}
+	if len(pol.blocked) > 0 {
+		o.Log.Warn("these packages have a fix and stay, because their newest version conflicts with the recipe: " +
+			strings.Join(pol.blocked, ", "))
+	}
 	return lock, pol.checkNames()
 }

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
@@ -37,16 +38,17 @@ func pinPackages(ctx context.Context, part string, set debian.Set, old manifests
 		if err != nil {
 			return old, debian.LocateError(pol.recipe, part, err)
 		}
+		if len(fixing) > 0 && set.SplitsKernel(old.Packages, pins.Packages) {
+			return old, fmt.Errorf("%w: the kernel's headers would not have its version", apt.ErrUnresolved)
+		}
 		return pins, nil
 	}
-	pins, err := resolve(affected)
+	pins, blocked, err := pol.refresh.Fixes.take(old.Packages, resolve)
 	if err != nil {
 		return old, err
 	}
-	if helped := pol.refresh.Fixes.helped(affected, old.Packages, pins.Packages); len(helped) < len(affected) {
-		if pins, err = resolve(helped); err != nil {
-			return old, err
-		}
+	for _, name := range blocked {
+		pol.blocked = append(pol.blocked, name+" ("+part+")")
 	}
 	for _, p := range pins.Packages {
 		pol.requested(p.Name) // a user may name a package as it is added

@@ -37,6 +37,8 @@ type policy struct {
 	offline bool
 	// omitted names the built-in packages and tools that the old lock lacks and the new one could not gain.
 	omitted []string
+	// blocked names the packages that have a fix, and whose newest version does not go with the rest of the recipe.
+	blocked []string
 
 	mu    sync.Mutex
 	known map[string]bool // the names that Refresh.Names could have held
