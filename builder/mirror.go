@@ -53,7 +53,8 @@ func Mirror(ctx context.Context, dir string, recipe *manifests.Recipe, o MirrorO
 	}
 	for _, location := range o.Advisories {
 		if location != DefaultAdvisories && !osv.IsURL(location) {
-			return nil, usage.Errorf(usage.Advisories, "a mirror holds advisories by their URL; copy %s yourself, and scan with that copy", location)
+			return nil, usage.Errorf(usage.Advisories,
+				"a mirror holds advisories by their URL; copy %s yourself, and scan with that copy", safeurl.Redact(location))
 		}
 	}
 	// The directory must exist before the options are validated, because it may also be the mirror to copy from.

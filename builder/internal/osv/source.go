@@ -61,7 +61,7 @@ func Expand(locations, ecosystems []string) (expanded []string) {
 func Open(ctx context.Context, location string, o fetch.Options) (Source, error) {
 	if !IsURL(location) {
 		if _, err := os.Stat(location); err != nil {
-			return Source{}, usage.Errorf(usage.Advisories, "%v", err)
+			return Source{}, usage.Errorf(usage.Advisories, "%v", safeurl.Error(err, location))
 		}
 		return Source{Name: location, Path: location}, nil
 	}
@@ -75,7 +75,8 @@ type Download struct {
 	// Name is the URL without its secrets, and says so if the copy is the mirror's.
 	Name string
 	// Stale says that the copy is from an earlier run, and that nothing newer could be asked for.
-	Stale bool
+	Stale      bool
+	FromMirror bool
 }
 
 // lastDownload is the cache's note of what a URL has served.
@@ -111,7 +112,7 @@ func Get(ctx context.Context, url string, o fetch.Options) (Download, error) {
 	case err != nil:
 		return Download{}, usage.WithHint(err, usage.Advisories)
 	case result.FromMirror:
-		return Download{Blob: result.Blob, Name: "the mirror's copy of " + name}, nil
+		return Download{Blob: result.Blob, Name: "the mirror's copy of " + name, FromMirror: true}, nil
 	}
 	text, _ := json.Marshal(lastDownload{result.SHA256, time.Now()})
 	return Download{Blob: result.Blob, Name: name}, o.Cache.WriteNote(cache.Aliases, note, text)

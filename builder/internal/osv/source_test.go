@@ -139,3 +139,29 @@ func TestMirror(t *testing.T) {
 		t.Error("the mirror keeps old dumps")
 	}
 }
+
+func TestAnotherMirrorsOlderCopyDoesNotReplaceANewerOne(t *testing.T) {
+	server := newServer(t)
+	fill := func(dir string, o fetch.Options) {
+		w, err := mirror.Open(t.Context(), dir, nil)
+		check(t, err)
+		_, err = Mirror(t.Context(), server.url, o, w)
+		check(t, errors.Join(err, w.Close()))
+	}
+	from := func(dir string) fetch.Options {
+		o := newOptions(t)
+		o.Mirror, o.MirrorOnly = dir, true
+		return o
+	}
+	older, newer := t.TempDir(), t.TempDir()
+	for dir, year := range map[string]string{older: "2025", newer: "2026"} {
+		record := fakeosv.Debian("A"+year, "sudo", "2")
+		record.Modified = year + "-01-01T00:00:00Z"
+		server.content.Store(new(fakeosv.Zip(t, record)))
+		fill(dir, newOptions(t))
+	}
+	fill(newer, from(older))
+	wantFrom(t, server.url, from(newer), "A2026")
+	fill(older, from(newer))
+	wantFrom(t, server.url, from(older), "A2026")
+}

@@ -106,6 +106,7 @@ func TestCLI(t *testing.T) {
 		lock     = `nodebake lock -v --lock stored/lock `
 		manifest = `echo '{"apiVersion": "nodebake/v1", "kind": "Manifest"}' >m; `
 	)
+	manifest := testenv.Path(t, "manifests/testdata/v1/manifest.json")
 	search(t, []place{
 		{"mirror", lock + `--mirror-only --mirror "$URL"`, "403"},
 		{"mirror in the environment", `NODEBAKE_MIRROR=$URL ` + lock + `--mirror-only`, "403"},
@@ -118,6 +119,7 @@ func TestCLI(t *testing.T) {
 		{"apt mirror in the environment", `NODEBAKE_APT_MIRROR=$URL NODEBAKE_APT_SECURITY_MIRROR=$URL ` + lock, "403"},
 		{"apt proxy", `http_proxy=$URL NODEBAKE_APT_MIRROR=http://debian.test/debian NODEBAKE_APT_SECURITY_MIRROR=http://debian.test/security ` + lock, "403"},
 		{"doctor", `https_proxy=$URL NODEBAKE_APT_MIRROR=$URL nodebake doctor --json --mirror "$URL"`, "not contacted"},
+		{"advisories", `nodebake scan --json --advisories "$URL" ` + manifest, "403"},
 		{"cache from", `nodebake build --offline --cache-from "$URL"`, "not a registry"},
 		{"cache to", `nodebake build --offline --cache-to="$URL"`, "not a registry"},
 		{"advisories", manifest + `nodebake scan m --advisories "$URL"; nodebake diff m m --advisories "$URL"; ` + lock + `--update --advisories "$URL"`, "403"},
@@ -160,6 +162,9 @@ func TestAPI(t *testing.T) {
 		}
 		errs := map[string]error{}
 		_, _, errs["Lock"] = builder.Lock(t.Context(), parsed, builder.LockOptions{Options: options})
+		scan := builder.ScanOptions{Options: builder.Options{Cache: cache, Log: options.Log}, Advisories: []string{c.URL}}
+		_, errs["Scan"] = builder.Scan(t.Context(), testenv.Path(t, "manifests/testdata/v1/manifest.json"), scan)
+		_, errs["Mirror"] = builder.Mirror(t.Context(), t.TempDir(), parsed, builder.MirrorOptions{Options: options, Advisories: scan.Advisories})
 		_, errs["LoadRecipe"] = manifests.LoadRecipe(c.URL)
 		errs["SharedCache"] = builder.BuildOptions{Shared: builder.SharedCache{To: c.URL}}.Validate()
 		_, errs["aws"] = aws.Publish(t.Context(), "none.raw", aws.Options{Account: aws.Account{Region: "eu-west-1", EC2Endpoint: c.URL, EBSEndpoint: c.URL}})
