@@ -21,6 +21,8 @@ on:
         description: An older AMI to roll back to. Leave it empty to build.
 permissions:
   contents: read
+# Pushes take turns. Otherwise an older commit's slower build could be promoted last.
+concurrency: images-${{ github.event_name == 'push' && 'release' || github.run_id }}
 env:
   # Replace it by a tag or commit: the release of nodebake is an input of the image.
   NODEBAKE_REF: main
@@ -64,10 +66,14 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           if git diff --quiet; then exit 0; fi
+          title="Take the node images' $WHAT"
           git switch -c "pins-$WHAT"
-          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' commit -am "Take the node images' $WHAT"
+          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' commit -am "$title"
           git push --force origin "pins-$WHAT"
-          gh pr create --fill --body-file "$RUNNER_TEMP/notes.md" || gh pr edit --body-file "$RUNNER_TEMP/notes.md"
+          # GitHub refuses a description of over 65,536 characters, so only the run's summary has all of the notes.
+          cat "$RUNNER_TEMP/notes.md" >>"$GITHUB_STEP_SUMMARY"
+          body=$(head -c 60000 "$RUNNER_TEMP/notes.md")
+          gh pr create --head "pins-$WHAT" --title "$title" --body "$body" || gh pr edit "pins-$WHAT" --body "$body"
           # A pull request made with this token starts no workflow by itself.
           gh workflow run images.yml --ref "pins-$WHAT"
 
@@ -122,7 +128,6 @@ jobs:
     timeout-minutes: 90
     environment: production
     permissions: {contents: read, id-token: write}
-    concurrency: release-${{ matrix.recipe }}
     strategy:
       fail-fast: false
       matrix:
