@@ -126,8 +126,8 @@ func covering(entries []*Ignore, f Finding) (last *Ignore) {
 	}
 	var cves []string
 	for _, name := range f.names() {
-		if name != f.ID && strings.Contains(name, "CVE-") {
-			cves = append(cves, name[strings.Index(name, "CVE-"):])
+		if _, number, isCVE := strings.Cut(name, "CVE-"); isCVE && name != f.ID {
+			cves = append(cves, "CVE-"+number)
 		} else if entry := find(name); entry != nil {
 			return entry
 		}
