@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 )
@@ -137,7 +138,7 @@ func TestPublishingAReleasedAMIAgain(t *testing.T) {
 	w.publish("a")
 	for _, image := range w.Images {
 		delete(image.Tags, publish.FamilyTag)
-		delete(image.Tags, regionsTag)
+		delete(image.Tags, client.RegionsTag)
 	}
 	w.o.CopyTo = []string{elsewhere}
 	w.publish("a")

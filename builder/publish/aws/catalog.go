@@ -1,10 +1,12 @@
 package aws
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/family"
 	"github.com/nodebake/nodebake/builder/publish/internal/catalog"
 )
 
@@ -24,7 +26,7 @@ func (c Catalog) List(ctx context.Context, o publish.ListOptions) (*publish.List
 	if err != nil {
 		return nil, err
 	}
-	return catalog.List(ctx, cloudName, newStore(r), o)
+	return catalog.List(ctx, client.CloudName, family.NewStore(r), o)
 }
 
 func (c Catalog) Retire(ctx context.Context, o publish.RetireOptions) (*publish.Retirement, error) {
@@ -32,49 +34,20 @@ func (c Catalog) Retire(ctx context.Context, o publish.RetireOptions) (*publish.
 	if err != nil {
 		return nil, err
 	}
-	result, err := catalog.Retire(ctx, r.Job, cloudName, newStore(r), o)
+	result, err := catalog.Retire(ctx, r.Job, client.CloudName, family.NewStore(r), o)
 	return result, r.Finish(ctx, err)
 }
 
-// store implements catalog.Store.
-type store struct {
-	inventory
-	// sets has the replicas of each image from the last call of Images, by its ID.
-	sets map[string]replicaSet
-}
-
-func newStore(local *region) *store { return &store{inventory: inventory{local: local}} }
-
-func (s *store) Images(ctx context.Context, family string, withUsage bool) (images []publish.Image, err error) {
-	sets, err := s.find(ctx, func(p replica) bool { return family == "" || p.family() == family })
+// Promote points the parameter at the image in each region that has it. Only then does it make the
+// AMIs current, so a run that may not write the parameter leaves a candidate as it was.
+func (c Catalog) Promote(ctx context.Context, imageID string, o publish.Common) (*publish.Promotion, error) {
+	if err := cmp.Or(client.AMIRule.Required("", "image", imageID), family.ValidateParameter(c.Parameter)); err != nil {
+		return nil, err
+	}
+	r, err := c.open(ctx, o, c.SSMEndpoint)
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Concat(sets...)
-	promoted, err := findPromoted(ctx, all)
-	if err != nil {
-		return nil, err
-	}
-	var used, shared references
-	if withUsage {
-		if used, err = findUsers(ctx, all); err != nil {
-			return nil, err
-		}
-		if shared, err = findShares(ctx, all); err != nil {
-			return nil, err
-		}
-	}
-	s.sets = map[string]replicaSet{}
-	for _, set := range sets {
-		image, err := set.describe()
-		if err != nil {
-			return nil, err
-		}
-		if len(promoted.to(set)) > 0 {
-			image.State = publish.Promoted
-		}
-		image.UsedBy, image.SharedWith = used.to(set), shared.to(set)
-		images, s.sets[image.ID] = append(images, image), set
-	}
-	return images, nil
+	result, err := family.Promote(ctx, r, imageID, c.Parameter)
+	return result, r.Finish(ctx, err)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -58,9 +59,12 @@ func TestFamilyOfAReleasedAMI(t *testing.T) {
 	for name, want := range map[string]string{
 		"gpu-worker-1.2.0": "gpu-worker", "worker-0123456789ab": "worker", "k8s-1.34.3": "k8s-1.34.3", "-1.2.0": "-1.2.0", "my image": "my image",
 	} {
-		equal(t, name, familyOf(name, tagList(tags)), want)
+		equal(t, name, client.FamilyOf(name, client.TagList(tags)), want)
 	}
-	equal(t, "parameter", defaultParameter("my image/x"), "/nodebake/my-image-x/latest")
+	w := newWorld(t)
+	image := w.released("1.0.0", home)[0]
+	image.Name = "my image/x"
+	equal(t, "parameter", w.promote(image.ID).Latest, parameterAlias+"/nodebake/my-image-x/latest")
 }
 
 func TestCopiesAreSearchedFor(t *testing.T) {
@@ -68,11 +72,11 @@ func TestCopiesAreSearchedFor(t *testing.T) {
 	for i := range 30 {
 		many = append(many, fmt.Sprint("eu-west-", i))
 	}
-	for _, tag := range []string{"", joinRegions(many), "example.com/ eu-west-1"} {
+	for _, tag := range []string{"", client.JoinRegions(many), "example.com/ eu-west-1"} {
 		w := newWorld(t)
 		var log cloudtest.Log
 		w.o.Log, w.ClosedRegions = log.Logger(), []string{elsewhere}
-		w.released("1.0.0", home, abroad)[0].Tags[regionsTag] = tag
+		w.released("1.0.0", home, abroad)[0].Tags[client.RegionsTag] = tag
 		w.deleteAll()
 		w.holds()
 		equal(t, "warnings", strings.Count(log.String(), "regions="+elsewhere), 1)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -131,7 +132,7 @@ func TestFaultsDuringCleanup(t *testing.T) {
 			run, before := s(w), w.Billable()
 			w.Deny("ec2:" + last)
 			w.inject(1, action, faults.LoseReply)
-			if err := run(t.Context()); !hasCode(err, "UnauthorizedOperation") || cloudtest.HasLeftovers(err) {
+			if err := run(t.Context()); !client.HasCode(err, "UnauthorizedOperation") || cloudtest.HasLeftovers(err) {
 				t.Errorf("with the reply to %s lost, got %v", action, err)
 			}
 			w.holds(before...)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
@@ -26,7 +27,7 @@ func (w *world) released(version string, regions ...string) (images []*fakeaws.I
 	w.Regions = []string{elsewhere, home, abroad}
 	for _, region := range regions {
 		image := w.AddImage(region, "worker-"+version)
-		image.Tags = map[string]string{nameTag: image.Name, job.RunTag: "RUN" + version, publish.VersionTag: version,
+		image.Tags = map[string]string{client.NameTag: image.Name, job.RunTag: "RUN" + version, publish.VersionTag: version,
 			publish.DigestTag: fmt.Sprintf("%x", sha256.Sum256([]byte(version)))}
 		image.Snapshot.Tags = maps.Clone(image.Tags)
 		images = append(images, image)
@@ -38,7 +39,7 @@ func (w *world) released(version string, regions ...string) (images []*fakeaws.I
 func (w *world) seed(version string, regions ...string) []*fakeaws.Image {
 	images := w.released(version, regions...)
 	for _, image := range images {
-		image.Tags[publish.FamilyTag], image.Tags[regionsTag] = "worker", strings.Join(regions, " ")
+		image.Tags[publish.FamilyTag], image.Tags[client.RegionsTag] = "worker", strings.Join(regions, " ")
 	}
 	return images
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -82,7 +83,7 @@ func succession(w *world, current, next []*fakeaws.Image) (func(context.Context)
 func promoting(w *world) (func(context.Context) error, func()) {
 	current, next := w.seed("1.0.0", home, abroad), w.seed("2.0.0", home, abroad)
 	for _, image := range next {
-		maps.Copy(image.Tags, map[string]string{publish.StateTag: "candidate", heldPrefix + "team": "k8s"})
+		maps.Copy(image.Tags, map[string]string{publish.StateTag: "candidate", client.HeldPrefix + "team": "k8s"})
 	}
 	return succession(w, current, next)
 }

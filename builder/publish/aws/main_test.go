@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/image"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
@@ -33,6 +35,12 @@ const (
 	friend       = "111122223333"
 	organization = "arn:aws:organizations::111122223333:organization/o-a1b2c3d4e5"
 	unit         = "arn:aws:organizations::111122223333:ou/o-a1b2c3d4e5/ou-ab12-cd34ef56"
+)
+
+const (
+	gib, blockSize  = 1 << 30, 512 << 10
+	parameterAlias  = "resolve:ssm:"
+	dataPlaceholder = "/dev/disk/by-id/nodebake-data"
 )
 
 func key(region, id string) string {
@@ -78,27 +86,27 @@ func blocks(letters string) []byte {
 // input is what Publish reads from files.
 type input struct {
 	image  *job.Image
-	parent parentSource
+	parent image.Parent
 }
 
 // try is Publish for a disk of a few blocks. A real one has at least 2048, too many for hundreds of runs.
 func (w *world) try(ctx context.Context, letters string, o Options, adjust ...func(*input)) (*publish.Result, error) {
-	targets, err := connect(ctx, o)
+	s, settings, err := o.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := targets[0].loadCredentials(ctx); err != nil {
+	if err := s.LoadCredentials(ctx); err != nil {
 		return nil, err
 	}
-	in := input{image: w.tinyImage(letters), parent: parentSource{id: o.Parent}}
+	in := input{image: w.tinyImage(letters), parent: settings.Parent}
 	if in.image.RootSize, err = job.NewRootSize(o.RootSizeGiB, in.image.Disk.Size); err != nil {
 		return nil, err
 	}
 	for _, f := range adjust {
 		f(&in)
 	}
-	result, err := publishImage(ctx, targets, in.image, in.parent, o)
-	return result, targets[0].Finish(ctx, err)
+	settings.Parent = in.parent
+	return image.Publish(ctx, s, in.image, settings)
 }
 
 func (w *world) tinyImage(letters string) *job.Image {
@@ -219,9 +227,12 @@ func (w *world) sameDisk(snapshot, path string) {
 	cloudtest.Must(w.t, err)
 	defer got.Close()
 	a, b := make([]byte, blockSize), make([]byte, blockSize)
-	for index := range int32(want.Size / blockSize) {
-		cloudtest.Must(w.t, readBlock(want, index, a))
-		cloudtest.Must(w.t, readBlock(got, index, b))
+	wanted := io.NewSectionReader(want, 0, want.Size)
+	for index := range want.Size / blockSize {
+		_, err := io.ReadFull(wanted, a)
+		cloudtest.Must(w.t, err)
+		_, err = io.ReadFull(got, b)
+		cloudtest.Must(w.t, err)
 		if !bytes.Equal(a, b) {
 			w.t.Fatalf("block %d of %s differs from %s", index, snapshot, path)
 		}

@@ -1,15 +1,26 @@
 package aws
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/family"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/image"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
 const maxVolumeGiB = 65536
+
+var (
+	parentRule = validate.NewRule(`(ami|snap)`+client.IDSuffix, "the ID of a snapshot or an AMI")
+	shareRule  = validate.NewRule(
+		`\d{12}|arn:aws[a-z-]*:organizations::\d{12}:(organization/o-[a-z0-9]+|ou/o-[a-z0-9]+/ou-[a-z0-9]+-[a-z0-9]+)`,
+		"an account's ID, which has 12 digits, or the ARN of an organization or an organizational unit")
+	// keyRule's group is the key's region.
+	keyRule = validate.NewRule(`arn:aws[a-z-]*:kms:([a-z0-9-]+):\d{12}:key/[\w-]+`, "a key's ARN, arn:aws:kms:REGION:ACCOUNT:key/ID")
+)
 
 // Options are the settings of Publish.
 type Options struct {
@@ -45,27 +56,32 @@ func (o Options) Validate() error {
 		o.validateAccount(),
 		validateTags(o.Tags),
 		o.validateTagRoom(),
-		amiNameRule.Optional("Name", "name", o.Name),
-		familyRule.Optional("Family", "family", o.Family),
+		image.NameRule.Optional("Name", "name", o.Name),
+		family.NameRule.Optional("Family", "family", o.Family),
 		parentRule.Optional("Parent", "parent", o.Parent),
 		keyRule.Required("KMSKeys", "KMS key", o.KMSKeys...),
-		regionRule.Required("CopyTo", "region", o.CopyTo...),
+		client.RegionRule.Required("CopyTo", "region", o.CopyTo...),
 		shareRule.Required("ShareWith", "account", o.ShareWith...),
 	)
 }
 
-// targets returns each region once, the home region first, with its key. The options must be valid.
-func (o Options) targets(s *session) ([]*target, error) {
-	names := []string{s.config.Region}
+// regions returns each region that gets the image once, the home region first.
+func (o Options) regions(home string) []string {
+	names := []string{home}
 	for _, name := range o.CopyTo {
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
+	return names
+}
+
+// keysByRegion returns no key, or one for each of the regions. The options must be valid.
+func (o Options) keysByRegion(regions []string) (map[string]string, error) {
 	keys := map[string]string{}
 	for _, key := range o.KMSKeys {
 		region := keyRule.FindStringSubmatch(key)[1]
-		if !slices.Contains(names, region) {
+		if !slices.Contains(regions, region) {
 			return nil, validate.Errorf("KMSKeys", "the KMS key %s is in %s, which does not get the image", key, region)
 		}
 		if keys[region] != "" {
@@ -73,69 +89,10 @@ func (o Options) targets(s *session) ([]*target, error) {
 		}
 		keys[region] = key
 	}
-	var targets []*target
-	for _, name := range names {
-		if len(keys) > 0 && keys[name] == "" {
-			return nil, validate.Errorf("KMSKeys", "there is no KMS key for %s, and a key works only in its own region", name)
+	for _, region := range regions {
+		if len(keys) > 0 && keys[region] == "" {
+			return nil, validate.Errorf("KMSKeys", "there is no KMS key for %s, and a key works only in its own region", region)
 		}
-		targets = append(targets, &target{region: s.region(name), encrypt: o.Encrypt || len(keys) > 0, key: keys[name]})
 	}
-	return targets, nil
-}
-
-// LaunchOptions are the settings of Launch. ReservedAddress is an Elastic IP: its
-// address, allocation ID or Name tag. DataDisk is a volume's Name tag or ID. In UserData
-// that is plain text, /dev/disk/by-id/nodebake-data is replaced by that volume's device.
-type LaunchOptions struct {
-	publish.LaunchOptions
-	Account
-	// Subnet is an ID. Without it the machine is in the default VPC.
-	Subnet string
-	// SecurityGroups are IDs. Without them the machine has its VPC's default group.
-	SecurityGroups []string
-	// PublicAddress asks for a public IPv4 address from AWS's pool. Without it the machine gets none, whatever its subnet offers.
-	PublicAddress bool
-	// InstanceProfile is a name or an ARN.
-	InstanceProfile string
-	// MetadataHops is the hop limit of the metadata service. It defaults to 1,
-	// which keeps pods that have a network of their own from reading the user data.
-	MetadataHops int
-	// IPForwarding turns the source/destination check off, so that the machine can route its pods' addresses.
-	IPForwarding bool
-}
-
-func (o LaunchOptions) validate() error {
-	err := cmp.Or(
-		validate.Launch(o.LaunchOptions),
-		o.validateAccount(),
-		validateTags(o.Tags),
-		subnetRule.Optional("Subnet", "subnet", o.Subnet),
-		groupRule.Required("SecurityGroups", "security group", o.SecurityGroups...),
-		nameTagRule.Required("Name", "name", o.Name),
-		nameTagRule.Optional("DataDisk", "data disk", o.DataDisk),
-		nameTagRule.Optional("ReservedAddress", "reserved address", o.ReservedAddress),
-	)
-	if err != nil {
-		return err
-	}
-	_, hasNameTag := o.Tags[nameTag]
-	switch {
-	case o.Subnet == "" && o.InternalAddress != "":
-		return validate.Errorf("Subnet", "an internal address needs a subnet")
-	case o.MetadataHops < 0 || o.MetadataHops > 64:
-		return validate.Errorf("MetadataHops", "the metadata service's hop limit is 1 to 64, not %d", o.MetadataHops)
-	case o.BootDiskGiB > maxVolumeGiB:
-		return validate.Errorf("BootDiskGiB", "an EBS volume has at most %d GiB", maxVolumeGiB)
-	case o.DataDiskGiB > maxVolumeGiB:
-		return validate.Errorf("DataDiskGiB", "an EBS volume has at most %d GiB", maxVolumeGiB)
-	case hasNameTag:
-		return validate.Errorf("Name", "the tag Name holds the machine's name; set the name instead")
-	case o.DataDisk == "" && bytes.Contains(o.UserData, []byte(dataPlaceholder)):
-		return validate.Errorf("DataDisk", "the node config names %s, but the machine gets no data disk", dataPlaceholder)
-	case hidesPlaceholder(o.UserData):
-		return validate.Errorf("UserData",
-			"the node config names %s inside gzip or base64, where it cannot be replaced; give it as plain text", dataPlaceholder)
-	}
-	_, err = encodeUserData(o.UserData, "vol-0123456789abcdef0")
-	return err
+	return keys, nil
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodebake/nodebake/builder/internal/format"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 )
 
@@ -26,24 +25,6 @@ func TestParent(t *testing.T) {
 			equal(t, "blocks sent", w.publish(c.child).Uploaded/blockSize, c.sent)
 		})
 	}
-}
-
-func TestSmallerParent(t *testing.T) {
-	w := newWorld(t)
-	w.o.Parent = w.publish("a0").ID
-	targets, err := connect(t.Context(), w.o)
-	cloudtest.Must(t, err)
-	base, err := targets[0].resolveParent(t.Context(), parentSource{id: w.o.Parent}, 2)
-	cloudtest.Must(t, err)
-	w.Calls()
-	for _, base.disk = range []*format.Disk{nil, {}} {
-		same, err := base.matcher(t.Context(), batchBlocks, 2*batchBlocks)
-		cloudtest.Must(t, err)
-		has, err := same(batchBlocks, blocks("0"), "")(t.Context())
-		cloudtest.Must(t, err)
-		equal(t, "the parent has zeros beyond its end", has, false)
-	}
-	equal(t, "calls", w.Calls(), nil)
 }
 
 func TestParentThatDoesNotFit(t *testing.T) {
@@ -84,7 +65,7 @@ func TestWrongParent(t *testing.T) {
 		theirs.ID:                "has no tag",
 	} {
 		w.o.Parent = parent
-		_, err := w.try(t.Context(), "ac", w.o, func(in *input) { in.parent.path, in.parent.disk = "other.raw", other })
+		_, err := w.try(t.Context(), "ac", w.o, func(in *input) { in.parent.Path, in.parent.Disk = "other.raw", other })
 		cloudtest.WantError(t, err, want)
 	}
 	w.onlyRead()

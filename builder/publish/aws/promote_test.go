@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeaws "github.com/nodebake/nodebake/internal/fake/aws"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -71,10 +72,12 @@ func TestPromoteRefuses(t *testing.T) {
 		"its state is pending":                   func(_ *world, next []*fakeaws.Image) { next[1].State = "pending" },
 		"its state is failed":                    func(_ *world, next []*fakeaws.Image) { next[1].State = "failed" },
 		"its state is disabled":                  func(_ *world, next []*fakeaws.Image) { next[0].State = "disabled" },
-		"is being deleted":                       func(_ *world, next []*fakeaws.Image) { next[1].Tags[publish.StateTag] = mark{until: "2099"}.String() },
-		"is for arm64":                           func(_ *world, next []*fakeaws.Image) { next[1].Settings.Set("Architecture", "arm64") },
-		"has the data type text":                 func(w *world, _ []*fakeaws.Image) { w.Parameter(abroad, latest).DataType = "text" },
-		abroad + " may have a copy":              func(w *world, _ []*fakeaws.Image) { w.ClosedRegions = []string{abroad} },
+		"is being deleted": func(_ *world, next []*fakeaws.Image) {
+			next[1].Tags[publish.StateTag] = client.Mark{Until: "2099"}.String()
+		},
+		"is for arm64":              func(_ *world, next []*fakeaws.Image) { next[1].Settings.Set("Architecture", "arm64") },
+		"has the data type text":    func(w *world, _ []*fakeaws.Image) { w.Parameter(abroad, latest).DataType = "text" },
+		abroad + " may have a copy": func(w *world, _ []*fakeaws.Image) { w.ClosedRegions = []string{abroad} },
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/internal/progress"
@@ -68,7 +69,7 @@ func TestImageSettings(t *testing.T) {
 		want := map[string]string{"team": "k8s", "empty": "", "Name": "worker-1.2.0",
 			publish.DigestTag: result.Digest, publish.VersionTag: "1.2.0", job.RunTag: image.Tags[job.RunTag]}
 		equal(t, "the snapshot's tags", image.Snapshot.Tags, want)
-		want[publish.FamilyTag], want[regionsTag] = "worker", home+" "+abroad
+		want[publish.FamilyTag], want[client.RegionsTag] = "worker", home+" "+abroad
 		equal(t, "the AMI's tags", image.Tags, want)
 		equal(t, "key", image.Snapshot.Key, key(image.Region, "k"))
 		equal(t, "shared with", append(image.SharedWith, image.Snapshot.SharedWith...), []string{friend, friend})
@@ -113,14 +114,12 @@ func TestBadSettingsMakeNoRequest(t *testing.T) {
 	equal(t, "calls", w.Calls(), nil)
 }
 
-func TestDefaultNameAndEndpoint(t *testing.T) {
-	equal(t, "name", defaultName("a+b", "1.0.0", ""), "a-b-1.0.0")
-	equal(t, "long name", defaultName(strings.Repeat("n", 200), "1.0.0", ""), strings.Repeat("n", 122)+"-1.0.0")
+func TestEndpointOfEachRegion(t *testing.T) {
 	w := newWorld(t)
 	w.o.EC2Endpoint, w.o.CopyTo = "http://localhost/{region}", []string{abroad}
-	targets, err := connect(t.Context(), w.o)
+	s, settings, err := w.o.connect(t.Context())
 	cloudtest.Must(t, err)
-	equal(t, "endpoint", *targets[1].ec2.Options().BaseEndpoint, "http://localhost/"+abroad)
+	equal(t, "endpoint", *s.In(settings.Regions[1]).EC2.Options().BaseEndpoint, "http://localhost/"+abroad)
 }
 
 func TestDryRun(t *testing.T) {

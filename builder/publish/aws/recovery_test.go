@@ -110,16 +110,16 @@ func TestAfterAKill(t *testing.T) {
 
 func TestSilentConnection(t *testing.T) {
 	w := newWorld(t)
-	targets, err := connect(t.Context(), w.o)
+	s, _, err := w.o.connect(t.Context())
 	cloudtest.Must(t, err)
-	targets[0].attemptTimeout = 10 * time.Millisecond
+	s.AttemptTimeout = 10 * time.Millisecond
 	w.faults.Set(func(*http.Request) faults.Fault {
 		return func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
 		}
 	})
-	if _, err := targets[0].imageByID(t.Context(), "ami-0123456789abcdef0"); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := s.Home().ImageByID(t.Context(), "ami-0123456789abcdef0"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }

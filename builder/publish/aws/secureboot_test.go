@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
-	"github.com/nodebake/nodebake/internal/build/uefivar"
 )
 
 func signed(t *testing.T) func(*input) {
@@ -73,7 +73,7 @@ func TestAMIWithoutTheVariables(t *testing.T) {
 
 	var log cloudtest.Log
 	w.o.Log = log.Logger()
-	w.image(bare.ID).Settings.Set("UefiData", encodeUEFIData(uefivar.Trusting(imagetest.Certificate(t))[:1]))
+	w.image(bare.ID).Settings.Set("UefiData", base64.StdEncoding.EncodeToString([]byte("AMZNUEFI, with other variables")))
 	w.publish("a", signed(t))
 	if !strings.Contains(log.String(), "check which keys") {
 		t.Errorf("other variables give the log %q", &log)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/aws/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 )
 
@@ -56,7 +57,7 @@ func TestTerminateLeavesOthersAlone(t *testing.T) {
 	l := newLaunch(newWorld(t))
 	l.run()
 	theirs := l.AddInstance(l.ami)
-	theirs.Tags[nameTag] = l.o.Name
+	theirs.Tags[client.NameTag] = l.o.Name
 	l.Calls()
 	_, err := l.terminate(t.Context())
 	cloudtest.WantError(t, err, theirs.ID, "nodebake did not launch it")
