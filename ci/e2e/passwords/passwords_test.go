@@ -102,9 +102,8 @@ func search(t *testing.T, places []place) {
 
 func TestCLI(t *testing.T) {
 	const (
-		launch   = " --config user-data --name n1 --retry-for 1ms -v"
-		lock     = `nodebake lock -v --lock stored/lock `
-		manifest = `echo '{"apiVersion": "nodebake/v1", "kind": "Manifest"}' >m; `
+		launch = " --config user-data --name n1 --retry-for 1ms -v"
+		lock   = `nodebake lock -v --lock stored/lock `
 	)
 	manifest := testenv.Path(t, "manifests/testdata/v1/manifest.json")
 	search(t, []place{
@@ -122,7 +121,7 @@ func TestCLI(t *testing.T) {
 		{"advisories", `nodebake scan --json --advisories "$URL" ` + manifest, "403"},
 		{"cache from", `nodebake build --offline --cache-from "$URL"`, "not a registry"},
 		{"cache to", `nodebake build --offline --cache-to="$URL"`, "not a registry"},
-		{"advisories", manifest + `nodebake scan m --advisories "$URL"; nodebake diff m m --advisories "$URL"; ` + lock + `--update --advisories "$URL"`, "403"},
+		{"advisories of a comparison", `nodebake diff --advisories "$URL" ` + manifest + " " + manifest + "; " + lock + `--update --advisories "$URL"`, "403"},
 		{"as a recipe", `nodebake validate "$URL"`, "no such file"},
 		{"as an image", `nodebake verify --json "$URL"; nodebake inspect "$URL"; nodebake scan "$URL" --offline; nodebake diff "$URL" "$URL"`, "no such file"},
 		{"as a command or a flag's value", `nodebake "$URL"; nodebake build --offline="$URL"`, "invalid argument"},
