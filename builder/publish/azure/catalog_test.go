@@ -147,6 +147,33 @@ func TestMachineOfAnUnknownVersionKeepsAll(t *testing.T) {
 	w.only(before...)
 }
 
+func TestUsageComparesVersionsAsNumbers(t *testing.T) {
+	w := newWorld(t)
+	w.addGallery("")
+	w.addOurs("2026.01.05", "2026.2.5", "2026.03.05")
+	w.Add(elsewhere+"virtualMachines/floating", startedFrom(byID(definitionID)+`,"exactVersion":"2026.1.5"`))
+	w.Add(elsewhere+"virtualMachines/pinned", startedFrom(byID(versions+"2026.02.05")))
+	before := w.Billable()
+	cloudtest.Must(t, w.deleteAll())
+	w.only(before...)
+}
+
+// The version is promoted after the last plan, and the list that would show that lacks it.
+func TestRetireDistrustsAnIncompleteList(t *testing.T) {
+	for _, remove := range []bool{false, true} {
+		w := newWorld(t)
+		w.addGallery("")
+		w.addOurs("1.0.0", "1.0.1")
+		w.Faults.Set(faults.Times(1, request(http.MethodGet, versionID), faults.Before(func() {
+			w.mustPromote("1.0.0")
+			w.Faults.Set(faults.Times(1, request(http.MethodGet, "/versions?"), faults.Reply(http.StatusOK, `{"value":[]}`)))
+		})))
+		_, err := w.retire(t.Context(), publish.RetireOptions{Delete: remove})
+		cloudtest.WantError(t, err, "is no longer the image")
+		w.wantLatest("1.0.0")
+	}
+}
+
 func TestRetireNeedsToSeeAllUsage(t *testing.T) {
 	w := newWorld(t)
 	w.addFleet()
@@ -274,4 +301,19 @@ func TestVersionWithAllTags(t *testing.T) {
 	if _, changed := mergeTags(tags, o.Tags); changed != nil || tag(tags, publish.VersionTag) == "" {
 		t.Errorf("the tags %q are gone, and the version is %q", changed, tag(tags, publish.VersionTag))
 	}
+}
+
+func TestAllTagsCanBeAddedToADeprecatedVersion(t *testing.T) {
+	w, image := newWorld(t), tinyImage(t, 1)
+	o := w.options()
+	o.Version, o.Tags = "1.0.0", map[string]string{}
+	w.publish(image, o)
+	w.addOurs("1.0.1")
+	_, err := w.retire(t.Context(), publish.RetireOptions{})
+	cloudtest.Must(t, err)
+	for i := range 47 {
+		o.Tags[fmt.Sprint("tag", i)] = "x"
+	}
+	w.publish(image, o)
+	w.wantStates("1.0.1 promoted", "1.0.0 deprecated")
 }

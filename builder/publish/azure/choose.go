@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 )
@@ -37,6 +40,24 @@ func nextVersion(version string) (string, error) {
 		return "", fmt.Errorf("the last number of the version %s cannot be raised: give a version", version)
 	}
 	return fmt.Sprintf("%d.%d.%d", n[0], n[1], n[2]+1), nil
+}
+
+// isSoftDeleted reports whether the gallery keeps a deleted version with a name, which a PUT would recover.
+// Publishing does not need the permission to list those, so a failure is only a warning.
+func (d definition) isSoftDeleted(ctx context.Context, name string) bool {
+	type page = armcompute.SoftDeletedResourceClientListByArtifactNameResponse
+	pages, err := list(ctx, d.client, "list the soft-deleted versions", func() *runtime.Pager[page] {
+		return d.softDeleted.NewListByArtifactNamePager(d.group, d.gallery, string(armcompute.SoftDeletedArtifactTypesImages), d.name, nil)
+	})
+	if ignoreNotFound(err) != nil && ctx.Err() == nil {
+		d.Log.Warn("could not check that no soft-deleted version has this number", "version", name, "error", err)
+	}
+	for _, page := range pages {
+		if slices.ContainsFunc(page.Value, func(r *armcompute.GallerySoftDeletedResource) bool { return value(r.Name) == name }) {
+			return true
+		}
+	}
+	return false
 }
 
 // findIdentical returns the ID of another version in the gallery that Azure can copy, or "".

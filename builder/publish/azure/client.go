@@ -41,6 +41,7 @@ type client struct {
 	galleries     *armcompute.GalleriesClient
 	definitions   *armcompute.GalleryImagesClient
 	versions      *armcompute.GalleryImageVersionsClient
+	softDeleted   *armcompute.SoftDeletedResourceClient
 	disks         *armcompute.DisksClient
 	managedImages *armcompute.ImagesClient
 	machines      *armcompute.VirtualMachinesClient
@@ -60,14 +61,15 @@ func connect(j *job.Job, a Account, gallerySubscription string) (*client, error)
 		return nil, fmt.Errorf("find credentials: %w", err)
 	}
 	c.credential = credential
-	var errs [7]error
+	var errs [8]error
 	c.galleries, errs[0] = armcompute.NewGalleriesClient(gallerySubscription, credential, c.armOptions(galleryAPI))
 	c.definitions, errs[1] = armcompute.NewGalleryImagesClient(gallerySubscription, credential, c.armOptions(galleryAPI))
 	c.versions, errs[2] = armcompute.NewGalleryImageVersionsClient(gallerySubscription, credential, c.armOptions(galleryAPI))
-	c.disks, errs[3] = armcompute.NewDisksClient(a.Subscription, credential, c.armOptions(diskAPI))
-	c.managedImages, errs[4] = armcompute.NewImagesClient(a.Subscription, credential, c.armOptions(machineAPI))
-	c.machines, errs[5] = armcompute.NewVirtualMachinesClient(a.Subscription, credential, c.armOptions(machineAPI))
-	c.manager, errs[6] = arm.NewClient("nodebake", "v1.0.0", credential, c.armOptions(""))
+	c.softDeleted, errs[3] = armcompute.NewSoftDeletedResourceClient(gallerySubscription, credential, c.armOptions(galleryAPI))
+	c.disks, errs[4] = armcompute.NewDisksClient(a.Subscription, credential, c.armOptions(diskAPI))
+	c.managedImages, errs[5] = armcompute.NewImagesClient(a.Subscription, credential, c.armOptions(machineAPI))
+	c.machines, errs[6] = armcompute.NewVirtualMachinesClient(a.Subscription, credential, c.armOptions(machineAPI))
+	c.manager, errs[7] = arm.NewClient("nodebake", "v1.0.0", credential, c.armOptions(""))
 	return c, errors.Join(errs[:]...)
 }
 

@@ -29,12 +29,27 @@ func (d definition) galleryID() string            { return d.id("Microsoft.Compu
 func (d definition) definitionID() string         { return d.galleryID() + "/images/" + d.name }
 func (d definition) versionID(name string) string { return d.definitionID() + "/versions/" + name }
 
-// ensure creates the gallery and the definition unless they exist. They stay if the run fails: they cost nothing,
-// and another run may be using them. acceptsDisks says whether a version's source may be a managed disk.
-func (d definition) ensure(ctx context.Context, image *job.Image) (acceptsDisks bool, err error) {
-	if _, err := ensureHealthy(ctx, d.galleryResource()); err != nil {
-		return false, err
-	}
+// ensureGallery creates the gallery unless it exists. It stays if the run fails: it costs nothing,
+// and another run may be using it. softDelete says whether it keeps deleted versions.
+func (d definition) ensureGallery(ctx context.Context) (softDelete bool, err error) {
+	var seen armcompute.GalleryProperties
+	_, err = ensureHealthy(ctx, &resource{
+		client: d.client, what: "the gallery " + d.galleryID(),
+		get: func(ctx context.Context) (*state, error) {
+			got, err := d.galleries.Get(ctx, d.ResourceGroup, d.gallery, nil)
+			seen = value(got.Properties)
+			return &state{tags: got.Tags, provisioning: string(value(seen.ProvisioningState))}, err
+		},
+		beginPut: func(ctx context.Context, _ bool) (operation, error) {
+			body := armcompute.Gallery{Location: &d.Location, Tags: d.createTags(d.Tags)}
+			return started(d.galleries.BeginCreateOrUpdate(ctx, d.ResourceGroup, d.gallery, body, nil))
+		},
+	})
+	return value(value(seen.SoftDeletePolicy).IsSoftDeleteEnabled), err
+}
+
+// ensureDefinition does the same for the definition. acceptsDisks says whether a version's source may be a managed disk.
+func (d definition) ensureDefinition(ctx context.Context, image *job.Image) (acceptsDisks bool, err error) {
 	want := d.properties(image)
 	var seen armcompute.GalleryImageProperties
 	r := &resource{client: d.client, what: "the image definition " + d.definitionID()}
@@ -75,20 +90,6 @@ func ensureHealthy(ctx context.Context, r *resource) (existed bool, err error) {
 		return true, fmt.Errorf("%s is in the state %s: repair or delete it", r.what, existing.provisioning)
 	}
 	return existing != nil, err
-}
-
-func (d definition) galleryResource() *resource {
-	return &resource{
-		client: d.client, what: "the gallery " + d.galleryID(),
-		get: func(ctx context.Context) (*state, error) {
-			got, err := d.galleries.Get(ctx, d.ResourceGroup, d.gallery, nil)
-			return &state{tags: got.Tags, provisioning: string(value(value(got.Properties).ProvisioningState))}, err
-		},
-		beginPut: func(ctx context.Context, _ bool) (operation, error) {
-			body := armcompute.Gallery{Location: &d.Location, Tags: d.createTags(d.Tags)}
-			return started(d.galleries.BeginCreateOrUpdate(ctx, d.ResourceGroup, d.gallery, body, nil))
-		},
-	}
 }
 
 // properties are those of a new definition.

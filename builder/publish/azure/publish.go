@@ -62,7 +62,11 @@ func publishImage(ctx context.Context, j *job.Job, image *job.Image, padded form
 			return nil, err
 		}
 	}
-	acceptsDisks, err := d.ensure(ctx, image)
+	softDelete, err := d.ensureGallery(ctx)
+	if err != nil {
+		return nil, err
+	}
+	acceptsDisks, err := d.ensureDefinition(ctx, image)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,8 @@ func publishImage(ctx context.Context, j *job.Job, image *job.Image, padded form
 	}
 	stager.removeStale(ctx)
 	want := versionSpec{
-		definition: d, image: image, tags: c.ImageTags(image.Digest, o.Version), fixedName: o.Version != "", candidate: o.Candidate,
+		definition: d, image: image, tags: c.ImageTags(image.Digest, o.Version),
+		fixedName: o.Version != "", candidate: o.Candidate, softDelete: softDelete,
 		replication: replication{regions: o.TargetRegions, replicas: int32(o.Replicas), zoneRedundant: o.ZoneRedundant},
 	}
 	v, err := want.ensure(ctx, versionName, stager)

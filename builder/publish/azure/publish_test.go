@@ -317,3 +317,26 @@ func TestAfterAKilledRun(t *testing.T) {
 		})
 	}
 }
+
+func TestSoftDeletedNumbersAreNotReused(t *testing.T) {
+	w, image := newWorld(t), tinyImage(t, 1)
+	w.addGallery(`"softDeletePolicy":{"isSoftDeleteEnabled":true}`)
+	w.addOurs("1.0.0", "1.0.1", "1.0.2", "1.0.3")
+	w.mustPromote("1.0.0")
+	cloudtest.Must(t, w.deleteAll())
+
+	o := w.options()
+	o.Version = "1.0.3"
+	w.refuses(func() error {
+		_, err := w.tryPublish(t.Context(), image, o)
+		return err
+	}, "soft delete", "choose another version")
+	w.holds(w.publish(image, w.options()).ID, image)
+	w.wantLatest("1.0.4")
+
+	w.Deny("Microsoft.Compute/galleries/softdeletedartifacttypes/artifacts/versions/read")
+	w.publish(tinyImage(t, 2), w.options())
+	if !strings.Contains(w.log.String(), "soft-deleted") {
+		t.Errorf("the log is %s", w.log.String())
+	}
+}

@@ -48,9 +48,7 @@ func (v *version) checkRetirable(ctx context.Context, image publish.Image) error
 		return err
 	}
 	switch i := f.index(v.name); {
-	case i < 0:
-		return nil
-	case tag(f[i].Tags, publish.DigestTag) != image.Digest:
+	case i < 0 || tag(f[i].Tags, publish.DigestTag) != image.Digest:
 		return fmt.Errorf("%s is no longer the image that was listed", v.what)
 	case f.isPromoted(f[i]):
 		return fmt.Errorf("%s has been promoted since it was listed", v.what)

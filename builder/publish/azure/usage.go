@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,12 +24,22 @@ const unknownVersion = "?"
 // imagePattern splits an image's ID into the definition's and, unless it is latest, the version.
 var imagePattern = regexp.MustCompile(`(?i)^(.*galleries/[^/]+/images/[^/]+)(?:/versions/(?:latest|([^/]+)))?/?$`)
 
-// references maps DEFINITION/versions/VERSION, in lower case, to what needs that version. DEFINITION is
+// references maps the referenceKey of DEFINITION/versions/VERSION to what needs that version. DEFINITION is
 // any of its IDs, and VERSION may be latestVersion or unknownVersion.
 type references map[string][]string
 
+// referenceKey is the same for all spellings of an ID. A version is three numbers, so 2026.01.05 is 2026.1.5.
+func referenceKey(id string) string {
+	definition, version := path.Split(strings.ToLower(id))
+	if strings.Contains(version, ".") {
+		version = fmt.Sprint(parseVersion(version))
+	}
+	return definition + version
+}
+
 func (u references) add(id, user string) {
-	u[strings.ToLower(id)] = append(u[strings.ToLower(id)], user)
+	key := referenceKey(id)
+	u[key] = append(u[key], user)
 }
 
 // addVersion records a version's own protection, and its need for the version that it is made from.
@@ -62,7 +74,7 @@ func (u references) of(image publish.Image, galleryIDs []string) (users []string
 	}
 	for _, gallery := range galleryIDs {
 		for _, version := range versions {
-			users = append(users, u[strings.ToLower(gallery+"/images/"+image.Family+"/versions/"+version)]...)
+			users = append(users, u[referenceKey(gallery+"/images/"+image.Family+"/versions/"+version)]...)
 		}
 	}
 	slices.Sort(users)

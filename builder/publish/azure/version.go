@@ -81,7 +81,12 @@ func updateOf(v *imageVersion) armcompute.GalleryImageVersionUpdate {
 			BlockDeletionBeforeEndOfLife:       safety.BlockDeletionBeforeEndOfLife,
 		}
 	}
-	return armcompute.GalleryImageVersionUpdate{Tags: v.Tags, Properties: properties}
+	// If the tags are full, publish.StateTag takes the place of the run's, which a finished version does not need.
+	tags := maps.Clone(v.Tags)
+	if len(tags) > azureMaxTags {
+		maps.DeleteFunc(tags, func(key string, _ *string) bool { return strings.EqualFold(key, job.RunTag) })
+	}
+	return armcompute.GalleryImageVersionUpdate{Tags: tags, Properties: properties}
 }
 
 // publishing returns a version's publishing profile, and gives it one if it has none.
@@ -178,13 +183,10 @@ func setExcluded(v *imageVersion, excluded bool) (changed bool) {
 	return changed
 }
 
-// setState sets publish.StateTag. If the tags are full, it takes the place of the run's, which a finished version does not need.
+// setState sets publish.StateTag.
 func setState(v *imageVersion, s publish.State) (changed bool) {
 	var keys []string
 	v.Tags, keys = mergeTags(v.Tags, map[string]string{publish.StateTag: string(s)})
-	if len(v.Tags) > azureMaxTags {
-		maps.DeleteFunc(v.Tags, func(key string, _ *string) bool { return strings.EqualFold(key, job.RunTag) })
-	}
 	return keys != nil
 }
 

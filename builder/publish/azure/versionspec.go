@@ -29,6 +29,8 @@ type versionSpec struct {
 	candidate bool
 	// fixedName says that the user chose the version's number.
 	fixedName bool
+	// softDelete says that the gallery keeps deleted versions.
+	softDelete bool
 }
 
 // publishedVersion is a version that is ready.
@@ -62,6 +64,9 @@ func (s versionSpec) ensureNamed(ctx context.Context, name string, stager *stage
 	}
 	if existing != nil {
 		return s.reuse(ctx, v)
+	}
+	if s.softDelete && s.isSoftDeleted(ctx, name) {
+		return publishedVersion{}, fmt.Errorf("%s has been deleted, and the gallery's soft delete still keeps it: %w", v.what, errVersionTaken)
 	}
 	if v.source, err = s.findSource(ctx, name, stager); err != nil {
 		return publishedVersion{}, err

@@ -70,6 +70,11 @@ func (c *Cloud) putVersion(call *call) (*resource, func(), *apiError) {
 	if apiErr = cmp.Or(apiErr, v.checkProfile(e.Location)); apiErr != nil {
 		return nil, nil, apiErr
 	}
+	if deleted := c.find(softDeletedID(call.id)); deleted != nil {
+		delete(c.resources, strings.ToLower(deleted.ID))
+		r := deleted.body.(softDeleted).version
+		return r, r.body.(*version).replicate, nil
+	}
 	storage := value(v.StorageProfile)
 	twin, source := value(value(storage.Source).ID), value(value(storage.OSDiskImage).Source)
 	if call.existing != nil {

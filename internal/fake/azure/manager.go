@@ -17,6 +17,7 @@ const (
 	galleryKind      = "Microsoft.Compute/galleries"
 	definitionKind   = galleryKind + "/images"
 	versionKind      = definitionKind + "/versions"
+	softDeletedKind  = galleryKind + "/softdeletedartifacttypes/artifacts/versions"
 	machineKind      = "Microsoft.Compute/virtualMachines"
 	scaleSetKind     = "Microsoft.Compute/virtualMachineScaleSets"
 	instanceKind     = scaleSetKind + "/virtualMachines"
@@ -41,6 +42,7 @@ var kinds = map[string]struct {
 	versionKind:      {"2024-03-03", "capsOperations", regexp.MustCompile(`^\d{1,10}\.\d{1,10}\.\d{1,10}$`)},
 	machineKind:      {"2024-07-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,62}\w)?$`)},
 	nicKind:          {"2024-05-01", "operations", regexp.MustCompile(`^[[:alnum:]]([\w.-]{0,78}\w)?$`)},
+	softDeletedKind:  {api: "2024-03-03"},
 	scaleSetKind:     {api: "2024-07-01"},
 	instanceKind:     {api: "2024-07-01"},
 	permissionKind:   {api: "2022-04-01"},

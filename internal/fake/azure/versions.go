@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -108,6 +109,25 @@ func (v *version) mayDelete() *apiError {
 		return newError(http.StatusConflict, "DeleteGalleryImageVersionBlockedBeforeEndOfLife", "The end of life of the image version is still to come.")
 	}
 	return nil
+}
+
+// softDeleted is a version that its gallery keeps. A PUT with its number recovers it.
+type softDeleted struct {
+	ID      string `json:"resourceArmId"`
+	version *resource
+}
+
+func softDeletedID(versionID string) string {
+	definitionID := parentOf(versionID)
+	return parentOf(definitionID) + "/softdeletedartifacttypes/Images/artifacts/" + path.Base(definitionID) + "/versions/" + path.Base(versionID)
+}
+
+// softDelete keeps a deleted version if its gallery says so.
+func (c *Cloud) softDelete(r *resource) {
+	_, gallery := lookup[*armcompute.GalleryProperties](c, parentOf(parentOf(r.ID)))
+	if id := softDeletedID(r.ID); value(value(gallery.SoftDeletePolicy).IsSoftDeleteEnabled) {
+		c.resources[strings.ToLower(id)] = &resource{envelope: envelope{ID: id, Name: r.Name, Location: r.Location}, body: softDeleted{r.ID, r}}
+	}
 }
 
 // latest returns the name of the highest version that is in a region and is not excluded there, or "".

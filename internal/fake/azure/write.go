@@ -139,5 +139,7 @@ func (c *Cloud) remove(r *resource) {
 		}
 	case *machine:
 		c.releaseMachine(body)
+	case *version:
+		c.softDelete(r)
 	}
 }
