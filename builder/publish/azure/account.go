@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
@@ -47,7 +49,7 @@ func (a *Account) completeInAnyRegion() error {
 		return validate.Errorf("Environment", "the environment %q is not public, usgovernment or china", a.Environment)
 	}
 	a.Subscription = cmp.Or(a.Subscription, os.Getenv("AZURE_SUBSCRIPTION_ID"))
-	a.Location = regionName(a.Location)
+	a.Location = client.RegionName(a.Location)
 	a.ResourceManagerEndpoint = strings.TrimSuffix(cmp.Or(a.ResourceManagerEndpoint, env.resourceManager), "/")
 	a.AuthorityEndpoint = cmp.Or(a.AuthorityEndpoint, os.Getenv("AZURE_AUTHORITY_HOST"), env.authority)
 	return cmp.Or(
@@ -60,12 +62,7 @@ func (a *Account) completeInAnyRegion() error {
 	)
 }
 
-// id returns the ID of a resource in the resource group, such as id("Microsoft.Compute/disks", name).
-func (a *Account) id(kind, name string) string {
-	return "/subscriptions/" + a.Subscription + "/resourceGroups/" + a.ResourceGroup + "/providers/" + kind + "/" + name
-}
-
-// regionName turns a display name, which some responses have, into a name: West Europe is westeurope.
-func regionName(region string) string {
-	return strings.ToLower(strings.ReplaceAll(region, " ", ""))
+// connect takes a complete account, and makes no request. The gallery may be in another subscription.
+func (a Account) connect(j *job.Job, gallerySubscription string) (*client.Client, error) {
+	return client.Connect(j, client.Account(a), gallerySubscription)
 }

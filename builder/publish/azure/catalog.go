@@ -5,9 +5,12 @@ import (
 	"context"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/family"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/catalog"
 	"github.com/nodebake/nodebake/builder/publish/internal/job"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
@@ -26,92 +29,75 @@ var _ publish.Catalog = Catalog{}
 
 // List returns the versions that nodebake has published, each with the name DEFINITION/VERSION.
 func (c Catalog) List(ctx context.Context, o publish.ListOptions) (*publish.Listing, error) {
-	s, err := c.open(o.Common, o.Family)
+	conn, err := c.open(o.Common, o.Family)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	return catalog.List(ctx, cloudName, s, o)
+	defer conn.Close()
+	return catalog.List(ctx, client.CloudName, family.NewStore(conn, c.Gallery, c.UsedIn), o)
 }
 
 // Retire excludes old versions from latest and tags them as deprecated, or deletes them.
 func (c Catalog) Retire(ctx context.Context, o publish.RetireOptions) (*publish.Retirement, error) {
-	s, err := c.open(o.Common, o.Family)
+	conn, err := c.open(o.Common, o.Family)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	return catalog.Retire(ctx, s.Job, cloudName, s, o)
+	defer conn.Close()
+	return catalog.Retire(ctx, conn.Job, client.CloudName, family.NewStore(conn, c.Gallery, c.UsedIn), o)
+}
+
+// Promote includes a version in latest, and then excludes the higher ones. It takes an ID,
+// GALLERY/DEFINITION/VERSION in the resource group, or DEFINITION/VERSION in Gallery.
+func (c Catalog) Promote(ctx context.Context, imageID string, o publish.Common) (*publish.Promotion, error) {
+	id, err := c.locate(imageID)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.open(o, "")
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return family.Promote(ctx, gallery.Definition{Client: conn, Group: c.ResourceGroup, Gallery: c.Gallery, Name: id.Parent.Name}, id.Name)
+}
+
+// locate returns the ID of a version, and points the settings at its gallery.
+func (c *Catalog) locate(image string) (*arm.ResourceID, error) {
+	if !strings.HasPrefix(image, "/") {
+		if err := c.completeInAnyRegion(); err != nil {
+			return nil, err
+		}
+		if strings.Count(image, "/") == 1 {
+			if err := galleryRule.Required("Gallery", "gallery", c.Gallery); err != nil {
+				return nil, err
+			}
+			image = c.Gallery + "/" + image
+		}
+	}
+	id, err := c.resolve("", "image", gallery.VersionKind, image)
+	if err != nil {
+		return nil, err
+	}
+	name := id.Parent.Parent.Name
+	if !strings.EqualFold(cmp.Or(c.Gallery, name), name) {
+		return nil, validate.Errorf("Gallery", "the image is in the gallery %s, and not in %s", name, c.Gallery)
+	}
+	c.Subscription, c.ResourceGroup, c.Gallery = id.SubscriptionID, id.ResourceGroupName, name
+	return id, versionRule.Required("", "version", id.Name)
 }
 
 // open validates the settings, and makes no request.
-func (c Catalog) open(common publish.Common, family string) (*store, error) {
+func (c Catalog) open(common publish.Common, definition string) (*client.Client, error) {
 	err := cmp.Or(
 		validate.Common(common),
 		c.completeInAnyRegion(),
 		galleryRule.Required("Gallery", "gallery", c.Gallery),
-		definitionRule.Optional("Family", "image definition", family),
+		definitionRule.Optional("Family", "image definition", definition),
 		subscriptionRule.Required("UsedIn", "subscription", c.UsedIn...),
 	)
 	if err != nil {
 		return nil, err
 	}
-	client, err := connect(job.New(common), c.Account, c.Subscription)
-	return &store{client: client, gallery: c.Gallery, usedIn: c.UsedIn}, err
-}
-
-// store implements catalog.Store.
-type store struct {
-	*client
-	gallery string
-	usedIn  []string
-}
-
-func (s *store) definition(name string) definition {
-	return definition{client: s.client, group: s.ResourceGroup, gallery: s.gallery, name: name}
-}
-
-func (s *store) Images(ctx context.Context, only string, withUsage bool) (images []publish.Image, err error) {
-	definitions, err := s.listDefinitions(ctx, s.gallery)
-	if err != nil {
-		return nil, err
-	}
-	uses := references{}
-	for _, found := range definitions {
-		d := s.definition(value(found.Name))
-		wanted := only == "" || strings.EqualFold(only, d.name)
-		// A version may be the source of one in another definition.
-		if !wanted && !withUsage {
-			continue
-		}
-		f, err := d.readFamily(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, v := range f {
-			uses.addVersion(d, v)
-			if wanted && isOurs(v) {
-				images = append(images, d.describe(v, f.stateOf(v), value(value(found.Properties).Architecture)))
-			}
-		}
-	}
-	if withUsage {
-		err = s.addUsage(ctx, images, uses)
-	}
-	return images, err
-}
-
-func (d definition) describe(v *imageVersion, state publish.State, architecture armcompute.Architecture) publish.Image {
-	name := value(v.Name)
-	image := publish.Image{
-		ID: d.versionID(name), Name: d.name + "/" + name, Family: d.name, Version: name, Arch: "amd64",
-		Digest: tag(v.Tags, publish.DigestTag), Created: value(publishing(v).PublishedDate), State: state,
-	}
-	if strings.EqualFold(string(architecture), string(armcompute.ArchitectureArm64)) {
-		image.Arch = "arm64"
-	}
-	for _, region := range regionsOf(v) {
-		image.Regions = append(image.Regions, publish.Region{Name: region, ID: image.ID})
-	}
-	return image
+	return c.connect(job.New(common), c.Subscription)
 }

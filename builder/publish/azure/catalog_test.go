@@ -14,6 +14,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -50,9 +52,9 @@ func TestList(t *testing.T) {
 		ID: armID, Name: "arm/2.0.0", Family: "arm", Version: "2.0.0", Arch: "arm64", Digest: "digest of arm", State: publish.Promoted,
 		Regions: []publish.Region{{Name: "westeurope", ID: armID}, {Name: "eastus", ID: armID}},
 	}}
-	var v imageVersion
+	var v gallery.ImageVersion
 	w.Read(armID, &v)
-	want[0].Created = *publishing(&v).PublishedDate
+	want[0].Created = *gallery.Publishing(&v).PublishedDate
 	if got := w.list(w.catalog(), "ARM"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -298,8 +300,8 @@ func TestVersionWithAllTags(t *testing.T) {
 	cloudtest.Must(t, err)
 	w.wantStates("1.0.1 promoted", "1.0.0 deprecated")
 	tags := w.version("1.0.0").Tags
-	if _, changed := mergeTags(tags, o.Tags); changed != nil || tag(tags, publish.VersionTag) == "" {
-		t.Errorf("the tags %q are gone, and the version is %q", changed, tag(tags, publish.VersionTag))
+	if _, changed := gallery.MergeTags(tags, o.Tags); changed != nil || client.Tag(tags, publish.VersionTag) == "" {
+		t.Errorf("the tags %q are gone, and the version is %q", changed, client.Tag(tags, publish.VersionTag))
 	}
 }
 

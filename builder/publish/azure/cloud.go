@@ -5,9 +5,8 @@ import (
 	"context"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
 )
-
-const cloudName = "azure"
 
 // Cloud implements publish.Cloud and publish.Catalog. Its fields hold the account and the settings that only this cloud has.
 type Cloud struct {
@@ -21,7 +20,7 @@ func New(image Options, machine LaunchOptions) *Cloud {
 	return &Cloud{Catalog: Catalog{Account: image.Account, Gallery: image.Gallery}, Image: image, Machine: machine}
 }
 
-func (Cloud) Name() string { return cloudName }
+func (Cloud) Name() string { return client.CloudName }
 
 func (c Cloud) Validate(o publish.Options) error {
 	c.Image.Options = o

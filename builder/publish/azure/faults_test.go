@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -19,7 +18,6 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
-	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
 
@@ -269,20 +267,5 @@ func TestWrongSetUp(t *testing.T) {
 			}
 			w.only()
 		})
-	}
-}
-
-func TestSilentConnection(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
-	}))
-	defer server.Close()
-	transport := newTransport()
-	transport.timeout = 50 * time.Millisecond
-	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"?sig="+fakeazure.Secret, nil)
-	_, err := transport.Do(req) //nolint:bodyclose // There is no reply.
-	if !newRetryable()(err) || !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), fakeazure.Secret) {
-		t.Errorf("got %v", err)
 	}
 }

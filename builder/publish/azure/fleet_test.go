@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 )
@@ -125,9 +126,9 @@ func (w *world) wantStates(want ...string) {
 	}
 }
 
-func (w *world) version(name string) *imageVersion {
+func (w *world) version(name string) *gallery.ImageVersion {
 	w.t.Helper()
-	var v imageVersion
+	var v gallery.ImageVersion
 	if !w.Read(versions+name, &v) {
 		w.t.Fatalf("there is no version %s", name)
 	}

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
@@ -66,6 +67,14 @@ func (w *world) tryLaunch(ctx context.Context, o LaunchOptions) (*publish.Machin
 	return machine, err
 }
 
+type networkInterface struct {
+	Properties struct {
+		SecurityGroup struct{ ID string } `json:"networkSecurityGroup"`
+		Accelerated   bool                `json:"enableAcceleratedNetworking"`
+		IPForwarding  bool                `json:"enableIPForwarding"`
+	}
+}
+
 // launch returns the result, and the machine and its interface as the cloud has them.
 func (w *world) launch(o LaunchOptions) (m *publish.Machine, vm armcompute.VirtualMachine, nic networkInterface) {
 	w.t.Helper()
@@ -100,7 +109,7 @@ func TestLaunch(t *testing.T) {
 		t.Errorf("the metadata service serves %q", served)
 	}
 	p, linux := vm.Properties, vm.Properties.OSProfile.LinuxConfiguration
-	got := fmt.Sprintln(*p.HardwareProfile.VMSize, *p.Priority, *p.StorageProfile.OSDisk.DiskSizeGB, *p.StorageProfile.OSDisk.ManagedDisk.StorageAccountType, tag(vm.Tags, "team"),
+	got := fmt.Sprintln(*p.HardwareProfile.VMSize, *p.Priority, *p.StorageProfile.OSDisk.DiskSizeGB, *p.StorageProfile.OSDisk.ManagedDisk.StorageAccountType, client.Tag(vm.Tags, "team"),
 		*linux.ProvisionVMAgent, *linux.DisablePasswordAuthentication, p.OSProfile.AdminPassword, *p.OSProfile.AdminUsername, *linux.SSH.PublicKeys[0].KeyData,
 		*vm.Identity.Type, nic.Properties.Accelerated, nic.Properties.IPForwarding, strings.TrimPrefix(nic.Properties.SecurityGroup.ID, fakeazure.Prefix))
 	if want := "Standard_D2s_v5 Spot 50 Premium_LRS platform false true <nil> ops " + testKey() + " UserAssigned true true Microsoft.Network/networkSecurityGroups/nodes\n"; got != want {

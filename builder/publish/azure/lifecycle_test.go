@@ -201,7 +201,7 @@ func faultAtCalls(t *testing.T, chosen func(call string) bool) {
 						if err := tr.attempt(rule); tr.Faults.Injected() == 0 || err == nil && !strings.Contains(tr.log.String(), "could not clean up") {
 							t.Errorf("%s: after %d faults got %v", call, tr.Faults.Injected(), err)
 						}
-						tr.Age(staleAfter + time.Hour)
+						tr.Age(25 * time.Hour)
 						tr.finish(want)
 					})
 				}

@@ -32,6 +32,9 @@ const (
 	definitionID = galleryID + "/images/worker"
 	versionID    = definitionID + "/versions/1.0.0"
 	tinyName     = "tiny.raw"
+	// Later releases must still recognise what these names start.
+	stagingPrefix      = "nodebake-staging-"
+	managedImagePrefix = stagingPrefix + "image-"
 )
 
 // world is a fake cloud, and the log of what has run against it.

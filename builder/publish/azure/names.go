@@ -8,6 +8,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 	"github.com/nodebake/nodebake/internal/usage"
 )
@@ -39,11 +40,8 @@ var (
 	reservedUsers = []string{"root", "admin", "administrator", "user", "test", "guest"}
 )
 
-const (
-	azureMaxTags = 50
-	// maxTags leaves room for nodebake's own.
-	maxTags = azureMaxTags - 3
-)
+// maxTags leaves room for nodebake's own.
+const maxTags = client.MaxTags - 3
 
 func validateTags(tags map[string]string) error {
 	if len(tags) > maxTags {
@@ -75,7 +73,7 @@ func (a *Account) resolve(option usage.Option, what, kind, nameOrID string) (*ar
 		for i := range names {
 			names[i] = levels[i] + "/" + names[i]
 		}
-		id = a.id(provider, strings.Join(names, "/"))
+		id = client.Account(*a).ID(provider, strings.Join(names, "/"))
 	}
 	parsed, err := arm.ParseResourceID(id)
 	if err != nil || parsed.Name == "" || parsed.ResourceGroupName == "" ||

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/image"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/machine"
 	"github.com/nodebake/nodebake/builder/publish/internal/validate"
 )
 
@@ -15,11 +18,8 @@ const (
 	maxImageGiB    = 1023
 	maxBootDiskGiB = 4095
 	maxDataDiskGiB = 32767
-	// maxReplicas applies to a version, in all its regions together.
-	maxReplicas = 100
 	// maxCustomData applies to the data before base64.
-	maxCustomData  = 65535
-	systemIdentity = "system"
+	maxCustomData = 65535
 )
 
 // Options are the settings of Publish. Name is the image definition's, and defaults to the recipe's name. Without
@@ -59,8 +59,8 @@ func (o *Options) complete() error {
 	}
 	regions := []string{o.Location}
 	for _, region := range o.TargetRegions {
-		if !slices.Contains(regions, regionName(region)) {
-			regions = append(regions, regionName(region))
+		if !slices.Contains(regions, client.RegionName(region)) {
+			regions = append(regions, client.RegionName(region))
 		}
 	}
 	o.TargetRegions = regions
@@ -76,9 +76,9 @@ func (o *Options) validateCandidateTags() error {
 }
 
 func (o *Options) validateReplicas() error {
-	if most := maxReplicas / len(o.TargetRegions); o.Replicas < 0 || o.Replicas > most {
+	if most := image.MaxReplicas / len(o.TargetRegions); o.Replicas < 0 || o.Replicas > most {
 		return validate.Errorf("Replicas", "the number of replicas is %d, and must be from 1 to %d: Azure allows a version %d in all its regions",
-			o.Replicas, most, maxReplicas)
+			o.Replicas, most, image.MaxReplicas)
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (o *LaunchOptions) complete() error {
 	if err != nil {
 		return err
 	}
-	if o.Identity != systemIdentity {
+	if o.Identity != machine.SystemIdentity {
 		if err := o.resolveInPlace("Identity", "identity", "Microsoft.ManagedIdentity/userAssignedIdentities", &o.Identity); err != nil {
 			return err
 		}

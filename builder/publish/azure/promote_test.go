@@ -13,6 +13,8 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 )
@@ -79,7 +81,7 @@ func TestPublishDuringARollback(t *testing.T) {
 	o.Tags = map[string]string{"team": "a"}
 	w.publish(image, o)
 	w.wantLatest("0.9.0")
-	if tag(w.version("0.9.1").Tags, "team") != "a" {
+	if client.Tag(w.version("0.9.1").Tags, "team") != "a" {
 		t.Error("the tag is missing")
 	}
 }
@@ -221,11 +223,11 @@ func TestUpdatesKeepTheSettings(t *testing.T) {
 		t.Errorf("the cloud had\n%q\nand has\n%q", before, after)
 	}
 	signed, guarded := w.version("1.0.0"), w.version("1.0.1").Properties
-	if got := w.replicas("1.0.0"); got != "westeurope 3 Standard_ZRS, eastus 3 Standard_ZRS" || tag(signed.Tags, "team") != "a" ||
-		len(customKeys(signed.Properties.SecurityProfile)) != 1 {
+	if got := w.replicas("1.0.0"); got != "westeurope 3 Standard_ZRS, eastus 3 Standard_ZRS" || client.Tag(signed.Tags, "team") != "a" ||
+		len(gallery.CustomKeys(signed.Properties.SecurityProfile)) != 1 {
 		t.Errorf("the signed version is %s", before[versionID])
 	}
-	if guarded.PublishingProfile.EndOfLifeDate == nil || !value(value(guarded.SafetyProfile).BlockDeletionBeforeEndOfLife) {
+	if guarded.PublishingProfile.EndOfLifeDate == nil || !*guarded.SafetyProfile.BlockDeletionBeforeEndOfLife {
 		t.Errorf("the other version is %s", before[versions+"1.0.1"])
 	}
 }

@@ -15,11 +15,22 @@ import (
 
 	"github.com/nodebake/nodebake/builder/internal/imagetest"
 	"github.com/nodebake/nodebake/builder/publish"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 	fakeazure "github.com/nodebake/nodebake/internal/fake/azure"
 	"github.com/nodebake/nodebake/internal/fake/faults"
 	"github.com/nodebake/nodebake/internal/progress"
 )
+
+func feature(d armcompute.GalleryImageProperties, name string) string {
+	for _, f := range d.Features {
+		if *f.Name == name {
+			return strings.ToLower(*f.Value)
+		}
+	}
+	return ""
+}
 
 func TestPublish(t *testing.T) {
 	raw := imagetest.Raw(t, 224<<20, 1)
@@ -54,8 +65,8 @@ func TestPublish(t *testing.T) {
 			if !w.Read(versionID, &v) || !w.Read(definitionID, &d) {
 				t.Fatal("the version or its definition is missing")
 			}
-			if tag(v.Tags, publish.DigestTag) != digest || tag(v.Tags, "team") != "platform" || !slices.Equal(regionsOf(&v), []string{"westeurope", "northeurope"}) {
-				t.Errorf("the version has the digest %q, the team %q and the regions %v", tag(v.Tags, publish.DigestTag), tag(v.Tags, "team"), regionsOf(&v))
+			if client.Tag(v.Tags, publish.DigestTag) != digest || client.Tag(v.Tags, "team") != "platform" || !slices.Equal(gallery.RegionsOf(&v), []string{"westeurope", "northeurope"}) {
+				t.Errorf("the version has the digest %q, the team %q and the regions %v", client.Tag(v.Tags, publish.DigestTag), client.Tag(v.Tags, "team"), gallery.RegionsOf(&v))
 			}
 			p := *d.Properties
 			got := fmt.Sprintln(*p.OSType, *p.OSState, *p.HyperVGeneration, *p.Architecture, feature(p, "DiskControllerTypes"), feature(p, "IsAcceleratedNetworkSupported"))
@@ -205,11 +216,11 @@ func TestSecondRunFinishes(t *testing.T) {
 
 	var v armcompute.GalleryImageVersion
 	w.Read(versionID, &v)
-	if !r.Existed || r.Uploaded != 0 || len(r.Regions) != 3 || !slices.Equal(regionsOf(&v), []string{"westeurope", "eastus", "northeurope"}) {
-		t.Errorf("got %+v, in %v", r, regionsOf(&v))
+	if !r.Existed || r.Uploaded != 0 || len(r.Regions) != 3 || !slices.Equal(gallery.RegionsOf(&v), []string{"westeurope", "eastus", "northeurope"}) {
+		t.Errorf("got %+v, in %v", r, gallery.RegionsOf(&v))
 	}
-	if tag(v.Tags, "team") != "b" || tag(v.Tags, "kept") != "yes" || len(v.Tags) != 4 {
-		t.Errorf("the version has %d tags, and the team %q", len(v.Tags), tag(v.Tags, "team"))
+	if client.Tag(v.Tags, "team") != "b" || client.Tag(v.Tags, "kept") != "yes" || len(v.Tags) != 4 {
+		t.Errorf("the version has %d tags, and the team %q", len(v.Tags), client.Tag(v.Tags, "team"))
 	}
 	w.holds(versionID, image)
 }
@@ -238,8 +249,8 @@ func TestExistingDefinition(t *testing.T) {
 		var d armcompute.GalleryImage
 		w.Read(galleryID, &g)
 		w.Read(definitionID, &d)
-		if err != nil || tag(g.Tags, "owner") != "them" || tag(d.Tags, "owner") != "them" || !strings.Contains(w.log.String(), "does not allow NVMe") {
-			t.Errorf("got %v, the owners %q and %q, and the log %s", err, tag(g.Tags, "owner"), tag(d.Tags, "owner"), w.log.String())
+		if err != nil || client.Tag(g.Tags, "owner") != "them" || client.Tag(d.Tags, "owner") != "them" || !strings.Contains(w.log.String(), "does not allow NVMe") {
+			t.Errorf("got %v, the owners %q and %q, and the log %s", err, client.Tag(g.Tags, "owner"), client.Tag(d.Tags, "owner"), w.log.String())
 		}
 	}
 }

@@ -7,14 +7,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/client"
+	"github.com/nodebake/nodebake/builder/publish/azure/internal/gallery"
 	"github.com/nodebake/nodebake/builder/publish/internal/cloudtest"
 )
 
 // replicas has "REGION COUNT STORAGE" for each of a version's regions.
 func (w *world) replicas(name string) string {
 	var all []string
-	for _, target := range publishing(w.version(name)).TargetRegions {
-		all = append(all, fmt.Sprint(regionName(*target.Name), " ", *target.RegionalReplicaCount, " ", *target.StorageAccountType))
+	for _, target := range gallery.Publishing(w.version(name)).TargetRegions {
+		all = append(all, fmt.Sprint(client.RegionName(*target.Name), " ", *target.RegionalReplicaCount, " ", *target.StorageAccountType))
 	}
 	return strings.Join(all, ", ")
 }

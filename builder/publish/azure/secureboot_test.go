@@ -85,7 +85,7 @@ func TestDefinitionsForASignedImage(t *testing.T) {
 	image := tinyImage(t, 1)
 	for securityType, want := range map[string]string{
 		"": "its security type is not set, and only TrustedLaunchSupported", "TrustedLaunch": "its security type is trustedlaunch, and only",
-		trustedLaunchSupported: "", bothSupported: "",
+		"TrustedLaunchSupported": "", "TrustedLaunchAndConfidentialVmSupported": "",
 	} {
 		w := signedWorld(t)
 		w.putDefinition(securityType)
@@ -104,7 +104,7 @@ func TestDefinitionsForASignedImage(t *testing.T) {
 // An unsigned image may share a definition with signed ones.
 func TestVersionWithoutTheCertificate(t *testing.T) {
 	w, image := newWorld(t), tinyImage(t, 1)
-	w.putDefinition(trustedLaunchSupported)
+	w.putDefinition("TrustedLaunchSupported")
 	if r := w.publish(image, w.options()); r.Enrolled != nil {
 		t.Errorf("got %+v", r)
 	}
