@@ -2,6 +2,8 @@ package main
 
 import (
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -74,10 +76,16 @@ func (f *advisoryFlags) register(cmd *cobra.Command, help string) {
 	f.registerOffline(cmd)
 }
 
+// scanGCPercent trades a little time for memory. Parsing makes garbage fast, and the heap would grow to twice what is in use.
+const scanGCPercent = 50
+
 // start returns the options, with a display that the caller closes.
 func (f *advisoryFlags) start(cmd *cobra.Command) (builder.ScanOptions, ui.Progress, error) {
 	if err := f.readEnvironment(cmd); err != nil {
 		return builder.ScanOptions{}, nil, err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(scanGCPercent)
 	}
 	progress := f.showProgress(cmd)
 	return builder.ScanOptions{Options: f.Options, Advisories: f.advisories}, progress, nil
