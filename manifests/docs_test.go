@@ -13,7 +13,7 @@ var (
 	// foreignYAML matches the files of other programs that the pages show.
 	foreignYAML = regexp.MustCompile(
 		`(?m)^(#cloud-config|on:|jobs:|steps:|- |title:|includedPermissions:|apiVersion: [^n]|version: [12]|` +
-			`apiVersion: node\.eks\.aws/|clusterName:|LaunchTemplateName:)`)
+			`apiVersion: node\.eks\.aws/|clusterName:|LaunchTemplateName:|ignore:)`)
 )
 
 // docFiles returns the files under docs that have names ending in suffix.

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +59,18 @@ func TestIgnore(t *testing.T) {
 		if ids, warnings := ignored(t, empty); ids+warnings != "" {
 			t.Errorf("%q: got %q and %s", empty, ids, warnings)
 		}
+	}
+}
+
+func TestTheDocumentedIgnoreFile(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/reference/scan.md")
+	check(t, err)
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	file, err := ReadIgnoreFile(sourcetest.Save(t, "ignore.yaml", []byte(example)))
+	check(t, err)
+	if len(file.entries) != 2 {
+		t.Errorf("got %+v", file.entries)
 	}
 }
 
