@@ -50,7 +50,7 @@ func (a *azurite) do(method, target, body string, header ...string) (reply []byt
 		req.Header.Set(header[i], header[i+1])
 	}
 	req.Header.Set("Authorization", "SharedKey "+StorageAccount+":"+sign(canonical(req)))
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := a.cloud.client.Do(req)
 	if err != nil {
 		panic(err)
 	}

@@ -53,6 +53,8 @@ type Cloud struct {
 
 	t   testing.TB
 	dir string
+	// client trusts CertFile, even if this process has read the system's CAs before New set SSL_CERT_FILE.
+	client *http.Client
 
 	mu         sync.Mutex
 	storage    storage
@@ -81,7 +83,7 @@ func New(t testing.TB) *Cloud {
 	server.Config.ErrorLog = log.New(serverLog{t}, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	c.URL = server.URL
+	c.URL, c.client = server.URL, server.Client()
 	c.blobs = &blobs{cloud: c, all: map[string]*pageBlob{}}
 	c.storage = c.blobs
 
