@@ -92,26 +92,42 @@ func (c *Client) readPins(ctx context.Context, locked []manifests.LockedPackage,
 	}
 	// Download gives up at the first file that it finds nowhere, and only the distribution's packages have a snapshot.
 	unlisted := slices.Concat(archived, others)
-	_, err := c.Download(ctx, unlisted)
+	controls, err := c.readFiles(ctx, unlisted, unlisted)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range unlisted {
+		if control, found := controls[p.SHA256]; found {
+			pins[p.Name] = pin{LockedPackage: p, control: control}
+		} else {
+			pins[p.Name] = unreadPin(p, x.candidates[p.Name])
+		}
+	}
+	return pins, nil
+}
+
+// readFiles returns, by digest, the control fields of the packages whose files are in the cache. It first tries to download some.
+func (c *Client) readFiles(ctx context.Context, packages, download []manifests.LockedPackage) (map[string]Control, error) {
+	_, err := c.Download(ctx, download)
 	if err := fatal(ctx, err); err != nil {
 		return nil, err
 	}
 	if err != nil {
 		c.fetch.Log.Debug("cannot read every pinned package", "error", err.Error())
 	}
-	for _, p := range unlisted {
+	controls := map[string]Control{}
+	for _, p := range packages {
 		blob, found := c.fetch.Cache.Blob(p.SHA256)
 		if !found {
-			pins[p.Name] = unreadPin(p, x.candidates[p.Name])
 			continue
 		}
 		deb, err := OpenDeb(blob.Path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Name, err)
 		}
-		pins[p.Name] = pin{LockedPackage: p, control: deb.Control}
+		controls[p.SHA256] = deb.Control
 	}
-	return pins, nil
+	return controls, nil
 }
 
 // unreadPin describes a pin without reading it: it needs nothing, and provides what another version of its package does.

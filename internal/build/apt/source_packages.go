@@ -3,7 +3,6 @@ package apt
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -20,30 +19,17 @@ func withSources(p manifests.LockedPackage, c Control) manifests.LockedPackage {
 // WithSources returns a copy of pins in which those without a source package have it, read from their files.
 // A pin whose file cannot be had stays as it is.
 func (c *Client) WithSources(ctx context.Context, pins []manifests.LockedPackage) ([]manifests.LockedPackage, error) {
-	wanted := slices.DeleteFunc(slices.Clone(pins), func(p manifests.LockedPackage) bool {
-		return p.Source != "" || !c.config.Release.HasArchive(p.Repository)
-	})
-	_, err := c.Download(ctx, wanted)
-	if err := fatal(ctx, err); err != nil {
-		return nil, err
-	}
+	lacking := slices.DeleteFunc(slices.Clone(pins), func(p manifests.LockedPackage) bool { return p.Source != "" })
+	archived := slices.DeleteFunc(slices.Clone(lacking), func(p manifests.LockedPackage) bool { return !c.config.Release.HasArchive(p.Repository) })
+	controls, err := c.readFiles(ctx, lacking, archived)
 	if err != nil {
-		c.fetch.Log.Debug("cannot read every pinned package", "error", err.Error())
+		return nil, err
 	}
 	pins = slices.Clone(pins)
 	for i, p := range pins {
-		if p.Source != "" {
-			continue
+		if control, found := controls[p.SHA256]; found && p.Source == "" {
+			pins[i] = withSources(p, control)
 		}
-		blob, found := c.fetch.Cache.Blob(p.SHA256)
-		if !found {
-			continue
-		}
-		deb, err := OpenDeb(blob.Path)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", p.Name, err)
-		}
-		pins[i] = withSources(p, deb.Control)
 	}
 	return pins, nil
 }
