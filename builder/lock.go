@@ -55,12 +55,16 @@ func Lock(ctx context.Context, recipe *manifests.Recipe, o LockOptions) (lock *m
 	}
 	in.Lock = lock
 	layers.WarnOfEndOfLife(in)
-	if o.Compared != nil {
-		differences, err := diff.Files(ctx, before, source.OfLock(o.LockFile, lock), scanner)
-		if err != nil {
+	if o.Compared == nil {
+		return lock, changed, nil
+	}
+	after := source.OfLock(o.LockFile, lock)
+	differences := diff.Locks(before, after)
+	if scanner != nil {
+		if differences.Advisories, err = scanner.Compare(ctx, before, after); err != nil {
 			return nil, false, err
 		}
-		o.Compared(differences)
 	}
+	o.Compared(differences)
 	return lock, changed, nil
 }

@@ -30,11 +30,7 @@ func Compare(ctx context.Context, fromPath, toPath string, scanner *scan.Scanner
 		return nil, err
 	}
 	defer to.Close()
-	return Files(ctx, from, to, scanner)
-}
 
-// Files is Compare for files that are open.
-func Files(ctx context.Context, from, to *source.File, scanner *scan.Scanner) (*Differences, error) {
 	d, err := compareFiles(ctx, from, to)
 	if err != nil || scanner == nil {
 		return d, err
@@ -57,11 +53,16 @@ func compareFiles(ctx context.Context, from, to *source.File) (_ *Differences, e
 			return nil, err
 		}
 	case a.Format == source.Manifest && b.Format == source.Manifest: // The layers' digests cover every file.
-	case a.Source == b.Source: // These are two versions of one lock.
 	default:
 		d.skip("files", "that takes two disks or two bundles")
 	}
 	return d.finish(a, b), nil
+}
+
+// Locks compares two versions of one lock.
+func Locks(from, to *source.File) *Differences {
+	a, b := newSide(from), newSide(to)
+	return compareSections(a, b).finish(a, b)
 }
 
 // side is one of the two files, with the sections that it records.
