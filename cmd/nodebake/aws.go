@@ -70,6 +70,8 @@ Its root and a new data disk are encrypted. It has no public IPv4 address withou
 		"turn the source/destination check off, so that the machine can route its pods' addresses")
 	flags.IntVar(&o.MetadataHops, "metadata-hops", 1,
 		"the metadata service's hop `LIMIT`; 2 lets pods read the user data and the role's credentials")
+	flags.IntVar(&o.VolumeInitializationRate, "volume-initialization-rate", 0,
+		"have EBS load the boot disk from its snapshot at this `RATE`, from 100 to 300 MiB/s; AWS charges for it")
 }
 
 func (c *awsCLI) catalogFlags(flags *pflag.FlagSet) {

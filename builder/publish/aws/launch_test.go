@@ -110,6 +110,15 @@ func TestLaunchIsPrivateAndEncrypted(t *testing.T) {
 	}
 }
 
+func TestVolumeInitializationRate(t *testing.T) {
+	for rate, want := range map[int]string{0: "", 100: "100", 300: "300"} {
+		l := newLaunch(newWorld(t))
+		l.o.VolumeInitializationRate = rate
+		l.run()
+		equal(t, "the root's rate", l.Instances[0].Settings.Get("BlockDeviceMapping.1.Ebs.VolumeInitializationRate"), want)
+	}
+}
+
 func TestSecondLaunchTurnsForwardingOn(t *testing.T) {
 	l := newLaunch(newWorld(t))
 	l.o.IPForwarding = false
@@ -179,6 +188,8 @@ func TestBadLaunchSettingsMakeNoRequest(t *testing.T) {
 		"Subnet: needs a subnet":           func(o *LaunchOptions) { o.Subnet = "" },
 		"InternalAddress: IPv4":            func(o *LaunchOptions) { o.InternalAddress = "fd00::1" },
 		"MetadataHops: hop limit":          func(o *LaunchOptions) { o.MetadataHops = 65 },
+		"VolumeInitializationRate: not 99": func(o *LaunchOptions) { o.VolumeInitializationRate = 99 },
+		"VolumeInitializationRate: to 300": func(o *LaunchOptions) { o.VolumeInitializationRate = 301 },
 		"BootDiskGiB: at most 65536":       func(o *LaunchOptions) { o.BootDiskGiB = 1<<32 + 30 },
 		"Name: the tag Name":               func(o *LaunchOptions) { o.Tags = map[string]string{"Name": "x"} },
 		"UserData: as plain text":          func(o *LaunchOptions) { o.UserData = base64.StdEncoding.AppendEncode(nil, o.UserData) },

@@ -36,6 +36,9 @@ type LaunchOptions struct {
 	MetadataHops int
 	// IPForwarding turns the source/destination check off, so that the machine can route its pods' addresses.
 	IPForwarding bool
+	// VolumeInitializationRate is how many MiB a second EBS loads into the boot disk from its snapshot, from 100 to 300.
+	// AWS charges for it. With 0, EBS loads blocks at its own pace.
+	VolumeInitializationRate int
 }
 
 func (o LaunchOptions) validate() error {
@@ -58,6 +61,8 @@ func (o LaunchOptions) validate() error {
 		return validate.Errorf("Subnet", "an internal address needs a subnet")
 	case o.MetadataHops < 0 || o.MetadataHops > 64:
 		return validate.Errorf("MetadataHops", "the metadata service's hop limit is 1 to 64, not %d", o.MetadataHops)
+	case o.VolumeInitializationRate != 0 && (o.VolumeInitializationRate < 100 || o.VolumeInitializationRate > 300):
+		return validate.Errorf("VolumeInitializationRate", "a volume's initialization rate is 100 to 300 MiB/s, not %d", o.VolumeInitializationRate)
 	case o.BootDiskGiB > maxVolumeGiB:
 		return validate.Errorf("BootDiskGiB", "an EBS volume has at most %d GiB", maxVolumeGiB)
 	case o.DataDiskGiB > maxVolumeGiB:
@@ -81,6 +86,7 @@ func Launch(ctx context.Context, imageID string, o LaunchOptions) (*publish.Mach
 	result, err := machine.Launch(ctx, r, imageID, machine.Options{
 		LaunchOptions: o.LaunchOptions, Subnet: o.Subnet, SecurityGroups: o.SecurityGroups, PublicAddress: o.PublicAddress,
 		InstanceProfile: o.InstanceProfile, MetadataHops: o.MetadataHops, IPForwarding: o.IPForwarding,
+		VolumeInitializationRate: o.VolumeInitializationRate,
 	})
 	return result, r.Finish(ctx, err)
 }

@@ -173,6 +173,7 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 		}
 	}
 	i.UserData, err = base64.StdEncoding.DecodeString(q.form.Get("UserData"))
+	const rate = rootVolume + "VolumeInitializationRate"
 	switch {
 	case err != nil || len(i.UserData) > 16384:
 		return q.invalid("User data is limited to 16384 bytes, in base64")
@@ -185,6 +186,8 @@ func (c *Cloud) checkInstance(q *request, i *Instance) error {
 	case q.form.Get("BlockDeviceMapping.1.DeviceName") != image.Settings.Get("RootDeviceName") ||
 		q.number(rootVolume+"VolumeSize") < image.Snapshot.GiB:
 		return badRequest("InvalidBlockDeviceMapping", "The volume is not the root, or is smaller than its snapshot")
+	case q.form.Has(rate) && (q.number(rate) < 100 || q.number(rate) > 300):
+		return q.invalid("The volume initialization rate must be between 100 and 300 MiB/s")
 	}
 	return nil
 }

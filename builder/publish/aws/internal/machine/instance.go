@@ -144,6 +144,9 @@ func (r *region) runInput(o Options, plan launchPlan) (*ec2.RunInstancesInput, e
 		IamInstanceProfile: instanceProfile(o.InstanceProfile),
 		TagSpecifications:  client.TagSpecs(tags, types.ResourceTypeInstance),
 	}
+	if o.VolumeInitializationRate != 0 {
+		in.BlockDeviceMappings[0].Ebs.VolumeInitializationRate = new(int32(o.VolumeInitializationRate))
+	}
 	// The boot volume gets no Name, or it could be mistaken for a data disk.
 	if len(r.Tags) > 0 {
 		in.TagSpecifications = append(in.TagSpecifications,

@@ -15,6 +15,8 @@ type Options struct {
 	InstanceProfile string
 	MetadataHops    int
 	IPForwarding    bool
+
+	VolumeInitializationRate int
 }
 
 // region adds this package's requests to a region's clients.
