@@ -58,6 +58,9 @@ type Disk struct {
 	// Overlay is where to keep the writes. If the file exists, the disk starts as
 	// it was left, enlarged to Size. Empty means that they are thrown away.
 	Overlay string
+	// NBD, if set, is the HOST:PORT of a block server that has the disk and takes its writes,
+	// in place of Image, Size and Overlay. It needs Config.Unrestricted.
+	NBD string
 }
 
 // ImageSize returns the size of the disk that an image file holds.
@@ -127,6 +130,9 @@ func (d Disk) prepare(ctx context.Context, position int, dir string) ([]string, 
 	args, err := d.deviceArgs(id, position == 0 && d.Bus.firmwareCanRead())
 	if err != nil {
 		return nil, err
+	}
+	if d.NBD != "" {
+		return append(args, "-drive", fmt.Sprintf("if=none,id=%s,format=raw,file=nbd://%s", id, escape(d.NBD))), nil
 	}
 	overlay, err := filepath.Abs(cmp.Or(d.Overlay, filepath.Join(dir, id+".qcow2")))
 	if err != nil {
