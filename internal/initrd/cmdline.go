@@ -3,6 +3,7 @@ package initrd
 import (
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ type options struct {
 	// A sealed image has both of these.
 	rootHash  *[32]byte
 	stateUUID string
+
+	noReadAhead bool
 }
 
 func parseCommandLine(line string) (options, error) {
@@ -47,6 +50,8 @@ func parseCommandLine(line string) (options, error) {
 			opts.rootHash = (*[32]byte)(hash)
 		case key == StateParameter:
 			opts.stateUUID = strings.ToLower(value)
+		case key == "nodebake.readahead":
+			opts.noReadAhead = slices.Contains([]string{"off", "no", "false", "0"}, value)
 		case key == "rootfstype":
 			opts.fsType = value
 		case key == "rootflags":

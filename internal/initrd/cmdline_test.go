@@ -9,15 +9,17 @@ import (
 
 func TestParseCommandLine(t *testing.T) {
 	for line, edit := range map[string]func(*options){
-		"root=PARTUUID=AB-1\n":                            func(*options) {},
-		"root=/dev/x ro  root=PARTUUID=ab-1 rw init":      func(*options) {},
-		`root=PARTUUID=ab-1 note="a ro b" -- ro init=/sh`: func(*options) {},
-		"root=PARTUUID=ab-1 rw ro":                        func(o *options) { o.readOnly = true },
-		`root=PARTUUID=ab-1 "init=/a b"`:                  func(o *options) { o.inits = []string{"/a b"} },
-		"root=PARTUUID=ab-1 rootflags=a=1,b rootfstype=x": func(o *options) { o.flags, o.fsType = "a=1,b", "x" },
-		"root=PARTUUID=ab-1 rootwait=7":                   func(o *options) { o.wait = 7 * time.Second },
-		"root=PARTUUID=ab-1 rootwait":                     func(o *options) { o.wait = 0 },
-		"root=PARTUUID=ab-1 rootwait=soon":                func(o *options) { o.wait = 0 },
+		"root=PARTUUID=AB-1\n":                                          func(*options) {},
+		"root=/dev/x ro  root=PARTUUID=ab-1 rw init":                    func(*options) {},
+		`root=PARTUUID=ab-1 note="a ro b" -- ro init=/sh`:               func(*options) {},
+		"root=PARTUUID=ab-1 rw ro":                                      func(o *options) { o.readOnly = true },
+		`root=PARTUUID=ab-1 "init=/a b"`:                                func(o *options) { o.inits = []string{"/a b"} },
+		"root=PARTUUID=ab-1 rootflags=a=1,b rootfstype=x":               func(o *options) { o.flags, o.fsType = "a=1,b", "x" },
+		"root=PARTUUID=ab-1 rootwait=7":                                 func(o *options) { o.wait = 7 * time.Second },
+		"root=PARTUUID=ab-1 nodebake.readahead=off":                     func(o *options) { o.noReadAhead = true },
+		"root=PARTUUID=ab-1 nodebake.readahead=0 nodebake.readahead=on": func(*options) {},
+		"root=PARTUUID=ab-1 rootwait":                                   func(o *options) { o.wait = 0 },
+		"root=PARTUUID=ab-1 rootwait=soon":                              func(o *options) { o.wait = 0 },
 		"root=PARTUUID=ab-1 nodebake.state=CD-2 roothash=ff" + strings.Repeat("00", 31): func(o *options) {
 			o.rootHash, o.stateUUID = &[32]byte{0xff}, "cd-2"
 		},

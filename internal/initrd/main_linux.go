@@ -10,15 +10,17 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/initrd/readahead"
 )
 
 const newRoot = "/sysroot"
 
-// Active reports whether this process is the initramfs's /init. Being process 1
-// is not enough, since the agent may be that in a container.
+// Active reports whether this process is the initramfs's /init, or the process that it starts to read ahead.
+// Being process 1 is not enough, since the agent may be that in a container.
 func Active() bool {
 	if os.Getpid() != 1 {
-		return false
+		return readahead.Active()
 	}
 	var fs unix.Statfs_t
 	if unix.Statfs(IndexPath, &fs) != nil {
@@ -30,6 +32,9 @@ func Active() bool {
 // Main boots the machine and never returns. On failure it says why and exits;
 // the kernel then panics, and reboots as panic= on its command line tells it to.
 func Main() {
+	if readahead.Active() {
+		readahead.Main()
+	}
 	log(fmt.Sprintf("cannot boot: %v", boot(context.Background())))
 	// A serial port sends in the background, and the panic would cut it short.
 	_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1)
@@ -86,6 +91,7 @@ func boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ahead := readahead.Begin(s.node(s.disk), !opts.noReadAhead, log)
 	modules.request("fs-" + opts.fsType)
 	if opts.rootHash != nil {
 		err = mountSealed(ctx, &s, device, opts)
@@ -96,6 +102,7 @@ func boot(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, modules.report())
 	}
+	ahead.Resume(newRoot)
 	if err := switchRoot(); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"log/slog"
 
+	"github.com/nodebake/nodebake/builder/internal/bootfiles"
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
 	"github.com/nodebake/nodebake/builder/internal/keyguard"
@@ -63,6 +64,10 @@ func Plan(ctx context.Context, root *layers.Root, o Options) (*Image, error) {
 	if err != nil {
 		return nil, o.Recipe.Errorf("base.kernel", "%w", err)
 	}
+	needed, err := bootfiles.Find(root.View)
+	if err != nil {
+		return nil, err
+	}
 	root.View = nil
 	if err := keyguard.ScanFiles(o.Cache, root.Groups); err != nil {
 		return nil, err
@@ -78,7 +83,7 @@ func Plan(ctx context.Context, root *layers.Root, o Options) (*Image, error) {
 	if img.Layout, err = img.chooseLayout(o.Recipe, o.Log); err != nil {
 		return nil, err
 	}
-	return img, nil
+	return img, uki.SetReadList(img.uki, img.readList(needed))
 }
 
 // Inputs is a digest of everything that determines the disk's bytes, except nodebake's code.

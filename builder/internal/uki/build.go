@@ -93,7 +93,7 @@ func Build(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	image, err := appendSections(stub, a.PE, []section{
 		{sectionKernel, kernel},
 		{sectionVersion, []byte(in.KernelVersion)},
-		{sectionInitramfs, append(microcode, archive...)},
+		{sectionInitramfs, slices.Concat(microcode, archive, emptyListArchive)},
 		{sectionOSRelease, osRelease},
 		{sectionCommandLine, []byte(in.CommandLine)},
 	})

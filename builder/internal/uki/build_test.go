@@ -29,7 +29,7 @@ func TestUKIIsAWellFormedBinary(t *testing.T) {
 			t.Errorf("%s: Parse does not give what went in", arch)
 		}
 		want := map[string]string{
-			".text": noise(0, 0x200), ".linux": string(c.Kernel), ".initrd": string(c.Initramfs),
+			".text": noise(0, 0x200), ".linux": string(c.Kernel), ".initrd": string(c.Initramfs) + string(emptyListArchive),
 			".cmdline": in.CommandLine, ".uname": kernelVersion, ".osrel": c.OSRelease,
 		}
 		file := must(pe.NewFile(bytes.NewReader(image)))(t)

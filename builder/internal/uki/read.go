@@ -17,6 +17,8 @@ const maxMembers = 10_000
 type Contents struct {
 	Kernel, Initramfs                     []byte // parts of the image, not copies
 	KernelVersion, CommandLine, OSRelease string
+	// ReadList is the encoded read-ahead list, or nil. Initramfs leaves it out.
+	ReadList []byte
 }
 
 // File is an entry of an initramfs.
@@ -40,8 +42,9 @@ func Parse(image []byte) (*Contents, error) {
 		}
 		data[name] = sectionData(image, p.sections[i])
 	}
+	initramfs, readList := cutReadList(data[sectionInitramfs])
 	return &Contents{
-		Kernel: data[sectionKernel], Initramfs: data[sectionInitramfs], KernelVersion: string(data[sectionVersion]),
+		Kernel: data[sectionKernel], Initramfs: initramfs, ReadList: readList, KernelVersion: string(data[sectionVersion]),
 		CommandLine: string(data[sectionCommandLine]), OSRelease: string(data[sectionOSRelease]),
 	}, nil
 }

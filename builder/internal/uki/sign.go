@@ -14,6 +14,8 @@ import (
 
 	"github.com/foxboron/go-uefi/authenticode"
 	"github.com/foxboron/go-uefi/pkcs7"
+
+	"github.com/nodebake/nodebake/internal/spec/readlist"
 )
 
 // go-uefi encodes and parses the signature. Its PE parser is not used, because it panics on some corrupt files.
@@ -131,7 +133,8 @@ func hasWrongSelfSignature(c *x509.Certificate) bool {
 		errors.Is(c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature), rsa.ErrVerification)
 }
 
-// Bare returns a copy of an image without its signature and checksum, which both follow from the rest.
+// Bare returns a copy of an image without its signature and checksum, which follow from the rest,
+// and with an empty read-ahead list, which follows from the root.
 func Bare(image []byte) ([]byte, error) {
 	p, err := parsePE(image)
 	if err != nil {
@@ -139,6 +142,7 @@ func Bare(image []byte) ([]byte, error) {
 	}
 	image = bytes.Clone(p.withoutSignature(image))
 	clear(p.checksumField(image))
+	p.replaceReadList(image, readlist.List{})
 	return image, nil
 }
 

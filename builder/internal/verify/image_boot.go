@@ -15,6 +15,7 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/builder/internal/verity"
 	"github.com/nodebake/nodebake/internal/initrd"
+	"github.com/nodebake/nodebake/internal/spec/readlist"
 	"github.com/nodebake/nodebake/internal/version"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -50,6 +51,11 @@ func checkUKI(d format.Disk, table *disk.Table, c *contents) (string, error) {
 	}
 	if err := checkCommandLine(sections.CommandLine, c.manifest, ids, table.Root); err != nil {
 		return "", err
+	}
+	if sections.ReadList != nil { // release 0.1.0 wrote none
+		if _, err := readlist.Decode(sections.ReadList, d.Size); err != nil {
+			return "", err
+		}
 	}
 	return "Linux " + sections.KernelVersion + "; the stub, the agent and the modules are the root's", nil
 }

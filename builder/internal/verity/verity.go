@@ -59,6 +59,14 @@ func Size(dataSize int64) int64 {
 	return size
 }
 
+// Locate visits the ranges of the tree that Linux reads to verify a range of the data: the levels above the lowest, and its part of that.
+func Locate(dataSize, offset, length int64, visit func(offset, length int64)) {
+	lowest := Size(dataSize) - levels(dataSize)[0]
+	first, last := offset/stride, (offset+length-1)/stride
+	visit(0, lowest)
+	visit(lowest+first*blockSize, (last-first+1)*blockSize)
+}
+
 // Tree returns the content of the hash partition for data, which is a multiple of 512 KiB long.
 // It updates memo. The zero Memo caches nothing.
 func Tree(ctx context.Context, data *io.SectionReader, memo *Memo) (tree []byte, root Hash, err error) {

@@ -2,6 +2,7 @@ package verity_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -78,5 +79,22 @@ func TestCheckNamesWhatIsCorrupt(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
+	}
+}
+
+func TestLocateFindsABlocksHash(t *testing.T) {
+	const blockSize, stride = 4096, 512 << 10
+	data := make([]byte, 130*stride)
+	const at = 129*stride + 5*blockSize
+	data[at] = 1
+	tree, _, err := verity.Tree(t.Context(), section(data), &verity.Memo{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var located []byte
+	verity.Locate(int64(len(data)), at, 1, func(offset, length int64) { located = append(located, tree[offset:][:length]...) })
+	// The superblock, the top, both blocks of the level below that, and one of the lowest.
+	if sum := sha256.Sum256(data[at:][:blockSize]); !bytes.Contains(located, sum[:]) || len(located) != 5*blockSize {
+		t.Errorf("the %d bytes do not lead to the block's hash", len(located))
 	}
 }
