@@ -144,7 +144,7 @@ TAGS    :=
 TIMEOUT := 45m
 SUITES  := ./ci/e2e/... ./ci/tools/dist
 # These pass on both kinds of root.
-AGENT_SUITES := $(addprefix ./ci/e2e/,clouds cluster clusterapi company eks features host network storage userdata)
+AGENT_SUITES := $(addprefix ./ci/e2e/,clouds cluster clusterapi company eks features host network readahead storage userdata)
 ROOT         := writable
 
 # The linter's cache holds absolute paths, and gives false reports in another checkout.
@@ -182,7 +182,7 @@ race: setup
 e2e: setup build $(if $(TAGS),build-arm64)
 	NODEBAKE_TEST_ROOT=$(ROOT) $(GO_TEST) -tags 'e2e $(TAGS)' -p $(if $(TAGS),1,3) -count 1 -v $(SUITES)
 
-CASES  := build,cross,export,scale,size,sealed,scan,boot
+CASES  := build,cross,export,scale,size,sealed,scan,boot,lazy
 ROUNDS := 3
 SCALE  := 1
 
