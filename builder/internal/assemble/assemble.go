@@ -7,6 +7,8 @@ import (
 	"crypto/sha256"
 	"log/slog"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodebake/nodebake/builder/internal/bootfiles"
 	"github.com/nodebake/nodebake/builder/internal/disk"
 	"github.com/nodebake/nodebake/builder/internal/ext4"
@@ -57,16 +59,21 @@ func Plan(ctx context.Context, root *layers.Root, o Options) (*Image, error) {
 	// The manifest covers every layer, so images that differ have different
 	// UUIDs, and a node never mistakes another image's disk for its own.
 	img.ids = disk.NewIDs(img.manifestDigest[:])
+	var needed bootfiles.Files
+	var finding errgroup.Group
+	finding.Go(func() (err error) {
+		needed, err = bootfiles.Find(root.View)
+		return err
+	})
 	img.uki, err = uki.Build(ctx, o.Cache, uki.Input{
 		Root: root.View, Arch: m.Arch, KernelVersion: m.Kernel, Agent: o.Agent,
 		Sealed: m.Sealed != nil, CommandLine: uki.CommandLineOf(m, img.ids),
 	})
+	if err := finding.Wait(); err != nil {
+		return nil, err
+	}
 	if err != nil {
 		return nil, o.Recipe.Errorf("base.kernel", "%w", err)
-	}
-	needed, err := bootfiles.Find(root.View)
-	if err != nil {
-		return nil, err
 	}
 	root.View = nil
 	if err := keyguard.ScanFiles(o.Cache, root.Groups); err != nil {

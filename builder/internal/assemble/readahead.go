@@ -8,6 +8,7 @@ import (
 	"github.com/nodebake/nodebake/builder/internal/ext4"
 	"github.com/nodebake/nodebake/builder/internal/verity"
 	"github.com/nodebake/nodebake/internal/spec/readlist"
+	"github.com/nodebake/nodebake/manifests"
 )
 
 // probedEnd is how much of each end of a partition udev reads, to see what is on it.
@@ -56,6 +57,7 @@ func (img *Image) readList(files bootfiles.Files) readlist.List {
 		}}
 		volumes = []volume{root, growing}
 		root.fs.LocateMount(root.visit)
+		root.fs.LocateFile(manifests.ManifestPath, root.visit) // /init reads it
 	}
 	growing.fs.LocateMount(growing.visit)
 	growing.fs.LocateBackups(size, growing.visit)

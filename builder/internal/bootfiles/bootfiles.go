@@ -35,11 +35,11 @@ var (
 	earlyPrograms = []string{"/usr/lib/systemd/systemd-executor", "sh", "modprobe", "mount"}
 	// nodePrograms are the agent, and what it, containerd, kubelet and the units' scripts run.
 	nodePrograms = []string{
-		paths.Agent, "systemctl", "networkctl", "busctl", "dbus-broker", "ssh-keygen", "bash", "blkid", "ip", "nft",
+		paths.Agent, "systemctl", "networkctl", "resolvectl", "busctl", "dbus-broker", "ssh-keygen", "bash", "grep", "blkid", "umount", "ip", "nft",
 		"containerd", "containerd-shim-runc-v2", "runc", "kubelet", "iptables", "apparmor_parser",
 	}
 	nodeData = []string{
-		path.Dir(manifests.ManifestPath), "/usr/lib/modules/*/kernel/net", "/usr/lib/*/xtables", imagestore.Root + "/*/*.db",
+		path.Dir(manifests.ManifestPath), "/usr/lib/modules/*/kernel/net", "/usr/lib/*/xtables", "/usr/lib/udev/hwdb.bin", imagestore.Root + "/*/*.db",
 	}
 	// late is needed by some nodes only, or by the first pod.
 	late = []string{
