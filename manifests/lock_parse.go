@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 var (
-	conflictMarker = regexp.MustCompile(`(?m)^(<{7}|={7}|>{7})( |$)`)
-	lockDigest     = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	conflictMarker = lazyregexp.New(`(?m)^(<{7}|={7}|>{7})( |$)`)
+	lockDigest     = lazyregexp.New(`^sha256:[0-9a-f]{64}$`)
 )
 
 // ParseLock parses a lock. It rejects an unknown key, because rewriting the lock would silently lose that pin.

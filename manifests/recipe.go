@@ -3,8 +3,9 @@ package manifests
 import (
 	"encoding/json"
 	"path"
-	"regexp"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // A Recipe is a YAML or JSON file, usually `nodebake.yaml`, that says what goes into an image.
@@ -204,7 +205,7 @@ type Base struct {
 }
 
 // archiveName matches the names of tarballs, which may hold a time with its colons.
-var archiveName = regexp.MustCompile(`\.(tar|tar\.\w+|t[gx]z|tzst)$`)
+var archiveName = lazyregexp.New(`\.(tar|tar\.\w+|t[gx]z|tzst)$`)
 
 // FromRegistry reports whether From is an image reference, and not a path.
 func (b Base) FromRegistry() bool {

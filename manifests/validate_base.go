@@ -2,10 +2,10 @@ package manifests
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/arch"
 	"github.com/nodebake/nodebake/internal/spec/distro"
 )
@@ -13,12 +13,12 @@ import (
 var (
 	// packageName and packageVersion follow Debian Policy 5.6.1 and 5.6.12, but reject
 	// a final "-", which tells apt to remove the package.
-	packageName    = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+.]$`)
-	packageVersion = regexp.MustCompile(`^[0-9]([A-Za-z0-9.+:~-]*[A-Za-z0-9.+~])?$`)
-	aptComponent   = regexp.MustCompile(`^\w[\w.+-]*(/\w[\w.+-]*)*$`)
-	aptSuite       = regexp.MustCompile(`^[\w./][\w.+~:/-]*$`)
+	packageName    = lazyregexp.New(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+.]$`)
+	packageVersion = lazyregexp.New(`^[0-9]([A-Za-z0-9.+:~-]*[A-Za-z0-9.+~])?$`)
+	aptComponent   = lazyregexp.New(`^\w[\w.+-]*(/\w[\w.+-]*)*$`)
+	aptSuite       = lazyregexp.New(`^[\w./][\w.+~:/-]*$`)
 	// kernelArg is one word to the kernel, which takes spaces only inside double quotes.
-	kernelArg = regexp.MustCompile(`^([!#-~]|"[ !#-~]*")+$`)
+	kernelArg = lazyregexp.New(`^([!#-~]|"[ !#-~]*")+$`)
 )
 
 func (v recipeValidator) base(b Base) {

@@ -3,21 +3,21 @@ package manifests
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 var (
-	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+	bootstrapToken = lazyregexp.New(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
 	// bearerToken follows RFC 6750, 2.1: an API server may know tokens other than kubeadm's.
-	bearerToken = regexp.MustCompile(`^[\w.~+/-]+=*$`)
+	bearerToken = lazyregexp.New(`^[\w.~+/-]+=*$`)
 	// nearBootstrapToken matches a bootstrap token that was cut short or has extra characters.
-	nearBootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]*$`)
-	sha256Hex          = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	nearBootstrapToken = lazyregexp.New(`^[a-z0-9]{6}\.[a-z0-9]*$`)
+	sha256Hex          = lazyregexp.New(`^[0-9a-fA-F]{64}$`)
 )
 
 const wantToken = `want a token as "kubeadm token create" prints it: 6 letters or digits, a dot, and 16 more`

@@ -6,19 +6,19 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/ignore"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 var (
-	accountName = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,30}[\w.$-]?$`)
-	hexDigits   = regexp.MustCompile(`^[0-9a-f]*$`)
+	accountName = lazyregexp.New(`^[A-Za-z_][\w.-]{0,30}[\w.$-]?$`)
+	hexDigits   = lazyregexp.New(`^[0-9a-f]*$`)
 )
 
 // files lets directories and archives share a path, because their contents are merged.

@@ -3,14 +3,14 @@ package manifests
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/pemcerts"
 )
 
 // noProxyName is a name in NO_PROXY. With a leading dot, it matches only subdomains.
-var noProxyName = regexp.MustCompile(`^(\*?\.)?[\w-]+(\.[\w-]+)*$`)
+var noProxyName = lazyregexp.New(`^(\*?\.)?[\w-]+(\.[\w-]+)*$`)
 
 func (v nodeValidator) host(n *NodeConfig) {
 	v.users(n.Users)

@@ -4,10 +4,11 @@ import (
 	"net"
 	"net/netip"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // The allowed values of the network's fields.
@@ -19,7 +20,7 @@ var (
 )
 
 // interfacePattern is an interface name that Linux accepts, or a glob of such names.
-var interfacePattern = regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,14}$`)
+var interfacePattern = lazyregexp.New(`^[\w*?][\w.*?\[\]-]{0,14}$`)
 
 func (v nodeValidator) network(n Network) {
 	if n.Bridge != "" {

@@ -3,10 +3,10 @@ package manifests
 import (
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -30,9 +30,9 @@ var kubeletLabels = []string{
 
 var (
 	// dnsName and labelPart are Kubernetes' DNS-1123 subdomain and the name part of its qualified names.
-	dnsName     = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$`)
-	labelPart   = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
-	kubeletFlag = regexp.MustCompile(`^--[a-z][a-z0-9_-]*(=.*)?$`)
+	dnsName     = lazyregexp.New(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$`)
+	labelPart   = lazyregexp.New(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
+	kubeletFlag = lazyregexp.New(`^--[a-z][a-z0-9_-]*(=.*)?$`)
 )
 
 const (

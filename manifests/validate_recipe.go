@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/distribution/reference"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/sealed"
 	"github.com/nodebake/nodebake/internal/yamldoc"
@@ -40,17 +40,17 @@ var (
 func Formats() []string { return slices.Clone(formats) }
 
 var (
-	fileName       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-	releaseVersion = regexp.MustCompile(`^(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*)?$`)
+	fileName       = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	releaseVersion = lazyregexp.New(`^(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*)?$`)
 	// imagePattern is what kubelet matches images with: globs are allowed in the host only.
-	imagePattern = regexp.MustCompile(`^[A-Za-z0-9*-]+(\.[A-Za-z0-9*-]+)*(:[0-9]{1,5})?(/[a-z0-9._/-]*)?$`)
+	imagePattern = lazyregexp.New(`^[A-Za-z0-9*-]+(\.[A-Za-z0-9*-]+)*(:[0-9]{1,5})?(/[a-z0-9._/-]*)?$`)
 	// unitName follows systemd.unit(5), except that it rejects a leading "-", which systemctl would read as an option.
-	unitName = regexp.MustCompile(
+	unitName = lazyregexp.New(
 		`^[\w:][\w:.\\-]*(@[\w:.\\@-]*)?\.(service|socket|device|mount|automount|swap|target|path|timer|slice|scope)$`)
-	moduleName = regexp.MustCompile(`^\w[\w-]*$`)
-	pciVendor  = regexp.MustCompile(`^[0-9a-f]{4}$`)
+	moduleName = lazyregexp.New(`^\w[\w-]*$`)
+	pciVendor  = lazyregexp.New(`^[0-9a-f]{4}$`)
 	// mountPath excludes the characters that have a meaning in mount options.
-	mountPath = regexp.MustCompile(`^(/[A-Za-z0-9._-]+)+$`)
+	mountPath = lazyregexp.New(`^(/[A-Za-z0-9._-]+)+$`)
 )
 
 const wantFileName = `want up to 63 letters, digits, ".", "_" and "-", starting with a letter or digit`

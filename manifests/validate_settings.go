@@ -2,20 +2,20 @@ package manifests
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/pemcerts"
 	"github.com/nodebake/nodebake/internal/spec/sysctl"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 var (
-	zoneName = regexp.MustCompile(`^[A-Za-z][\w+-]*(/[A-Za-z][\w+-]*)*$`)
+	zoneName = lazyregexp.New(`^[A-Za-z][\w+-]*(/[A-Za-z][\w+-]*)*$`)
 	// sysctlName allows the globs of sysctl.d(5), and the characters of an interface's name.
-	sysctlName = regexp.MustCompile(`^[a-z][a-z0-9_]*([./][\w*?@:+-]+)+$`)
+	sysctlName = lazyregexp.New(`^[a-z][a-z0-9_]*([./][\w*?@:+-]+)+$`)
 )
 
 // kubeletSysctls are set by kubelet as it starts. Under protectKernelDefaults it exits on another value instead.
@@ -50,9 +50,9 @@ func newestMinor(versions []string) string {
 
 // What YAML or a shell would read otherwise than the kernel does.
 var (
-	yamlBoolean = regexp.MustCompile(`^(?i:true|false|yes|no|on|off)$`)
-	yamlNumber  = regexp.MustCompile(`^-?(\d+(_\d+)+|\d+(\.\d+)?[eE]\+?\d+)$`)
-	quotedValue = regexp.MustCompile(`^(".*"|'.*')$`)
+	yamlBoolean = lazyregexp.New(`^(?i:true|false|yes|no|on|off)$`)
+	yamlNumber  = lazyregexp.New(`^-?(\d+(_\d+)+|\d+(\.\d+)?[eE]\+?\d+)$`)
+	quotedValue = lazyregexp.New(`^(".*"|'.*')$`)
 )
 
 func (v recipeValidator) sysctls(settings map[string]string) {

@@ -4,15 +4,15 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
-	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/passwd"
 )
 
 var (
-	loginName = regexp.MustCompile(`^[a-z_][a-z0-9_.-]{0,31}$`)
-	shellPath = regexp.MustCompile(`^(/[\w.+-]+)+$`)
+	loginName = lazyregexp.New(`^[a-z_][a-z0-9_.-]{0,31}$`)
+	shellPath = lazyregexp.New(`^(/[\w.+-]+)+$`)
 )
 
 const wantLoginName = `want up to 32 lower-case letters, digits, "_", "." and "-", starting with a letter or "_"`

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/safeurl"
 	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 )
@@ -81,7 +81,7 @@ func (v *validator) scriptText(field, text string) {
 	}
 }
 
-var featureName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
+var featureName = lazyregexp.New(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
 func (v *validator) featureName(field, name string) string {
 	if !featureName.MatchString(name) {
@@ -97,7 +97,7 @@ func (v *validator) mode(field, mode string) {
 }
 
 // urlCharacters are those of RFC 3986, except for #, ' and brackets, which have a meaning in apt's source lines.
-var urlCharacters = regexp.MustCompile(`^[a-z]+://(([\w.~:%-]*@)?\[[0-9A-Fa-f:.]+\])?[\w.~:/?@!$&()*+,;=%-]*$`)
+var urlCharacters = lazyregexp.New(`^[a-z]+://(([\w.~:%-]*@)?\[[0-9A-Fa-f:.]+\])?[\w.~:/?@!$&()*+,;=%-]*$`)
 
 // url validates and parses a required URL. It returns nil if the URL is invalid.
 func (v *validator) url(field, text string, schemes ...string) *url.URL {
@@ -137,7 +137,7 @@ func isPort(s string) bool {
 
 const oldestKubernetesMinor = 29
 
-var kubernetesVersion = regexp.MustCompile(`^(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(?:0|[1-9][0-9]{0,3}))?$`)
+var kubernetesVersion = lazyregexp.New(`^(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(?:0|[1-9][0-9]{0,3}))?$`)
 
 func (v *validator) kubernetesVersion(field, version string, needPatch bool) {
 	m := kubernetesVersion.FindStringSubmatch(version)

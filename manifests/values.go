@@ -1,14 +1,15 @@
 package manifests
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 var (
-	modePattern = regexp.MustCompile(`^(?:0o|0)?([0-7]{3,4})$`)
-	sizePattern = regexp.MustCompile(`^([0-9]{1,8}(?:\.[0-9]{1,10})?) ?([MGT])(?:i|iB)?$`)
+	modePattern = lazyregexp.New(`^(?:0o|0)?([0-7]{3,4})$`)
+	sizePattern = lazyregexp.New(`^([0-9]{1,8}(?:\.[0-9]{1,10})?) ?([MGT])(?:i|iB)?$`)
 )
 
 func parseMode(s string) (uint32, bool) {

@@ -4,15 +4,16 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const scratchPrefix = "build-"
 
 // scratchName matches the directories that builds make. Anything else beside them is not ours to remove.
-var scratchName = regexp.MustCompile(`^` + scratchPrefix + `[0-9]+$`)
+var scratchName = lazyregexp.New(`^` + scratchPrefix + `[0-9]+$`)
 
 // scratch is one build's temporary directory. Its flock says that the build is alive.
 type scratch struct {

@@ -6,13 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
-var digestName = regexp.MustCompile(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
+var digestName = lazyregexp.New(`^(sha[0-9]+-)?[0-9a-f]{40,128}$`)
 
 // Entry is one thing in the cache, which is kept or removed whole.
 type Entry struct {

@@ -2,20 +2,21 @@
 package checksums
 
 import (
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const digestPattern = `([[:xdigit:]]{128}|[[:xdigit:]]{64}|[[:xdigit:]]{40})`
 
 var (
 	// "HEX", "HEX  NAME" or "HEX *NAME", as sha256sum and its siblings write.
-	gnuLine = regexp.MustCompile(`^\s*` + digestPattern + `(?:(?: [ *]|\s+\*?)(.*))?$`)
+	gnuLine = lazyregexp.New(`^\s*` + digestPattern + `(?:(?: [ *]|\s+\*?)(.*))?$`)
 	// "SHA256 (NAME) = HEX", as the BSDs and, without the first space, OpenSSL write.
-	bsdLine = regexp.MustCompile(`^SHA(?:1|(?:2-)?256|(?:2-)?512) ?\((.*)\) ?= ?` + digestPattern + `$`)
+	bsdLine = lazyregexp.New(`^SHA(?:1|(?:2-)?256|(?:2-)?512) ?\((.*)\) ?= ?` + digestPattern + `$`)
 )
 
 // Line is one line of a checksum file.

@@ -3,15 +3,16 @@ package yamldoc
 import (
 	"encoding/json"
 	"reflect"
-	"regexp"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 var (
-	jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$`)
+	jsonNumber = lazyregexp.New(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$`)
 	// otherNumber matches the numbers on which YAML parsers disagree.
-	otherNumber = regexp.MustCompile(
+	otherNumber = lazyregexp.New(
 		`^[-+]?(0x[[:xdigit:]_]+|0[ob][0-7_]+|([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|\.(?i:inf|nan))$`)
 )
 

@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Objects parses a stream of mappings that another program defines, under the limits of Parse.
@@ -53,7 +54,7 @@ func MergePatch(target, patch map[string]any) {
 }
 
 // notInYAML matches what JSON leaves as it is, but YAML rejects or reads as a line break.
-var notInYAML = regexp.MustCompile(`[\x{7F}-\x{9F}\x{FEFF}\x{FFFE}\x{FFFF}]`)
+var notInYAML = lazyregexp.New(`[\x{7F}-\x{9F}\x{FEFF}\x{FFFE}\x{FFFF}]`)
 
 // JSON returns v as indented JSON, with a final line break, that a YAML parser reads as the same value.
 func JSON(v any) ([]byte, error) {

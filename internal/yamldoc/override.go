@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
-var overridePattern = regexp.MustCompile(`(?s)^((?:[^=\[]|\[[^\]]*\])*?)(\+?)=(.*)$`)
+var overridePattern = lazyregexp.New(`(?s)^((?:[^=\[]|\[[^\]]*\])*?)(\+?)=(.*)$`)
 
 // Override is a change to one value of a Stack.
 type Override struct {

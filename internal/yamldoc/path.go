@@ -4,14 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 var (
-	pathPattern = regexp.MustCompile(`^[\w-]+(?:\.[\w-]+|\[[^\]]+\])*$`)
-	stepPattern = regexp.MustCompile(`[\w-]+|\[[^\]]+\]`)
+	pathPattern = lazyregexp.New(`^[\w-]+(?:\.[\w-]+|\[[^\]]+\])*$`)
+	stepPattern = lazyregexp.New(`[\w-]+|\[[^\]]+\]`)
 )
 
 // step is one part of a path.

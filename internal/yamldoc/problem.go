@@ -2,8 +2,9 @@ package yamldoc
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Position is a location in a document.
@@ -41,9 +42,9 @@ func problemAtStart(message string) *Problem {
 
 var (
 	// printableKey matches a simple word, or HOST:PORT.
-	printableKey = regexp.MustCompile(`^([\w./-]{1,128}|(localhost|[\w-]+\.[\w.-]+):[0-9]+(/[\w./-]*)?)$`)
+	printableKey = lazyregexp.New(`^([\w./-]{1,128}|(localhost|[\w-]+\.[\w.-]+):[0-9]+(/[\w./-]*)?)$`)
 	// tokenLike matches a Kubernetes bootstrap token, the one secret that looks like a simple word.
-	tokenLike = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16}`)
+	tokenLike = lazyregexp.New(`[a-z0-9]{6}\.[a-z0-9]{16}`)
 )
 
 // Key returns the path of a key of the mapping at field. A key that is not a simple word

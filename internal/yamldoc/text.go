@@ -3,22 +3,23 @@ package yamldoc
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const encodingMessage = "this is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8"
 
 var (
 	lineEndings      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	versionDirective = regexp.MustCompile(`^(?: *(?:#.*)?\n)*%YAML +1\.2`)
+	versionDirective = lazyregexp.New(`^(?: *(?:#.*)?\n)*%YAML +1\.2`)
 	// surrogatePair also matches an escaped backslash, so that the text after one is not read as an escape.
-	surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+	surrogatePair = lazyregexp.New(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 )
 
 // ToUTF8 converts UTF-8, or UTF-16 with a byte order mark, to UTF-8 with LF line endings and no byte order mark.

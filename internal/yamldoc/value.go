@@ -1,11 +1,12 @@
 package yamldoc
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Value is a node of a document. It is for reading formats such as cloud-config, in which a field may have several shapes.
@@ -47,7 +48,7 @@ func (v Value) Int() (value int64, ok bool) {
 	return value, err == nil
 }
 
-var integer = regexp.MustCompile(`^[-+]?(0b[01_]+|0x[\da-fA-F_]+|\d[\d_]*)$`)
+var integer = lazyregexp.New(`^[-+]?(0b[01_]+|0x[\da-fA-F_]+|\d[\d_]*)$`)
 
 // Scalar returns a scalar's text as written, or "" for a null.
 func (v Value) Scalar() (text string, ok bool) {

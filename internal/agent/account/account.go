@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +14,7 @@ import (
 	"github.com/moby/sys/user"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/sudoers"
 )
 
@@ -68,7 +68,7 @@ func (u Account) ensure(ctx context.Context, h *host.Host) error {
 	return u.allowSudo(ctx, h)
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+var validName = lazyregexp.New(`^[A-Za-z_][\w.-]{0,31}$`)
 
 func validateNames(names ...string) error {
 	for _, n := range names {

@@ -3,8 +3,9 @@ package awsapi
 import (
 	"cmp"
 	"os"
-	"regexp"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // domains has each partition that is not under amazonaws.com, by the start of its regions' names.
@@ -17,7 +18,7 @@ var domains = map[string]string{
 	"us-isof-": "csp.hci.ic.gov",
 }
 
-var regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
+var regionName = lazyregexp.New(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
 
 // IsRegion reports whether text has the form of a region's name, and so is safe in a host name.
 func IsRegion(text string) bool { return regionName.MatchString(text) }

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/transport"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 var (
 	// azureHost matches an account's primary or secondary endpoint, with or without a DNS zone, and captures its domain.
-	azureHost = regexp.MustCompile(`^[a-z0-9]{3,24}(?:-secondary)?(?:\.z[0-9]{1,2})?\.blob\.([a-z.]+)(?::443)?$`)
+	azureHost = lazyregexp.New(`^[a-z0-9]{3,24}(?:-secondary)?(?:\.z[0-9]{1,2})?\.blob\.([a-z.]+)(?::443)?$`)
 	// azureClouds has the metadata service's name for the cloud of each domain.
 	azureClouds = map[string]string{
 		"core.windows.net":       "AzurePublicCloud",

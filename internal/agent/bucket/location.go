@@ -5,19 +5,19 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/safeurl"
 )
 
 var (
-	urlPrefix  = regexp.MustCompile(`^(?i:https?|s3|gs)://`)
-	bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{1,253}[A-Za-z0-9]$`)
+	urlPrefix  = lazyregexp.New(`^(?i:https?|s3|gs)://`)
+	bucketName = lazyregexp.New(`^[A-Za-z0-9][\w.-]{1,253}[A-Za-z0-9]$`)
 	// versionQuery would otherwise count as a part of the key.
-	versionQuery = regexp.MustCompile(`(?i)\?(.*&)?(versionId|generation)=`)
+	versionQuery = lazyregexp.New(`(?i)\?(.*&)?(versionId|generation)=`)
 	// identityOptions each choose one of an Azure machine's managed identities. The metadata service has the same names.
 	identityOptions = []string{"client_id", "object_id", "msi_res_id"}
 )

@@ -3,15 +3,15 @@ package bucket
 import (
 	"context"
 	"net/http"
-	"regexp"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/awsapi"
 	"github.com/nodebake/nodebake/internal/agent/transport"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // hostLabel matches the buckets that S3's certificates cover as a part of the host name.
-var hostLabel = regexp.MustCompile(`^[a-z0-9-]{3,63}$`)
+var hostLabel = lazyregexp.New(`^[a-z0-9-]{3,63}$`)
 
 // s3Request is a request for one object, in any region.
 type s3Request struct {

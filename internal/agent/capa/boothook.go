@@ -7,12 +7,12 @@ package capa
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/awsapi"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
@@ -21,9 +21,9 @@ const maxChunks = 400
 
 var (
 	// secretName has the characters that either store allows in a name.
-	secretName = regexp.MustCompile(`^[\w/+=.@-]{1,500}$`)
+	secretName = lazyregexp.New(`^[\w/+=.@-]{1,500}$`)
 	// endpointOption is what the provider adds for an endpoint that its controller was given.
-	endpointOption = regexp.MustCompile(`^--endpoint-url (https?://[^\s/?#@]+)/?$`)
+	endpointOption = lazyregexp.New(`^--endpoint-url (https?://[^\s/?#@]+)/?$`)
 )
 
 // Secrets is where a boothook says that the user data is.

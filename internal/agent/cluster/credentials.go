@@ -5,13 +5,13 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/kubelet"
 	"github.com/nodebake/nodebake/internal/agent/runlog"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // kubeadm's paths, which kubelet's unit and baked configuration use too.
@@ -26,9 +26,9 @@ const (
 )
 
 var (
-	bootstrapToken = regexp.MustCompile(`^([a-z0-9]{6})\.([a-z0-9]{16})$`)
+	bootstrapToken = lazyregexp.New(`^([a-z0-9]{6})\.([a-z0-9]{16})$`)
 	// bearerToken is any token that an API server may know (RFC 6750, 2.1).
-	bearerToken = regexp.MustCompile(`^[\w.~+/-]{8,}=*$`)
+	bearerToken = lazyregexp.New(`^[\w.~+/-]{8,}=*$`)
 
 	errNotAToken = errors.New("it is not one token")
 )

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // FileSystem is a file system to make.
@@ -27,7 +27,7 @@ type FileSystem struct {
 	Command string
 }
 
-var fileSystemType = regexp.MustCompile(`^[\w.-]+$`)
+var fileSystemType = lazyregexp.New(`^[\w.-]+$`)
 
 // Check returns an error if no machine could make the file system.
 func (fs FileSystem) Check() error {

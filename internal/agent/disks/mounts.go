@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Mount has the first four fields of an fstab entry. Any but Source may be empty.
@@ -130,10 +130,10 @@ func (m *Manager) moveOnto(ctx context.Context, dir string, f movableDir) error 
 }
 
 // diskName tells a disk from the sources that need no waiting for, such as tmpfs, a directory or a server's share.
-var diskName = regexp.MustCompile(`^(/dev/.+|(sd|vd|xvd|hd)[a-z]+[0-9.]*|(nvme|md|sr)[0-9][0-9np.]*)$`)
+var diskName = lazyregexp.New(`^(/dev/.+|(sd|vd|xvd|hd)[a-z]+[0-9.]*|(nvme|md|sr)[0-9][0-9np.]*)$`)
 
 // mappingName is a name in EC2's block device mapping that stands for no disk on today's instances.
-var mappingName = regexp.MustCompile(`^(ami|root|swap|ebs[0-9]+)$`)
+var mappingName = lazyregexp.New(`^(ami|root|swap|ebs[0-9]+)$`)
 
 // findSource waits for an entry's device, if it has one. The node can run
 // without an optional entry: one with nofail, or on an ephemeral disk.

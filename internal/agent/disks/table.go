@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const (
@@ -57,7 +58,7 @@ var gptTypes = map[string]string{
 	"fd00": "a19d880f-05fc-4d3b-a006-743f0f84911e",
 }
 
-var guid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+var guid = lazyregexp.New(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // mbrType returns 0, the type of an unused entry, if an MBR has no such type.
 func (p Partition) mbrType() byte {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/retry"
 )
 
@@ -27,7 +27,7 @@ var (
 		"-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=false",
 		"-o", "APT::Keep-Downloaded-Packages=false", "install", "--no-install-recommends", "--no-remove",
 	}
-	lockMessage = regexp.MustCompile(`Could not get lock|locked by another process`)
+	lockMessage = lazyregexp.New(`Could not get lock|locked by another process`)
 )
 
 // apt runs the machine's apt-get and dpkg.

@@ -1,9 +1,10 @@
 package kubeadm
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // The agent leaves three of kubeadm's phases out. preflight refuses to continue
@@ -92,4 +93,4 @@ func Reason(stderr string) (reason string, inPhase bool) {
 }
 
 // logLine matches klog's lines, the etcd client's, and kubeadm's advice on stack traces.
-var logLine = regexp.MustCompile(`^([IWE]\d{4} |\{|To see the stack trace)`)
+var logLine = lazyregexp.New(`^([IWE]\d{4} |\{|To see the stack trace)`)

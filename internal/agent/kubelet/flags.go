@@ -5,13 +5,13 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/systemd"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/dropin"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
@@ -112,7 +112,7 @@ func providerFlags(metadata platform.InstanceMetadata, c *manifests.NodeConfig) 
 	return flags
 }
 
-var labelValue = regexp.MustCompile(`^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`)
+var labelValue = lazyregexp.New(`^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`)
 
 // labelFlags sets the labels for zone, region and instance type, and over them the config's.
 func labelFlags(log *slog.Logger, metadata platform.InstanceMetadata, configured map[string]string) []string {

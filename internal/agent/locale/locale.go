@@ -4,10 +4,10 @@ package locale
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Setting is a locale, and where to write it. The zero value changes nothing.
@@ -18,8 +18,8 @@ type Setting struct {
 }
 
 var (
-	codeset  = regexp.MustCompile(`\.[^@]+`)
-	langLine = regexp.MustCompile(`(?m)^LANG=.*\n?`)
+	codeset  = lazyregexp.New(`\.[^@]+`)
+	langLine = lazyregexp.New(`(?m)^LANG=.*\n?`)
 )
 
 // Check returns an error unless the image has the locale. The agent compiles none: a sealed root has no place for it.

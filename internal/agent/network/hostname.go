@@ -6,11 +6,11 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -161,7 +161,7 @@ func FallbackHostname(h *host.Host, nic host.Interface) string {
 
 const dnsLabel = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
 
-var dnsName = regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`)
+var dnsName = lazyregexp.New(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`)
 
 // NormalizeFQDN returns a DNS name of any length in lower case, or "" if it is none.
 func NormalizeFQDN(name string) string {

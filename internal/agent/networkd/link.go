@@ -5,9 +5,10 @@ package networkd
 import (
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // The kinds of Link that networkd creates. A physical NIC has none.
@@ -17,7 +18,7 @@ const (
 )
 
 // KernelNICName matches the names that the kernel gives to NICs.
-var KernelNICName = regexp.MustCompile(`^eth[0-9]+$`)
+var KernelNICName = lazyregexp.New(`^eth[0-9]+$`)
 
 // DefaultMTU is Ethernet's.
 const DefaultMTU = 1500

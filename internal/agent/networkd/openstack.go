@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 // expectedKeys are those beside the fields below: IDs that mean nothing here, and a bond's parameters.
-var expectedKeys = regexp.MustCompile(`\.(id|vif_id|network_id|bond_\w+)$`)
+var expectedKeys = lazyregexp.New(`\.(id|vif_id|network_id|bond_\w+)$`)
 
 // openStackDocument is network_data.json.
 type openStackDocument struct {

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -148,12 +147,12 @@ const noBridges = "bridges are not supported; give the address to the NIC, bond 
 
 // The patterns with long bounded repeats are compiled on first use. They are slow to compile, and this binary is also /init.
 var (
-	interfaceName = regexp.MustCompile(`^\w[\w.-]{0,14}$`)
+	interfaceName = lazyregexp.New(`^\w[\w.-]{0,14}$`)
 	// namePattern is longer, since it may match one of udev's alternative names.
-	namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w*?][\w.*?\[\]-]{0,126}$`) })
-	arpTargets  = regexp.MustCompile(`\.param\w+\.(bond.)?arp.ip.targets?$`)
-	duration    = regexp.MustCompile(`^[0-9]{1,9}m?s$`)
-	domainName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,252}$`) })
+	namePattern = lazyregexp.New(`^[\w*?][\w.*?\[\]-]{0,126}$`)
+	arpTargets  = lazyregexp.New(`\.param\w+\.(bond.)?arp.ip.targets?$`)
+	duration    = lazyregexp.New(`^[0-9]{1,9}m?s$`)
+	domainName  = lazyregexp.New(`^\w[\w.-]{0,252}$`)
 )
 
 // add creates the link with an ID, which for a bond or VLAN is its name too.
@@ -224,7 +223,7 @@ func (p *seedParser) addVLAN(field, id string, vlan *Link) {
 }
 
 // text validates a value against a pattern, and returns it.
-func (p *seedParser) text(field, value string, form *regexp.Regexp, want string) string {
+func (p *seedParser) text(field, value string, form *lazyregexp.Regexp, want string) string {
 	if !form.MatchString(value) {
 		p.fail(field, "want "+want)
 	}
@@ -232,7 +231,7 @@ func (p *seedParser) text(field, value string, form *regexp.Regexp, want string)
 }
 
 func (p *seedParser) pattern(field, value string) []string {
-	return []string{p.text(field, value, namePattern(), "a name, or a pattern with * and ?")}
+	return []string{p.text(field, value, namePattern, "a name, or a pattern with * and ?")}
 }
 
 // number returns 0 for no text.
@@ -315,7 +314,7 @@ func (p *seedParser) addDNS(l *Link, field string, servers, domains []string) {
 		}
 	}
 	for domain := range strings.FieldsSeq(strings.Join(domains, " ")) {
-		p.text(field, domain, domainName(), "DNS names to search")
+		p.text(field, domain, domainName, "DNS names to search")
 		if len(l.Domains) <= maxDNS && !slices.Contains(l.Domains, domain) {
 			l.Domains = append(l.Domains, domain)
 		}

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // ebsDeviceName keeps a name from leading out of /dev, or from being two names to udev.
-var ebsDeviceName = regexp.MustCompile(`^[a-z]+\d*$`)
+var ebsDeviceName = lazyregexp.New(`^[a-z]+\d*$`)
 
 // EBSDiskName returns the name under which an EBS volume on NVMe is attached to its instance, such as "xvdb" or "sdf".
 func EBSDiskName(device string) (string, error) {

@@ -10,12 +10,12 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/spec/dropin"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -33,9 +33,9 @@ var (
 	azureWireServer = netip.MustParseAddr("168.63.129.16")
 	// azureResourceDisk matches the sysfs path of the SCSI temporary disk: on its own controller
 	// in generation 1, and at LUN 1 of the OS disk's controller in generation 2.
-	azureResourceDisk = regexp.MustCompile(
+	azureResourceDisk = lazyregexp.New(
 		`/(00000000-0001-[^/]+/.*|f8b3781a-1e82-4818-a1c3-63d806ec15bb/[^/]+/[^/]+/\d+:\d+:\d+:1)/block/sd[a-z]+$`)
-	dnsLabel = regexp.MustCompile(`^[A-Za-z0-9]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?$`)
+	dnsLabel = lazyregexp.New(`^[A-Za-z0-9]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?$`)
 )
 
 var azure = definition{

@@ -6,11 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // gceDeviceName keeps a name from leading out of /dev/disk/by-id, or from being two names to udev.
-var gceDeviceName = regexp.MustCompile(`^[\w.-]+$`)
+var gceDeviceName = lazyregexp.New(`^[\w.-]+$`)
 
 // GCEDiskName returns the name under which a persistent disk on NVMe is attached to its instance.
 func GCEDiskName(device string) (string, error) {

@@ -5,16 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 const noCloud = "nocloud"
 
 // plainNumber matches the numbers that print as they were written. Others, such as 007 and 1.10, stay text.
-var plainNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)(\.[0-9]{0,5}[1-9])?$`)
+var plainNumber = lazyregexp.New(`^(0|-?[1-9][0-9]*)(\.[0-9]{0,5}[1-9])?$`)
 
 // datasource does not look for a volume if fw_cfg has the config, since looking waits for udev.
 func (c *localClient) datasource(ctx context.Context, _ InstanceMetadata) (Datasource, error) {

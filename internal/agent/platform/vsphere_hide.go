@@ -5,18 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
 const savedGuestInfoPath = paths.StateDir + "/vsphere-guestinfo.json"
 
 // guestInfoKey keeps a name from the metadata from adding to a command.
-var guestInfoKey = regexp.MustCompile(`^[\w.-]+$`)
+var guestInfoKey = lazyregexp.New(`^[\w.-]+$`)
 
 // savedGuestInfo has the values that were cleared.
 type savedGuestInfo struct {

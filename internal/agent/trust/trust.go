@@ -9,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 
 	"github.com/nodebake/nodebake/internal/agent/containerd"
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -59,7 +59,7 @@ func Rebuild(ctx context.Context, h *host.Host, cas []string, removeDefaults boo
 	return nil
 }
 
-var selectedCA = regexp.MustCompile(`(?m)^[^#!\n]`)
+var selectedCA = lazyregexp.New(`(?m)^[^#!\n]`)
 
 func deselectDefaults(ctx context.Context, h *host.Host) error {
 	const selection = "/etc/ca-certificates.conf"

@@ -8,8 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Node is the files of a running node.
@@ -91,7 +92,7 @@ func render(ctx context.Context, node Node, run RunFunc) (r rendering, err error
 }
 
 // commandAndPosition is the part of containerd's message that is about the temporary file.
-var commandAndPosition = regexp.MustCompile(`^.* containerd: |\(\d+, \d+\): `)
+var commandAndPosition = lazyregexp.New(`^.* containerd: |\(\d+, \d+\): `)
 
 // decode has containerd read the settings, which finds values of the wrong type.
 func decode(ctx context.Context, node Node, run RunFunc, c *Config) error {

@@ -2,10 +2,11 @@ package kubeletconfig
 
 import (
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // scalar is a kind of single value.
@@ -95,7 +96,7 @@ func isDuration(value any) bool {
 	return err == nil
 }
 
-var quantityPattern = regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$`)
+var quantityPattern = lazyregexp.New(`^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$`)
 
 func isQuantity(value any) bool {
 	text, _ := value.(string)

@@ -7,15 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/limit"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
 // indentation is what an editor or an e-mail leaves before a line, and pem.Decode does not accept.
-var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+var indentation = lazyregexp.New(`(?m)^[ \t]+`)
 
 // The object identifiers 1.2.840.113549.1.7.2 and .1, in DER, with which a PKCS #7 and a PKCS #12 file start.
 const (

@@ -1,10 +1,10 @@
 package userdata
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
 
@@ -48,9 +48,9 @@ var mediaTypes = map[Kind]string{
 }
 
 var (
-	oneURL            = regexp.MustCompile(`\A(?:https?|s3|gs|file)://.+\z`)
-	bottlerocketTable = regexp.MustCompile(`(?m)^\s*\[settings[.\]]`)
-	includePrefix     = regexp.MustCompile(`^(?i:#include(-once)?)`)
+	oneURL            = lazyregexp.New(`\A(?:https?|s3|gs|file)://.+\z`)
+	bottlerocketTable = lazyregexp.New(`(?m)^\s*\[settings[.\]]`)
+	includePrefix     = lazyregexp.New(`^(?i:#include(-once)?)`)
 )
 
 // IsScript reports whether a document of this kind is run.

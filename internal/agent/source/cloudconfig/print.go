@@ -3,12 +3,12 @@ package cloudconfig
 import (
 	"encoding/base64"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig/schema"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -18,7 +18,7 @@ const stagingDir = paths.RunDir + "/staged"
 var independentCommands = []string{"systemctl", "mkdir", "hostname", "modprobe", "chronyc", "mount"}
 
 // literalBlock matches the text of which a YAML literal block keeps each byte.
-var literalBlock = regexp.MustCompile(`\A[!-~][\t\n -~]*[!-~]\n\z`)
+var literalBlock = lazyregexp.New(`\A[!-~][\t\n -~]*[!-~]\n\z`)
 
 // Print returns a cloud-config that makes the changes, and stops at the first that fails.
 //

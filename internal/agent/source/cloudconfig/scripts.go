@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/hooks"
 	"github.com/nodebake/nodebake/internal/agent/source/cloudconfig/schema"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 )
 
@@ -43,8 +43,8 @@ var frequencies = map[string]frequency{"per-once": perOnce, "per-boot": perBoot,
 const runcmdName = "runcmd"
 
 var (
-	boothookHeader = regexp.MustCompile(`\A\s*(?i:#cloud-boothook)`)
-	unsafeInName   = regexp.MustCompile(`[^\w.()-]`)
+	boothookHeader = lazyregexp.New(`\A\s*(?i:#cloud-boothook)`)
+	unsafeInName   = lazyregexp.New(`[^\w.()-]`)
 )
 
 // scheduled is a script and its place in the order.

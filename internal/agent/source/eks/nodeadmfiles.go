@@ -1,12 +1,12 @@
 package eks
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/fault"
 	"github.com/nodebake/nodebake/internal/agent/host"
 	"github.com/nodebake/nodebake/internal/agent/kubelet"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 const (
@@ -38,9 +38,9 @@ var nodeadmFiles = []struct {
 
 var (
 	// noEdit matches what may name such a file and leave its content alone: a comment, chmod or chown, an audit rule, or containerd's setting.
-	noEdit = regexp.MustCompile(`(?m)(^|\s)#.*|\b(chmod|chown)\s[^\n;&|]*|\s-w\s+\S+\s+-[pk]\s|\bbase_runtime_spec\s*=\s*\S+`)
+	noEdit = lazyregexp.New(`(?m)(^|\s)#.*|\b(chmod|chown)\s[^\n;&|]*|\s-w\s+\S+\s+-[pk]\s|\bbase_runtime_spec\s*=\s*\S+`)
 	// absolutePath leaves out the end of a longer path, and includes that of a variable's default, as in ${FILE:-/a}.
-	absolutePath = regexp.MustCompile(`(?:^|:-|[^\w./-])(/[\w./-]+)`)
+	absolutePath = lazyregexp.New(`(?:^|:-|[^\w./-])(/[\w./-]+)`)
 )
 
 // checkScript refuses a script or a cloud-config that goes with a NodeConfig, if it names one of nodeadm's files.

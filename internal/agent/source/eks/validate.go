@@ -6,11 +6,11 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/systemd"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/containerd"
 	"github.com/nodebake/nodebake/internal/spec/kubeletconfig"
 	"github.com/nodebake/nodebake/internal/spec/paths"
@@ -20,11 +20,11 @@ import (
 
 var (
 	// clusterName is wider than EKS's rule, since aws-iam-authenticator also serves other clusters.
-	clusterName  = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,252}$`)
-	serviceName  = regexp.MustCompile(`^\w[\w:.@-]{0,200}$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	clusterName  = lazyregexp.New(`^[A-Za-z0-9][\w.-]{0,252}$`)
+	serviceName  = lazyregexp.New(`^\w[\w:.@-]{0,200}$`)
+	variableName = lazyregexp.New(`^[A-Za-z_]\w*$`)
 	// searchDomain includes systemd-resolved's routing domains, which start with a tilde.
-	searchDomain = regexp.MustCompile(`^(~\.|~?[\w-]{1,63}(\.[\w-]{1,63})*\.?)$`)
+	searchDomain = lazyregexp.New(`^(~\.|~?[\w-]{1,63}(\.[\w-]{1,63})*\.?)$`)
 )
 
 // validator adds the problems of one document's values to those of its shape. It never quotes a value.

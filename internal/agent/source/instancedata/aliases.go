@@ -3,15 +3,15 @@ package instancedata
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/platform"
 	"github.com/nodebake/nodebake/internal/agent/source/jinja"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // operators are what keeps a key from being written after a dot.
-var operators = regexp.MustCompile(`//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,;]`)
+var operators = lazyregexp.New(`//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,;]`)
 
 // topLevel returns all variables. Those of v1 are also there without the prefix.
 func topLevel(v1, ds, sysInfo map[string]any) jinja.Mapping {

@@ -1,10 +1,10 @@
 package instancedata
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/agent/source/jinja"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // Placeholder is what a template prints for a value that only a machine knows.
@@ -12,7 +12,7 @@ const Placeholder = "placeholder"
 
 var (
 	// unknownSetting is a line of YAML whose whole value is a placeholder, without quotes that would make it text.
-	unknownSetting = regexp.MustCompile(`(?m)^([ -]*([\w-]+):) +` + Placeholder + ` *( #.*)?$`)
+	unknownSetting = lazyregexp.New(`(?m)^([ -]*([\w-]+):) +` + Placeholder + ` *( #.*)?$`)
 	// requiredKeys take any text, and must have some.
 	requiredKeys = []string{"name", "user", "username", "password", "path", "content", "host", "key", "device", "label", "filesystem", "uri"}
 )

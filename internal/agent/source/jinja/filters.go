@@ -3,10 +3,11 @@ package jinja
 import (
 	"math"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 var filters = map[string]builtin{
@@ -58,7 +59,7 @@ var filters = map[string]builtin{
 	"rejectattr": selector(false, true),
 }
 
-var titleWord = regexp.MustCompile(`[^-\s({\[<]+`)
+var titleWord = lazyregexp.New(`[^-\s({\[<]+`)
 
 func (s *state) filter(name string, v value, args arguments) value {
 	f := s.filters[name]
@@ -143,7 +144,7 @@ func urlencode(s *state, v value) value {
 	return s.joinAs(func(pair value) string { return s.joinAs(escape, s.unpack(pair, 2), "=") }, pairs, "&")
 }
 
-var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+var decimal = lazyregexp.New(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 
 func (s *state) parseFloat(v value) (float64, bool) {
 	s.require(v)

@@ -3,15 +3,16 @@ package jinja
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 var (
-	percentField = regexp.MustCompile(`(?s)%([-+0 ]*\d{0,3}(?:\.\d{1,3})?)(.?)`)
-	braceField   = regexp.MustCompile(`\{\{|\}\}|\{(\w*)(?::([<>]|0)?(\d{0,3}(?:\.\d{1,3})?)([dxXofs]?))?\}|[{}]`)
+	percentField = lazyregexp.New(`(?s)%([-+0 ]*\d{0,3}(?:\.\d{1,3})?)(.?)`)
+	braceField   = lazyregexp.New(`\{\{|\}\}|\{(\w*)(?::([<>]|0)?(\d{0,3}(?:\.\d{1,3})?)([dxXofs]?))?\}|[{}]`)
 )
 
 // printf is Python's operator %.

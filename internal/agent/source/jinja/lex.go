@@ -1,10 +1,11 @@
 package jinja
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 type tokenKind int
@@ -29,18 +30,18 @@ type token struct {
 }
 
 var (
-	tagStart   = regexp.MustCompile(`\{[{%#][-+]?`)
-	rawStart   = regexp.MustCompile(`^\s*raw\s*(-?)%\}`)
-	rawEnd     = regexp.MustCompile(`\{%([-+]?)\s*endraw\s*([-+]?)%\}`)
-	commentEnd = regexp.MustCompile(`([-+]?)#\}`)
+	tagStart   = lazyregexp.New(`\{[{%#][-+]?`)
+	rawStart   = lazyregexp.New(`^\s*raw\s*(-?)%\}`)
+	rawEnd     = lazyregexp.New(`\{%([-+]?)\s*endraw\s*([-+]?)%\}`)
+	commentEnd = lazyregexp.New(`([-+]?)#\}`)
 	tagEnds    = map[tokenKind][]string{openOutput: {"-}}", "}}"}, openStatement: {"-%}", "+%}", "%}"}}
 
-	namePattern     = regexp.MustCompile(`^[\pL_][\pL\pN_]*`)
-	floatPattern    = regexp.MustCompile(`^\d+(_\d+)*((\.\d+(_\d+)*)?[eE][-+]?\d+|\.\d+(_\d+)*)`)
-	integerPattern  = regexp.MustCompile(`^(?i:0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
-	stringPattern   = regexp.MustCompile(`^(?s:'([^'\\]|\\.)*'|"([^"\\]|\\.)*")`)
-	operatorPattern = regexp.MustCompile(`^(//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,])`)
-	escapePattern   = regexp.MustCompile(`(?s)\\([0-7]{1,3}|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|.)`)
+	namePattern     = lazyregexp.New(`^[\pL_][\pL\pN_]*`)
+	floatPattern    = lazyregexp.New(`^\d+(_\d+)*((\.\d+(_\d+)*)?[eE][-+]?\d+|\.\d+(_\d+)*)`)
+	integerPattern  = lazyregexp.New(`^(?i:0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
+	stringPattern   = lazyregexp.New(`^(?s:'([^'\\]|\\.)*'|"([^"\\]|\\.)*")`)
+	operatorPattern = lazyregexp.New(`^(//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,])`)
+	escapePattern   = lazyregexp.New(`(?s)\\([0-7]{1,3}|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|.)`)
 )
 
 type lexer struct {
@@ -172,7 +173,7 @@ func (l *lexer) closeTag(kind tokenKind) bool {
 
 // token takes no float after a dot, so that a.0.1 is two subscripts.
 func (l *lexer) token(afterDot bool) token {
-	match := func(pattern *regexp.Regexp) string { return l.take(len(pattern.FindString(l.rest))) }
+	match := func(pattern *lazyregexp.Regexp) string { return l.take(len(pattern.FindString(l.rest))) }
 	if text := match(namePattern); text != "" {
 		return token{kind: name, text: text}
 	}

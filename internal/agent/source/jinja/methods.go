@@ -1,11 +1,12 @@
 package jinja
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 func (s *state) callMethod(object value, name string, args arguments) value {
@@ -130,8 +131,8 @@ var stringMethods = map[string]builtin{
 }
 
 var (
-	letters   = regexp.MustCompile(`\pL+`)
-	lineBreak = regexp.MustCompile(`\r\n|[\n\r\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
+	letters   = lazyregexp.New(`\pL+`)
+	lineBreak = lazyregexp.New(`\r\n|[\n\r\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
 )
 
 func withoutArguments(f func(*state, value) value) builtin {

@@ -10,11 +10,11 @@ import (
 	"maps"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -30,9 +30,9 @@ const (
 const quoted = `"[^"]*"|'[^']*'`
 
 var (
-	versionInURL = regexp.MustCompile(`/v(\d+\.\d+\.\d+)/`)
-	quotedText   = regexp.MustCompile(quoted)
-	argument     = regexp.MustCompile(`(?:` + quoted + `|[^\s"'])+`)
+	versionInURL = lazyregexp.New(`/v(\d+\.\d+\.\d+)/`)
+	quotedText   = lazyregexp.New(quoted)
+	argument     = lazyregexp.New(`(?:` + quoted + `|[^\s"'])+`)
 )
 
 // node is a worker as kube-env describes it.

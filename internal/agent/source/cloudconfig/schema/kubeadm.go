@@ -2,10 +2,10 @@ package schema
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -13,8 +13,8 @@ import (
 const kubeadmGroup = "kubeadm.k8s.io/"
 
 var (
-	documentSeparator = regexp.MustCompile(`(?m)^---.*$`)
-	versionNumber     = regexp.MustCompile(`^v?(\d+\.\d+[^+]*)`)
+	documentSeparator = lazyregexp.New(`(?m)^---.*$`)
+	versionNumber     = lazyregexp.New(`^v?(\d+\.\d+[^+]*)`)
 	// secretFields are those of an InitConfiguration or a JoinConfiguration.
 	secretFields = [][]string{
 		{"certificateKey"}, {"controlPlane", "certificateKey"}, {"discovery", "tlsBootstrapToken"}, {"discovery", "bootstrapToken", "token"},

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
@@ -19,7 +19,7 @@ type merger map[string][]string
 
 var (
 	defaultMerger = merger{"dict": {"replace"}, "list": nil, "str": nil}
-	mergerCall    = regexp.MustCompile(`^(\w+)\((.*)\)$`)
+	mergerCall    = lazyregexp.New(`^(\w+)\((.*)\)$`)
 	errMergeHow   = errors.New(`want the mergers list, dict and str, such as "list(append)+dict(no_replace,recurse_list)+str()"`)
 )
 

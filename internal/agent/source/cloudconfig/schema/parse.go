@@ -2,10 +2,10 @@ package schema
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/userdata"
 	"github.com/nodebake/nodebake/internal/yamldoc"
 )
@@ -22,7 +22,7 @@ type parser struct {
 }
 
 // contentLine is neither blank nor a comment.
-var contentLine = regexp.MustCompile(`(?m)^[ \t]*[^#\s]`)
+var contentLine = lazyregexp.New(`(?m)^[ \t]*[^#\s]`)
 
 const maxProblems = 20
 
@@ -156,7 +156,7 @@ func (p *parser) text(v value) string {
 }
 
 // matching returns text that is empty or matches pattern. want describes that.
-func (p *parser) matching(v value, pattern *regexp.Regexp, want string) string {
+func (p *parser) matching(v value, pattern *lazyregexp.Regexp, want string) string {
 	text := strings.TrimSpace(p.text(v))
 	if text != "" && !pattern.MatchString(text) {
 		p.fail(v, "want "+want)

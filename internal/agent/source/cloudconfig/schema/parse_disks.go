@@ -1,11 +1,11 @@
 package schema
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/disks"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // diskSetup and fileSystem only validate overwrite and replace_fs, because the agent overwrites no data.
@@ -61,7 +61,7 @@ func (p *parser) partition(v value) disks.Partition {
 	return disks.Partition{Percent: percent, Type: fields[1]}
 }
 
-var partitionChoice = regexp.MustCompile(`^(|auto|any|none|[0-9]+)$`)
+var partitionChoice = lazyregexp.New(`^(|auto|any|none|[0-9]+)$`)
 
 func (p *parser) fileSystem(v value) disks.FileSystem {
 	var f disks.FileSystem

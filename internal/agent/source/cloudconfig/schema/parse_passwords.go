@@ -1,15 +1,15 @@
 package schema
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent/account"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // passwordHash tells a hash from a password where no type is given. cloud-init would take yescrypt's, Debian's default, as a password.
-var passwordHash = regexp.MustCompile(`^\$(1|2a|2b|2y|5|6|y)(\$[^:]+){2}$`)
+var passwordHash = lazyregexp.New(`^\$(1|2a|2b|2y|5|6|y)(\$[^:]+){2}$`)
 
 const noRandomPassword = "the agent makes no random password, because it prints no secret; give a hash"
 

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -10,19 +9,20 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/power"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
 	"github.com/nodebake/nodebake/internal/agent/sshd"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 	"github.com/nodebake/nodebake/internal/spec/pemcerts"
 )
 
 var (
-	ntpServer    = regexp.MustCompile(`^[\w:][\w.:-]*$`)
-	ntpNetwork   = regexp.MustCompile(`^(all +)?[\w:][\w.:/-]*$`)
-	zoneName     = regexp.MustCompile(`^\w[\w+-]*(/\w[\w+-]*)*$`)
-	localeName   = regexp.MustCompile(`^\w[\w.@-]*$`)
-	absolutePath = regexp.MustCompile(`^/[^\x00\n]*[^\x00\n/]$`)
-	packageName  = regexp.MustCompile(`^[a-z0-9][\w.+~:=/*?-]*$`)
-	proxyURL     = regexp.MustCompile(`^[^\s"]+$`)
-	powerMode    = regexp.MustCompile(`^(reboot|poweroff|halt)$`)
-	powerDelay   = regexp.MustCompile(`^(now|\+?\d{1,6})$`)
+	ntpServer    = lazyregexp.New(`^[\w:][\w.:-]*$`)
+	ntpNetwork   = lazyregexp.New(`^(all +)?[\w:][\w.:/-]*$`)
+	zoneName     = lazyregexp.New(`^\w[\w+-]*(/\w[\w+-]*)*$`)
+	localeName   = lazyregexp.New(`^\w[\w.@-]*$`)
+	absolutePath = lazyregexp.New(`^/[^\x00\n]*[^\x00\n/]$`)
+	packageName  = lazyregexp.New(`^[a-z0-9][\w.+~:=/*?-]*$`)
+	proxyURL     = lazyregexp.New(`^[^\s"]+$`)
+	powerMode    = lazyregexp.New(`^(reboot|poweroff|halt)$`)
+	powerDelay   = lazyregexp.New(`^(now|\+?\d{1,6})$`)
 )
 
 // settingKeys are the top-level keys for the machine's settings.
@@ -88,7 +88,7 @@ func (p *parser) ntp(v value, s *dialect.Settings) {
 			return
 		}
 	}
-	each := func(to *[]string, pattern *regexp.Regexp, want string) func(value) {
+	each := func(to *[]string, pattern *lazyregexp.Regexp, want string) func(value) {
 		return func(v value) {
 			for _, item := range itemsOf(v) {
 				if text := p.matching(item, pattern, want); text != "" {

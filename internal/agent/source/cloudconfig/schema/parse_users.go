@@ -2,13 +2,13 @@ package schema
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/account"
+	"github.com/nodebake/nodebake/internal/lazyregexp"
 )
 
 // people are the keys that together say which users there are. Several of them describe the default user.
@@ -35,7 +35,7 @@ type listedUser struct {
 // debianGroups are those of the default user in Debian's cloud.cfg.
 var debianGroups = strings.Fields("adm audio cdrom dialout dip floppy plugdev sudo video")
 
-var dayCount = regexp.MustCompile(`^(-1|\d{1,6})$`)
+var dayCount = lazyregexp.New(`^(-1|\d{1,6})$`)
 
 func (p *parser) peopleKeys(d *Document, e *people) keys {
 	return keys{
