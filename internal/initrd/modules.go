@@ -65,14 +65,6 @@ func (l *loader) request(alias string) {
 	}
 }
 
-// avoidSlowHash keeps x86's vector SHA-256 from being loaded where /proc/cpuinfo names QEMU's emulated
-// CPU. dm-verity would prefer it to the plain one, which is twice as fast there.
-func (l *loader) avoidSlowHash(cpuinfo string) {
-	if strings.Contains(cpuinfo, "QEMU TCG CPU") {
-		l.tried["sha256_ssse3"] = true
-	}
-}
-
 // scan notes which drivers new devices need.
 func (l *loader) scan() {
 	for _, bus := range diskBuses {

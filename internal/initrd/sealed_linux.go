@@ -24,8 +24,6 @@ func mountSealed(ctx context.Context, s *search, device string, opts options) er
 	if err != nil {
 		return err
 	}
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // without it, the CPU is assumed not to be emulated
-	s.modules.avoidSlowHash(string(cpuinfo))
 	s.modules.request(VerityAlias)
 	s.modules.request("fs-overlay")
 	verified, err := openVerity(device, hashes, *opts.rootHash)
