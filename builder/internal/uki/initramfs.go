@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/internal/build/decompress"
@@ -53,9 +54,14 @@ func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 			files[name], digests[name] = e, e.SHA256
 		}
 	}
-	key := cache.Key("initramfs", initramfsFormat, sha256.Sum256(in.Agent), index, digests)
+	useZstd := readsZstd(in.Root, in.KernelVersion)
+	key := cache.Key("initramfs", initramfsFormat, sha256.Sum256(in.Agent), index, digests, useZstd)
 	t, _, err := tree.Cached(ctx, c, key, func(b *tree.Builder) error {
-		packed, err := packInitramfs(ctx, in.Agent, index, files)
+		archive, err := archiveInitramfs(ctx, in.Agent, index, files)
+		if err != nil {
+			return err
+		}
+		packed, err := compress(archive, useZstd)
 		if err != nil {
 			return err
 		}
@@ -67,12 +73,12 @@ func initramfs(ctx context.Context, c *cache.Cache, in Input) ([]byte, error) {
 	return t.Entries[len(t.Entries)-1].ReadAll()
 }
 
-func packInitramfs(ctx context.Context, agent, index []byte, moduleFiles map[string]*tree.Entry) (*bytes.Buffer, error) {
+func archiveInitramfs(ctx context.Context, agent, index []byte, moduleFiles map[string]*tree.Entry) ([]byte, error) {
 	modules, err := decompressModules(ctx, moduleFiles)
 	if err != nil {
 		return nil, err
 	}
-	archive, err := writeCPIO(append([]member{
+	return writeCPIO(append([]member{
 		// The kernel opens this for /init before anything is mounted.
 		{path: "/dev", mode: modeDir | 0o755},
 		{path: "/dev/console", mode: modeCharDevice | 0o600, major: 5, minor: 1},
@@ -80,14 +86,27 @@ func packInitramfs(ctx context.Context, agent, index []byte, moduleFiles map[str
 		{path: initrd.ModuleDir, mode: modeDir | 0o755},
 		{path: initrd.IndexPath, mode: modeFile | 0o644, data: index},
 	}, modules...))
-	if err != nil {
-		return nil, err
+}
+
+// readsZstd reports whether a kernel's configuration says that it can unpack such an initramfs. Every kernel can read gzip.
+func readsZstd(root *tree.View, version string) bool {
+	config, _ := root.ReadFile("/boot/config-" + version)
+	return bytes.Contains(config, []byte("\nCONFIG_RD_ZSTD=y\n"))
+}
+
+// compress is worth the kernel's time, because firmware must read and measure every byte before anything else happens.
+// zstd gives the size that gzip does, and unpacks faster.
+func compress(archive []byte, useZstd bool) (*bytes.Buffer, error) {
+	if useZstd {
+		z, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return bytes.NewBuffer(z.EncodeAll(archive, nil)), z.Close()
 	}
-	// Every kernel can read gzip. The kernel decompresses while it starts its drivers, so a faster
-	// format gains nothing, whereas firmware must read and measure every byte before anything else happens.
 	var packed bytes.Buffer
 	z := gzip.NewWriter(&packed)
-	_, err = z.Write(archive)
+	_, err := z.Write(archive)
 	return &packed, errors.Join(err, z.Close())
 }
 

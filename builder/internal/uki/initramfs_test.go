@@ -145,3 +145,18 @@ func TestInitramfsIsCachedByItsInputs(t *testing.T) {
 	f[moduleDir+"modules.alias"] += "alias xen:new xen_blkfront\n"
 	check("alias", f.input(t), 4)
 }
+
+func TestInitramfsIsZstdOnlyForAKernelThatReadsIt(t *testing.T) {
+	f := newFiles(t)
+	f["/boot/config-"+kernelVersion] = "CONFIG_RD_GZIP=y\n# CONFIG_RD_ZSTD is not set\n"
+	want := archiveOf(t, must(Parse(build(t, f.input(t))))(t))
+
+	f["/boot/config-"+kernelVersion] = "CONFIG_RD_GZIP=y\nCONFIG_RD_ZSTD=y\n"
+	c := must(Parse(build(t, f.input(t))))(t)
+	if c.Initramfs[0] != 0x28 || run(t, c.Initramfs, "zstd", "-d") != string(want) {
+		t.Error("the initramfs is not the same archive in zstd")
+	}
+	if len(must(c.Files())(t)) == 0 {
+		t.Error("Files lists nothing")
+	}
+}

@@ -83,7 +83,7 @@ func readInitramfs(initramfs []byte, visit func(path string, content io.Reader) 
 	if err := readCPIO(r, visit); err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, r) // gzip's checksum comes last
+	_, err = io.Copy(io.Discard, r) // the checksum comes last
 	return err
 }
 
