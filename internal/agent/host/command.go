@@ -31,6 +31,14 @@ func (h *Host) Run(ctx context.Context, argv ...string) error {
 // SettleUdev waits until udev has named the devices. If udev is stuck, those that it has found so far are all there is to use.
 func (h *Host) SettleUdev(ctx context.Context) { _ = h.Run(ctx, "udevadm", "settle", "--timeout=60") }
 
+// AwaitColdplug is SettleUdev for the devices that the machine started with. Only the first call that is not interrupted waits.
+func (h *Host) AwaitColdplug(ctx context.Context) {
+	if !h.coldplugged {
+		h.SettleUdev(ctx)
+		h.coldplugged = ctx.Err() == nil
+	}
+}
+
 // Exec is Run for a command that needs more than arguments.
 func (h *Host) Exec(ctx context.Context, c Command) error {
 	h.recordChange(Change{Command: c})

@@ -21,6 +21,9 @@ type Host struct {
 	Plan io.Writer
 	// Record, which needs Plan, also receives each change in full, even for a directory.
 	Record func(Change)
+
+	// coldplugged is set once AwaitColdplug has waited to the end.
+	coldplugged bool
 }
 
 // System is what only a running machine can do.

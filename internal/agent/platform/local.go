@@ -100,7 +100,7 @@ func (c *localClient) instanceMetadata(ctx context.Context) (InstanceMetadata, e
 }
 
 func (c *localClient) readFwCfg(ctx context.Context) ([]byte, error) {
-	if !c.host.Exists(fwCfgPath) {
+	if !c.host.Exists(fwCfgPath) && c.host.Text("/sys/module/qemu_fw_cfg/initstate") != "live" {
 		// udev loads the driver too, but may not have finished. modprobe fails on a machine without the device.
 		_ = c.host.Run(ctx, "modprobe", "qemu_fw_cfg")
 	}

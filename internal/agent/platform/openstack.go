@@ -51,6 +51,7 @@ type openStackClient struct {
 	service *service
 	// serviceOnly is set if the service's URL was given.
 	serviceOnly bool
+	device      string
 	load        func(context.Context) (openStackInstance, error)
 }
 
@@ -82,13 +83,13 @@ func newOpenStackClient(h *host.Host, o Options) Client {
 	}
 }
 
-// drive returns the config drive's device, or "". It looks each time, because a drive may appear while the service is awaited.
-func (c *openStackClient) drive(ctx context.Context) (string, error) {
-	if c.serviceOnly {
-		return "", nil
+// drive returns the config drive's device, or "". It looks until it has found one, which may appear while the service is awaited.
+func (c *openStackClient) drive(ctx context.Context) (_ string, err error) {
+	if !c.serviceOnly && c.device == "" {
+		c.host.AwaitColdplug(ctx)
+		c.device, err = findConfigDrive(ctx, c.host)
 	}
-	c.host.SettleUdev(ctx)
-	return findConfigDrive(ctx, c.host)
+	return c.device, err
 }
 
 func (c *openStackClient) readInstance(ctx context.Context) (openStackInstance, error) {

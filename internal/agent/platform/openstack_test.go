@@ -160,7 +160,7 @@ func TestOpenStackFindsALateDrive(t *testing.T) {
 	s := newServer(t, "OpenStack Nova", nil)
 	p := s.client()
 	before := p.Offline(t.Context())
-	s.labels = []string{"config-2"}
+	must(t, s.host.WriteFile("/dev/disk/by-label/config-2", nil, 0o600))
 	if after := p.Offline(t.Context()); before || !after {
 		t.Errorf("the service is done without: %t before the drive, %t after", before, after)
 	}
@@ -200,5 +200,18 @@ func TestOpenStackService(t *testing.T) {
 func TestLinkLocalURLNamesItsInterface(t *testing.T) {
 	if got := newService(Options{}, "", neutronAddress6.WithZone("eth0")).baseURLs[0]; got != "http://[fe80::a9fe:a9fe%25eth0]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestOpenStackWaitsForUdevOnce(t *testing.T) {
+	s := newServer(t, "OpenStack Nova", map[string]string{"meta_data.json": `{"uuid": "1"}`}, "config-2")
+	detected, p := openStack.matches(t.Context(), s.host, Options{}), s.client()
+	s.settled = false
+	if !detected || !p.Offline(t.Context()) {
+		t.Fatal("it has not found the drive")
+	}
+	s.lsblk = "not asked again"
+	if _, err := p.UserData(t.Context()); err != nil || s.settled {
+		t.Errorf("reading the drive gave %v, and waited again: %v", err, s.settled)
 	}
 }

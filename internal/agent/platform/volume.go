@@ -21,7 +21,7 @@ func findVolume(ctx context.Context, h *host.Host, labels ...string) string {
 		defer cancel()
 		_, _ = retry.Poll(ctx, retry.Every(50*time.Millisecond), retry.Forever, func() (bool, error) { return lookup() != "", nil })
 	}()
-	h.SettleUdev(ctx)
+	h.AwaitColdplug(ctx)
 	return lookup()
 }
 
