@@ -52,7 +52,11 @@ func PreStart(h *host.Host, getenv func(string) string, prepare func() (Node, er
 		flags = offered.withoutOverridden(slices.Concat(before, after))
 	}
 	all := slices.Concat(before, flags, after)
-	settings, more := readGiven(h, all).complete(measure(h, cmp.Or(all.value("--root-dir"), paths.KubeletDir)), imageName(h))
+	given := readGiven(h, all)
+	if err := given.writeServingCert(h); err != nil {
+		return err
+	}
+	settings, more := given.complete(measure(h, cmp.Or(all.value("--root-dir"), paths.KubeletDir)), imageName(h))
 	if err := writeDropIns(h, all.value("--config-dir"), settings); err != nil {
 		return err
 	}

@@ -66,7 +66,9 @@ func (s *Service) systemctl(ctx context.Context, verb string) error {
 // After the timeout it returns why kubelet keeps exiting, if it does, and otherwise the last error.
 func (s *Service) WaitFor(ctx context.Context, check func() error) error {
 	var last error
-	done, err := s.Poll.Until(ctx, func() (bool, error) {
+	// Each check is a request, to an API server that a whole group of nodes may be asking, and takes the CPU from kubelet.
+	poll := retry.Poller{Interval: 5 * s.Poll.Interval, Timeout: s.Poll.Timeout}
+	done, err := poll.Until(ctx, func() (bool, error) {
 		last = check()
 		return last == nil || !fault.From(last).Retryable, nil
 	})
