@@ -20,7 +20,10 @@ import (
 )
 
 // maskedGenerators would mount the ESP, start swap found on the disk, and open sshd to the hypervisor.
-var maskedGenerators = []string{"systemd-gpt-auto-generator", "systemd-ssh-generator"}
+// The last two only take time: /init cannot resume from hibernation, and a node is not updated offline.
+var maskedGenerators = []string{
+	"systemd-gpt-auto-generator", "systemd-ssh-generator", "systemd-hibernate-resume-generator", "systemd-system-update-generator",
+}
 
 // unitsLayer enables and masks units: the release's, the other layers', the recipe's and the features'.
 func unitsLayer(p plan.Plan, log *slog.Logger) layer.Steps {

@@ -403,8 +403,8 @@ type Units struct {
 	// Only masking turns off containerd, kubelet, systemd-networkd or the agent. A script that disables one fails the build.
 	//
 	// These units are masked by default, unless the recipe or a feature enables them or a script unmasks them: `apt-daily.timer`,
-	// `apt-daily-upgrade.timer`, `dpkg-db-backup.timer`, `e2scrub_all.timer`, `e2scrub_reap.service` and
-	// `systemd-firstboot.service`.
+	// `apt-daily-upgrade.timer`, `dpkg-db-backup.timer`, `e2scrub_all.timer`, `e2scrub_reap.service`,
+	// `modprobe@drm.service` and `systemd-firstboot.service`.
 	Mask []string `json:"mask,omitempty"`
 }
 

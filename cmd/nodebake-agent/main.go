@@ -22,7 +22,7 @@ import (
 // commands has every command, in the order of the help.
 var commands = []command{
 	runCommand, installCommand, statusCommand, checkCommand, logsCommand,
-	watchdogCommand, cleanupCommand, routesCommand, nameNICsCommand, containerdConfigCommand, kubeletFlagsCommand,
+	watchdogCommand, baselineCommand, cleanupCommand, routesCommand, nameNICsCommand, containerdConfigCommand, kubeletFlagsCommand,
 	ebsDiskNameCommand, gceDiskNameCommand, tokenCommand, cloudInitStatusCommand, versionCommand,
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/nodebake/nodebake/internal/agent/cloudinit"
 	"github.com/nodebake/nodebake/internal/agent/cluster"
 	"github.com/nodebake/nodebake/internal/agent/controlplane"
 	"github.com/nodebake/nodebake/internal/agent/fault"
@@ -77,6 +78,7 @@ func runSteps(ctx context.Context, opts Options, t timing, steps []step) error {
 	r := newRun(opts, t)
 	r.unlock = unlock
 	defer func() { r.unlock() }()
+	defer r.markBootFinished()
 
 	if state.Provisioned(r.host) {
 		r.mode = restore
@@ -97,7 +99,17 @@ func runSteps(ctx context.Context, opts Options, t timing, steps []step) error {
 			return err
 		}
 	}
+	// Once the status says that the run has ended, every change is drift.
+	if err := r.awaitBaseline(ctx); err != nil {
+		return err
+	}
 	return r.status.finish(r.mode != idle || r.leftToCloudInit)
+}
+
+func (r *run) markBootFinished() {
+	if err := cloudinit.MarkFinished(r.host); err != nil {
+		r.log.Warn("cannot create cloud-init's boot-finished", "error", err)
+	}
 }
 
 // withoutLock lets the agent be run again, with --config, while this run only waits. If that happens, this run ends without a trace.

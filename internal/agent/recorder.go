@@ -92,7 +92,9 @@ func (r *recorder) runStep(ctx context.Context, name string, policy retry.Policy
 	// The step's own error is reported, without the count of attempts that Do adds.
 	if policy.Do(ctx, func() error { last = attempt(); return last }) == nil {
 		r.updateStep(start, func(run *status.Run, step *status.Step) { run.Failure, step.State = nil, status.Succeeded })
-		r.log.Info("step done", "step", name, "seconds", secondsSince(start))
+		if time.Since(start) >= r.saveDelay/10 { // most steps have nothing to do
+			r.log.Info("step done", "step", name, "seconds", secondsSince(start))
+		}
 		return nil
 	}
 	if ctx.Err() != nil {

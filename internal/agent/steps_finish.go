@@ -34,7 +34,27 @@ func (r *run) removeToken(ctx context.Context) error {
 	return cluster.RemoveBootstrapFiles(ctx, r.host, r.config.BootstrapFiles)
 }
 
-// recordBaseline records provisioning's changes to the image's files, so that "check" can tell them from drift.
+// startBaseline has provisioning's changes to the image's files recorded, so that "check" can tell them from drift.
+// kubelet is not Ready yet, so a unit with a low priority does that.
+func (r *run) startBaseline(ctx context.Context) error {
+	if r.host.DryRun() || r.image.FileList == nil {
+		return nil
+	}
+	if err := drift.Start(ctx, r.host); err != nil {
+		r.log.Info("the agent records the baseline itself", "error", err)
+		return r.recordBaseline(ctx)
+	}
+	return nil
+}
+
+// awaitBaseline comes before whatever must find the baseline there: a script, a shutdown, and the end of the run.
+func (r *run) awaitBaseline(ctx context.Context) error {
+	if !r.host.Live() || drift.Await(ctx, r.host, r.poll) {
+		return nil
+	}
+	return r.recordBaseline(ctx)
+}
+
 func (r *run) recordBaseline(ctx context.Context) error {
 	if r.host.DryRun() {
 		return nil
@@ -101,6 +121,9 @@ func (r *run) startCleanup(ctx context.Context) error {
 func (r *run) rebootOnce(ctx context.Context) error {
 	if !r.config.Reboot || r.mode == restore && hooks.Rebooted(r.host) {
 		return nil
+	}
+	if err := r.awaitBaseline(ctx); err != nil {
+		return err
 	}
 	return hooks.Reboot(ctx, r.host, r.log)
 }

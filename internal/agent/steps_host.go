@@ -21,6 +21,7 @@ import (
 	"github.com/nodebake/nodebake/internal/agent/podmetadata"
 	"github.com/nodebake/nodebake/internal/agent/proxy"
 	"github.com/nodebake/nodebake/internal/agent/source/dialect"
+	"github.com/nodebake/nodebake/internal/agent/sshd"
 	"github.com/nodebake/nodebake/internal/agent/trust"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 	"github.com/nodebake/nodebake/internal/spec/status"
@@ -138,6 +139,9 @@ func (r *run) applySettings(ctx context.Context) error {
 	if err := s.Locale.Apply(r.host); err != nil {
 		return err
 	}
+	if r.config.HasScripts() && !r.image.FromBundle() {
+		sshd.AwaitHostKeys(ctx, r.host)
+	}
 	if err := s.SSH.Apply(ctx, r.host); err != nil {
 		return err
 	}
@@ -145,6 +149,12 @@ func (r *run) applySettings(ctx context.Context) error {
 }
 
 func (r *run) changePowerState(ctx context.Context) error {
+	if r.config.Settings.PowerState.Mode == "" {
+		return nil
+	}
+	if err := r.awaitBaseline(ctx); err != nil {
+		return err
+	}
 	return r.config.Settings.PowerState.Run(ctx, r.host, r.log)
 }
 

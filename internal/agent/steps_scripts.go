@@ -34,7 +34,14 @@ func (r *run) runLateScripts(ctx context.Context) error {
 	if !r.image.HasCloudInit() {
 		scripts = slices.Concat(scripts, hooks.InPerBootDir(r.host))
 	}
-	ran, err := hooks.RunPerBoot(ctx, r.host, r.log, slices.Concat(scripts, r.startupScripts(ctx)), r.proxy().Env())
+	scripts = slices.Concat(scripts, r.startupScripts(ctx))
+	if len(scripts) == 0 {
+		return nil
+	}
+	if err := r.awaitBaseline(ctx); err != nil {
+		return err
+	}
+	ran, err := hooks.RunPerBoot(ctx, r.host, r.log, scripts, r.proxy().Env())
 	if err != nil || !ran || r.mode != provision {
 		return err
 	}

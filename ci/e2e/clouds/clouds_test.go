@@ -52,6 +52,7 @@ func soon(script, want string) string {
 
 func checkLogin(t *testing.T, g *harness.Guest, user, private string) {
 	t.Helper()
+	g.AwaitUnits(t)
 	check(t, g, "ssh", "(umask 077; echo '"+private+"' >/run/key)\n"+
 		"ssh -n -i /run/key -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=error "+user+"@127.0.0.1 id -un", user)
 }

@@ -38,6 +38,7 @@ func checkNode(t *testing.T, dir string) {
 	cluster.AwaitReady(t, node, g)
 
 	g.Sh(t, "install -m 600 /dev/stdin /run/key <<'EOF'\n"+read(t, dir, "ops")+"EOF")
+	g.AwaitUnits(t)
 	const ssh = "ssh -n -i /run/key -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error "
 	for name, check := range map[string][2]string{
 		"a baked user": {

@@ -116,6 +116,7 @@ func checkAPI(t *testing.T, g *harness.Guest, cluster *harness.Cluster) {
 }
 
 func checkSSH(t *testing.T, g *harness.Guest) {
+	g.AwaitUnits(t)
 	wantLines(t, g.Sh(t, "sshd -T"), "permitrootlogin no", "authenticationmethods publickey", "passwordauthentication no", "kbdinteractiveauthentication no",
 		"maxauthtries 4", "logingracetime 30", "clientaliveinterval 60", "clientalivecountmax 3", "disableforwarding yes", "allowtcpforwarding no",
 		"allowstreamlocalforwarding no", "allowagentforwarding no", "x11forwarding no", "permituserrc no", "loglevel VERBOSE",

@@ -190,6 +190,7 @@ func (l *lab) checkNode(t *testing.T, g *harness.Guest) {
 		if got := g.Sh(t, "cat /var/lib/login"); !strings.Contains(got, "provisioning is under way") {
 			t.Errorf("a login during provisioning says:\n%s", got)
 		}
+		g.AwaitUnits(t)
 		got := g.Sh(t, "visudo -cq; sshd -t; "+ssh+"-tt o.ps@localhost <<<'sudo -n id; exit'")
 		if !strings.Contains(got, "uid=0(root)") || strings.Contains(got, "nodebake:") {
 			t.Errorf("a login afterwards says:\n%s", got)

@@ -88,6 +88,7 @@ func TestAPushedImageJoinsAsCAPKStartsIt(t *testing.T) {
 	}
 	g.Sh(t, "test $(df --output=avail --block-size=1G /var/lib/containerd | tail -n 1) -ge 16")
 
+	g.AwaitUnits(t)
 	client, err := ssh.Dial("tcp", sshAddress, &ssh.ClientConfig{
 		User: "capk", Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.InsecureIgnoreHostKey(),
 	})

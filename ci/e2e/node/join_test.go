@@ -67,6 +67,13 @@ func TestWorkerJoinsAndRunsCachedPod(t *testing.T) {
 		g.Expect(t, `journalctl --field=UNIT | sed -n '/^apt\|^unattended/p'`, "")
 	})
 	t.Run("no failed units", func(t *testing.T) { checkRunning(t, g) })
+	t.Run("udev's two passes miss no device", func(t *testing.T) {
+		g.Expect(t, `set -f
+			listed() { $(systemctl show --value -p ExecStart "$1" | sed 's/.*argv..=//; s/ ;.*//') --dry-run --verbose; }
+			udevadm trigger --type=all --dry-run --verbose | sort -u >/run/all-devices
+			{ listed systemd-udev-trigger; listed nodebake-udev-trigger; } | sort -u | comm -23 /run/all-devices -
+			systemctl is-active nodebake-udev-trigger`, "active")
+	})
 	t.Run("a containerd fragment and a restart", func(t *testing.T) {
 		g.Sh(t, dropFragment("50-late.toml", runtimeFragment(2, "late")))
 		checkRuntimeRunsPod(t, cluster, node, "late")

@@ -122,6 +122,7 @@ func readIdentity(t *testing.T, g *harness.Guest) identity {
 		return nil
 	})
 	id.machineID = g.Sh(t, "grep -x '[0-9a-f]\\{32\\}' /etc/machine-id")
+	g.AwaitUnits(t)
 	id.hostKeys = g.Sh(t, "ssh-keyscan -T 60 "+vm.GuestAddress+" 2>&1 | grep -v '^#' | cut -d' ' -f2- | sort")
 	if !strings.Contains(id.hostKeys, "ssh-ed25519 ") {
 		t.Errorf("sshd offers the keys %q", id.hostKeys)

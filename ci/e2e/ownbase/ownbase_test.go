@@ -117,6 +117,7 @@ func TestServerFromTarball(t *testing.T) {
 		g.Expect(t, `dpkg-query -W -f '${db:Status-Status}\n' cloud-init systemd-timesyncd 2>/dev/null | grep -cx installed || true`, "0")
 		g.Expect(t, "grep -rls -e golden-builder -e golden-secret -e 0123456789abcdef0123456789abcdef /etc /var/lib/cloud /var/log /var/lib/dbus || true", "")
 		g.Expect(t, "ip -o address | grep -c 192.0.2.99 || true", "0")
+		g.AwaitUnits(t)
 		g.Expect(t, "sshd -T | grep ^passwordauthentication", "passwordauthentication no")
 		if key := g.Sh(t, "cut -d' ' -f2 /etc/ssh/ssh_host_ed25519_key.pub"); strings.Contains(baseHostKey(t, dir), key) {
 			t.Errorf("the node has the base's host key %s", key)

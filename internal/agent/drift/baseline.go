@@ -23,6 +23,14 @@ const (
 // Record saves how the node now differs from its image as the baseline, so that Check attributes it to provisioning.
 // A change to one of the manifest's binaries is never part of it. Without a list of files, Record does nothing.
 func Record(ctx context.Context, h *host.Host) error {
+	err := record(ctx, h)
+	if ctx.Err() != nil {
+		return err // it is still pending
+	}
+	return errors.Join(err, h.RemoveAll(pendingPath))
+}
+
+func record(ctx context.Context, h *host.Host) error {
 	m, err := image.ReadManifest(h)
 	if err != nil || m.FileList == nil {
 		return err

@@ -38,7 +38,7 @@ func (s Settings) Apply(ctx context.Context, h *host.Host) error {
 	if s.PasswordAuthentication != "" {
 		config = "PasswordAuthentication " + s.PasswordAuthentication + "\n"
 	}
-	if len(s.HostKeys) > 0 && (h.Exists("/usr/lib/"+keygenUnit) || h.Exists("/usr/local/lib/"+keygenUnit)) {
+	if len(s.HostKeys) > 0 && hasKeygenUnit(h) {
 		// It runs beside the agent, and might finish after it.
 		if err := h.Run(ctx, "systemctl", "start", "sshd-keygen.service"); err != nil {
 			return fault.Retryable(fault.Unit, "wait for the SSH host keys: %w", err)
@@ -60,6 +60,17 @@ func (s Settings) Apply(ctx context.Context, h *host.Host) error {
 		return err
 	}
 	return Reload(ctx, h)
+}
+
+func hasKeygenUnit(h *host.Host) bool {
+	return h.Exists("/usr/lib/"+keygenUnit) || h.Exists("/usr/local/lib/"+keygenUnit)
+}
+
+// AwaitHostKeys comes before the user's scripts, which may read the keys. Their unit has a low priority, and makes this one last.
+func AwaitHostKeys(ctx context.Context, h *host.Host) {
+	if h.Live() && hasKeygenUnit(h) && !h.Exists(HostKey{Type: "ecdsa"}.file()) {
+		_ = h.Run(ctx, "systemctl", "start", "sshd-keygen.service") // it may be masked
+	}
 }
 
 func (k HostKey) file() string { return "/etc/ssh/ssh_host_" + k.Type + "_key" }

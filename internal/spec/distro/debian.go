@@ -52,7 +52,7 @@ var trixie = Release{
 	EnabledUnits: []string{"systemd-networkd.service"},
 	MaskedUnits: strings.Fields(`
 		apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service
-		systemd-firstboot.service`),
+		modprobe@drm.service systemd-firstboot.service`),
 }
 
 // forky is Debian testing. trixie's keys sign its archives.

@@ -109,6 +109,11 @@ func (c *Config) ExpectedUsers() []string {
 // HasEarlyScripts reports whether there are Boothooks or a BootScript.
 func (c *Config) HasEarlyScripts() bool { return c.BootScript != nil || len(c.Boothooks) > 0 }
 
+// HasScripts reports whether there are hooks, or a cloud-config, which may have commands.
+func (c *Config) HasScripts() bool {
+	return c.WriteEarlyFiles != nil || len(c.Hooks.BeforeKubelet)+len(c.Hooks.AfterKubelet) > 0
+}
+
 // CheckSupported returns an error if anything is Unsupported. Only provisioning asks.
 func (c *Config) CheckSupported() error {
 	if len(c.Unsupported) == 0 {

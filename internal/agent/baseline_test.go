@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/nodebake/nodebake/internal/agent/drift"
+	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/spec/mtree"
+	"github.com/nodebake/nodebake/internal/spec/paths"
+	"github.com/nodebake/nodebake/manifests"
+)
+
+// newListedMachine has a list of files with only the root in it, so that its baseline has all others.
+func newListedMachine(t *testing.T) *machine {
+	m := newMachine(t)
+	var list bytes.Buffer
+	w := mtree.NewWriter(&list)
+	w.Add(&mtree.Entry{Path: "/", Type: mtree.Dir, Mode: 0o755})
+	must(t, w.Flush())
+	m.write(paths.FileList, list.String())
+	m.write(manifests.ManifestPath, string(indentJSON(manifests.Manifest{
+		APIVersion: manifests.APIVersion, Kind: manifests.KindManifest, Kubernetes: []string{"1.34.3"},
+		FileList: &manifests.FileList{Path: paths.FileList, SHA256: fmt.Sprintf("%x", sha256.Sum256(list.Bytes()))},
+	})))
+	m.configure(worker)
+	m.commands["systemctl stop"] = func(host.Command) error { return nil }
+	return m
+}
+
+func (m *machine) wantBaseline() {
+	m.t.Helper()
+	wantIn(m.t, m.files.Text(paths.StateDir+"/baseline.mtree"), "/etc/kubernetes/pki/ca.crt")
+	if drift.Pending(m.files) {
+		m.t.Error("the baseline is still pending")
+	}
+}
+
+func TestRunEndsOnlyWithABaseline(t *testing.T) {
+	for name, unit := range map[string]func(*machine) error{
+		"records it": func(m *machine) error { return drift.Record(t.Context(), m.files) },
+		"is masked":  func(*machine) error { return errors.New("masked") },
+		"is starved": func(*machine) error { return nil },
+	} {
+		t.Run("the unit "+name, func(t *testing.T) {
+			m := newListedMachine(t)
+			m.commands["systemctl restart"] = func(host.Command) error { return unit(m) }
+			m.provision()
+			m.wantBaseline()
+			if stopped := strings.Contains(strings.Join(m.calls, "\n"), "stop nodebake-baseline"); stopped != (name == "is starved") {
+				t.Errorf("it ran %q", m.calls)
+			}
+		})
+	}
+}
+
+func TestBaselineOutlastsALossOfPower(t *testing.T) {
+	m := newListedMachine(t)
+	m.commands["systemctl restart"] = func(host.Command) error { return nil }
+	if err := runSteps(t.Context(), m.options(), quick, killedAfter(stepsThrough("complete"))); err == nil || !drift.Pending(m.files) {
+		t.Fatalf("the killed run returned %v, and left nothing pending", err)
+	}
+	m.boot("boot-2")
+	m.provision()
+	m.wantBaseline()
+}
+
+func TestBootFinishedFollowsAnyRunOnlyWithTheStandIn(t *testing.T) {
+	const finished = "/var/lib/cloud/instance/boot-finished"
+	m := newMachine(t)
+	m.configure(header + "wrong: key")
+	run := func(command string, want bool) {
+		t.Helper()
+		m.boot("boot")
+		m.write("/usr/bin/cloud-init", command)
+		if err := m.run(m.options()); err == nil || m.files.Exists(finished) != want {
+			t.Errorf("with %q, the run returned %v and the file's existence is not %v", command, err, want)
+		}
+	}
+	run("exec /usr/bin/nodebake-agent cloud-init-status", true)
+	run("import cloudinit", false)
+}
