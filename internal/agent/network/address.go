@@ -117,7 +117,7 @@ func hostOf(address string) string {
 // poll returns the first choice that has addresses or, after the timeout, the last one.
 func (s *selector) poll(ctx context.Context, poll retry.Poller) (c choice, err error) {
 	deadline, seen, settled := time.Now().Add(poll.Timeout), 0, false
-	_, err = retry.Poll(ctx, retry.Every(poll.Interval/2), retry.Forever, func() (bool, error) {
+	err = untilDone(ctx, s.host, poll.Interval/2, func() (bool, error) {
 		nics, err := s.host.System.Interfaces()
 		if err != nil {
 			return false, fmt.Errorf("list the network interfaces: %w", err)
@@ -137,4 +137,24 @@ func (s *selector) poll(ctx context.Context, poll retry.Poller) (c choice, err e
 		return c.found() || s.timedOut, nil
 	})
 	return c, err
+}
+
+// untilDone calls check at each change of the network. networkd writes its own state a moment
+// after one, so it also calls check after a delay, which grows from interval while nothing changes.
+func untilDone(ctx context.Context, h *host.Host, interval time.Duration, check func() (bool, error)) error {
+	watch := h.WatchNetwork()
+	defer watch.Close()
+	delay := retry.Backoff{Initial: interval, Max: 20 * interval}
+	for quiet := 1; ; quiet++ {
+		if done, err := check(); done || err != nil {
+			return err
+		}
+		changed, err := watch.Wait(ctx, delay.Delay(quiet))
+		if err != nil {
+			return err
+		}
+		if changed {
+			quiet = 0
+		}
+	}
 }
