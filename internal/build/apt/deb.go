@@ -3,14 +3,13 @@ package apt
 import (
 	"archive/tar"
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +40,10 @@ type Deb struct {
 	Path string
 	// Stanza is the whole control file, and MD5Sums the list of its files' digests, if it has one.
 	Stanza, MD5Sums []byte
+	// Conffiles and Triggers are the control files of those names, if it has them.
+	Conffiles, Triggers []byte
+	// HasScripts says whether dpkg runs any script of the package's.
+	HasScripts bool
 
 	data     arHeader
 	dataAt   int64 // where data's header is
@@ -92,16 +95,21 @@ func (d *Deb) read(f *os.File) error {
 	}
 }
 
-// readControl reads the control file and the md5sums from the member control.tar.
+var maintainerScripts = []string{"preinst", "postinst", "prerm", "postrm"}
+
+// readControl reads the member control.tar.
 func (d *Deb) readControl(member io.Reader) error {
+	files := map[string]*[]byte{"control": &d.Stanza, "conffiles": &d.Conffiles, "triggers": &d.Triggers}
 	err := walkTar(member, func(h *tar.Header, content io.Reader) (err error) {
 		switch name := path.Clean(h.Name); {
 		case name == "md5sums" && h.Size <= maxControl:
 			d.MD5Sums, err = io.ReadAll(content)
-		case name == "control" && h.Size <= maxControl:
-			d.Stanza, err = io.ReadAll(content)
-		case name == "control":
+		case files[name] != nil && h.Size <= maxControl:
+			*files[name], err = io.ReadAll(content)
+		case files[name] != nil:
 			err = fmt.Errorf("it is larger than %d MiB", maxControl>>20)
+		case slices.Contains(maintainerScripts, name):
+			d.HasScripts = true
 		}
 		return err
 	})
@@ -118,69 +126,18 @@ func (d *Deb) readControl(member io.Reader) error {
 	return nil
 }
 
+// DebNames returns the name of each package.
+func DebNames(debs []*Deb) (names []string) {
+	for _, d := range debs {
+		names = append(names, d.Package)
+	}
+	return names
+}
+
 // Size returns the compressed size of the package's files.
 func (d *Deb) Size() int64 { return d.dataSize }
 
-// Expand writes the package to file with its data uncompressed, so that the
-// slow part of an install can run on every core, and returns the copy.
-func (d *Deb) Expand(ctx context.Context, file string) (*Deb, error) {
-	src, err := os.Open(d.Path)
-	if err != nil {
-		return nil, err
-	}
-	defer src.Close()
-	dst, err := os.Create(file)
-	if err != nil {
-		return nil, err
-	}
-	defer dst.Close()
-	plain := *d
-	plain.Path = file
-	if _, err := io.CopyN(dst, src, d.dataOffset()); err != nil {
-		return nil, err
-	}
-	plain.dataSize, err = d.copyData(ctx, dst, maxData)
-	if err != nil {
-		return nil, fmt.Errorf("unpack the package %s: %w", d.Package, err)
-	}
-	copy(plain.data.Name[:], fmt.Sprintf("%-16s", "data.tar"))
-	copy(plain.data.Size[:], fmt.Sprintf("%-10d", plain.dataSize))
-	if _, err := dst.WriteString("\n"[:plain.dataSize%2]); err != nil {
-		return nil, err
-	}
-	return &plain, binary.Write(io.NewOffsetWriter(dst, d.dataAt), binary.BigEndian, plain.data)
-}
-
 func (d *Deb) dataOffset() int64 { return d.dataAt + int64(binary.Size(d.data)) }
-
-// copyData uses the host's dpkg-deb, because its liblzma is much faster than Go's decoders.
-func (d *Deb) copyData(ctx context.Context, dst io.Writer, limit int64) (int64, error) {
-	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", d.Path)
-	var stderr bytes.Buffer
-	out := &boundedWriter{to: dst, limit: limit}
-	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append(os.Environ(), "LC_ALL=C")
-	if err := cmd.Run(); err != nil && out.err == nil {
-		return 0, fmt.Errorf("dpkg-deb: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return out.written, out.err
-}
-
-// boundedWriter keeps its error, which the process that writes to it sees only as a broken pipe.
-type boundedWriter struct {
-	to             io.Writer
-	written, limit int64
-	err            error
-}
-
-func (w *boundedWriter) Write(p []byte) (n int, _ error) {
-	w.written += int64(len(p))
-	if w.written > w.limit {
-		w.err = fmt.Errorf("it unpacks to more than %d MiB, which is the limit", w.limit>>20)
-	} else {
-		n, w.err = w.to.Write(p)
-	}
-	return n, w.err
-}
 
 // Files calls visit for each member of the package's data.
 func (d *Deb) Files(visit func(*tar.Header, io.Reader) error) error {

@@ -67,8 +67,9 @@ func TestWaves(t *testing.T) {
 	}
 	var got string
 	slices.SortFunc(debs, func(a, b *Deb) int { return strings.Compare(a.Package, b.Package) })
-	essential, rest, added, vendors := Stages(debs,
-		func(d *Deb) bool { return d.Package == "init" }, func(d *Deb) bool { return strings.HasPrefix(d.Package, "a-vendors-") })
+	isVendor := func(d *Deb) bool { return strings.HasPrefix(d.Package, "a-vendors-") }
+	stages := Stages(debs, isVendor, (*Deb).IsEssential, func(d *Deb) bool { return d.Package == "init" }, func(d *Deb) bool { return !isVendor(d) }, isVendor)
+	essential, rest, added, vendors := stages[0], stages[1], stages[2], stages[3]
 	for _, wave := range slices.Concat([][]*Deb{essential, rest}, Waves(added, slices.Concat(essential, rest)), [][]*Deb{vendors}) {
 		for _, d := range wave {
 			got += d.Package + " "

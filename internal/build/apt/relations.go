@@ -20,6 +20,11 @@ func (c Control) needs() (items []string) {
 	return items
 }
 
+// RelatedNames returns the names in a package's Pre-Depends, Depends and Provides. They decide when dpkg configures it.
+func (c Control) RelatedNames() [][][]string {
+	return [][][]string{relations(c.PreDepends), relations(c.Depends), relations(c.Provides)}
+}
+
 // neededNames is needs with each item reduced to the names of its alternatives.
 func (c Control) neededNames() [][]string { return relations(c.PreDepends + "," + c.Depends) }
 

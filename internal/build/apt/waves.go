@@ -5,20 +5,16 @@ import (
 	"slices"
 )
 
-// Stages splits the packages that apt has chosen in the order in which a server gets them:
-// the essential ones, the rest of the system, the distribution's other packages, and the vendors'.
-// Each stage has all that it needs, so a vendor's package comes earlier only if nothing else will do.
-func Stages(debs []*Deb, isSystems, isVendors func(*Deb) bool) (essential, rest, added, vendors []*Deb) {
+// Stages splits the packages that apt has chosen in the order in which a server gets them: a stage for each of roots, with the
+// packages that it selects and all that they need. A package to avoid comes before its own stage only if nothing else will do.
+func Stages(debs []*Deb, avoid func(*Deb) bool, roots ...func(*Deb) bool) (stages [][]*Deb) {
 	g, done := newGraph(debs), map[*Deb]bool{}
-	stage := func(isRoot func(*Deb) bool) []*Deb {
+	for _, isRoot := range roots {
 		before := maps.Clone(done)
-		g.addNeeds(done, only(debs, isRoot), isVendors)
-		return only(debs, func(d *Deb) bool { return done[d] && !before[d] })
+		g.addNeeds(done, only(debs, isRoot), avoid)
+		stages = append(stages, only(debs, func(d *Deb) bool { return done[d] && !before[d] }))
 	}
-	essential = stage(func(d *Deb) bool { return d.IsEssential() })
-	rest = stage(func(d *Deb) bool { return !isVendors(d) && isSystems(d) })
-	added = stage(func(d *Deb) bool { return !isVendors(d) })
-	return essential, rest, added, stage(isVendors)
+	return stages
 }
 
 // Waves orders one stage into groups that dpkg can each unpack and then configure. Every Pre-Depends is met by an

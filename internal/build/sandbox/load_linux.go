@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
+
+const copyBuffer = 256 << 10
 
 // root is the directory that a sandbox's commands see as /.
 //
@@ -29,6 +32,8 @@ type root struct {
 	// before describes each loaded path, and started is a time between the load and the first command.
 	before  map[string]fileState
 	started time.Time
+	// origins has, by inode, the loaded and staged files whose content is in the cache.
+	origins map[uint64]*tree.Entry
 }
 
 func (r *root) path(p string) string { return filepath.Join(r.dir, p) }
@@ -41,21 +46,14 @@ func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 	if err := r.prepare(); err != nil {
 		return err
 	}
-	firstName, buf := map[uint32]string{}, make([]byte, 256<<10)
 	if e := r.options.Emulator; e != nil {
-		if err := r.registerEmulator(e, buf); err != nil {
+		if err := r.registerEmulator(e, make([]byte, copyBuffer)); err != nil {
 			return err
 		}
 	}
-	for i := range entries {
-		select {
-		case <-closed:
-			return errors.New("cancelled")
-		default:
-		}
-		if err := r.create(&entries[i], firstName, buf); err != nil {
-			return fmt.Errorf("write %s: %w", entries[i].Path, err)
-		}
+	r.origins = map[uint64]*tree.Entry{}
+	if err := r.createAll(entries, closed); err != nil {
+		return err
 	}
 	for _, dir := range mountPoints {
 		if err := os.Mkdir(r.path(dir), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -73,8 +71,46 @@ func (r *root) load(entries []tree.Entry, closed <-chan struct{}) error {
 	return r.snapshot()
 }
 
+func (r *root) createAll(entries []tree.Entry, closed <-chan struct{}) error {
+	firstName, buf := map[uint32]string{}, make([]byte, copyBuffer)
+	for i := range entries {
+		select {
+		case <-closed:
+			return errors.New("cancelled")
+		default:
+		}
+		e := &entries[i]
+		if err := r.create(e, firstName, buf); err != nil {
+			return fmt.Errorf("write %s: %w", e.Path, err)
+		}
+		var st unix.Stat_t
+		if e.Data.Sums != nil && unix.Lstat(r.path(e.Path), &st) == nil {
+			r.origins[st.Ino] = e
+		}
+	}
+	return nil
+}
+
+// unstage removes what a command's Staged added.
+func (r *root) unstage(entries []tree.Entry) error {
+	for _, e := range entries {
+		if path.Dir(e.Path) != "/" {
+			continue
+		}
+		if err := os.RemoveAll(r.path(e.Path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // prepare keeps the tree from inheriting anything from the host's directory.
 func (r *root) prepare() error {
+	if r.options.InMemory {
+		if err := unix.Mount("tmpfs", r.dir, "tmpfs", unix.MS_STRICTATIME, ""); err != nil {
+			return fmt.Errorf("mount a tmpfs as the sandbox's root: %w", err)
+		}
+	}
 	_ = unix.Removexattr(r.dir, "system.posix_acl_default")
 	_ = unix.Removexattr(r.dir, "system.posix_acl_access")
 	return errors.Join(os.Chown(r.dir, 0, 0), os.Chmod(r.dir, 0o755))
@@ -158,5 +194,8 @@ func (r *root) setAttributes(e *tree.Entry) error {
 func (r *root) remove() {
 	r.endSession()
 	r.unmount()
+	if r.options.InMemory {
+		_ = unix.Unmount(r.dir, unix.MNT_DETACH)
+	}
 	_ = os.RemoveAll(r.dir)
 }

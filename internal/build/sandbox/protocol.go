@@ -70,6 +70,8 @@ type reply struct {
 	Exit    int
 	PID     int
 	Deleted []string
+	// Accessed lists the files that commands have read.
+	Accessed []string
 	// NoEmulation says that Error is an ErrNoEmulation.
 	NoEmulation bool
 }

@@ -18,12 +18,17 @@ import (
 )
 
 var baseEnv = []string{
-	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"PATH=" + Path,
 	"HOME=/root", "LC_ALL=C.UTF-8", "TZ=UTC", "SOURCE_DATE_EPOCH=" + strconv.Itoa(tree.Epoch),
 }
 
 // run runs one command and returns its exit status.
-func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (int, error) {
+func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (_ int, err error) {
+	// Making a directory fails if a command has left a link in its place, so no write can leave r.dir.
+	if err := r.createAll(c.Staged, closed); err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(err, r.unstage(c.Staged)) }()
 	defer r.unmount()
 	if err := r.mount(); err != nil {
 		return 0, err

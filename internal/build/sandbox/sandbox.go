@@ -30,6 +30,9 @@ const InputDir = "/run/nodebake-input"
 // HostDir holds Options.Files and Options.Mounts. It is in memory, and not part of what the sandbox returns.
 const HostDir = "/run/nodebake-host"
 
+// Path is the PATH of commands that set no other.
+const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // Options configure a sandbox.
 type Options struct {
 	// Network shares the host's network, resolver and hosts file.
@@ -44,6 +47,8 @@ type Options struct {
 	Mounts map[string]string
 	// Emulator, if set, runs the binaries of another architecture. It is in no directory of the sandbox.
 	Emulator *Emulator
+	// InMemory keeps the root in a tmpfs, which is quicker than the cache's file system and records which files are read.
+	InMemory bool
 }
 
 // Starter starts a sandbox as Start does, with a cache and an emulator of its choice.
@@ -60,6 +65,9 @@ type Command struct {
 	Dir string
 	// Shortcuts lets Run use the emulator's shortcuts. They do not work in a further chroot, so they are not for users' commands.
 	Shortcuts bool
+	// Staged is a tree of new directories that Run adds to the root, and removes after the command.
+	// They are on the root's file system, so the command can make hard links to their files.
+	Staged []tree.Entry
 }
 
 // ExitError reports a command that ran and failed.
@@ -91,9 +99,7 @@ func Start(ctx context.Context, c *cache.Cache, entries []tree.Entry, o Options)
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	s := &Sandbox{stderr: &Tail{}, loaded: map[string]*tree.Entry{}}
-	for i := range entries {
-		s.loaded[entries[i].Path] = &entries[i]
-	}
+	s.remember(entries)
 	if err := s.spawn(ctx, dir); err != nil {
 		return nil, err
 	}
@@ -106,9 +112,19 @@ func Start(ctx context.Context, c *cache.Cache, entries []tree.Entry, o Options)
 	return s, nil
 }
 
+func (s *Sandbox) remember(entries []tree.Entry) {
+	for i := range entries {
+		s.loaded[entries[i].Path] = &entries[i]
+	}
+}
+
 // Run runs a command to its end, sending both its outputs to output. Whatever
 // it leaves running is then killed.
 func (s *Sandbox) Run(ctx context.Context, cmd Command, output io.Writer) error {
+	if len(cmd.Staged) > 0 {
+		cmd.Staged = cmd.Staged[1:] // The root is there already.
+		s.remember(cmd.Staged)
+	}
 	last, err := s.call(ctx, request{Run: &cmd}, output)
 	if err != nil {
 		return err

@@ -78,32 +78,49 @@ func (r *root) snapshot() error {
 	return err
 }
 
-// changes writes all, or what is new or changed, as a tar stream, and returns the topmost deleted paths.
-func (r *root) changes(w io.Writer, all bool) (deleted []string, err error) {
-	tw := tar.NewWriter(w)
-	isDir, firstName := map[string]bool{}, map[uint64]string{}
+// changes writes all, or what is new or changed, as a tar stream. It returns the topmost deleted paths, and the files that were read.
+func (r *root) changes(w io.Writer, all bool) (deleted, accessed []string, err error) {
+	out := sender{root: r, tw: tar.NewWriter(w), firstName: map[uint64]string{}, buf: make([]byte, copyBuffer)}
+	if all {
+		out.origins = r.origins
+	}
+	isDir := map[string]bool{}
 	err = r.walk(func(p string, info fs.FileInfo, state fileState) error {
 		if info.Mode()&(fs.ModeSocket|fs.ModeDevice) != 0 {
 			return nil
 		}
 		isDir[p] = info.IsDir()
+		if r.options.InMemory && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Atim.Nsec != 0 {
+			accessed = append(accessed, p)
+		}
 		if !all && r.before[p] == state {
 			return nil
 		}
-		return r.send(tw, p, info, firstName)
+		return out.send(p, info)
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, p := range slices.Sorted(maps.Keys(r.before)) {
 		if _, exists := isDir[p]; !exists && isDir[path.Dir(p)] {
 			deleted = append(deleted, p)
 		}
 	}
-	return deleted, tw.Close()
+	return deleted, accessed, out.tw.Close()
 }
 
-func (r *root) send(tw *tar.Writer, p string, info fs.FileInfo, firstName map[uint64]string) error {
+// sender writes a root's files as a tar stream.
+type sender struct {
+	root      *root
+	tw        *tar.Writer
+	firstName map[uint64]string
+	// origins has the inodes whose content need not be sent, unless it has changed.
+	origins map[uint64]*tree.Entry
+	buf     []byte
+}
+
+func (s *sender) send(p string, info fs.FileInfo) error {
+	r := s.root
 	st := info.Sys().(*syscall.Stat_t)
 	h := &tar.Header{
 		Format: tar.FormatPAX, Name: "." + p,
@@ -113,7 +130,7 @@ func (r *root) send(tw *tar.Writer, p string, info fs.FileInfo, firstName map[ui
 	if h.PAXRecords, err = xattrRecords(r.path(p)); err != nil {
 		return err
 	}
-	first, linked := firstName[st.Ino]
+	first, linked := s.firstName[st.Ino]
 	switch {
 	case info.IsDir():
 		h.Typeflag = tar.TypeDir
@@ -130,17 +147,35 @@ func (r *root) send(tw *tar.Writer, p string, info fs.FileInfo, firstName map[ui
 		h.Typeflag, h.Size = tar.TypeReg, info.Size()
 	}
 	if !info.IsDir() && !linked && st.Nlink > 1 {
-		firstName[st.Ino] = p
+		s.firstName[st.Ino] = p
 	}
-	if err := tw.WriteHeader(h); err != nil || h.Size == 0 {
-		return err
+	if h.Size == 0 {
+		return s.tw.WriteHeader(h)
 	}
-	f, err := os.Open(r.path(p))
+	return s.sendFile(h, r.path(p), s.origins[st.Ino])
+}
+
+func (s *sender) sendFile(h *tar.Header, file string, origin *tree.Entry) error {
+	// Without O_NOATIME, a file's other names would look as if a command had read them.
+	f, err := os.OpenFile(file, os.O_RDONLY|unix.O_NOATIME, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	_, err = io.Copy(tw, f)
+	if origin != nil && origin.Size == h.Size {
+		same, err := origin.Data.Matches(f, s.buf)
+		if err != nil {
+			return err
+		}
+		if same {
+			h.Size, h.PAXRecords[sameAsRecord] = 0, origin.Path
+			return s.tw.WriteHeader(h)
+		}
+	}
+	if err := s.tw.WriteHeader(h); err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(s.tw, io.NewSectionReader(f, 0, h.Size), s.buf)
 	return err
 }
 
@@ -159,7 +194,7 @@ func (r *root) stableTime(info fs.FileInfo) time.Time {
 func xattrRecords(p string) (map[string]string, error) {
 	size, err := unix.Llistxattr(p, nil)
 	if size <= 0 && (err == nil || errors.Is(err, unix.ENOTSUP)) {
-		return nil, nil
+		return map[string]string{}, nil
 	}
 	buf := make([]byte, 64<<10) // Linux's limit for the list and for a value
 	if size, err = unix.Llistxattr(p, buf); err != nil {

@@ -98,7 +98,7 @@ func (s *server) handle(r request, closed <-chan struct{}) reply {
 		last.Exit, err = s.root.run(*r.Run, s, closed)
 	case r.Read != nil:
 		s.root.endSession()
-		last.Deleted, err = s.sendChanges(r.Read.All)
+		err = s.sendChanges(r.Read.All, &last)
 	}
 	if err != nil {
 		last.Error = err.Error()
@@ -108,13 +108,13 @@ func (s *server) handle(r request, closed <-chan struct{}) reply {
 	return last
 }
 
-func (s *server) sendChanges(all bool) (deleted []string, err error) {
+func (s *server) sendChanges(all bool, last *reply) (err error) {
 	w := bufio.NewWriterSize(s, 1<<20)
-	deleted, err = s.root.changes(w, all)
+	last.Deleted, last.Accessed, err = s.root.changes(w, all)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return deleted, w.Flush()
+	return w.Flush()
 }
 
 // Write sends output to the parent.

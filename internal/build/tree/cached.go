@@ -15,7 +15,7 @@ import (
 )
 
 // format changes whenever Entry, or the way a Builder fills it in, does.
-const format = 3
+const format = 4
 
 const (
 	indexFile = "index"
@@ -27,7 +27,8 @@ func Name(key string) string { return cache.Key(format, version.Release(), key) 
 
 // Cached returns the tree under key, and calls build to make it if it is missing or corrupt. Builds that want
 // the same key wait for one another. The key must cover all of build's inputs; the release is added to it here.
-// Files must get their content through AddFile or NewFile, so that the tree refers to no other's data.
+// Files get their content through AddFile or NewFile, or keep the data that they have in another cached tree.
+// The tree is then there only as long as that one is.
 func Cached(ctx context.Context, c *cache.Cache, key string, build func(*Builder) error) (t *Tree, hit bool, err error) {
 	dir, err := c.Tree(Name(key))
 	if err != nil {
@@ -70,10 +71,9 @@ func store(c *cache.Cache, dir string, build func(*Builder) error) (*Tree, error
 	if err != nil {
 		return nil, err
 	}
-	for i := range t.Entries {
-		if e := &t.Entries[i]; e.Data.File != "" && e.Data.File != p.name {
-			return nil, fmt.Errorf("%s: a cached tree cannot use another's data", e.Path)
-		}
+	sources, err := sourcesOf(t, dir)
+	if err != nil {
+		return nil, err
 	}
 	// build may have ignored a failed read, as of a file that is optional.
 	if err := c.Corruption(); err != nil {
@@ -82,7 +82,7 @@ func store(c *cache.Cache, dir string, build func(*Builder) error) (*Tree, error
 	if err := data.Sync(); err != nil {
 		return nil, writeError(err)
 	}
-	idx := &index{Name: filepath.Base(dir), Tree: *t, DataSize: p.end}
+	idx := &index{Name: filepath.Base(dir), Tree: *t, DataSize: p.end, Sources: sources}
 	if err := idx.write(temp); err != nil {
 		return nil, writeError(err)
 	}
@@ -102,7 +102,9 @@ func discard(ctx context.Context, c *cache.Cache, dir string, cause error) error
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	c.LogCorrupt(dir, cause)
+	if !errors.Is(cause, errSourceGone) {
+		c.LogCorrupt(dir, cause)
+	}
 	if err := os.RemoveAll(dir); err != nil {
 		return writeError(err)
 	}
@@ -137,19 +139,25 @@ func load(ctx context.Context, c *cache.Cache, dir string) (*Tree, error) {
 	if info.Size() != idx.DataSize {
 		return nil, fmt.Errorf("its data has %d bytes instead of %d", info.Size(), idx.DataSize)
 	}
+	if err := checkNoKey(c.SigningKey, dir); err != nil {
+		return nil, err
+	}
+	files := map[string]string{idx.Name: data}
+	for _, s := range idx.Sources {
+		if files[s.Name], err = s.open(c); err != nil {
+			return nil, err
+		}
+	}
 	// The cache may have moved since the index was written.
 	for i := range idx.Tree.Entries {
 		if d := &idx.Tree.Entries[i].Data; d.File != "" {
-			d.File, d.cache = data, c
+			d.File, d.cache = files[treeName(d.File)], c
 		}
-	}
-	if err := checkNoKey(c.SigningKey, dir); err != nil {
-		return nil, err
 	}
 	if c.Lazy() {
 		return &idx.Tree, nil
 	}
-	return &idx.Tree, idx.Tree.checkData(ctx, data)
+	return &idx.Tree, idx.Tree.checkData(ctx)
 }
 
 // checkNoKey searches the cached tree in dir, which a build that did not know the key may have made.

@@ -14,6 +14,7 @@ type index struct {
 	Name     string
 	Tree     Tree
 	DataSize int64
+	Sources  []source
 }
 
 func (idx *index) write(dir string) error {

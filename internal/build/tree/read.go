@@ -51,6 +51,21 @@ func (d *Data) Check(content []byte, offset int64) error {
 	return nil
 }
 
+// Matches reports whether r gives the content that d has the checksums of. The caller compares the sizes, and buf holds whole blocks.
+func (d *Data) Matches(r io.Reader, buf []byte) (bool, error) {
+	for sums := d.Sums; ; {
+		n, err := ReadFull(r, buf)
+		rest, same := bytes.CutPrefix(sums, appendSums(nil, buf[:n]))
+		switch {
+		case errors.Is(err, io.EOF):
+			return same && len(rest) == 0, nil
+		case err != nil || !same:
+			return false, err
+		}
+		sums = rest
+	}
+}
+
 // ReadError returns the error for a read of File that came up short.
 func (d *Data) ReadError(err error) error {
 	if errors.Is(err, io.EOF) {
@@ -136,23 +151,34 @@ func wholeBlocks(size int64) int64 { return (size + BlockSize - 1) / BlockSize *
 
 // checkData reads all of a loaded tree's data, padding included.
 // Its error is not reported to the cache, since nothing has used the tree.
-func (t *Tree) checkData(ctx context.Context, file string) error {
-	f, err := os.Open(file)
+func (t *Tree) checkData(ctx context.Context) error {
+	buf := make([]byte, readStep)
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		if e.Data.File == "" {
+			continue
+		}
+		if err := checkBlocks(ctx, e.Data, buf); err != nil {
+			return fmt.Errorf("%s: %w", e.Path, err)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func checkBlocks(ctx context.Context, d Data, buf []byte) error {
+	f, err := os.Open(d.File)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	buf := make([]byte, readStep)
-	for i := range t.Entries {
-		r := checkedReader{file: f, data: t.Entries[i].Data}
-		r.data.cache = nil
-		size := int64(len(r.data.Sums)) / crc32.Size * BlockSize
-		for at := int64(0); at < size && ctx.Err() == nil; at += readStep {
-			err := r.readBlocks(buf[:min(readStep, size-at)], at)
-			if corrupt, ok := errors.AsType[*cache.CorruptError](err); ok {
-				return fmt.Errorf("%s: %w", t.Entries[i].Path, corrupt.Err)
-			}
+	d.cache = nil
+	r := checkedReader{file: f, data: d}
+	size := int64(len(d.Sums)) / crc32.Size * BlockSize
+	for at := int64(0); at < size && ctx.Err() == nil; at += readStep {
+		err := r.readBlocks(buf[:min(readStep, size-at)], at)
+		if corrupt, ok := errors.AsType[*cache.CorruptError](err); ok {
+			return corrupt.Err
 		}
 	}
-	return context.Cause(ctx)
+	return nil
 }

@@ -60,9 +60,8 @@ func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []LocalD
 		if err != nil {
 			return err
 		}
-		waves := planWaves(debs,
-			func(d *apt.Deb) bool { return slices.Contains(system, d.Package) },
-			func(d *apt.Deb) bool { return slices.Contains(vendors, d.Package) })
+		s := roles{System: system, Vendors: vendors}.stages(debs)
+		waves := slices.Concat(s.core(), s.added, s.vendors)
 		if err := in.extend(ctx, []*tree.Tree{p.From.Tree, seed}, leaving, waves, out); err != nil {
 			return err
 		}
@@ -82,7 +81,7 @@ func (in *Installer) extend(ctx context.Context, system []*tree.Tree, leaving []
 	if err != nil {
 		return err
 	}
-	start := func(ctx context.Context, _ []*apt.Deb, o sandbox.Options) (*sandbox.Sandbox, error) {
+	start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
 		box, err := in.sandboxes.Start(ctx, view.Tree().Entries, o)
 		if err != nil || len(leaving) == 0 {
 			return box, err
@@ -98,19 +97,11 @@ func (in *Installer) extend(ctx context.Context, system []*tree.Tree, leaving []
 	finish := func(ctx context.Context, box *sandbox.Sandbox) error { return box.Changes(ctx, out) }
 
 	waves = slices.DeleteFunc(waves, func(w wave) bool { return len(w.debs) == 0 })
-	if len(waves) == 0 {
-		box, err := start(ctx, nil, sandbox.Options{})
-		if err != nil {
-			return err
-		}
-		defer box.Close()
-		return finish(ctx, box)
-	}
 	for i, w := range waves {
 		// A package may break the version of another that a later wave upgrades. apt has checked the end result.
 		waves[i].command = append(slices.Clone(w.command), "--force-breaks")
 	}
-	return in.runWaves(ctx, waves, target{start: start, finish: finish})
+	return in.runSteps(ctx, in.copySteps(waves), start, finish)
 }
 
 // seedOver is seedTree for an own base. It adds to dpkg's records instead of replacing them.

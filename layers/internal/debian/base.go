@@ -1,0 +1,96 @@
+package debian
+
+import (
+	"context"
+	"golang.org/x/sync/errgroup"
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/plan"
+	"github.com/nodebake/nodebake/layers/internal/remotecache"
+	"github.com/nodebake/nodebake/layers/internal/sysprep"
+)
+
+// maxInMemory is the most that the recipe's own packages may add up to, compressed, for the root to stay in memory.
+const maxInMemory = 16 << 20
+
+// InstallBase makes a node's root file system by running its own dpkg on the locked packages and the local ones.
+func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []LocalDeb) (t *tree.Tree, hit bool, err error) {
+	system, locked := p.BaseSystem(), p.Lock.Base.Packages
+	seed, err := seedTree(system)
+	if err != nil {
+		return nil, false, err
+	}
+	kind, digests := remotecache.Base, packageDigests(locked)
+	names := roles{System: apt.Names(system.Packages), Kernel: apt.Names([]string{p.Recipe.Base.Kernel})}
+	for _, pin := range locked {
+		if !p.Release.HasArchive(pin.Repository) {
+			names.Vendors = append(names.Vendors, pin.Name)
+		}
+	}
+	for _, d := range local {
+		kind = remotecache.Debs
+		digests = append(digests, d.Digest)
+		names.Vendors = append(names.Vendors, d.Package)
+	}
+	key := cache.Key("install", CacheVersion, tree.Digest(seed), digests, names, standIn)
+	return in.remote.Tree(ctx, kind, key, func(out *tree.Builder) error {
+		debs, err := in.gather(ctx, locked, local)
+		if err != nil {
+			return err
+		}
+		if err := in.install(ctx, seed, names.stages(debs), out); err != nil {
+			return err
+		}
+		return sysprep.System(out)
+	})
+}
+
+// install adds the whole root to out. What takes long, the core and the index of the kernel's modules, is cached apart and made side by side.
+func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out *tree.Builder) error {
+	var (
+		system  core
+		modules moduleIndex
+	)
+	g, groupCtx := errgroup.WithContext(ctx)
+	g.Go(func() (err error) {
+		system, err = in.installCore(groupCtx, seed, s)
+		return err
+	})
+	g.Go(func() (err error) {
+		modules, err = in.indexModules(groupCtx, s)
+		return err
+	})
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	view, err := layer.Stack{{Name: layer.Base, Trees: []*tree.Tree{system.root, modules.files}}}.View()
+	if err != nil {
+		return err
+	}
+	steps := slices.Concat(
+		in.updateSteps(system.updates),
+		[]step{runStep(ldconfig)},
+		in.linkSteps(s.kernel, modules.stub()),
+		in.copySteps(slices.Concat(s.added, s.vendors)),
+	)
+	return in.runSteps(ctx, steps, func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+		// A vendor's scripts may write any amount.
+		o.InMemory = len(s.vendors) == 0 && totalSize(packagesOf(s.added)) <= maxInMemory
+		return in.sandboxes.Start(ctx, view.Tree().Entries, o)
+	}, func(ctx context.Context, box *sandbox.Sandbox) error {
+		_, err := box.Contents(ctx, out)
+		return err
+	})
+}
+
+func totalSize(debs []*apt.Deb) (size int64) {
+	for _, d := range debs {
+		size += d.Size()
+	}
+	return size
+}

@@ -1,0 +1,82 @@
+package debian
+
+import (
+	"cmp"
+	_ "embed"
+	"slices"
+
+	"github.com/nodebake/nodebake/internal/build/apt"
+	"github.com/nodebake/nodebake/internal/build/sandbox"
+)
+
+// standIn wraps dpkg for vendors' packages, which assume a running server.
+//
+//go:embed standin.sh
+var standIn []byte
+
+const (
+	standInPath = sandbox.HostDir + "/standin.sh"
+	dpkg        = "/usr/bin/dpkg"
+)
+
+// roles names the packages that decide the stages. Those that it does not name are dependencies, or the recipe's from the distribution.
+type roles struct{ System, Kernel, Vendors []string }
+
+// stages are the waves of an install. The recipe's packages go onto a finished system,
+// where their scripts find the tools that they do not depend on.
+type stages struct {
+	essential                      wave
+	system, kernel, added, vendors []wave
+}
+
+// wave is the packages of one run of dpkg.
+type wave struct {
+	debs []*apt.Deb
+	// command is what comes before dpkg's usual arguments.
+	command []string
+}
+
+func (r roles) stages(debs []*apt.Deb) stages {
+	isVendor := func(d *apt.Deb) bool { return slices.Contains(r.Vendors, d.Package) }
+	among := func(names []string) func(*apt.Deb) bool {
+		return func(d *apt.Deb) bool { return !isVendor(d) && slices.Contains(names, d.Package) }
+	}
+	parts := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, among(r.System), among(r.Kernel), among(apt.DebNames(debs)), isVendor)
+	waves := func(part int, command ...string) (all []wave) {
+		for _, group := range apt.Waves(parts[part], slices.Concat(parts[:part]...)) {
+			all = append(all, wave{baseFilesFirst(group), command})
+		}
+		return all
+	}
+	return stages{
+		// The essential packages have circular dependencies, which their unpacked files already satisfy.
+		essential: wave{baseFilesFirst(parts[0]), []string{dpkg, "--force-depends"}},
+		system:    waves(1, dpkg),
+		kernel:    waves(2, dpkg),
+		added:     waves(3, dpkg),
+		vendors:   waves(4, "/bin/bash", standInPath, dpkg),
+	}
+}
+
+// core returns the waves of the system without its kernel.
+func (s stages) core() []wave { return append([]wave{s.essential}, s.system...) }
+
+func packagesOf(waves []wave) (debs []*apt.Deb) {
+	for _, w := range waves {
+		debs = append(debs, w.debs...)
+	}
+	return debs
+}
+
+// install returns the command that installs the wave from some files. Their order is fixed, because it decides the ids of system users.
+func (w wave) install(files []string) sandbox.Command {
+	args := slices.Concat(w.command, []string{"--force-unsafe-io", "--force-confold", "--log=/dev/null", "--install"}, files)
+	// A vendor's scripts may do anything, as a user's may.
+	return sandbox.Command{Args: args, Env: Env(), Shortcuts: w.command[0] == dpkg}
+}
+
+// baseFilesFirst moves base-files, which holds the links from /bin and /lib into /usr, to the front, and base-passwd after it.
+func baseFilesFirst(debs []*apt.Deb) []*apt.Deb {
+	priority := func(d *apt.Deb) int { return slices.Index([]string{"base-passwd", "base-files"}, d.Package) }
+	return slices.SortedStableFunc(slices.Values(debs), func(a, b *apt.Deb) int { return cmp.Compare(priority(b), priority(a)) })
+}
