@@ -39,7 +39,11 @@ func cniLayer(p plan.Plan, downloads *download.Client) layer.Steps {
 		l.Components = []layer.Component{component}
 		return l.With(linkPlugins(view.ReadDir(home))...)
 	}
-	return layer.Steps{{Name: layer.CNI, Needs: layer.Base, Build: build}}
+	step := layer.Step{Name: layer.CNI, Build: build}
+	if p.CNI().Version == manifests.VersionDistro {
+		step.Needs = layer.Base
+	}
+	return layer.Steps{step}
 }
 
 // linkPlugins returns the files, and a hard link in the plugin directory for each that is executable.

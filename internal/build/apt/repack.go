@@ -123,11 +123,12 @@ func (d *Deb) plainHeader(size int64) arHeader {
 }
 
 // copyData uses the host's dpkg-deb, because its liblzma is much faster than Go's decoders.
+// Callers decompress a package on each core, so its own threads would only cost memory.
 func (d *Deb) copyData(ctx context.Context, dst io.Writer, limit int64) (int64, error) {
 	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", d.Path)
 	var stderr bytes.Buffer
 	out := &boundedWriter{to: dst, limit: limit}
-	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append(os.Environ(), "LC_ALL=C")
+	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append(os.Environ(), "LC_ALL=C", "DPKG_DEB_THREADS_MAX=1")
 	if err := cmd.Run(); err != nil && out.err == nil {
 		return 0, fmt.Errorf("dpkg-deb: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
 	}

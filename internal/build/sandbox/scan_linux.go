@@ -96,7 +96,7 @@ func (r *root) changes(w io.Writer, all bool) (deleted, accessed []string, err e
 		if !all && r.before[p] == state {
 			return nil
 		}
-		return out.send(p, info)
+		return out.send(p, info, r.before[p] == state)
 	})
 	if err != nil {
 		return nil, nil, err
@@ -119,7 +119,7 @@ type sender struct {
 	buf     []byte
 }
 
-func (s *sender) send(p string, info fs.FileInfo) error {
+func (s *sender) send(p string, info fs.FileInfo, unchanged bool) error {
 	r := s.root
 	st := info.Sys().(*syscall.Stat_t)
 	h := &tar.Header{
@@ -152,7 +152,16 @@ func (s *sender) send(p string, info fs.FileInfo) error {
 	if h.Size == 0 {
 		return s.tw.WriteHeader(h)
 	}
-	return s.sendFile(h, r.path(p), s.origins[st.Ino])
+	origin := s.origins[st.Ino]
+	if origin != nil && unchanged {
+		return s.sendSameAs(h, origin)
+	}
+	return s.sendFile(h, r.path(p), origin)
+}
+
+func (s *sender) sendSameAs(h *tar.Header, origin *tree.Entry) error {
+	h.Size, h.PAXRecords[sameAsRecord] = 0, origin.Path
+	return s.tw.WriteHeader(h)
 }
 
 func (s *sender) sendFile(h *tar.Header, file string, origin *tree.Entry) error {
@@ -168,8 +177,7 @@ func (s *sender) sendFile(h *tar.Header, file string, origin *tree.Entry) error 
 			return err
 		}
 		if same {
-			h.Size, h.PAXRecords[sameAsRecord] = 0, origin.Path
-			return s.tw.WriteHeader(h)
+			return s.sendSameAs(h, origin)
 		}
 	}
 	if err := s.tw.WriteHeader(h); err != nil {

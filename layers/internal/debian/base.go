@@ -20,6 +20,7 @@ const maxInMemory = 16 << 20
 
 // InstallBase makes a node's root file system by running its own dpkg on the locked packages and the local ones.
 func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []LocalDeb) (t *tree.Tree, hit bool, err error) {
+	defer in.setUnderway()
 	system, locked := p.BaseSystem(), p.Lock.Base.Packages
 	seed, err := seedTree(system)
 	if err != nil {

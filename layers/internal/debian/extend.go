@@ -37,6 +37,7 @@ func CheckSystemd(version string) error {
 // ExtendBase runs an own base's dpkg on the locked packages and the local ones. It returns trees to merge in order:
 // the base, and what changes in it.
 func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []LocalDeb) (trees []*tree.Tree, hit bool, err error) {
+	defer in.setUnderway()
 	seed, err := seedOver(p)
 	if err != nil {
 		return nil, false, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
@@ -25,12 +26,22 @@ type Installer struct {
 	sandboxes sandbox.Starter
 	unpacker  *unpacker
 	log       *slog.Logger
+
+	underway    chan struct{}
+	setUnderway func()
 }
 
 // NewInstaller returns an installer. Call Cleanup after the last install.
 func NewInstaller(client *apt.Client, c *cache.Cache, remote *remotecache.Cache, sandboxes sandbox.Starter, log *slog.Logger) *Installer {
-	return &Installer{apt: client, cache: c, remote: remote, sandboxes: sandboxes, unpacker: newUnpacker(c), log: log}
+	underway := make(chan struct{})
+	return &Installer{
+		apt: client, cache: c, remote: remote, sandboxes: sandboxes, unpacker: newUnpacker(c), log: log,
+		underway: underway, setUnderway: sync.OnceFunc(func() { close(underway) }),
+	}
 }
+
+// Underway is closed once dpkg has started on a base, or the base is finished without it.
+func (in *Installer) Underway() <-chan struct{} { return in.underway }
 
 // Cleanup removes the decompressed copies of packages.
 func (in *Installer) Cleanup() { in.unpacker.cleanup() }

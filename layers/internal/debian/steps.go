@@ -71,7 +71,9 @@ func (in *Installer) linkSteps(waves []wave, stub tree.Entry) (steps []step) {
 				return sandbox.Command{}, err
 			}
 			cmd := w.install(files)
-			cmd.Staged, cmd.Env = staged.Tree().Entries, append(cmd.Env, "PATH="+stubDir+":"+sandbox.Path)
+			cmd.Staged = staged.Tree().Entries
+			// The scripts start thousands of programs, and each would load any other locale.
+			cmd.Env = append(cmd.Env, "PATH="+stubDir+":"+sandbox.Path, "LC_ALL=C")
 			return cmd, nil
 		})
 	}
@@ -107,6 +109,7 @@ func (in *Installer) runSteps(ctx context.Context, steps []step,
 		for range steps {
 			select {
 			case cmd := <-prepared:
+				in.setUnderway()
 				if err := Run(ctx, box, nameOf(cmd), cmd, in.log); err != nil {
 					return err
 				}

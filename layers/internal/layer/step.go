@@ -18,6 +18,8 @@ type Step struct {
 	Build func(ctx context.Context, below Stack) (*Layer, error)
 	// Needs names an earlier step for Concurrently to wait for. If the list has that step, Build gets its layer.
 	Needs string
+	// After, if set, is closed when Concurrently may start the step.
+	After <-chan struct{}
 	// Quiet steps report their own progress.
 	Quiet bool
 }
@@ -30,6 +32,15 @@ func One(name string, build func(ctx context.Context, below Stack) (*Layer, erro
 	return Steps{{Name: name, Build: build}}
 }
 
+// After returns steps that wait for a channel to be closed.
+func After(ready <-chan struct{}, list ...Steps) Steps {
+	steps := slices.Concat(list...)
+	for i := range steps {
+		steps[i].After = ready
+	}
+	return steps
+}
+
 // Concurrently runs steps that do not need the layers below them, and returns their layers in the order of the list.
 func Concurrently(ctx context.Context, report progress.Func, list ...Steps) (Stack, error) {
 	steps := slices.Concat(list...)
@@ -40,14 +51,15 @@ func Concurrently(ctx context.Context, report progress.Func, list ...Steps) (Sta
 		done[i] = make(chan struct{})
 		needed := slices.IndexFunc(steps[:i], func(earlier Step) bool { return earlier.Name == s.Needs })
 		g.Go(func() (err error) {
+			if err := await(ctx, s.After); err != nil {
+				return err
+			}
 			var below Stack
 			if needed >= 0 {
-				select {
-				case <-done[needed]:
-					below = Stack{built[needed]}
-				case <-ctx.Done():
-					return context.Cause(ctx)
+				if err := await(ctx, done[needed]); err != nil {
+					return err
 				}
+				below = Stack{built[needed]}
 			}
 			built[i], err = s.run(ctx, report, below)
 			if err != nil {
@@ -61,6 +73,18 @@ func Concurrently(ctx context.Context, report progress.Func, list ...Steps) (Sta
 		return nil, err
 	}
 	return slices.DeleteFunc(built, func(l *Layer) bool { return l == nil }), nil
+}
+
+func await(ctx context.Context, ready <-chan struct{}) error {
+	if ready == nil {
+		return nil
+	}
+	select {
+	case <-ready:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // InOrder runs each step on all the layers before it, and returns the stack with the new layers on top.
