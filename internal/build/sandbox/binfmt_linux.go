@@ -69,12 +69,12 @@ func (r *root) writeBinfmt(name, text string) error {
 // addShortcuts fills NativeDir, and registers a rule for each shortcut. The kernel tries the newest rule first.
 func (r *root) addShortcuts() error {
 	e := r.options.Emulator
-	firstName, buf := map[uint32]string{}, make([]byte, 256<<10)
-	for _, entry := range e.Native {
-		entry.Path = path.Join(NativeDir, entry.Path)
-		if err := r.create(&entry, firstName, buf); err != nil {
-			return fmt.Errorf("write %s: %w", entry.Path, err)
-		}
+	native := slices.Clone(e.Native)
+	for i := range native {
+		native[i].Path = path.Join(NativeDir, native[i].Path)
+	}
+	if err := r.create(native, nil); err != nil {
+		return err
 	}
 	for i, s := range e.Shortcuts {
 		if r.hasOtherFile(s.Path, s.SHA256) {

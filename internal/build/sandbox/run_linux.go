@@ -25,7 +25,7 @@ var baseEnv = []string{
 // run runs one command and returns its exit status.
 func (r *root) run(c Command, output io.Writer, closed <-chan struct{}) (_ int, err error) {
 	// Making a directory fails if a command has left a link in its place, so no write can leave r.dir.
-	if err := r.createAll(c.Staged, closed); err != nil {
+	if err := r.stage(c.Staged, closed); err != nil {
 		return 0, err
 	}
 	defer func() { err = cmp.Or(err, r.unstage(c.Staged)) }()
