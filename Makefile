@@ -182,7 +182,7 @@ race: setup
 e2e: setup build $(if $(TAGS),build-arm64)
 	NODEBAKE_TEST_ROOT=$(ROOT) $(GO_TEST) -tags 'e2e $(TAGS)' -p $(if $(TAGS),1,3) -count 1 -v $(SUITES)
 
-CASES  := build,cross,export,scale,size,sealed,scan,boot,lazy
+CASES  := build,packages,cross,export,scale,size,sealed,scan,boot,lazy
 ROUNDS := 3
 SCALE  := 1
 

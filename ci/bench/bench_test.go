@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	cases  = flag.String("cases", "build,cross,export,scale,size,sealed,scan,boot,lazy", "the groups to measure")
+	cases  = flag.String("cases", "build,packages,cross,export,scale,size,sealed,scan,boot,lazy", "the groups to measure")
 	rounds = flag.Int("rounds", 3, "how often to measure each case")
 	scale  = flag.Float64("scale", 1, "the size of the scale group, where 1 is 8 GB and a million files")
 )
@@ -38,13 +38,13 @@ type bench struct {
 
 func TestBench(t *testing.T) {
 	groups := map[string]func(*bench, *testing.T){
-		"build": (*bench).build, "export": (*bench).export, "scale": (*bench).scale, "size": (*bench).size,
+		"build": (*bench).build, "packages": (*bench).changedPackages, "export": (*bench).export, "scale": (*bench).scale, "size": (*bench).size,
 		"sealed": (*bench).sealed, "cross": (*bench).cross, "scan": (*bench).scan, "boot": (*bench).boot, "lazy": (*bench).lazy,
 	}
 	chosen := strings.Fields(strings.ReplaceAll(*cases, ",", " "))
 	switch {
 	case len(chosen) == 0 || slices.ContainsFunc(chosen, func(name string) bool { return groups[name] == nil }):
-		t.Fatalf("CASES=%s: the groups are build, cross, export, scale, size, sealed, scan, boot and lazy", *cases)
+		t.Fatalf("CASES=%s: the groups are build, packages, cross, export, scale, size, sealed, scan, boot and lazy", *cases)
 	case *rounds < 1 || *scale < 0.001:
 		t.Fatal("ROUNDS must be at least 1, and SCALE at least 0.001")
 	case os.Geteuid() != 0:

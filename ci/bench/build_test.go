@@ -41,34 +41,47 @@ func (b *bench) edits(t *testing.T) []edit {
 func (b *bench) build(t *testing.T) {
 	peer, edits := b.newMkosi(t), b.edits(t)
 	for round := range *rounds {
-		// With a new cache in each round, no change has been seen before.
-		p := b.newProject(t, t.TempDir())
-		copyDownloads(t, b.cache, p.cache)
-		var incremental float64
-		for i, e := range edits {
-			var ours, plain, flushed float64
-			write(t, p.lock(), e.lock)
-			alternate(round,
-				func() { ours = p.build(t, e.recipe, "--locked").seconds },
-				func() { plain, flushed = peer.build(t, e.tree, i > 0) })
-			if i == 0 {
-				b.record(t, row{name: "First build, downloads cached", peer: "mkosi", unit: "s", limit: 1. / 3, target: "at most 0.333"}, ours, plain, flushed)
-				continue
-			}
-			incremental = plain
-			name := "Rebuild after changing " + e.name
-			b.record(t, row{name: name, peer: "mkosi, incremental", unit: "s", limit: 0.1, target: "at most 0.1"}, ours, plain, flushed)
-			plain, flushed = timedPeer(t, p.dir+"/copy", "cp", "--sparse=always", p.raw(), p.dir+"/copy")
-			check(t, os.Remove(p.dir+"/copy"))
-			b.record(t, row{name: name, peer: "`cp --sparse=always`", unit: "s", limit: 2, target: "at most 2"}, ours, plain, flushed)
-		}
-		// mkosi cannot tell that nothing has changed: it does the work of its last build again.
-		b.record(t, row{name: "Nothing changed, no network", peer: "mkosi, incremental", unit: "s", limit: 0.02, target: "under 0.02"},
-			p.build(t, edits[len(edits)-1].recipe).seconds, incremental)
-		check(t, os.RemoveAll(p.dir))
-		check(t, os.RemoveAll(p.cache))
+		b.rebuilds(t, round, peer, edits, false)
+		b.rebuilds(t, round, peer, edits, true)
 	}
 	b.note("The builds are of the stock worker with one small file and a container image of 50 MB, which changes in full.")
 	b.note("%s is handed the mounter's root, the unpacked images and its initrd ready-made; nodebake's times include making them. "+
 		"`ci/bench/mkosi/mkosi.conf` has its settings.", peer.version)
+}
+
+// rebuilds measures a first build, and then each edit. With cold, it empties the page cache before each contender.
+func (b *bench) rebuilds(t *testing.T, round int, peer mkosi, edits []edit, cold bool) {
+	// With a new cache, no change has been seen before.
+	p := b.newProject(t, t.TempDir())
+	defer p.remove(t)
+	copyDownloads(t, b.cache, p.cache)
+	prepare, suffix := func() {}, ""
+	if cold {
+		prepare, suffix = func() { dropPageCache(t) }, ", cold page cache"
+	}
+	var ours, theirs float64
+	for i, e := range edits {
+		write(t, p.lock(), e.lock)
+		if cold && i == 0 {
+			p.build(t, e.recipe, "--locked")
+			continue
+		}
+		alternate(round,
+			func() { prepare(); ours = p.build(t, e.recipe, "--locked").seconds },
+			func() { prepare(); theirs = peer.build(t, e.tree, i > 0) })
+		if i == 0 {
+			b.record(t, faster("First build, downloads cached", "mkosi", 3.5), ours, theirs)
+			continue
+		}
+		name := "Rebuild after changing " + e.name + suffix
+		b.record(t, faster(name, "mkosi, incremental", 10), ours, theirs)
+		prepare()
+		_, copied := timedPeer(t, p.dir+"/copy", "cp", "--sparse=always", p.raw(), p.dir+"/copy")
+		check(t, os.Remove(p.dir+"/copy"))
+		b.record(t, atMost(name, "`cp` and `sync`", 1.5), ours, copied)
+	}
+	if !cold {
+		// mkosi cannot tell that nothing has changed: it does the work of its last build again.
+		b.record(t, faster("Nothing changed, no network", "mkosi, incremental", 50), p.build(t, edits[len(edits)-1].recipe).seconds, theirs)
+	}
 }

@@ -3,7 +3,6 @@
 package bench_test
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -28,8 +27,7 @@ func (b *bench) cross(t *testing.T) {
 	lock := read(t, filepath.Join(image.Raw, "../..", lockFile))
 	first := func(recipe string) built {
 		p := b.newProject(t, t.TempDir())
-		defer os.RemoveAll(p.dir)
-		defer os.RemoveAll(p.cache)
+		defer p.remove(t)
 		copyDownloads(t, testenv.Path(t, ".tools/cache"), p.cache)
 		write(t, filepath.Join(p.dir, lockFile), lock)
 		return p.build(t, recipe, "--locked")
@@ -38,7 +36,7 @@ func (b *bench) cross(t *testing.T) {
 	for round := range *rounds {
 		var cross, native built
 		alternate(round, func() { cross = first(recipe) }, func() { native = first(b.recipe) })
-		b.record(t, row{name: name, peer: peer, unit: "s", limit: 6, target: "at most 6"}, cross.seconds, native.seconds)
+		b.record(t, atMost(name, peer, 6), cross.seconds, native.seconds)
 		b.record(t, row{name: name + ", CPU time", peer: peer, unit: "s"}, cross.cpuSeconds, native.cpuSeconds)
 	}
 	b.note("The build for arm64 includes unpacking the emulator and its tools.")

@@ -47,7 +47,8 @@ func (b *bench) export(t *testing.T) {
 				plain, flushed = timedPeer(t, out, argv[0], argv[1:]...)
 			})
 			peer := "`" + f.peer + "`"
-			b.record(t, row{name: "Export " + f.format, peer: peer, unit: "s", limit: 1, target: "at most 1"}, seconds, plain, flushed)
+			b.record(t, atMost("Export "+f.format, peer, 1), seconds, plain)
+			b.record(t, row{name: "Export " + f.format, peer: "the same and `sync`", unit: "s"}, seconds, flushed)
 			b.record(t, row{name: "Size of " + f.format, peer: "the same", unit: "MB", limit: 1.05, target: "at most 1.05"}, size/mb, float64(sizeOf(t, out))/mb)
 			check(t, os.Remove(out))
 		}

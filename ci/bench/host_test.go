@@ -61,6 +61,13 @@ func timed(t *testing.T, program string, args ...string) (float64, string) {
 	return time.Since(start).Seconds(), out
 }
 
+// dropPageCache makes the next program read everything from the disk, its own binary too.
+func dropPageCache(t *testing.T) {
+	t.Helper()
+	syscall.Sync()
+	check(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0o200))
+}
+
 // timedPeer returns the seconds that a program takes to write a file, without and with "sync FILE" after it.
 func timedPeer(t *testing.T, file, program string, args ...string) (plain, flushed float64) {
 	t.Helper()

@@ -28,8 +28,8 @@ func (m mkosi) args(tree string, args ...string) []string {
 	return harness.AsRoot(append([]string{"bash", "-euc", m.enter, "enter", m.root, m.scratch, tree, "mkosi"}, args...)...)
 }
 
-// build returns the seconds that mkosi takes for an image with the files in tree, without and with a flush.
-func (m mkosi) build(t *testing.T, tree string, incremental bool) (plain, flushed float64) {
+// build returns the seconds that mkosi takes for an image with the files in tree.
+func (m mkosi) build(t *testing.T, tree string, incremental bool) float64 {
 	t.Helper()
 	// A first build is quicker if it saves nothing for the next; setup.bash has filled that cache.
 	// It would also empty the cache, so it is shown another.
@@ -38,7 +38,7 @@ func (m mkosi) build(t *testing.T, tree string, incremental bool) (plain, flushe
 		args = []string{"--incremental=strict"} // "yes", and an error if the cache is not used
 	}
 	disk := m.scratch + "/out/image.raw"
-	plain, flushed = timedPeer(t, disk, "unshare", m.args(tree, append(args, "--force", "build")...)...)
+	seconds, _ := timed(t, "unshare", m.args(tree, append(args, "--force", "build")...)...)
 
 	// The peer must have done the whole job.
 	if got, want := openRoot(t, disk).ask(t, "cat /etc/motd")[0], read(t, tree+"/etc/motd"); got != want {
@@ -48,5 +48,5 @@ func (m mkosi) build(t *testing.T, tree string, incremental bool) (plain, flushe
 		t.Fatalf("mkosi's image has nothing to boot: %s", listing)
 	}
 	check(t, os.RemoveAll(m.scratch+"/out"))
-	return plain, flushed
+	return seconds
 }

@@ -5,6 +5,7 @@ package bench_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,6 +26,11 @@ func (b *bench) newProject(t *testing.T, cache string) project {
 
 func (p project) lock() string { return p.dir + "/nodebake.lock" }
 func (p project) raw() string  { return p.dir + "/out/worker.raw" }
+
+func (p project) remove(t *testing.T) {
+	check(t, os.RemoveAll(p.dir))
+	check(t, os.RemoveAll(p.cache))
+}
 
 // built is how a build went.
 type built struct {

@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"fmt"
-	"os"
 	"testing"
 
 	"github.com/nodebake/nodebake/ci/internal/harness"
@@ -31,11 +30,9 @@ func (b *bench) sealed(t *testing.T) {
 			func() { ours = sealed.build(t, recipe+signed, "--set", "disk.mode=sealed").seconds },
 			func() { theirs = writable.build(t, recipe).seconds })
 		if edit >= 2 {
-			b.record(t, row{name: "Sealed and signed: rebuild after changing a file", peer: writablePeer, unit: "s", limit: 1.5, target: "at most 1.5"}, ours, theirs)
+			b.record(t, atMost("Sealed and signed: rebuild after changing a file", writablePeer, 1.5), ours, theirs)
 		}
 	}
-	for _, p := range []project{writable, sealed} {
-		check(t, os.RemoveAll(p.dir))
-		check(t, os.RemoveAll(p.cache))
-	}
+	writable.remove(t)
+	sealed.remove(t)
 }

@@ -18,7 +18,17 @@ type row struct {
 	// target is that in words. A row without one is only for information.
 	target string
 
-	ours, theirs, flushed []float64
+	ours, theirs []float64
+}
+
+// faster returns a row of seconds whose target is to be some times faster than the peer.
+func faster(name, peer string, times float64) row {
+	return row{name: name, peer: peer, unit: "s", limit: 1 / times, target: fmt.Sprintf("%g× faster", times)}
+}
+
+// atMost returns a row of seconds whose target is to take at most some times as long as the peer.
+func atMost(name, peer string, times float64) row {
+	return row{name: name, peer: peer, unit: "s", limit: times, target: fmt.Sprintf("at most %g×", times)}
 }
 
 // table is the result of a run.
@@ -27,7 +37,7 @@ type table struct {
 	notes []string
 }
 
-// record adds nodebake's figure to a row and, if they were measured, the peer's and the peer's with a flush.
+// record adds nodebake's figure to a row and, if it was measured, the peer's.
 func (tb *table) record(t *testing.T, r row, figures ...float64) {
 	t.Helper()
 	t.Logf("%s: %.3f %s %s", r.name, figures, r.unit, r.peer)
@@ -35,7 +45,7 @@ func (tb *table) record(t *testing.T, r row, figures ...float64) {
 	if i < 0 {
 		i, tb.rows = len(tb.rows), append(tb.rows, &r)
 	}
-	columns := []*[]float64{&tb.rows[i].ours, &tb.rows[i].theirs, &tb.rows[i].flushed}
+	columns := []*[]float64{&tb.rows[i].ours, &tb.rows[i].theirs}
 	for n, figure := range figures {
 		*columns[n] = append(*columns[n], figure)
 	}
@@ -49,10 +59,9 @@ func (tb *table) note(format string, args ...any) {
 
 func (tb *table) markdown() string {
 	var out strings.Builder
-	out.WriteString("Figures are medians, with their range. A ratio is nodebake's figure over the peer's. nodebake flushes its outputs\n" +
-		"to the disk, which not every peer does; a target is judged against the peer as people run it.\n\n" +
-		"| Case | nodebake | Peer | Peer's figure | Ratio | Peer and `sync FILE` | Ratio | Target | Met | Runs |\n" +
-		"|---|--:|---|--:|--:|--:|--:|---|---|--:|\n")
+	out.WriteString("Figures are medians, with their range.\n\n" +
+		"| Case | nodebake | Compared with | Its figure | Result | Target | Met | Runs |\n" +
+		"|---|--:|---|--:|--:|---|---|--:|\n")
 	for _, r := range tb.rows {
 		judged, runs, met := median(r.ours), fmt.Sprint(len(r.ours)), ""
 		if len(r.theirs) > 0 {
@@ -68,7 +77,7 @@ func (tb *table) markdown() string {
 		default:
 			met = "**no**"
 		}
-		cells := []string{r.name, r.figure(r.ours), r.peer, r.figure(r.theirs), r.ratio(r.theirs), r.figure(r.flushed), r.ratio(r.flushed), r.target, met, runs}
+		cells := []string{r.name, r.figure(r.ours), r.peer, r.figure(r.theirs), r.result(), r.target, met, runs}
 		fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | "))
 	}
 	out.WriteString("\n")
@@ -89,11 +98,18 @@ func (r *row) figure(values []float64) string {
 	return text
 }
 
-func (r *row) ratio(peer []float64) string {
-	if len(peer) == 0 {
+func (r *row) result() string {
+	if len(r.theirs) == 0 {
 		return ""
 	}
-	return number(median(r.ours) / median(peer))
+	switch ratio := median(r.ours) / median(r.theirs); {
+	case r.unit != "s":
+		return number(ratio) + "×"
+	case ratio < 1:
+		return number(1/ratio) + "× faster"
+	default:
+		return number(ratio) + "× as long"
+	}
 }
 
 func number(v float64) string {
