@@ -73,7 +73,7 @@ func (in *Installer) linkSteps(waves []wave, stub tree.Entry) (steps []step) {
 			cmd := w.install(files)
 			cmd.Staged = staged.Tree().Entries
 			// The scripts start thousands of programs, and each would load any other locale.
-			cmd.Env = append(cmd.Env, "PATH="+stubDir+":"+sandbox.Path, "LC_ALL=C")
+			cmd.Env = append(cmd.Env, "PATH="+stubDir+":"+sandbox.Path, "LC_ALL=C", "DPKG_DEB_THREADS_MAX=1")
 			return cmd, nil
 		})
 	}
