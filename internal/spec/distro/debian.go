@@ -31,6 +31,7 @@ var trixie = Release{
 	Base: System{
 		Packages:    slices.Sorted(slices.Values(slices.Concat(nodePackages, []string{"systemd-repart"}))),
 		Placeholder: "linux-initramfs-tool", // the kernel depends on an initramfs generator, and nodebake writes its own initramfs
+		Independent: []string{"ca-certificates"},
 	},
 	Mounter: System{
 		Packages:    []string{"cifs-utils", "mount", "netbase", "nfs-common"},

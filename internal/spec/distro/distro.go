@@ -83,6 +83,9 @@ type System struct {
 	Packages []string
 	// Placeholder is a package that others depend on and that the system does without. An empty package provides it.
 	Placeholder string
+	// Independent are those of Packages whose scripts are slow, and have nothing to do with the other packages.
+	// A build installs them beside the others.
+	Independent []string
 }
 
 // Kernel says how a release packages its kernels.

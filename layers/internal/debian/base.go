@@ -21,13 +21,13 @@ const maxInMemory = 16 << 20
 // InstallBase makes a node's root file system by running its own dpkg on the locked packages and the local ones.
 func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []LocalDeb) (t *tree.Tree, hit bool, err error) {
 	defer in.setUnderway()
-	system, locked := p.BaseSystem(), p.Lock.Base.Packages
-	seed, err := seedTree(system)
+	locked := p.Lock.Base.Packages
+	seed, err := seedTree(p.BaseSystem())
 	if err != nil {
 		return nil, false, err
 	}
 	kind, digests := remotecache.Base, packageDigests(locked)
-	names := roles{System: apt.Names(system.Packages), Kernel: apt.Names([]string{p.Recipe.Base.Kernel})}
+	names := rolesOf(p)
 	for _, pin := range locked {
 		if !p.Release.HasArchive(pin.Repository) {
 			names.Vendors = append(names.Vendors, pin.Name)
@@ -49,6 +49,11 @@ func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []Local
 		}
 		return sysprep.System(out)
 	})
+}
+
+func rolesOf(p plan.Plan) roles {
+	system := p.BaseSystem()
+	return roles{System: apt.Names(system.Packages), Independent: system.Independent, Kernel: apt.Names([]string{p.Recipe.Base.Kernel})}
 }
 
 // install adds the whole root to out. What takes long, the core and the index of the kernel's modules, is cached apart and made side by side.
@@ -75,18 +80,16 @@ func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out
 	}
 	steps := slices.Concat(
 		in.updateSteps(system.updates),
-		[]step{runStep(ldconfig)},
+		[]step{in.programStep(ldconfig)},
 		in.linkSteps(s.kernel, modules.stub()),
 		in.copySteps(slices.Concat(s.added, s.vendors)),
 	)
-	return in.runSteps(ctx, steps, func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+	start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
 		// A vendor's scripts may write any amount.
 		o.InMemory = len(s.vendors) == 0 && totalSize(packagesOf(s.added)) <= maxInMemory
 		return in.sandboxes.Start(ctx, view.Tree().Entries, o)
-	}, func(ctx context.Context, box *sandbox.Sandbox) error {
-		_, err := box.Contents(ctx, out)
-		return err
-	})
+	}
+	return in.runSteps(ctx, start, steps, contentsTo(out))
 }
 
 func totalSize(debs []*apt.Deb) (size int64) {

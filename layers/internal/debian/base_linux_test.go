@@ -2,6 +2,7 @@ package debian
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -54,6 +55,7 @@ func smallSystem(t *testing.T) map[string]string {
 		"base-files": buildDeb(t, "base-files", "1", "Essential: yes\n", `cp -r `+tools+`/* .; chmod -R 755 .; ln -s usr/bin bin; ln -s bash usr/bin/sh
 			mkdir -p tmp var/lib/dpkg/updates; script usr/sbin/ldconfig 'echo /usr/lib/lib* >/etc/ld.so.cache'; sums`),
 		"kmod":    buildDeb(t, "kmod", "1", "", `script usr/sbin/depmod 'echo DEPMOD; cat /usr/lib/modules/$1/*.ko >/usr/lib/modules/$1/modules.dep'`),
+		"certs":   buildDeb(t, "certs", "1", "", `file usr/share/certs/a x; script DEBIAN/postinst 'ln -s /usr/share/certs/a /etc/a'`),
 		"linux":   kernelDeb(t, "1"),
 		"libidle": libraryDeb(t, "libidle", "1", ""),
 		"libread": libraryDeb(t, "libread", "1", ""),
@@ -89,7 +91,7 @@ type installation struct {
 func newInstallation(t *testing.T, o fetch.Options, files map[string]string) installation {
 	t.Helper()
 	p := layertest.Plan(t, "", nil)
-	p.Release.Base.Packages, p.Recipe.Base.Kernel = []string{"init"}, "linux"
+	p.Release.Base.Packages, p.Release.Base.Independent, p.Recipe.Base.Kernel = []string{"certs", "init"}, []string{"certs"}, "linux"
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		blob, err := copyToCache(p.Recipe, "", o.Cache, files[name])
 		layertest.Must(t, err)
@@ -119,17 +121,15 @@ func (in installation) plainBase(t *testing.T) *tree.Tree {
 	layertest.Must(t, err)
 	seed, err := seedTree(in.plan.BaseSystem())
 	layertest.Must(t, err)
-	s := roles{System: apt.Names(in.plan.BaseSystem().Packages), Kernel: []string{in.plan.Recipe.Base.Kernel}}.stages(debs)
+	s := rolesOf(in.plan).stages(debs)
+	first, err := in.bootstrap(t.Context(), s.essential.debs, seed)
+	layertest.Must(t, err)
 	start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-		return in.bootstrap(ctx, s.essential.debs, seed, o)
+		return in.sandboxes.Start(ctx, first.Entries, o)
 	}
 	root, err := tree.Temporary(in.cache, func(out *tree.Builder) error {
-		return in.runSteps(t.Context(), in.copySteps(slices.Concat(s.core(), s.kernel, s.added)), start, func(ctx context.Context, box *sandbox.Sandbox) error {
-			if _, err := box.Contents(ctx, out); err != nil {
-				return err
-			}
-			return sysprep.System(out)
-		})
+		err := in.runSteps(t.Context(), start, in.copySteps(slices.Concat(s.core(), s.kernel, s.added)), contentsTo(out))
+		return cmp.Or(err, sysprep.System(out))
 	})
 	layertest.Must(t, err)
 	return root
@@ -170,6 +170,7 @@ func TestChangedPackages(t *testing.T) {
 		{"a library that a script reads", "libread", libraryDeb(t, "libread", "2", ""), "CORE"},
 		{"a library whose mode a script changes", "libmode", libraryDeb(t, "libmode", "2", ""), "CORE"},
 		{"a library that a script links to", "liblink", libraryDeb(t, "liblink", "2", ""), "CORE"},
+		{"a package that is not independent after all", "certs", buildDeb(t, "certs", "2", "", `script DEBIAN/postinst 'echo x >>/etc/names'`), "CORE CORE"},
 	} {
 		files[change.pkg] = change.file
 		t.Run(change.name, func(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
@@ -46,22 +48,52 @@ func (in *Installer) installCore(ctx context.Context, seed *tree.Tree, s stages)
 		return last, err
 	}
 	key := cache.Key(family, digestsOf(debs))
-	root, _, err := tree.Cached(ctx, in.cache, key, func(out *tree.Builder) error {
-		return in.runSteps(ctx, in.linkSteps(s.core(), ldconfigStub), func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-			o.InMemory = true
-			return in.bootstrap(ctx, s.essential.debs, seed, o)
-		}, func(ctx context.Context, box *sandbox.Sandbox) error {
-			accessed, err := box.Contents(ctx, out)
-			if err != nil {
-				return err
-			}
-			return in.recordCore(ctx, s, accessed, out)
-		})
-	})
+	root, _, err := tree.Cached(ctx, in.cache, key, func(out *tree.Builder) error { return in.makeCore(ctx, seed, s, out) })
+	if errors.Is(err, errNotIndependent) {
+		in.log.Debug("installing the system again, in sequence", "reason", err.Error())
+		root, _, err = tree.Cached(ctx, in.cache, key, func(out *tree.Builder) error { return in.makeCore(ctx, seed, s.inSequence(), out) })
+	}
 	if err != nil {
 		return core{}, err
 	}
 	return core{root: root}, in.cache.WriteNote(cache.Aliases, tree.Name(family), []byte(key))
+}
+
+// makeCore installs the essential packages. Then it installs the system on them, and meanwhile the independent packages on a copy.
+func (in *Installer) makeCore(ctx context.Context, seed *tree.Tree, s stages, out *tree.Builder) error {
+	var accessed []string
+	// A cached tree cannot be read until it is complete. These hold only what scripts have written.
+	essential, system, independent := tree.NewBuilder(), tree.NewBuilder(), tree.NewBuilder()
+	copied := make(chan struct{})
+	g, groupCtx := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		root := func(ctx context.Context) (*tree.Tree, error) { return in.bootstrap(ctx, s.essential.debs, seed) }
+		share := func(context.Context, *sandbox.Sandbox) error { close(copied); return nil }
+		steps := slices.Concat(in.linkSteps([]wave{s.essential}), []step{ready(contentsTo(essential)), ready(share)}, in.linkSteps(s.system, ldconfigStub))
+		return in.runSteps(groupCtx, in.inMemory(root), steps, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+			accessed, err = box.Contents(ctx, system)
+			return err
+		})
+	})
+	g.Go(func() error {
+		select {
+		case <-copied:
+		case <-groupCtx.Done():
+			return context.Cause(groupCtx)
+		}
+		root := func(context.Context) (*tree.Tree, error) { return essential.Tree(), nil }
+		return in.runSteps(groupCtx, in.inMemory(root), in.linkSteps(s.independent, ldconfigStub), changesTo(independent))
+	})
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	if err := mergeChanges(system, essential, independent.Tree()); err != nil {
+		return err
+	}
+	if err := out.Graft(system.Tree()); err != nil {
+		return err
+	}
+	return in.recordCore(ctx, s, accessed, out)
 }
 
 var errNoCore = errors.New("no core in the cache will do")
@@ -113,11 +145,11 @@ func (in *Installer) recordCore(ctx context.Context, s stages, accessed []string
 		return err
 	}
 	slices.Sort(accessed)
-	record := coreRecord{}
+	// An essential package's files are there before dpkg replaces them, and that leaves no sign of who read them.
+	record, watched := coreRecord{}, packagesOf(s.system)
 	for _, p := range packages {
 		row := corePackage{Digest: digestOf(p.Deb)}
-		// An essential package's files are there before dpkg replaces them, and that leaves no sign of who read them.
-		if isPassive(p.Deb) && !slices.Contains(s.essential.debs, p.Deb) && isUntouched(p, root, accessed) {
+		if isPassive(p.Deb) && slices.Contains(watched, p.Deb) && isUntouched(p, root, accessed) {
 			row.Shape = p.shape()
 		}
 		record[p.Package] = row
@@ -133,11 +165,10 @@ func isUntouched(p unpacked, root *tree.Builder, accessed []string) bool {
 			continue
 		}
 		e := root.Find(shipped.Path)
-		if e == nil || e.Type != shipped.Type || e.Mode != shipped.Mode || e.UID != shipped.UID || e.GID != shipped.GID ||
-			e.SHA256 != shipped.SHA256 || e.Target != shipped.Target || e.LinkID != 0 || len(e.Xattrs) > 0 {
+		if !sameFile(e, &shipped) || e.LinkID != 0 {
 			return false
 		}
-		if _, found := slices.BinarySearch(accessed, e.Path); found || e.Type == tree.File && e.Seconds() != shipped.Seconds() {
+		if _, found := slices.BinarySearch(accessed, e.Path); found {
 			return false
 		}
 	}

@@ -95,14 +95,13 @@ func (in *Installer) extend(ctx context.Context, system []*tree.Tree, leaving []
 		}
 		return box, nil
 	}
-	finish := func(ctx context.Context, box *sandbox.Sandbox) error { return box.Changes(ctx, out) }
 
 	waves = slices.DeleteFunc(waves, func(w wave) bool { return len(w.debs) == 0 })
 	for i, w := range waves {
 		// A package may break the version of another that a later wave upgrades. apt has checked the end result.
 		waves[i].command = append(slices.Clone(w.command), "--force-breaks")
 	}
-	return in.runSteps(ctx, in.copySteps(waves), start, finish)
+	return in.runSteps(ctx, start, in.copySteps(waves), changesTo(out))
 }
 
 // seedOver is seedTree for an own base. It adds to dpkg's records instead of replacing them.

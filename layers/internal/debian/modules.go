@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
-	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 )
@@ -60,14 +59,12 @@ func (in *Installer) indexModules(ctx context.Context, s stages) (moduleIndex, e
 	}
 	var steps []step
 	for _, version := range index.versions {
-		steps = append(steps, runStep(depmod, version))
+		steps = append(steps, in.programStep(depmod, version))
 	}
 	var err error
 	index.files, _, err = tree.Cached(ctx, in.cache, cache.Key("depmod", CacheVersion, digestsOf(inputs)), func(out *tree.Builder) error {
-		return in.runSteps(ctx, steps, func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-			o.InMemory = true
-			return in.bootstrap(ctx, inputs, tree.NewBuilder().Tree(), o)
-		}, func(ctx context.Context, box *sandbox.Sandbox) error { return box.Changes(ctx, out) })
+		root := func(ctx context.Context) (*tree.Tree, error) { return in.bootstrap(ctx, inputs, &tree.Tree{}) }
+		return in.runSteps(ctx, in.inMemory(root), steps, changesTo(out))
 	})
 	return index, err
 }

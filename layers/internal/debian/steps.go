@@ -6,34 +6,43 @@ import (
 	"golang.org/x/sync/errgroup"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
-// step prepares one command of an install.
-type step func(context.Context) (sandbox.Command, error)
+// step prepares one action of an install.
+type step func(context.Context) (action, error)
 
-func runStep(args ...string) step {
-	return func(context.Context) (sandbox.Command, error) {
-		return sandbox.Command{Args: args, Shortcuts: true}, nil
+type action func(context.Context, *sandbox.Sandbox) error
+
+// ready returns a step that has nothing to prepare.
+func ready(a action) step { return func(context.Context) (action, error) { return a, nil } }
+
+func (in *Installer) run(name string, cmd sandbox.Command) action {
+	return func(ctx context.Context, box *sandbox.Sandbox) error {
+		in.setUnderway()
+		return Run(ctx, box, name, cmd, in.log)
 	}
+}
+
+func (in *Installer) programStep(args ...string) step {
+	return ready(in.run(path.Base(args[0]), sandbox.Command{Args: args, Shortcuts: true}))
 }
 
 // copySteps install waves from decompressed copies of the packages.
 func (in *Installer) copySteps(waves []wave) (steps []step) {
 	for _, w := range waves {
-		steps = append(steps, func(ctx context.Context) (sandbox.Command, error) {
+		steps = append(steps, func(ctx context.Context) (action, error) {
 			copies, err := in.unpacker.expand(ctx, w.debs)
 			if err != nil {
-				return sandbox.Command{}, err
+				return nil, err
 			}
 			var files []string
 			for _, d := range copies {
 				files = append(files, path.Join(sandbox.InputDir, filepath.Base(d.Path)))
 			}
-			return w.install(files), nil
+			return in.run("dpkg", w.install(files)), nil
 		})
 	}
 	return steps
@@ -52,51 +61,64 @@ func stub(program string, arguments ...string) tree.Entry {
 }
 
 // linkSteps install waves from the packages' cached trees, of which dpkg makes hard links.
-func (in *Installer) linkSteps(waves []wave, stub tree.Entry) (steps []step) {
+func (in *Installer) linkSteps(waves []wave, stubs ...tree.Entry) (steps []step) {
 	for _, w := range waves {
-		steps = append(steps, func(ctx context.Context) (sandbox.Command, error) {
+		steps = append(steps, func(ctx context.Context) (action, error) {
 			packages, err := in.unpacker.unpack(ctx, w.debs)
 			if err != nil {
-				return sandbox.Command{}, err
+				return nil, err
 			}
 			staged := tree.NewBuilder()
 			var files []string
 			for _, p := range packages {
 				if err := staged.Graft(p.tree.Under(stagingDir(p.Deb))); err != nil {
-					return sandbox.Command{}, err
+					return nil, err
 				}
 				files = append(files, stagingDir(p.Deb)+skeletonPath)
 			}
-			if err := staged.Add(stub); err != nil {
-				return sandbox.Command{}, err
+			if err := staged.AddAll(stubs...); err != nil {
+				return nil, err
 			}
 			cmd := w.install(files)
 			cmd.Staged = staged.Tree().Entries
 			// The scripts start thousands of programs, and each would load any other locale.
 			cmd.Env = append(cmd.Env, "PATH="+stubDir+":"+sandbox.Path, "LC_ALL=C", "DPKG_DEB_THREADS_MAX=1")
-			return cmd, nil
+			return in.run("dpkg", cmd), nil
 		})
 	}
 	return steps
 }
 
-// runSteps starts a sandbox, runs the steps in order, and has finish read the result. Meanwhile it prepares the later steps.
-func (in *Installer) runSteps(ctx context.Context, steps []step,
-	start func(context.Context, sandbox.Options) (*sandbox.Sandbox, error), finish func(context.Context, *sandbox.Sandbox) error,
-) error {
+// starter starts a sandbox with some options and its own.
+type starter func(context.Context, sandbox.Options) (*sandbox.Sandbox, error)
+
+// inMemory starts a sandbox in memory, with a root that it may have to wait for.
+func (in *Installer) inMemory(root func(context.Context) (*tree.Tree, error)) starter {
+	return func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+		t, err := root(ctx)
+		if err != nil {
+			return nil, err
+		}
+		o.InMemory = true
+		return in.sandboxes.Start(ctx, t.Entries, o)
+	}
+}
+
+// runSteps starts a sandbox, and runs the steps in order and then finish. Meanwhile it prepares the later steps.
+func (in *Installer) runSteps(ctx context.Context, start starter, steps []step, finish action) error {
 	dir, err := in.unpacker.dir()
 	if err != nil {
 		return err
 	}
 	g, ctx := errgroup.WithContext(ctx)
-	prepared := make(chan sandbox.Command, len(steps))
+	prepared := make(chan action, len(steps))
 	g.Go(func() error {
 		for _, prepare := range steps {
-			cmd, err := prepare(ctx)
+			next, err := prepare(ctx)
 			if err != nil {
 				return err
 			}
-			prepared <- cmd
+			prepared <- next
 		}
 		return nil
 	})
@@ -108,9 +130,8 @@ func (in *Installer) runSteps(ctx context.Context, steps []step,
 		defer in.cache.Go(box.Close)
 		for range steps {
 			select {
-			case cmd := <-prepared:
-				in.setUnderway()
-				if err := Run(ctx, box, nameOf(cmd), cmd, in.log); err != nil {
+			case next := <-prepared:
+				if err := next(ctx, box); err != nil {
 					return err
 				}
 			case <-ctx.Done():
@@ -122,9 +143,14 @@ func (in *Installer) runSteps(ctx context.Context, steps []step,
 	return g.Wait()
 }
 
-func nameOf(cmd sandbox.Command) string {
-	if slices.Contains(cmd.Args, dpkg) {
-		return "dpkg"
+// contentsTo and changesTo read a sandbox into out.
+func contentsTo(out *tree.Builder) action {
+	return func(ctx context.Context, box *sandbox.Sandbox) error {
+		_, err := box.Contents(ctx, out)
+		return err
 	}
-	return path.Base(cmd.Args[0])
+}
+
+func changesTo(out *tree.Builder) action {
+	return func(ctx context.Context, box *sandbox.Sandbox) error { return box.Changes(ctx, out) }
 }

@@ -86,16 +86,14 @@ func (in *Installer) addFiles(ctx context.Context, out *tree.Builder, debs []*ap
 	return nil
 }
 
-// bootstrap starts a sandbox with the packages' files as they are, and extra.
-func (in *Installer) bootstrap(ctx context.Context, debs []*apt.Deb, extra *tree.Tree, o sandbox.Options) (*sandbox.Sandbox, error) {
+// bootstrap returns a root with the packages' files as they are, and extra.
+func (in *Installer) bootstrap(ctx context.Context, debs []*apt.Deb, extra *tree.Tree) (*tree.Tree, error) {
 	root := tree.NewBuilder()
 	if err := in.addFiles(ctx, root, debs); err != nil {
 		return nil, err
 	}
-	if err := root.Graft(extra); err != nil {
-		return nil, err
-	}
-	return in.sandboxes.Start(ctx, root.Tree().Entries, o)
+	err := root.Graft(extra)
+	return root.Tree(), err
 }
 
 // StartWithLibc starts a sandbox that has only some files, and the C library from among the locked packages.
@@ -106,5 +104,9 @@ func (in *Installer) StartWithLibc(ctx context.Context, locked []manifests.Locke
 	if err != nil {
 		return nil, err
 	}
-	return in.bootstrap(ctx, libc, files, sandbox.Options{})
+	root, err := in.bootstrap(ctx, libc, files)
+	if err != nil {
+		return nil, err
+	}
+	return in.sandboxes.Start(ctx, root.Entries, sandbox.Options{})
 }

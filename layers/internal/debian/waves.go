@@ -20,13 +20,16 @@ const (
 )
 
 // roles names the packages that decide the stages. Those that it does not name are dependencies, or the recipe's from the distribution.
-type roles struct{ System, Kernel, Vendors []string }
+type roles struct{ System, Independent, Kernel, Vendors []string }
 
 // stages are the waves of an install. The recipe's packages go onto a finished system,
 // where their scripts find the tools that they do not depend on.
 type stages struct {
-	essential                      wave
-	system, kernel, added, vendors []wave
+	essential wave
+	system    []wave
+	// independent is the rest of the system. It needs only the essential packages, so it can be installed beside system.
+	independent            []wave
+	kernel, added, vendors []wave
 }
 
 // wave is the packages of one run of dpkg.
@@ -41,25 +44,38 @@ func (r roles) stages(debs []*apt.Deb) stages {
 	among := func(names []string) func(*apt.Deb) bool {
 		return func(d *apt.Deb) bool { return !isVendor(d) && slices.Contains(names, d.Package) }
 	}
-	parts := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, among(r.System), among(r.Kernel), among(apt.DebNames(debs)), isVendor)
+	isSystem, isIndependent := among(r.System), among(r.Independent)
+	parts := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, func(d *apt.Deb) bool { return isSystem(d) && !isIndependent(d) },
+		isIndependent, among(r.Kernel), among(apt.DebNames(debs)), isVendor)
 	waves := func(part int, command ...string) (all []wave) {
 		for _, group := range apt.Waves(parts[part], slices.Concat(parts[:part]...)) {
 			all = append(all, wave{baseFilesFirst(group), command})
 		}
 		return all
 	}
-	return stages{
+	s := stages{
 		// The essential packages have circular dependencies, which their unpacked files already satisfy.
-		essential: wave{baseFilesFirst(parts[0]), []string{dpkg, "--force-depends"}},
-		system:    waves(1, dpkg),
-		kernel:    waves(2, dpkg),
-		added:     waves(3, dpkg),
-		vendors:   waves(4, "/bin/bash", standInPath, dpkg),
+		essential:   wave{baseFilesFirst(parts[0]), []string{dpkg, "--force-depends"}},
+		system:      waves(1, dpkg),
+		independent: waves(2, dpkg),
+		kernel:      waves(3, dpkg),
+		added:       waves(4, dpkg),
+		vendors:     waves(5, "/bin/bash", standInPath, dpkg),
 	}
+	if alone := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, isIndependent)[1]; !slices.Equal(alone, parts[2]) {
+		return s.inSequence()
+	}
+	return s
+}
+
+// inSequence returns the stages with the independent packages after the others of the system.
+func (s stages) inSequence() stages {
+	s.system, s.independent = slices.Concat(s.system, s.independent), nil
+	return s
 }
 
 // core returns the waves of the system without its kernel.
-func (s stages) core() []wave { return append([]wave{s.essential}, s.system...) }
+func (s stages) core() []wave { return slices.Concat([]wave{s.essential}, s.system, s.independent) }
 
 func packagesOf(waves []wave) (debs []*apt.Deb) {
 	for _, w := range waves {

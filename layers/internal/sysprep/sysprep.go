@@ -33,6 +33,9 @@ const iscsiInitiator = "/etc/iscsi/initiatorname.iscsi"
 // IsIdentity reports whether each machine must generate the file for itself.
 func IsIdentity(name string) bool { return MatchesAny(identity, name) }
 
+// IsLeftover reports whether a file is a backup, a cache or the like, which no image keeps.
+func IsLeftover(name string) bool { return MatchesAny(leftovers, name) }
+
 // Changes removes such files, logs and temporary files from what a script has changed.
 func Changes(b *tree.Builder) error {
 	var unwanted []string
@@ -45,7 +48,7 @@ func Changes(b *tree.Builder) error {
 		switch {
 		case e.Type == tree.Deleted:
 			deletions = append(deletions, *e)
-		case isLog && e.Type == tree.File, slices.Contains(TempDirs, path.Dir(e.Path)), IsIdentity(e.Path), MatchesAny(leftovers, e.Path):
+		case isLog && e.Type == tree.File, slices.Contains(TempDirs, path.Dir(e.Path)), IsIdentity(e.Path), IsLeftover(e.Path):
 			unwanted = append(unwanted, e.Path)
 		}
 	})
