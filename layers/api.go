@@ -18,6 +18,7 @@ import (
 	"github.com/nodebake/nodebake/layers/internal/check"
 	"github.com/nodebake/nodebake/layers/internal/chroot"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/describe"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/emulator"
@@ -205,7 +206,7 @@ type clients struct {
 	cache     *cache.Cache
 	remote    *remotecache.Cache
 	apt       *apt.Client
-	installer *debian.Installer
+	installer *install.Installer
 	downloads *download.Client
 	files     filesource.Reader
 	chroots   chroot.Launcher
@@ -223,7 +224,7 @@ func open(ctx context.Context, in Input) (plan.Plan, clients, error) {
 		return p, clients{}, err
 	}
 	c.sandboxes = emulator.New(p, in.Fetch)
-	c.installer = debian.NewInstaller(c.apt, c.cache, c.remote, c.sandboxes, in.Fetch.Log)
+	c.installer = install.New(c.apt, c.cache, c.remote, c.sandboxes, in.Fetch.Log)
 	c.files = filesource.Reader{Recipe: p.Recipe, Host: in.Host(), Cache: c.cache, Downloads: c.downloads}
 	c.chroots = chroot.Launcher{Plan: p, Cache: c.cache, Apt: c.apt, Sandboxes: c.sandboxes}
 	return p, c, nil

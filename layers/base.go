@@ -10,6 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/ownbase"
@@ -21,7 +22,7 @@ var baseFiles embed.FS
 
 // baseLayer is the distribution's packages, installed by its own dpkg in an empty root or in base.from,
 // and nodebake's configuration of them.
-func baseLayer(p plan.Plan, client *apt.Client, installer *debian.Installer, downloads *download.Client, c *cache.Cache) layer.Steps {
+func baseLayer(p plan.Plan, client *apt.Client, installer *install.Installer, downloads *download.Client, c *cache.Cache) layer.Steps {
 	return layer.One(layer.Base, func(ctx context.Context, _ layer.Stack) (*layer.Layer, error) {
 		debs, err := debian.LocalDebs(ctx, p.Recipe, c, downloads)
 		if err != nil {
@@ -54,10 +55,10 @@ func baseLayer(p plan.Plan, client *apt.Client, installer *debian.Installer, dow
 	})
 }
 
-func installBase(ctx context.Context, p plan.Plan, installer *debian.Installer, debs []debian.LocalDeb) (_ []*tree.Tree, hit bool, _ error) {
+func installBase(ctx context.Context, p plan.Plan, installer *install.Installer, debs []debian.LocalDeb) (_ []*tree.Tree, hit bool, _ error) {
 	if p.From != nil {
 		return installer.ExtendBase(ctx, p, debs)
 	}
-	root, hit, err := installer.InstallBase(ctx, p, debs)
+	root, hit, err := installer.Base(ctx, p, debs)
 	return []*tree.Tree{root}, hit, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/mtree"
 	"github.com/nodebake/nodebake/internal/spec/paths"
-	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -23,7 +23,7 @@ import (
 var mounterFiles embed.FS
 
 // mounterLayer is Kubernetes' mounter, and its root with the NFS and CIFS helpers that the node itself lacks.
-func mounterLayer(p plan.Plan, installer *debian.Installer, downloads *download.Client) layer.Steps {
+func mounterLayer(p plan.Plan, installer *install.Installer, downloads *download.Client) layer.Steps {
 	if !p.Recipe.Mounter {
 		return nil
 	}

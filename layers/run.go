@@ -15,6 +15,7 @@ import (
 	"github.com/nodebake/nodebake/layers/internal/check"
 	"github.com/nodebake/nodebake/layers/internal/chroot"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
@@ -79,7 +80,7 @@ func visibleTo(script manifests.Script, below layer.Stack) layer.Stack {
 
 // scriptKey covers all that a script sees. Where the base has several kernels, base.kernel decides KERNEL_VERSION.
 func scriptKey(script manifests.Script, kernel string, visible layer.Stack) string {
-	inputs := []any{"run", scriptCacheVersion, debian.CacheVersion, chroot.StandIns(), script.Script, kernel}
+	inputs := []any{"run", scriptCacheVersion, install.CacheVersion, chroot.StandIns(), script.Script, kernel}
 	for _, l := range visible {
 		inputs = append(inputs, l.Digest)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/nodebake/nodebake/internal/spec/pemcerts"
 	"github.com/nodebake/nodebake/layers/internal/chroot"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
@@ -35,7 +36,7 @@ func trustedCAsLayer(r *manifests.Recipe, chroots chroot.Launcher, c *cache.Cach
 		if err != nil {
 			return nil, err
 		}
-		key := cache.Key("trustedCAs 1", debian.CacheVersion, base[0].Digest, tree.Digest(l.Trees...))
+		key := cache.Key("trustedCAs 1", install.CacheVersion, base[0].Digest, tree.Digest(l.Trees...))
 		updates, hit, err := tree.Cached(ctx, c, key, func(out *tree.Builder) error {
 			return updateCAs(ctx, chroots, layer.Stack{base[0], l}, log, out)
 		})

@@ -12,13 +12,15 @@ import (
 	"github.com/nodebake/nodebake/manifests"
 )
 
+// The files of dpkg's database.
 const (
-	statusPath     = "/var/lib/dpkg/status"
-	diversionsPath = "/var/lib/dpkg/diversions"
-	infoDir        = "/var/lib/dpkg/info"
+	StatusPath     = "/var/lib/dpkg/status"
+	DiversionsPath = "/var/lib/dpkg/diversions"
+	InfoDir        = "/var/lib/dpkg/info"
 )
 
-func md5sumsPath(name string) string { return infoDir + "/" + name + ".md5sums" }
+// MD5SumsPath is where dpkg keeps the digests of a package's files.
+func MD5SumsPath(name string) string { return InfoDir + "/" + name + ".md5sums" }
 
 // Database reads dpkg's database. A root without one has no packages.
 type Database struct {
@@ -29,10 +31,10 @@ type Database struct {
 
 // Installed returns the packages that have their files in place.
 func (db Database) Installed() ([]apt.Control, error) {
-	status, _ := db.View.ReadFile(db.Root + statusPath)
+	status, _ := db.View.ReadFile(db.Root + StatusPath)
 	all, err := apt.ParseControl(status)
 	if err != nil {
-		return nil, fmt.Errorf("parse the image's %s: %w", db.Root+statusPath, err)
+		return nil, fmt.Errorf("parse the image's %s: %w", db.Root+StatusPath, err)
 	}
 	return slices.DeleteFunc(all, func(c apt.Control) bool {
 		// In any other state, such as unpacked or with triggers pending, the files are there.
@@ -68,7 +70,7 @@ func Describe(c apt.Control) manifests.Package {
 // Files returns the paths that were in the archives of some packages, as those spell them.
 func (db Database) Files(ofPackage func(name string) bool) ([]string, error) {
 	var files []string
-	for _, e := range db.View.ReadDir(db.Root + infoDir) {
+	for _, e := range db.View.ReadDir(db.Root + InfoDir) {
 		qualified, isList := strings.CutSuffix(path.Base(e.Path), ".list")
 		name, _, _ := strings.Cut(qualified, ":")
 		if !isList || !ofPackage(name) {
@@ -89,7 +91,7 @@ type Checksum struct{ Path, MD5 string }
 // Checksums returns those of a package's files.
 func (db Database) Checksums(name, arch string) (sums []Checksum) {
 	for _, qualified := range []string{name, name + ":" + arch} {
-		text, _ := db.View.ReadFile(db.Root + md5sumsPath(qualified)) // dpkg uses one of the two names
+		text, _ := db.View.ReadFile(db.Root + MD5SumsPath(qualified)) // dpkg uses one of the two names
 		for line := range strings.Lines(string(text)) {
 			sum, file, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "  ")
 			sums = append(sums, Checksum{path.Join("/", file), sum})
@@ -103,11 +105,12 @@ type Diversion struct{ To, Owner string }
 
 // Diversions returns the diversions by their original paths.
 func (db Database) Diversions() map[string]Diversion {
-	text, _ := db.View.ReadFile(db.Root + diversionsPath) // the mounter's root has none
-	return parseDiversions(text)
+	text, _ := db.View.ReadFile(db.Root + DiversionsPath) // the mounter's root has none
+	return ParseDiversions(text)
 }
 
-func parseDiversions(text []byte) map[string]Diversion {
+// ParseDiversions reads the text of dpkg's list of diversions.
+func ParseDiversions(text []byte) map[string]Diversion {
 	diversions := map[string]Diversion{}
 	for lines := strings.Split(string(text), "\n"); len(lines) >= 3; lines = lines[3:] {
 		diversions[lines[0]] = Diversion{To: lines[1], Owner: lines[2]}

@@ -11,7 +11,7 @@ import (
 func TestKernelVersionAmongSeveral(t *testing.T) {
 	const status = "Package: linux-image-cloud-amd64\nDepends: other, linux-image-6.2-cloud-unsigned (= 6.2)\n\n" +
 		"Package: linux-image-6.2-cloud-unsigned\n\nPackage: linux-image-6.1\n"
-	view := layertest.View(t, layertest.Stack(t, "base", layertest.Text("/boot/vmlinuz-6.1", ""), layertest.Text("/boot/vmlinuz-6.2-cloud", ""), layertest.Text(statusPath, status)))
+	view := layertest.View(t, layertest.Stack(t, "base", layertest.Text("/boot/vmlinuz-6.1", ""), layertest.Text("/boot/vmlinuz-6.2-cloud", ""), layertest.Text(StatusPath, status)))
 	for kernel, want := range map[string]string{"linux-image-cloud-amd64=6.2": "6.2-cloud", "linux-image-6.1": "6.1", "linux-image-amd64": ""} {
 		p := layertest.Plan(t, "", nil)
 		p.Recipe.Base.Kernel = kernel
@@ -42,7 +42,7 @@ Package: linux-image-6.8.0-1008-aws
 
 Package: linux-image-unsigned-6.8.0-31-generic
 `
-	view := layertest.View(t, layertest.Stack(t, "base", layertest.Text(statusPath, status), layertest.Text("/boot/vmlinuz-7.2+deb14-cloud-amd64", ""),
+	view := layertest.View(t, layertest.Stack(t, "base", layertest.Text(StatusPath, status), layertest.Text("/boot/vmlinuz-7.2+deb14-cloud-amd64", ""),
 		layertest.Text("/boot/vmlinuz-6.8.0-1008-aws", ""), layertest.Text("/boot/vmlinuz-6.8.0-31-generic", "")))
 	for kernel, want := range map[string]string{
 		"linux-image-cloud-amd64": "7.2+deb14-cloud-amd64", "linux-aws": "6.8.0-1008-aws", "linux-image-unsigned-6.8.0-31-generic": "6.8.0-31-generic",

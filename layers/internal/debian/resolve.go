@@ -105,7 +105,7 @@ func (s Set) Unpinned(pins []manifests.LockedPackage) (own []manifests.LockedPac
 func (s Set) Resolve(ctx context.Context, client *apt.Client, old manifests.LockedPackages, update []string, updateAll bool,
 ) (manifests.LockedPackages, error) {
 	req := apt.Request{
-		Packages: slices.Concat(s.named, s.builtIn()), Installed: []apt.Control{placeholder(s.system)},
+		Packages: slices.Concat(s.named, s.builtIn()), Installed: []apt.Control{Placeholder(s.system)},
 		System: s.staying, Leaving: s.leaving, Update: update, UpdateAll: updateAll,
 	}
 	for _, d := range s.debs {
@@ -254,3 +254,11 @@ func except(all, unwanted []string) []string {
 }
 
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// Placeholder is the one package that a system has before the install. It is empty, and provides what the system does without.
+func Placeholder(s distro.System) apt.Control {
+	return apt.Control{
+		Package: apt.PlaceholderPackage, Version: "1", Architecture: "all",
+		Status: "install ok installed", Provides: s.Placeholder,
+	}
+}

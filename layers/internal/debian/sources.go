@@ -1,5 +1,6 @@
-// Package debian is everything in the layers that knows apt or dpkg: it resolves and installs a recipe's packages,
-// configures the image's own apt, and reads dpkg's database. What differs between releases comes from package distro.
+// Package debian is everything in the layers that knows apt or dpkg: it resolves a recipe's packages, configures the image's
+// own apt, and reads dpkg's database. Its package install installs them.
+// What differs between releases comes from package distro.
 package debian
 
 import (

@@ -3,6 +3,7 @@ package debian
 import (
 	"bytes"
 	"context"
+	_ "embed"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,7 +13,13 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 )
 
+// standIn wraps commands that assume a running server.
+//
+//go:embed standin.sh
+var standIn []byte
+
 const (
+	standInPath = sandbox.HostDir + "/standin.sh"
 	// standInHome is where standin.sh keeps the real programs. Each of its stubs names that directory.
 	standInHome = "/usr/lib/nodebake-standin"
 	maxStubSize = 128
@@ -26,6 +33,9 @@ func InstallStandIns(ctx context.Context, box *sandbox.Sandbox, env []string) er
 	_, err := runStandIn(ctx, box, "install", env)
 	return err
 }
+
+// DpkgWithStandIns returns the command that runs dpkg with the stand-ins in place for its scripts.
+func DpkgWithStandIns(dpkg string) []string { return []string{"/bin/bash", standInPath, dpkg} }
 
 // WithStandIns returns the arguments that run a command after InstallStandIns.
 func WithStandIns(args ...string) []string {

@@ -14,6 +14,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/emulator"
 	"github.com/nodebake/nodebake/layers/internal/layertest"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -79,9 +80,9 @@ func installBase(t *testing.T, p plan.Plan, o fetch.Options) *tree.Tree {
 	t.Helper()
 	client, err := debian.NewClient(p, o)
 	layertest.Must(t, err)
-	installer := debian.NewInstaller(client, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
+	installer := install.New(client, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
 	defer installer.Cleanup()
-	root, _, err := installer.InstallBase(t.Context(), p, nil)
+	root, _, err := installer.Base(t.Context(), p, nil)
 	layertest.Must(t, err)
 	return root
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/oci"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/parallel"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -18,7 +18,7 @@ import (
 )
 
 // pinImageLists records which images each version's kubeadm names.
-func pinImageLists(ctx context.Context, p plan.Plan, pol *policy, downloads *download.Client, installer *debian.Installer,
+func pinImageLists(ctx context.Context, p plan.Plan, pol *policy, downloads *download.Client, installer *install.Installer,
 ) (lists []manifests.LockedKubernetes, _ error) {
 	for i, version := range plan.KubernetesVersions(p.Recipe) {
 		kubeadm := plan.Kubernetes(p.Recipe, i, "kubeadm")
@@ -46,7 +46,7 @@ func pinImageLists(ctx context.Context, p plan.Plan, pol *policy, downloads *dow
 }
 
 // listImages runs "kubeadm config images list" in a sandbox with only the C library, which some builds of kubeadm need.
-func listImages(ctx context.Context, p plan.Plan, kubeadm plan.Download, downloads *download.Client, installer *debian.Installer,
+func listImages(ctx context.Context, p plan.Plan, kubeadm plan.Download, downloads *download.Client, installer *install.Installer,
 ) (images []string, _ error) {
 	binary, _, err := downloads.Binary(ctx, kubeadm)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/oci"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/layers/internal/debian"
+	"github.com/nodebake/nodebake/layers/internal/debian/install"
 	"github.com/nodebake/nodebake/layers/internal/download"
 	"github.com/nodebake/nodebake/layers/internal/emulator"
 	"github.com/nodebake/nodebake/layers/internal/plan"
@@ -40,7 +41,7 @@ func Update(ctx context.Context, p plan.Plan, refresh Refresh, o fetch.Options) 
 		}
 	}
 	downloads := download.New(p, o)
-	installer := debian.NewInstaller(apt, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
+	installer := install.New(apt, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
 
 	lock.Runtime, err = pinRuntime(p, pol, o.Log)
 	if err != nil {

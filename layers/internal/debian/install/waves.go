@@ -1,23 +1,15 @@
-package debian
+package install
 
 import (
 	"cmp"
-	_ "embed"
 	"slices"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 )
 
-// standIn wraps dpkg for vendors' packages, which assume a running server.
-//
-//go:embed standin.sh
-var standIn []byte
-
-const (
-	standInPath = sandbox.HostDir + "/standin.sh"
-	dpkg        = "/usr/bin/dpkg"
-)
+const dpkg = "/usr/bin/dpkg"
 
 // roles names the packages that decide the stages. Those that it does not name are dependencies, or the recipe's from the distribution.
 type roles struct{ System, Independent, Kernel, Vendors []string }
@@ -60,7 +52,7 @@ func (r roles) stages(debs []*apt.Deb) stages {
 		independent: waves(2, dpkg),
 		kernel:      waves(3, dpkg),
 		added:       waves(4, dpkg),
-		vendors:     waves(5, "/bin/bash", standInPath, dpkg),
+		vendors:     waves(5, debian.DpkgWithStandIns(dpkg)...),
 	}
 	if alone := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, isIndependent)[1]; !slices.Equal(alone, parts[2]) {
 		return s.inSequence()
@@ -88,7 +80,7 @@ func packagesOf(waves []wave) (debs []*apt.Deb) {
 func (w wave) install(files []string) sandbox.Command {
 	args := slices.Concat(w.command, []string{"--force-unsafe-io", "--force-confold", "--log=/dev/null", "--install"}, files)
 	// A vendor's scripts may do anything, as a user's may.
-	return sandbox.Command{Args: args, Env: Env(), Shortcuts: w.command[0] == dpkg}
+	return sandbox.Command{Args: args, Env: debian.Env(), Shortcuts: w.command[0] == dpkg}
 }
 
 // baseFilesFirst moves base-files, which holds the links from /bin and /lib into /usr, to the front, and base-passwd after it.

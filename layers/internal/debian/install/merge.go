@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"bytes"
@@ -9,11 +9,12 @@ import (
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/sysprep"
 )
 
 // stanzaFiles are dpkg's and debconf's databases. Each is a list of stanzas, sorted by their first lines.
-var stanzaFiles = []string{statusPath, "/var/cache/debconf/config.dat", "/var/cache/debconf/templates.dat"}
+var stanzaFiles = []string{debian.StatusPath, "/var/cache/debconf/config.dat", "/var/cache/debconf/templates.dat"}
 
 var errNotIndependent = errors.New("two installs have changed it")
 

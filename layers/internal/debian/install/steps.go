@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 )
 
 // step prepares one action of an install.
@@ -22,7 +23,7 @@ func ready(a action) step { return func(context.Context) (action, error) { retur
 func (in *Installer) run(name string, cmd sandbox.Command) action {
 	return func(ctx context.Context, box *sandbox.Sandbox) error {
 		in.setUnderway()
-		return Run(ctx, box, name, cmd, in.log)
+		return debian.Run(ctx, box, name, cmd, in.log)
 	}
 }
 
@@ -123,7 +124,7 @@ func (in *Installer) runSteps(ctx context.Context, start starter, steps []step, 
 		return nil
 	})
 	g.Go(func() error {
-		box, err := start(ctx, sandbox.Options{Input: dir, Files: map[string][]byte{standInPath: standIn}})
+		box, err := start(ctx, sandbox.Options{Input: dir, Files: debian.StandInFiles()})
 		if err != nil {
 			return err
 		}

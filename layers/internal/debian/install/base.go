@@ -1,15 +1,16 @@
-package debian
+package install
 
 import (
 	"context"
 	"golang.org/x/sync/errgroup"
 	"slices"
+	"sync"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
-	"github.com/nodebake/nodebake/layers/internal/layer"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
 	"github.com/nodebake/nodebake/layers/internal/sysprep"
@@ -18,8 +19,8 @@ import (
 // maxInMemory is the most that the recipe's own packages may add up to, compressed, for the root to stay in memory.
 const maxInMemory = 16 << 20
 
-// InstallBase makes a node's root file system by running its own dpkg on the locked packages and the local ones.
-func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []LocalDeb) (t *tree.Tree, hit bool, err error) {
+// Base makes a node's root file system by running its own dpkg on the locked packages and the local ones.
+func (in *Installer) Base(ctx context.Context, p plan.Plan, local []debian.LocalDeb) (t *tree.Tree, hit bool, err error) {
 	defer in.setUnderway()
 	locked := p.Lock.Base.Packages
 	seed, err := seedTree(p.BaseSystem())
@@ -38,7 +39,7 @@ func (in *Installer) InstallBase(ctx context.Context, p plan.Plan, local []Local
 		digests = append(digests, d.Digest)
 		names.Vendors = append(names.Vendors, d.Package)
 	}
-	key := cache.Key("install", CacheVersion, tree.Digest(seed), digests, names, standIn)
+	key := cache.Key("install", CacheVersion, tree.Digest(seed), digests, names, debian.StandInFiles())
 	return in.remote.Tree(ctx, kind, key, func(out *tree.Builder) error {
 		debs, err := in.gather(ctx, locked, local)
 		if err != nil {
@@ -58,38 +59,42 @@ func rolesOf(p plan.Plan) roles {
 
 // install adds the whole root to out. What takes long, the core and the index of the kernel's modules, is cached apart and made side by side.
 func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out *tree.Builder) error {
-	var (
-		system  core
-		modules moduleIndex
-	)
-	g, groupCtx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) {
-		system, err = in.installCore(groupCtx, seed, s)
+	g, ctx := errgroup.WithContext(ctx)
+	job := sync.OnceValues(func() (depmodJob, error) { return in.planDepmod(ctx, s) })
+	index := sync.OnceValues(func() (*tree.Tree, error) {
+		planned, err := job()
+		if err != nil {
+			return nil, err
+		}
+		return in.runDepmod(ctx, planned)
+	})
+	g.Go(func() error {
+		_, err := index()
 		return err
 	})
-	g.Go(func() (err error) {
-		modules, err = in.indexModules(groupCtx, s)
-		return err
+	g.Go(func() error {
+		system, err := in.installCore(ctx, seed, s)
+		if err != nil {
+			return err
+		}
+		planned, err := job()
+		if err != nil {
+			return err
+		}
+		start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+			// A vendor's scripts may write any amount.
+			o.InMemory = len(s.vendors) == 0 && totalSize(packagesOf(s.added)) <= maxInMemory
+			return in.sandboxes.Start(ctx, system.root.Entries, o)
+		}
+		return in.runSteps(ctx, start, slices.Concat(
+			in.updateSteps(system.updates),
+			[]step{in.programStep(ldconfig)},
+			in.linkSteps(s.kernel, planned.stub()),
+			[]step{in.addIndex(index)},
+			in.copySteps(slices.Concat(s.added, s.vendors)),
+		), contentsTo(out))
 	})
-	if err := g.Wait(); err != nil {
-		return err
-	}
-	view, err := layer.Stack{{Name: layer.Base, Trees: []*tree.Tree{system.root, modules.files}}}.View()
-	if err != nil {
-		return err
-	}
-	steps := slices.Concat(
-		in.updateSteps(system.updates),
-		[]step{in.programStep(ldconfig)},
-		in.linkSteps(s.kernel, modules.stub()),
-		in.copySteps(slices.Concat(s.added, s.vendors)),
-	)
-	start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-		// A vendor's scripts may write any amount.
-		o.InMemory = len(s.vendors) == 0 && totalSize(packagesOf(s.added)) <= maxInMemory
-		return in.sandboxes.Start(ctx, view.Tree().Entries, o)
-	}
-	return in.runSteps(ctx, start, steps, contentsTo(out))
+	return g.Wait()
 }
 
 func totalSize(debs []*apt.Deb) (size int64) {

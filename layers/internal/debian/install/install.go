@@ -1,4 +1,5 @@
-package debian
+// Package install makes root file systems from locked packages, with the image's own dpkg.
+package install
 
 import (
 	"context"
@@ -10,6 +11,7 @@ import (
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/parallel"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
 	"github.com/nodebake/nodebake/manifests"
@@ -31,8 +33,8 @@ type Installer struct {
 	setUnderway func()
 }
 
-// NewInstaller returns an installer. Call Cleanup after the last install.
-func NewInstaller(client *apt.Client, c *cache.Cache, remote *remotecache.Cache, sandboxes sandbox.Starter, log *slog.Logger) *Installer {
+// New returns an installer. Call Cleanup after the last install.
+func New(client *apt.Client, c *cache.Cache, remote *remotecache.Cache, sandboxes sandbox.Starter, log *slog.Logger) *Installer {
 	underway := make(chan struct{})
 	return &Installer{
 		apt: client, cache: c, remote: remote, sandboxes: sandboxes, unpacker: newUnpacker(c), log: log,
@@ -47,7 +49,7 @@ func (in *Installer) Underway() <-chan struct{} { return in.underway }
 func (in *Installer) Cleanup() { in.unpacker.cleanup() }
 
 // gather returns the locked packages and then the local ones. If this host could not install them, it fails before the download.
-func (in *Installer) gather(ctx context.Context, locked []manifests.LockedPackage, local []LocalDeb) ([]*apt.Deb, error) {
+func (in *Installer) gather(ctx context.Context, locked []manifests.LockedPackage, local []debian.LocalDeb) ([]*apt.Deb, error) {
 	box, err := in.sandboxes.Start(ctx, nil, sandbox.Options{})
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"slices"
@@ -8,12 +8,12 @@ import (
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	fakeapt "github.com/nodebake/nodebake/internal/fake/apt"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/emulator"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/layertest"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
-	"github.com/nodebake/nodebake/manifests"
 )
 
 // The host's dpkg upgrades, removes and adds packages in a small base.
@@ -23,14 +23,14 @@ func TestExtendBase(t *testing.T) {
 	entries := []tree.Entry{
 		policy, tree.NewSymlink("/usr/bin/sh", "bash"), tree.NewFile("/usr/sbin/ldconfig", 0o755, nil), tree.NewDir("/var/lib/dpkg/updates", 0o755),
 		tree.NewFile("/usr/sbin/update-initramfs", 0o755, []byte("#!/bin/sh\nexit 1\n")), layertest.Text("/usr/bin/clock", ""),
-		layertest.Text(diversionsPath, "/usr/bin/corp\n/usr/bin/corp.real\n:\n"),
+		layertest.Text(debian.DiversionsPath, "/usr/bin/corp\n/usr/bin/corp.real\n:\n"),
 	}
 	var status string
 	for name, list := range map[string]string{"lib": "", "app": "", "clock": "/usr/bin/clock\n"} {
 		status += "Package: " + name + "\nStatus: install ok installed\nVersion: 1\nArchitecture: all\nMaintainer: corp\nDescription: d\n\n"
-		entries = append(entries, layertest.Text(infoDir+"/"+name+".list", list))
+		entries = append(entries, layertest.Text(debian.InfoDir+"/"+name+".list", list))
 	}
-	base := layertest.Machine(t, "diff dpkg dpkg-deb dpkg-split start-stop-daemon tar", append(entries, layertest.Text(statusPath, status))...)
+	base := layertest.Machine(t, "diff dpkg dpkg-deb dpkg-split start-stop-daemon tar", append(entries, layertest.Text(debian.StatusPath, status))...)
 
 	p, o := layertest.Plan(t, "", nil), layertest.Offline(t)
 	p = p.WithBase(&plan.OwnBase{
@@ -45,17 +45,15 @@ func TestExtendBase(t *testing.T) {
 			"DEBIAN/postinst": "#!/bin/sh -e\nupdate-initramfs -u\necho 0123 >/etc/machine-id\nchmod 600 /etc/corp/policy\n",
 		}},
 	} {
-		blob, err := copyToCache(p.Recipe, "", o.Cache, deb.Build(t, dir))
-		layertest.Must(t, err)
-		p.Lock.Base.Packages = append(p.Lock.Base.Packages, manifests.LockedPackage{Name: deb.Name, SHA256: blob.SHA256, Repository: "https://corp.example"})
+		p.Lock.Base.Packages = append(p.Lock.Base.Packages, pin(t, o, deb.Name, deb.Build(t, dir), "https://corp.example"))
 	}
-	installer := NewInstaller(apt.New(apt.DefaultConfig("amd64"), o), o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
+	installer := New(apt.New(apt.DefaultConfig("amd64"), o), o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log)
 	defer installer.Cleanup()
 	trees, _, err := installer.ExtendBase(t.Context(), p, nil)
 	layertest.Must(t, err)
 
 	view := layertest.View(t, layer.Stack{{Name: layer.Base, Replaces: true, Trees: trees}})
-	packages, err := Database{View: view}.Installed()
+	packages, err := debian.Database{View: view}.Installed()
 	layertest.Must(t, err)
 	var got []string
 	for _, c := range packages {
@@ -71,7 +69,7 @@ func TestExtendBase(t *testing.T) {
 	if string(id) != "uninitialized\n" || view.Lstat("/usr/bin/clock") != nil || len(view.ReadDir("/etc/ssh")) > 0 {
 		t.Errorf("the image has the machine ID %q, the removed %v and the keys %v", id, view.Lstat("/usr/bin/clock"), view.ReadDir("/etc/ssh"))
 	}
-	diversions := Database{View: view}.Diversions()
+	diversions := debian.Database{View: view}.Diversions()
 	if diversions["/usr/bin/corp"].To == "" || view.Stat(diversions["/usr/sbin/update-initramfs"].To).SHA256 != p.From.View.Stat("/usr/sbin/update-initramfs").SHA256 {
 		t.Errorf("the diversions are %v", diversions)
 	}

@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"archive/tar"
@@ -81,6 +81,17 @@ func kernelDeb(t *testing.T, version string) string {
 		`file usr/lib/modules/6/modules.order a.ko; file usr/lib/modules/6/a.ko `+version+`; script DEBIAN/postinst 'depmod 6'; sums`)
 }
 
+// pin puts a package's file into the cache.
+func pin(t *testing.T, o fetch.Options, name, file, repository string) manifests.LockedPackage {
+	t.Helper()
+	f, err := os.Open(file)
+	layertest.Must(t, err)
+	defer f.Close()
+	blob, err := o.Cache.Put(f)
+	layertest.Must(t, err)
+	return manifests.LockedPackage{Name: name, SHA256: blob.SHA256, Repository: repository}
+}
+
 // installation is an installer with a cache of its own, and the plan of some packages.
 type installation struct {
 	*Installer
@@ -93,9 +104,7 @@ func newInstallation(t *testing.T, o fetch.Options, files map[string]string) ins
 	p := layertest.Plan(t, "", nil)
 	p.Release.Base.Packages, p.Release.Base.Independent, p.Recipe.Base.Kernel = []string{"certs", "init"}, []string{"certs"}, "linux"
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		blob, err := copyToCache(p.Recipe, "", o.Cache, files[name])
-		layertest.Must(t, err)
-		p.Lock.Base.Packages = append(p.Lock.Base.Packages, manifests.LockedPackage{Name: name, SHA256: blob.SHA256, Repository: "debian"})
+		p.Lock.Base.Packages = append(p.Lock.Base.Packages, pin(t, o, name, files[name], "debian"))
 	}
 	return installationOf(p, o)
 }
@@ -104,12 +113,12 @@ func installationOf(p plan.Plan, o fetch.Options) installation {
 	log := &strings.Builder{}
 	o.Log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	client := apt.New(apt.DefaultConfig(p.Recipe.Base.Arch), o)
-	return installation{NewInstaller(client, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log), p, log}
+	return installation{New(client, o.Cache, remotecache.New(remotecache.Config{}, o), emulator.New(p, o), o.Log), p, log}
 }
 
 func (in installation) base(t *testing.T) *tree.Tree {
 	t.Helper()
-	root, _, err := in.InstallBase(t.Context(), in.plan, nil)
+	root, _, err := in.Base(t.Context(), in.plan, nil)
 	layertest.Must(t, err)
 	return root
 }

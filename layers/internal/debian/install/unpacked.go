@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"archive/tar"

@@ -1,42 +1,26 @@
-package debian
+package install
 
 import (
 	"bytes"
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
 	"github.com/nodebake/nodebake/layers/internal/sysprep"
 )
 
-// OldestSystemd is that of Ubuntu 24.04, the oldest release in the table.
-const OldestSystemd = 255
-
-var majorVersion = regexp.MustCompile(`^(?:\d+:)?(\d+)`)
-
-// CheckSystemd rejects a version of the package systemd that a node cannot run.
-func CheckSystemd(version string) error {
-	if m := majorVersion.FindStringSubmatch(version); m != nil {
-		if major, _ := strconv.Atoi(m[1]); major >= OldestSystemd {
-			return nil
-		}
-	}
-	return fmt.Errorf("its systemd is %s, which is too old: a node needs %d or later", version, OldestSystemd)
-}
-
 // ExtendBase runs an own base's dpkg on the locked packages and the local ones. It returns trees to merge in order:
 // the base, and what changes in it.
-func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []LocalDeb) (trees []*tree.Tree, hit bool, err error) {
+func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []debian.LocalDeb) (trees []*tree.Tree, hit bool, err error) {
 	defer in.setUnderway()
 	seed, err := seedOver(p)
 	if err != nil {
@@ -45,7 +29,7 @@ func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []LocalD
 	locked, digests := p.Lock.Base.Packages, packageDigests(p.Lock.Base.Packages)
 	// The base's own sources have the system's packages, whatever those sources are called.
 	system := apt.Names(slices.Concat(p.BaseSystem().Packages, []string{p.Recipe.Base.Kernel}, p.OwnPackages()))
-	vendors := PackageNames(local)
+	vendors := debian.PackageNames(local)
 	for _, pin := range locked {
 		if !p.Release.HasArchive(pin.Repository) && !slices.Contains(system, pin.Name) {
 			vendors = append(vendors, pin.Name)
@@ -55,7 +39,7 @@ func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []LocalD
 		digests = append(digests, d.Digest)
 	}
 	leaving := apt.PackageNames(p.From.Leaving)
-	key := cache.Key("extend", CacheVersion, tree.Digest(p.From.Tree, seed), digests, system, vendors, leaving, standIn)
+	key := cache.Key("extend", CacheVersion, tree.Digest(p.From.Tree, seed), digests, system, vendors, leaving, debian.StandInFiles())
 	changes, hit, err := in.remote.Tree(ctx, remotecache.Debs, key, func(out *tree.Builder) error {
 		debs, err := in.gather(ctx, locked, local)
 		if err != nil {
@@ -89,7 +73,7 @@ func (in *Installer) extend(ctx context.Context, system []*tree.Tree, leaving []
 		}
 		// What takes their place comes later.
 		args := append([]string{dpkg, "--force-depends", "--log=/dev/null", "--purge"}, leaving...)
-		if err := Run(ctx, box, "dpkg", sandbox.Command{Args: args, Env: Env()}, in.log); err != nil {
+		if err := debian.Run(ctx, box, "dpkg", sandbox.Command{Args: args, Env: debian.Env()}, in.log); err != nil {
 			box.Close()
 			return nil, err
 		}
@@ -110,17 +94,17 @@ func seedOver(p plan.Plan) (*tree.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	base, diverted := p.From.View, Database{View: p.From.View}.Diversions()
+	base, diverted := p.From.View, debian.Database{View: p.From.View}.Diversions()
 	var entries []tree.Entry
 	for _, e := range seed.Entries {
 		theirs, _ := base.ReadFile(e.Path)
 		switch {
 		case e.Type == tree.Dir:
 			continue
-		case e.Path == statusPath:
+		case e.Path == debian.StatusPath:
 			e = tree.NewFile(e.Path, e.Mode, slices.Concat(bytes.TrimRight(theirs, "\n"), []byte("\n\n"), e.Data.Bytes))
-		case e.Path == diversionsPath:
-			ours := parseDiversions(e.Data.Bytes)
+		case e.Path == debian.DiversionsPath:
+			ours := debian.ParseDiversions(e.Data.Bytes)
 			for _, from := range slices.Sorted(maps.Keys(ours)) {
 				d := ours[from]
 				if _, already := diverted[from]; already {

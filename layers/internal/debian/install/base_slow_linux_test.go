@@ -1,6 +1,6 @@
 //go:build slow
 
-package debian
+package install
 
 import (
 	"log/slog"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/fetch"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/layertest"
 	"github.com/nodebake/nodebake/layers/internal/plan"
 	"github.com/nodebake/nodebake/manifests"
@@ -26,9 +27,9 @@ func TestBaseIsWhatAPlainInstallLeaves(t *testing.T) {
 			p, err := plan.New(recipe, nil)
 			layertest.Must(t, err)
 			o := fetch.Options{Cache: layertest.Cache(t, t.TempDir()), Log: slog.New(slog.DiscardHandler)}
-			client, err := NewClient(p, o)
+			client, err := debian.NewClient(p, o)
 			layertest.Must(t, err)
-			p.Lock.Base, err = BaseSet(p, client.Config(), nil).Resolve(t.Context(), client, p.Lock.Base, nil, false)
+			p.Lock.Base, err = debian.BaseSet(p, client.Config(), nil).Resolve(t.Context(), client, p.Lock.Base, nil, false)
 			layertest.Must(t, err)
 			_, err = client.Download(t.Context(), p.Lock.Base.Packages)
 			layertest.Must(t, err)

@@ -1,4 +1,4 @@
-package debian
+package install
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/remotecache"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -29,10 +30,10 @@ func (in *Installer) UnpackMounter(ctx context.Context, locked []manifests.Locke
 		var sums []tree.Entry
 		for _, d := range debs {
 			status = fmt.Appendf(status, "%s\nStatus: install ok installed\n\n", bytes.TrimSpace(d.Stanza))
-			sums = append(sums, tree.NewFile(md5sumsPath(filepath.Base(d.Package)), 0o644, d.MD5Sums))
+			sums = append(sums, tree.NewFile(debian.MD5SumsPath(filepath.Base(d.Package)), 0o644, d.MD5Sums))
 		}
 		return errors.Join(out.AddAll(sums...), out.Graft(extra), out.AddAll(
-			tree.NewFile(statusPath, 0o644, status), tree.NewSymlink("/var/run", "/run"), tree.NewSymlink("/var/lock", "/run/lock"),
+			tree.NewFile(debian.StatusPath, 0o644, status), tree.NewSymlink("/var/run", "/run"), tree.NewSymlink("/var/lock", "/run/lock"),
 		))
 	})
 }

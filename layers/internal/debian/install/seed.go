@@ -1,36 +1,28 @@
-package debian
+package install
 
 import (
 	"embed"
 	"fmt"
 
-	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/spec/distro"
+	"github.com/nodebake/nodebake/layers/internal/debian"
 	"github.com/nodebake/nodebake/layers/internal/layer"
 )
 
 //go:embed all:dpkg.d
 var seedFiles embed.FS
 
-// placeholder is the one package that a system has before the install. It is empty, and provides what the system does without.
-func placeholder(s distro.System) apt.Control {
-	return apt.Control{
-		Package: apt.PlaceholderPackage, Version: "1", Architecture: "all",
-		Status: "install ok installed", Provides: s.Placeholder,
-	}
-}
-
 // seedTree is what is in the root before the first package.
 func seedTree(s distro.System) (*tree.Tree, error) {
-	c := placeholder(s)
+	c := debian.Placeholder(s)
 	status := fmt.Appendf(nil, "Package: %s\nStatus: %s\nMaintainer: nodebake\nArchitecture: %s\nVersion: %s\nProvides: %s\n"+
 		"Description: stands in for what this system does without\n\n", c.Package, c.Status, c.Architecture, c.Version, c.Provides)
 	entries := append(layer.Embedded(seedFiles),
-		tree.NewFile(statusPath, 0o644, status),
-		tree.NewFile(infoDir+"/format", 0o644, []byte("1\n")),
-		tree.NewFile(infoDir+"/"+c.Package+".list", 0o644, nil),
-		tree.NewFile(md5sumsPath(c.Package), 0o644, nil),
+		tree.NewFile(debian.StatusPath, 0o644, status),
+		tree.NewFile(debian.InfoDir+"/format", 0o644, []byte("1\n")),
+		tree.NewFile(debian.InfoDir+"/"+c.Package+".list", 0o644, nil),
+		tree.NewFile(debian.MD5SumsPath(c.Package), 0o644, nil),
 	)
 	// sshd's package generates no key where it finds a file.
 	for _, kind := range []string{"rsa", "ecdsa", "ed25519"} {
