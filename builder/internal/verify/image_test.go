@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -9,8 +10,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nodebake/nodebake/builder/internal/uki"
 	"github.com/nodebake/nodebake/builder/internal/verify"
 	"github.com/nodebake/nodebake/internal/build/tree"
+	"github.com/nodebake/nodebake/internal/spec/readlist"
 	"github.com/nodebake/nodebake/internal/usage"
 	"github.com/nodebake/nodebake/manifests"
 )
@@ -26,6 +29,18 @@ func TestEditsWithRightChecksumsAreFound(t *testing.T) {
 		"/etc/machine-id is changed: owner 7:0, not 0:0", "/etc is changed: xattrs", "/holey is changed: xattrs",
 		`/short is changed: target "elsewhere", not "data"`, snapshotFile+" is missing", "/long.d is added",
 		"/long is changed: type dir, not link")
+}
+
+func TestReadListMustFitTheDisk(t *testing.T) {
+	d := newSmallDisk(t)
+	esp := make([]byte, 4<<20)
+	_, err := d.file.ReadAt(esp, 0)
+	check(t, err)
+	at := bytes.Index(esp, d.uki)
+	check(t, uki.SetReadList(d.uki, readlist.List{Images: []readlist.Extent{{Start: d.Layout.Size / readlist.BlockSize, Length: 1}}}))
+	_, err = d.file.WriteAt(d.uki, int64(at))
+	check(t, err)
+	wantFailure(t, d.verify(), verify.CheckUKI, "read-ahead list")
 }
 
 func TestListsOfFindingsAreCapped(t *testing.T) {

@@ -67,6 +67,8 @@ func TestFirstBoot(t *testing.T) {
 	if waited > used/2 {
 		t.Error("the boot was not read ahead")
 	}
+	// The process had the disk open while its last partition grew.
+	g.Sh(t, "test $(df --output=size --block-size=1G /var | tail -1) -ge 8")
 	expectImagesLoaded(t, g, d)
 }
 
