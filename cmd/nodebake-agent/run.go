@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"log/slog"
+	"runtime/debug"
 	"strings"
 
 	"github.com/nodebake/nodebake/internal/agent"
@@ -73,6 +74,8 @@ gets a node IP only from node.ip. A cloud platform then needs --metadata-url.`,
 			case *dryRun:
 				h.Plan, opts.Log = in.stdout, newLogger(in.stdout, slog.LevelWarn, in.args)
 			}
+			// A run seldom needs the 16 MB at which this starts the first collection.
+			debug.SetGCPercent(400)
 			return agent.Run(ctx, opts)
 		}
 	},

@@ -2,9 +2,10 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,26 +42,24 @@ func (m *machine) wantBaseline() {
 }
 
 func TestRunEndsOnlyWithABaseline(t *testing.T) {
-	for name, unit := range map[string]func(*machine) error{
-		"records it": func(m *machine) error { return drift.Record(t.Context(), m.files) },
-		"is masked":  func(*machine) error { return errors.New("masked") },
-		"is starved": func(*machine) error { return nil },
-	} {
-		t.Run("the unit "+name, func(t *testing.T) {
-			m := newListedMachine(t)
-			m.commands["systemctl restart"] = func(host.Command) error { return unit(m) }
-			m.provision()
-			m.wantBaseline()
-			if stopped := strings.Contains(strings.Join(m.calls, "\n"), "stop nodebake-baseline"); stopped != (name == "is starved") {
-				t.Errorf("it ran %q", m.calls)
+	for _, unitWorks := range []bool{true, false} {
+		m := newListedMachine(t)
+		unit := step{"unit", provision, always, func(r *run, ctx context.Context) error {
+			if !unitWorks || !drift.Pending(r.host) {
+				return nil
 			}
-		})
+			return drift.Record(ctx, r.host)
+		}}
+		must(t, runSteps(t.Context(), m.options(), quick, append(slices.Clone(steps), unit)))
+		m.wantBaseline()
+		if stopped := strings.Contains(strings.Join(m.calls, "\n"), "stop nodebake-baseline"); stopped == unitWorks {
+			t.Errorf("with a unit that works (%t), it ran %q", unitWorks, m.calls)
+		}
 	}
 }
 
 func TestBaselineOutlastsALossOfPower(t *testing.T) {
 	m := newListedMachine(t)
-	m.commands["systemctl restart"] = func(host.Command) error { return nil }
 	if err := runSteps(t.Context(), m.options(), quick, killedAfter(stepsThrough("complete"))); err == nil || !drift.Pending(m.files) {
 		t.Fatalf("the killed run returned %v, and left nothing pending", err)
 	}

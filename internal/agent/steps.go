@@ -69,7 +69,7 @@ var steps = []step{
 	{"kubelet-files", provision | runningOnly, always, (*run).keepKubeletFiles},
 	{"remove-token", provision | runningOnly, always, (*run).removeToken},
 	{"cloud-init", provision | idle | runningOnly, always, (*run).waitForCloudInit},
-	{"baseline", provision | runningOnly, always, (*run).startBaseline},
+	{"baseline", provision | runningOnly, always, (*run).requestBaseline},
 	{"complete", provision | runningOnly, always, (*run).saveState},
 	// Only now: until then, a run that is killed needs the token again.
 	{"scrub-user-data", provision | restore | runningOnly, always, (*run).scrubUserData},

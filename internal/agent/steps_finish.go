@@ -34,17 +34,13 @@ func (r *run) removeToken(ctx context.Context) error {
 	return cluster.RemoveBootstrapFiles(ctx, r.host, r.config.BootstrapFiles)
 }
 
-// startBaseline has provisioning's changes to the image's files recorded, so that "check" can tell them from drift.
+// requestBaseline has provisioning's changes to the image's files recorded, so that "check" can tell them from drift.
 // kubelet is not Ready yet, so a unit with a low priority does that.
-func (r *run) startBaseline(ctx context.Context) error {
+func (r *run) requestBaseline(context.Context) error {
 	if r.host.DryRun() || r.image.FileList == nil {
 		return nil
 	}
-	if err := drift.Start(ctx, r.host); err != nil {
-		r.log.Info("the agent records the baseline itself", "error", err)
-		return r.recordBaseline(ctx)
-	}
-	return nil
+	return drift.Request(r.host)
 }
 
 // awaitBaseline comes before whatever must find the baseline there: a script, a shutdown, and the end of the run.
