@@ -40,8 +40,9 @@ cloud-init modules --mode=final || status=$?
 exit $status`
 
 	// The agent would leave the user data to a cloud-init that the manifest lists.
+	// With a list of files it would wait for the baseline's unit, and no systemd runs here.
 	agent program = `
-sed -i 's/"name": "cloud-init"/"name": "hidden"/' /usr/share/nodebake/manifest.json
+sed -i 's/"name": "cloud-init"/"name": "hidden"/; s/"fileList":/"hidden":/' /usr/share/nodebake/manifest.json
 nodebake-agent run --platform local --metadata-url "$(cat /run/test/share/seed/url)" --retries 0`
 
 	// As after a kill at the last moment, every step of provisioning runs again.
