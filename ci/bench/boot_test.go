@@ -92,8 +92,8 @@ func (b *bench) boot(t *testing.T) {
 				b.record(t, row, ours, theirs)
 			}
 		}
-		record(row{name: "Power-on to Ready", peer: a, limit: 1 / 2.3, target: "at most 0.435"}, ours.ready, prebaked.ready)
-		record(row{name: "Power-on to Ready", peer: bPeer, limit: 1. / 3, target: "at most 0.333"}, ours.ready, plain.ready)
+		record(faster("Power-on to Ready", a, 2.3), ours.ready, prebaked.ready)
+		record(faster("Power-on to Ready", bPeer, 3), ours.ready, plain.ready)
 		record(row{name: "Power-on to the first pod", peer: a}, ours.pod, prebaked.pod)
 		record(row{name: "Power-on to the first pod", peer: bPeer}, ours.pod, plain.pod)
 		record(row{name: "Sealed: power-on to Ready", peer: writablePeer}, sealed.ready, ours.ready)
