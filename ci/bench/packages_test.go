@@ -28,7 +28,7 @@ func (b *bench) changedPackages(t *testing.T) {
 	edits := []edit{{name: "A package added (" + added + ")", lock: marshal(t, lock)}}
 	for _, update := range []struct{ name, pkg string }{
 		{"The kernel updated", "linux-image-" + image.Manifest.Kernel},
-		{"A library updated (GnuTLS)", "libgnutls30t64"},
+		{"A library updated (curl)", "libcurl4t64"},
 		{"A library that packages' scripts run, updated (OpenSSL)", "libssl3t64"},
 	} {
 		updateSource(t, lock, update.pkg, downloads)
