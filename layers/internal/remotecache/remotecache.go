@@ -54,6 +54,9 @@ func New(config Config, o fetch.Options) *Cache {
 	return &Cache{config: config, local: o.Cache, oci: oci.New(o), progress: o.Progress, log: o.Log}
 }
 
+// IsShared reports whether the cache uses any registry.
+func (c *Cache) IsShared() bool { return len(c.config.From) > 0 || c.config.To != "" }
+
 // Tree is tree.Cached, but tries the registries before it calls build, and pushes the result afterwards.
 func (c *Cache) Tree(ctx context.Context, kind, key string, build func(*tree.Builder) error) (t *tree.Tree, hit bool, err error) {
 	t, failed, err := c.find(ctx, kind, key)

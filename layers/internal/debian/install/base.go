@@ -2,9 +2,10 @@ package install
 
 import (
 	"context"
-	"golang.org/x/sync/errgroup"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
@@ -16,13 +17,14 @@ import (
 	"github.com/nodebake/nodebake/layers/internal/sysprep"
 )
 
-// maxInMemory is the most that the recipe's own packages may add up to, compressed, for the root to stay in memory.
-const maxInMemory = 16 << 20
+// maxInMemory is the most that the packages beyond the core may add up to, compressed, for their root to be in memory.
+const maxInMemory = 56 << 20
 
 // Base makes a node's root file system by running its own dpkg on the locked packages and the local ones.
 func (in *Installer) Base(ctx context.Context, p plan.Plan, local []debian.LocalDeb) (t *tree.Tree, hit bool, err error) {
 	defer in.setUnderway()
 	locked := p.Lock.Base.Packages
+	in.yieldToTransfers(locked)
 	seed, err := seedTree(p.BaseSystem())
 	if err != nil {
 		return nil, false, err
@@ -83,7 +85,7 @@ func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out
 		}
 		start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
 			// A vendor's scripts may write any amount.
-			o.InMemory = len(s.vendors) == 0 && totalSize(packagesOf(s.added)) <= maxInMemory
+			o.InMemory = len(s.vendors) == 0 && fitInMemory(s.kernel, s.added)
 			return in.sandboxes.Start(ctx, system.root.Entries, o)
 		}
 		return in.runSteps(ctx, start, slices.Concat(
@@ -97,9 +99,10 @@ func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out
 	return g.Wait()
 }
 
-func totalSize(debs []*apt.Deb) (size int64) {
-	for _, d := range debs {
+func fitInMemory(stages ...[]wave) bool {
+	var size int64
+	for _, d := range packagesOf(slices.Concat(stages...)) {
 		size += d.Size()
 	}
-	return size
+	return size <= maxInMemory
 }

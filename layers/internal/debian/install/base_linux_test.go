@@ -58,10 +58,11 @@ func smallSystem(t *testing.T) map[string]string {
 		"certs":   buildDeb(t, "certs", "1", "", `file usr/share/certs/a x; script DEBIAN/postinst 'ln -s /usr/share/certs/a /etc/a'`),
 		"linux":   kernelDeb(t, "1"),
 		"libidle": libraryDeb(t, "libidle", "1", ""),
+		"libzz":   libraryDeb(t, "libzz", "1", ""),
 		"libread": libraryDeb(t, "libread", "1", ""),
 		"libmode": libraryDeb(t, "libmode", "1", ""),
 		"liblink": libraryDeb(t, "liblink", "1", ""),
-		"init": buildDeb(t, "init", "1", "Depends: kmod, libidle, libread, libmode, liblink\n", `
+		"init": buildDeb(t, "init", "1", "Depends: kmod, libidle, libread, libmode, liblink, libzz\n", `
 			script DEBIAN/preinst '[ ! -e /usr/bin/init ]'
 			script DEBIAN/postinst 'echo CORE; ldconfig; cat /usr/lib/libread >/etc/copy; chmod 600 /usr/lib/libmode; ln /usr/lib/liblink /etc/link
 				echo /usr/lib/lib* >/etc/names; echo more >>/usr/share/edited'
@@ -172,6 +173,7 @@ func TestChangedPackages(t *testing.T) {
 		{"the first install", "libidle", files["libidle"], "CORE DEPMOD"},
 		{"a library that no script reads", "libidle", libraryDeb(t, "libidle", "2", ""), ""},
 		{"an older version of it", "libidle", libraryDeb(t, "libidle", "0", ""), ""},
+		{"a conflict with another's old version", "libidle", buildDeb(t, "libidle", "5", "Conflicts: libzz (<< 2)\n", "file usr/lib/libidle 5; sums"), ""},
 		{"an added package", "app", buildDeb(t, "app", "1", "", `script DEBIAN/postinst 'cat /usr/lib/libidle /usr/lib/modules/6/modules.dep >/etc/app'`), ""},
 		{"the kernel", "linux", kernelDeb(t, "2"), "DEPMOD"},
 		{"a library with one more file", "libidle", libraryDeb(t, "libidle", "3", "file usr/lib/libmore x; sums"), "CORE"},
@@ -182,6 +184,9 @@ func TestChangedPackages(t *testing.T) {
 		{"a package that is not independent after all", "certs", buildDeb(t, "certs", "2", "", `script DEBIAN/postinst 'echo x >>/etc/names'`), "CORE CORE"},
 	} {
 		files[change.pkg] = change.file
+		if strings.Contains(change.name, "conflict") {
+			files["libzz"] = libraryDeb(t, "libzz", "2", "")
+		}
 		t.Run(change.name, func(t *testing.T) {
 			in := newInstallation(t, warm, files)
 			root := in.base(t)

@@ -17,6 +17,7 @@ import (
 const ldconfig = "/usr/sbin/ldconfig"
 
 // ldconfigStub puts off the cache of libraries until the core is complete. ldconfig reads every library, so none would be replaceable.
+// Scripts call it with no arguments, or with "-r /".
 var ldconfigStub = stub(ldconfig, "", "-r /")
 
 // core is the installed system without its kernel.
@@ -41,7 +42,11 @@ func (in *Installer) installCore(ctx context.Context, seed *tree.Tree, s stages)
 	debs := packagesOf(s.core())
 	var names [][]string
 	for _, w := range s.core() {
-		names = append(names, apt.DebNames(w.debs))
+		var inWave []string
+		for _, d := range w.debs {
+			inWave = append(inWave, d.Package+":"+d.Architecture)
+		}
+		names = append(names, inWave)
 	}
 	family := cache.Key("core", CacheVersion, tree.Digest(seed), names)
 	if last, err := in.lastCore(ctx, family, debs); !errors.Is(err, errNoCore) {
@@ -131,8 +136,8 @@ func (in *Installer) updateSteps(updates []*apt.Deb) []step {
 	if len(updates) == 0 {
 		return nil
 	}
-	// One may need or break the version of another. apt has checked the end result.
-	return in.linkSteps([]wave{{updates, []string{dpkg, "--force-depends", "--force-breaks"}}}, ldconfigStub)
+	// One may need, break or conflict with the version of another. apt has checked the end result.
+	return in.linkSteps([]wave{{updates, []string{dpkg, "--force-depends", "--force-breaks", "--force-conflicts"}}}, ldconfigStub)
 }
 
 // isPassive reports whether installing a package does no more than put its files in place.

@@ -22,6 +22,7 @@ import (
 // the base, and what changes in it.
 func (in *Installer) ExtendBase(ctx context.Context, p plan.Plan, local []debian.LocalDeb) (trees []*tree.Tree, hit bool, err error) {
 	defer in.setUnderway()
+	in.yieldToTransfers(p.Lock.Base.Packages)
 	seed, err := seedOver(p)
 	if err != nil {
 		return nil, false, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 
@@ -42,8 +43,19 @@ func New(client *apt.Client, c *cache.Cache, remote *remotecache.Cache, sandboxe
 	}
 }
 
-// Underway is closed once dpkg has started on a base, or the base is finished without it.
+// Underway is closed once a base no longer needs every core: dpkg has started, or the base is finished or waits for the network.
 func (in *Installer) Underway() <-chan struct{} { return in.underway }
+
+// yieldToTransfers lets other layers download beside the base, if that may have to.
+func (in *Installer) yieldToTransfers(locked []manifests.LockedPackage) {
+	isMissing := func(p manifests.LockedPackage) bool {
+		_, err := os.Stat(in.cache.Path(cache.Blobs, p.SHA256))
+		return err != nil
+	}
+	if in.remote.IsShared() || slices.ContainsFunc(locked, isMissing) {
+		in.setUnderway()
+	}
+}
 
 // Cleanup removes the decompressed copies of packages.
 func (in *Installer) Cleanup() { in.unpacker.cleanup() }

@@ -21,7 +21,8 @@ var moduleList = regexp.MustCompile(`^([\w.+~-]+)/modules\.order$`)
 type depmodJob struct {
 	versions []string
 	// inputs are the packages that depmod runs or reads.
-	inputs []*apt.Deb
+	inputs   []*apt.Deb
+	inMemory bool
 }
 
 // planDepmod returns a job with no versions if the packages have no kernel or no depmod.
@@ -30,7 +31,7 @@ func (in *Installer) planDepmod(ctx context.Context, s stages) (depmodJob, error
 	isKmod := func(d *apt.Deb) bool { return d.Package == "kmod" }
 	// kmod loads its decompressors only as it needs them, and does not depend on all. dpkg does.
 	job := depmodJob{inputs: apt.Stages(packagesOf(waves), func(*apt.Deb) bool { return false },
-		func(d *apt.Deb) bool { return d.IsEssential() || isKmod(d) })[0]}
+		func(d *apt.Deb) bool { return d.IsEssential() || isKmod(d) })[0], inMemory: fitInMemory(s.kernel)}
 	if !slices.ContainsFunc(job.inputs, isKmod) {
 		return depmodJob{}, nil
 	}
@@ -75,8 +76,15 @@ func (in *Installer) runDepmod(ctx context.Context, job depmodJob) (*tree.Tree, 
 		for _, version := range job.versions {
 			steps = append(steps, in.programStep(depmod, version))
 		}
-		root := func(ctx context.Context) (*tree.Tree, error) { return in.bootstrap(ctx, job.inputs, &tree.Tree{}) }
-		return in.runSteps(ctx, in.inMemory(root), steps, changesTo(out))
+		start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+			root, err := in.bootstrap(ctx, job.inputs, &tree.Tree{})
+			if err != nil {
+				return nil, err
+			}
+			o.InMemory = job.inMemory
+			return in.sandboxes.Start(ctx, root.Entries, o)
+		}
+		return in.runSteps(ctx, start, steps, changesTo(out))
 	})
 	return index, err
 }

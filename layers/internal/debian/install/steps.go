@@ -3,9 +3,10 @@ package install
 import (
 	"context"
 	"fmt"
-	"golang.org/x/sync/errgroup"
 	"path"
 	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"golang.org/x/sync/errgroup"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/cache"
@@ -32,12 +33,27 @@ func newUnpacker(c *cache.Cache) *unpacker {
 	return &unpacker{cache: c, slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
 }
 
-// memo keeps a result for each package's file.
-type memo[T any] struct{ results sync.Map }
+// memo keeps a result for each package's file. It keeps no error, which may be only one caller's cancellation.
+type memo[T any] struct{ slots sync.Map }
+
+type memoSlot[T any] struct {
+	mu     sync.Mutex
+	result *T
+}
 
 func (m *memo[T]) get(file string, do func() (T, error)) (T, error) {
-	result, _ := m.results.LoadOrStore(file, sync.OnceValues(do))
-	return result.(func() (T, error))()
+	stored, _ := m.slots.LoadOrStore(file, &memoSlot[T]{})
+	slot := stored.(*memoSlot[T])
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	if slot.result != nil {
+		return *slot.result, nil
+	}
+	result, err := do()
+	if err == nil {
+		slot.result = &result
+	}
+	return result, err
 }
 
 // digestOf returns a package's SHA-256, by which the cache names its file.
@@ -53,8 +69,7 @@ func (u *unpacker) unpack(ctx context.Context, debs []*apt.Deb) ([]unpacked, err
 	return largestFirst(ctx, debs, func(d *apt.Deb) (unpacked, error) {
 		return u.unpacked.get(d.Path, func() (unpacked, error) {
 			defer u.takeSlot()()
-			// Another caller may wait for the result, and would report this one's cancellation in place of the error that caused it.
-			return unpack(context.WithoutCancel(ctx), u.cache, d)
+			return unpack(ctx, u.cache, d)
 		})
 	})
 }
