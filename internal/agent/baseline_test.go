@@ -68,6 +68,16 @@ func TestBaselineOutlastsALossOfPower(t *testing.T) {
 	m.wantBaseline()
 }
 
+func TestSecondRequestStopsTheFirstRecording(t *testing.T) {
+	m := newListedMachine(t)
+	if err := runSteps(t.Context(), m.options(), quick, killedAfter(stepsThrough("baseline"))); err == nil {
+		t.Fatal("the run was not killed")
+	}
+	m.provision()
+	wantIn(t, strings.Join(m.calls, "\n"), "stop nodebake-baseline.service")
+	m.wantBaseline()
+}
+
 func TestBootFinishedFollowsAnyRunOnlyWithTheStandIn(t *testing.T) {
 	const finished = "/var/lib/cloud/instance/boot-finished"
 	m := newMachine(t)

@@ -36,11 +36,11 @@ func (r *run) removeToken(ctx context.Context) error {
 
 // requestBaseline has provisioning's changes to the image's files recorded, so that "check" can tell them from drift.
 // kubelet is not Ready yet, so a unit with a low priority does that.
-func (r *run) requestBaseline(context.Context) error {
+func (r *run) requestBaseline(ctx context.Context) error {
 	if r.host.DryRun() || r.image.FileList == nil {
 		return nil
 	}
-	return drift.Request(r.host)
+	return drift.Request(ctx, r.host)
 }
 
 // awaitBaseline comes before whatever must find the baseline there: a script, a shutdown, and the end of the run.

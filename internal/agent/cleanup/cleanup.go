@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/nodebake/nodebake/internal/agent/drift"
 	"github.com/nodebake/nodebake/internal/agent/host"
+	"github.com/nodebake/nodebake/internal/retry"
 	"github.com/nodebake/nodebake/internal/spec/paths"
 )
 
@@ -54,6 +56,10 @@ func Run(ctx context.Context, h *host.Host) error {
 	if err := json.Unmarshal([]byte(h.Text(planFile)), &p); err != nil {
 		return fmt.Errorf("read %s: %w", planFile, err)
 	}
+	// A baseline that is being recorded would miss what follows, and could replace the one that has it.
+	if _, err := retry.Poll(ctx, retry.Every(time.Second), baselineTimeout, func() (bool, error) { return !drift.Pending(h), nil }); err != nil {
+		return err
+	}
 	if err := h.RemoveEach(p.Paths...); err != nil {
 		return err
 	}
@@ -81,3 +87,6 @@ func Run(ctx context.Context, h *host.Host) error {
 	}
 	return h.RemoveAll(planFile)
 }
+
+// baselineTimeout is far longer than the agent waits before it records the baseline itself.
+const baselineTimeout = 5 * time.Minute

@@ -12,7 +12,16 @@ import (
 const pendingPath = paths.StateDir + "/baseline.pending"
 
 // Request makes nodebake-baseline.path start the unit that calls Record.
-func Request(h *host.Host) error { return h.WriteFile(pendingPath, nil, 0o644) }
+func Request(ctx context.Context, h *host.Host) error {
+	// For a run that was killed, the unit may still be recording the node as that one left it.
+	if Pending(h) {
+		if err := h.RemoveAll(pendingPath); err != nil {
+			return err
+		}
+		_ = h.Run(ctx, "systemctl", "stop", "nodebake-baseline.service") // it may be masked
+	}
+	return h.WriteFile(pendingPath, nil, 0o644)
+}
 
 // Pending reports whether a baseline has been requested and is not recorded yet.
 func Pending(h *host.Host) bool { return h.Exists(pendingPath) }

@@ -24,9 +24,12 @@ func (g given) writeServingCert(h *host.Host) error {
 	dir := cmp.Or(g.flags.value("--cert-dir"), paths.KubeletDir+"/pki")
 	certFile, keyFile, newKeyFile := dir+"/kubelet.crt", dir+"/kubelet.key", dir+"/kubelet.key.new"
 	name := strings.ToLower(strings.TrimSpace(cmp.Or(g.flags.value("--hostname-override"), h.Text("/proc/sys/kernel/hostname"))))
+	if g.signsOwnCert() && g.choosesCiphers() {
+		return removeServingCert(h, certFile, keyFile, newKeyFile)
+	}
 	// kubelet does not start with half a pair. newKeyFile shows that the half is from a start that was killed.
 	taken := h.Exists(keyFile) || h.Exists(certFile) && !h.Exists(newKeyFile)
-	if taken || name == "" || !strings.HasPrefix(dir, "/") || !g.signsOwnCert() || g.choosesCiphers() {
+	if taken || name == "" || !strings.HasPrefix(dir, "/") || !g.signsOwnCert() {
 		return nil
 	}
 	chain, key, err := selfSigned(name, time.Now())
@@ -44,6 +47,21 @@ func (g given) writeServingCert(h *host.Host) error {
 	}
 	return h.RemoveAll(newKeyFile)
 }
+
+// removeServingCert removes a pair that writeServingCert has made, so that kubelet makes its own. The certificate goes last, as it identifies the pair.
+func removeServingCert(h *host.Host, certFile string, keyFiles ...string) error {
+	block, _ := pem.Decode([]byte(h.Text(certFile)))
+	if block == nil {
+		return nil
+	}
+	if cert, err := x509.ParseCertificate(block.Bytes); err == nil && slices.Contains(cert.Issuer.OrganizationalUnit, issuerUnit) {
+		return h.RemoveEach(append(keyFiles, certFile)...)
+	}
+	return nil
+}
+
+// issuerUnit marks the certificates of selfSigned.
+const issuerUnit = "nodebake-agent"
 
 func (g given) signsOwnCert() bool {
 	return g.text("tlsCertFile", "--tls-cert-file") == "" && g.text("tlsPrivateKeyFile", "--tls-private-key-file") == "" &&
@@ -67,6 +85,7 @@ func selfSigned(name string, now time.Time) (chain, key []byte, err error) {
 		}
 	}
 	ca, server := template(name+"-ca"), template(name)
+	ca.Subject.OrganizationalUnit = []string{issuerUnit}
 	ca.IsCA, ca.KeyUsage = true, ca.KeyUsage|x509.KeyUsageCertSign
 	server.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	if ip := net.ParseIP(name); ip != nil {

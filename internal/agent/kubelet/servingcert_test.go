@@ -70,3 +70,15 @@ func TestServingCertGivesWay(t *testing.T) {
 		}
 	}
 }
+
+func TestServingCertGivesWayToLaterCipherSuites(t *testing.T) {
+	const ciphers = "--tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
+	h := startWith(t, "", nil)
+	hosttest.Must(t, readGiven(h, []string{ciphers}).writeServingCert(h))
+	if names := h.Names(pki); len(names) > 0 {
+		t.Errorf("kubelet would find %q", names)
+	}
+	if h := startWith(t, ciphers, map[string]string{pki + "kubelet.crt": "mine", pki + "kubelet.key": "mine"}); len(h.Names(pki)) != 2 {
+		t.Error("a user's pair is gone")
+	}
+}

@@ -145,7 +145,6 @@ func (p *seedParser) ignore(field string) { p.ignored = append(p.ignored, field)
 
 const noBridges = "bridges are not supported; give the address to the NIC, bond or VLAN itself"
 
-// The patterns with long bounded repeats are compiled on first use. They are slow to compile, and this binary is also /init.
 var (
 	interfaceName = lazyregexp.New(`^\w[\w.-]{0,14}$`)
 	// namePattern is longer, since it may match one of udev's alternative names.
