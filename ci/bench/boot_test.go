@@ -96,7 +96,7 @@ func (b *bench) boot(t *testing.T) {
 		record(faster("Power-on to Ready", bPeer, 3), ours.ready, plain.ready)
 		record(row{name: "Power-on to the first pod", peer: a}, ours.pod, prebaked.pod)
 		record(row{name: "Power-on to the first pod", peer: bPeer}, ours.pod, plain.pod)
-		record(row{name: "Sealed: power-on to Ready", peer: writablePeer}, sealed.ready, ours.ready)
+		record(atMost("Sealed: power-on to Ready", writablePeer, 1.15), sealed.ready, ours.ready)
 	}
 	b.note("(a) and (b) have Debian's initramfs, and nodebake's runtime, its settings and kubelet's unit. Neither has the mounter or grows its root, and (b) has no mdadm.")
 }

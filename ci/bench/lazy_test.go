@@ -68,13 +68,10 @@ func (b *bench) lazy(t *testing.T) {
 			r.peer = "without read-ahead"
 			b.record(t, r, with, without)
 		}
-		record(row{name: "Lazy disk: cold blocks waited for until Ready", unit: "blocks", limit: 0.25, target: "at most 0.25"}, with.waited, without.waited)
+		record(row{name: "Lazy disk: cold blocks waited for until Ready", unit: "blocks", limit: 0.25, target: "at most 0.25×"}, with.waited, without.waited)
 		record(row{name: "Lazy disk: of those, the firmware's", unit: "blocks"}, with.firmware, without.firmware)
 		record(row{name: "Lazy disk: power-on to Ready", unit: "s"}, with.ready, without.ready)
-		record(row{
-			name: fmt.Sprintf("Lazy disk: power-on until the first pod has read its image of %.3g GB", float64(app.Bytes)/1e9),
-			unit: "s", limit: 1. / 3, target: "at most 0.333",
-		}, with.pod, without.pod)
+		record(faster(fmt.Sprintf("Lazy disk: power-on until the first pod has read its image of %.3g GB", float64(app.Bytes)/1e9), "", 3), with.pod, without.pod)
 	}
 	b.note("The lazy disk's seconds are a model's: each 512 KiB takes %v to load when it is first used, and %d load at once. The pod is created when the node is Ready.",
 		lazydisk.EBS.Delay, lazydisk.EBS.Parallel)
