@@ -22,7 +22,11 @@ it does nothing.`,
 			if err != nil || !drift.Pending(h) {
 				return err
 			}
-			return drift.Record(ctx, h)
+			// A unit that is stopped has not failed. The baseline stays pending, and the agent records it.
+			if err := drift.Record(ctx, h); ctx.Err() == nil {
+				return err
+			}
+			return nil
 		}
 	},
 }

@@ -54,6 +54,15 @@ func TestSmallNode(t *testing.T) {
 		n.Expect(t, "sysctl -n kernel.pid_max net.ipv{4,6}.neigh.default.gc_thresh3; cat /sys/fs/cgroup/system.slice/kubelet.service/pids.max",
 			"4194304\n16384\n16384\nmax")
 	})
+	t.Run("a baseline that is stopped has not failed", func(t *testing.T) {
+		// The first stop comes before the command handles signals.
+		n.Expect(t, `unit=nodebake-baseline pending=/var/lib/nodebake/baseline.pending
+			systemctl stop $unit.path
+			for delay in 0 1; do
+				touch $pending; systemctl start --no-block $unit; sleep $delay; systemctl stop $unit; systemctl show --value --property=Result $unit
+			done
+			rm -f $pending`, "success\nsuccess")
+	})
 	t.Run("console login", func(t *testing.T) { n.checkConsoleLogin(t, typist) })
 	t.Run("full memory", n.checkFullMemory)
 	t.Run("power button", func(t *testing.T) { n.checkPowerButton(t, monitor) })
