@@ -126,14 +126,6 @@ func (d *Deb) readControl(member io.Reader) error {
 	return nil
 }
 
-// DebNames returns the name of each package.
-func DebNames(debs []*Deb) (names []string) {
-	for _, d := range debs {
-		names = append(names, d.Package)
-	}
-	return names
-}
-
 // Size returns the compressed size of the package's files.
 func (d *Deb) Size() int64 { return d.dataSize }
 

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
-	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/cache"
 	"github.com/nodebake/nodebake/layers/internal/debian"
@@ -83,12 +82,9 @@ func (in *Installer) install(ctx context.Context, seed *tree.Tree, s stages, out
 		if err != nil {
 			return err
 		}
-		start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-			// A vendor's scripts may write any amount.
-			o.InMemory = len(s.vendors) == 0 && fitInMemory(s.kernel, s.added)
-			return in.sandboxes.Start(ctx, system.root.Entries, o)
-		}
-		return in.runSteps(ctx, start, slices.Concat(
+		// A vendor's scripts may write any amount.
+		inMemory := len(s.vendors) == 0 && fitInMemory(s.kernel, s.added)
+		return in.runSteps(ctx, in.onTree(system.root, inMemory), slices.Concat(
 			in.updateSteps(system.updates),
 			[]step{in.programStep(ldconfig)},
 			in.linkSteps(s.kernel, planned.stub()),

@@ -3,7 +3,6 @@ package install
 import (
 	"archive/tar"
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/nodebake/nodebake/internal/build/apt"
-	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/internal/fetch"
 	"github.com/nodebake/nodebake/internal/testenv"
@@ -132,11 +130,7 @@ func (in installation) plainBase(t *testing.T) *tree.Tree {
 	seed, err := seedTree(in.plan.BaseSystem())
 	layertest.Must(t, err)
 	s := rolesOf(in.plan).stages(debs)
-	first, err := in.bootstrap(t.Context(), s.essential.debs, seed)
-	layertest.Must(t, err)
-	start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-		return in.sandboxes.Start(ctx, first.Entries, o)
-	}
+	start := in.onPackages(s.essential.debs, seed, false)
 	root, err := tree.Temporary(in.cache, func(out *tree.Builder) error {
 		err := in.runSteps(t.Context(), start, in.copySteps(slices.Concat(s.core(), s.kernel, s.added)), contentsTo(out))
 		return cmp.Or(err, sysprep.System(out))

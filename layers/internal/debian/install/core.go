@@ -72,10 +72,9 @@ func (in *Installer) makeCore(ctx context.Context, seed *tree.Tree, s stages, ou
 	copied := make(chan struct{})
 	g, groupCtx := errgroup.WithContext(ctx)
 	g.Go(func() error {
-		root := func(ctx context.Context) (*tree.Tree, error) { return in.bootstrap(ctx, s.essential.debs, seed) }
 		share := func(context.Context, *sandbox.Sandbox) error { close(copied); return nil }
 		steps := slices.Concat(in.linkSteps([]wave{s.essential}), []step{ready(contentsTo(essential)), ready(share)}, in.linkSteps(s.system, ldconfigStub))
-		return in.runSteps(groupCtx, in.inMemory(root), steps, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+		return in.runSteps(groupCtx, in.onPackages(s.essential.debs, seed, true), steps, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
 			accessed, err = box.Contents(ctx, system)
 			return err
 		})
@@ -86,8 +85,7 @@ func (in *Installer) makeCore(ctx context.Context, seed *tree.Tree, s stages, ou
 		case <-groupCtx.Done():
 			return context.Cause(groupCtx)
 		}
-		root := func(context.Context) (*tree.Tree, error) { return essential.Tree(), nil }
-		return in.runSteps(groupCtx, in.inMemory(root), in.linkSteps(s.independent, ldconfigStub), changesTo(independent))
+		return in.runSteps(groupCtx, in.onTree(essential.Tree(), true), in.linkSteps(s.independent, ldconfigStub), changesTo(independent))
 	})
 	if err := g.Wait(); err != nil {
 		return err

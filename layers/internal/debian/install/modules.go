@@ -76,15 +76,7 @@ func (in *Installer) runDepmod(ctx context.Context, job depmodJob) (*tree.Tree, 
 		for _, version := range job.versions {
 			steps = append(steps, in.programStep(depmod, version))
 		}
-		start := func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-			root, err := in.bootstrap(ctx, job.inputs, &tree.Tree{})
-			if err != nil {
-				return nil, err
-			}
-			o.InMemory = job.inMemory
-			return in.sandboxes.Start(ctx, root.Entries, o)
-		}
-		return in.runSteps(ctx, start, steps, changesTo(out))
+		return in.runSteps(ctx, in.onPackages(job.inputs, &tree.Tree{}, job.inMemory), steps, changesTo(out))
 	})
 	return index, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nodebake/nodebake/internal/build/apt"
 	"github.com/nodebake/nodebake/internal/build/sandbox"
 	"github.com/nodebake/nodebake/internal/build/tree"
 	"github.com/nodebake/nodebake/layers/internal/debian"
@@ -94,15 +95,22 @@ func (in *Installer) linkSteps(waves []wave, stubs ...tree.Entry) (steps []step)
 // starter starts a sandbox with some options and its own.
 type starter func(context.Context, sandbox.Options) (*sandbox.Sandbox, error)
 
-// inMemory starts a sandbox in memory, with a root that it may have to wait for.
-func (in *Installer) inMemory(root func(context.Context) (*tree.Tree, error)) starter {
+// onTree starts a sandbox with a root.
+func (in *Installer) onTree(root *tree.Tree, inMemory bool) starter {
 	return func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
-		t, err := root(ctx)
+		o.InMemory = inMemory
+		return in.sandboxes.Start(ctx, root.Entries, o)
+	}
+}
+
+// onPackages starts a sandbox with the root that bootstrap makes. runSteps can prepare its steps meanwhile.
+func (in *Installer) onPackages(debs []*apt.Deb, extra *tree.Tree, inMemory bool) starter {
+	return func(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
+		root, err := in.bootstrap(ctx, debs, extra)
 		if err != nil {
 			return nil, err
 		}
-		o.InMemory = true
-		return in.sandboxes.Start(ctx, t.Entries, o)
+		return in.onTree(root, inMemory)(ctx, o)
 	}
 }
 

@@ -104,9 +104,5 @@ func (in *Installer) StartWithLibc(ctx context.Context, locked []manifests.Locke
 	if err != nil {
 		return nil, err
 	}
-	root, err := in.bootstrap(ctx, libc, files)
-	if err != nil {
-		return nil, err
-	}
-	return in.sandboxes.Start(ctx, root.Entries, sandbox.Options{})
+	return in.onPackages(libc, files, false)(ctx, sandbox.Options{})
 }

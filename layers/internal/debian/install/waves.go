@@ -38,7 +38,7 @@ func (r roles) stages(debs []*apt.Deb) stages {
 	}
 	isSystem, isIndependent := among(r.System), among(r.Independent)
 	parts := apt.Stages(debs, isVendor, (*apt.Deb).IsEssential, func(d *apt.Deb) bool { return isSystem(d) && !isIndependent(d) },
-		isIndependent, among(r.Kernel), among(apt.DebNames(debs)), isVendor)
+		isIndependent, among(r.Kernel), func(d *apt.Deb) bool { return !isVendor(d) }, isVendor)
 	waves := func(part int, command ...string) (all []wave) {
 		for _, group := range apt.Waves(parts[part], slices.Concat(parts[:part]...)) {
 			all = append(all, wave{baseFilesFirst(group), command})
