@@ -3,9 +3,7 @@
 package bench_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,13 +28,6 @@ const podFormat = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %[1]
 	"nodeName": %[1]q, "automountServiceAccountToken": false,
 	"containers": [{"name": "main", "image": %[2]q, "imagePullPolicy": "Never", "command": ["/bin/sh", "-c", "sleep 3600"]}]}}`
 
-// race is the cluster that the contenders join.
-type race struct {
-	*harness.Cluster
-	// api needs no credentials. Polling it is cheap, where kubectl would take the guest's CPU.
-	api string
-}
-
 // started is how a boot went, in seconds from power-on.
 type started struct{ ready, pod float64 }
 
@@ -47,10 +38,7 @@ func (b *bench) boot(t *testing.T) {
 		t.Fatal("the stock worker has no disk section to seal")
 	}
 	peers := b.newBootPeers(t, image)
-	port := harness.FreePorts(t, 1)[0]
-	r := race{harness.StartKubeadmCluster(t, ""), "http://127.0.0.1:" + port + "/api/v1"}
-	harness.Serve(t, testenv.Path(t, ".tools/kubernetes-"+harness.Kubernetes+"/bin/kubectl"), "--kubeconfig="+r.Kubeconfig, "proxy", "--port="+port)
-	harness.Eventually(t, "kubectl's proxy", func() error { _, err := r.get("/nodes"); return err })
+	r := newRace(t, harness.StartKubeadmCluster(t, ""))
 
 	for round := range *rounds {
 		var ours, sealed, prebaked, plain started
@@ -110,56 +98,11 @@ func (r race) boot(t *testing.T, node, disk, userData string) (*harness.Guest, s
 	g := harness.Boot(t, config)
 	// Boot returns at the firmware's first output. Before that it may have waited for a hypervisor that does not work.
 	powerOn := time.Now()
-	await := func(path string, done func(object) bool) float64 {
-		for ; ; time.Sleep(200 * time.Millisecond) {
-			o, err := r.get(path)
-			check(t, err)
-			switch {
-			case done(o):
-				return time.Since(powerOn).Seconds()
-			case strings.Contains(g.ConsoleTail(30), failureSign), time.Since(powerOn) > bootTimeout:
-				t.Fatalf("gave up on %s: %+v", path, o)
-			}
-		}
-	}
 	var s started
-	s.ready = await("/nodes/"+node, func(o object) bool { return slices.Contains(o.Status.Conditions, condition{"Ready", "True"}) })
-	reply, err := http.Post(r.api+"/namespaces/default/pods", "application/json", strings.NewReader(fmt.Sprintf(podFormat, node, harness.Busybox)))
-	check(t, err)
-	check(t, reply.Body.Close())
-	if reply.StatusCode != http.StatusCreated {
-		t.Fatalf("create a pod: %s", reply.Status)
-	}
-	s.pod = await("/namespaces/default/pods/"+node, func(o object) bool { return o.Status.Phase == "Running" })
+	s.ready = r.awaitReady(t, g, powerOn, node)
+	s.pod = r.runPod(t, g, powerOn, node, fmt.Sprintf(podFormat, node, harness.Busybox), "Running")
 	t.Log(g.Try(t, "systemd-analyze || true; systemd-analyze blame | sed -n 1,8p").Output)
 	return g, s
-}
-
-// object is a Node or a Pod.
-type object struct {
-	Status struct {
-		Phase      string
-		Conditions []condition
-	}
-}
-
-type condition struct{ Type, Status string }
-
-// get returns an empty object for one that does not exist.
-func (r race) get(path string) (o object, err error) {
-	reply, err := http.Get(r.api + path)
-	if err != nil {
-		return o, err
-	}
-	defer reply.Body.Close()
-	switch reply.StatusCode {
-	case http.StatusOK:
-		err = json.NewDecoder(reply.Body).Decode(&o)
-	case http.StatusNotFound:
-	default:
-		err = fmt.Errorf("get %s: %s", path, reply.Status)
-	}
-	return o, err
 }
 
 // recordAgent records the agent's share of the time to Ready.

@@ -6,10 +6,8 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
-	"net/http"
 	"os/exec"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -44,10 +42,7 @@ type lazyBoot struct {
 func (b *bench) lazy(t *testing.T) {
 	app := imageSpec{Seed: 2000, Files: max(int(20_000**scale), layersPerImage), Bytes: int(2e9 * *scale)}
 	image := harness.Build(t, withImages(b.recipe, withBusybox(t, app)))
-	port := harness.FreePorts(t, 1)[0]
-	r := race{Cluster: harness.StartCluster(t), api: "http://127.0.0.1:" + port + "/api/v1"}
-	harness.Serve(t, testenv.Path(t, ".tools/kubernetes-"+harness.Kubernetes+"/bin/kubectl"), "--kubeconfig="+r.Kubeconfig, "proxy", "--port="+port)
-	harness.Eventually(t, "kubectl's proxy", func() error { _, err := r.get("/nodes"); return err })
+	r := newRace(t, harness.StartCluster(t))
 
 	for round := range *rounds {
 		if !slowRound(round) {
@@ -84,27 +79,9 @@ func (r race) bootLazily(t *testing.T, node, image string, app imageSpec, smbios
 	d, disk := harness.LazyDisk(t, image, sizeOf(t, image)+8<<30, lazydisk.EBS)
 	g := harness.Boot(t, vm.Config{Disks: []vm.Disk{disk, seed(t, node, string(harness.JSON(t, r.NodeConfig(node))))}, SMBIOS: smbios})
 	powerOn := time.Now()
-	await := func(path string, done func(object) bool) float64 {
-		for ; ; time.Sleep(200 * time.Millisecond) {
-			o, err := r.get(path)
-			check(t, err)
-			switch {
-			case done(o):
-				return time.Since(powerOn).Seconds()
-			case o.Status.Phase == "Failed", strings.Contains(g.ConsoleTail(30), failureSign), time.Since(powerOn) > bootTimeout:
-				t.Fatalf("gave up on %s: %+v", path, o)
-			}
-		}
-	}
-	result.ready = await("/nodes/"+node, func(o object) bool { return slices.Contains(o.Status.Conditions, condition{"Ready", "True"}) })
+	result.ready = r.awaitReady(t, g, powerOn, node)
 	untilReady := d.Loads()
-	reply, err := http.Post(r.api+"/namespaces/default/pods", "application/json", strings.NewReader(fmt.Sprintf(readerPod, node)))
-	check(t, err)
-	check(t, reply.Body.Close())
-	if reply.StatusCode != http.StatusCreated {
-		t.Fatalf("create a pod: %s", reply.Status)
-	}
-	result.pod = await("/namespaces/default/pods/"+node, func(o object) bool { return o.Status.Phase == "Succeeded" })
+	result.pod = r.runPod(t, g, powerOn, node, fmt.Sprintf(readerPod, node), "Succeeded")
 
 	isUnused := func(l lazydisk.Load) bool { return !l.Used }
 	used := len(slices.DeleteFunc(d.Loads(), isUnused)) - len(slices.DeleteFunc(slices.Clone(untilReady), isUnused))
